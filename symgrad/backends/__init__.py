@@ -1,0 +1,1 @@
+"""Print a schedule as Numba source, build it, cache it and run it."""

@@ -1,0 +1,208 @@
+"""Raw pointers, and the loads, stores and calls that go through them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from symgrad.backends.dialect.machine import HAS_MASKS
+from symgrad.backends.dialect.primitives import (
+    Dtype,
+    any_lane,
+    branch,
+    convert,
+    repeat,
+    shuffle,
+)
+from symgrad.backends.dialect.value import (
+    Value,
+    as_value,
+    builder,
+    call_symbol,
+    constant,
+    llvm_type,
+    splat,
+    type_suffix,
+)
+
+_WORD = ir.IntType(64)
+
+
+class Pointer:
+    """The address of items of one dtype. Indexing reads or writes one; adding moves by items."""
+
+    __slots__ = ("dtype", "raw")
+
+    def __init__(self, raw: Any, dtype: str) -> None:
+        self.raw, self.dtype = raw, dtype
+
+    @property
+    def stored(self) -> str:
+        return stored_dtype(self.dtype)
+
+    def __add__(self, offset: Any) -> Pointer:
+        return Pointer(builder().gep(self.raw, [convert(offset, "int64").raw]), self.dtype)
+
+    def __getitem__(self, offset: Any) -> Any:
+        return convert(Value(builder().load((self + offset).raw), self.stored), self.dtype)
+
+    def __setitem__(self, offset: Any, item: Any) -> None:
+        builder().store(_for_storing(self, item, 0).raw, (self + offset).raw)
+
+
+def stored_dtype(dtype: str) -> str:
+    return "uint8" if dtype == "bool" else dtype
+
+
+def _for_storing(target: Pointer, item: Any, lanes: int) -> Value:
+    value = item if isinstance(item, Value) else constant(item, target.dtype)
+    if value.dtype != target.dtype:
+        raise TypeError(f"a {value.dtype} cannot be stored among {target.dtype} items")
+    return splat(convert(value, target.stored), lanes)
+
+
+def pointer(address: Any, dtype: Dtype) -> Any:
+    """A pointer from an integer address, or from a pointer to another dtype."""
+    kind = llvm_type(stored_dtype(dtype.name)).as_pointer()
+    if isinstance(address, Pointer):
+        return Pointer(builder().bitcast(address.raw, kind), dtype.name)
+    return Pointer(builder().inttoptr(as_value(address).raw, kind), dtype.name)
+
+
+def address_of(items: Pointer) -> Any:
+    return Value(builder().ptrtoint(items.raw, _WORD), "int64")
+
+
+def dtype_of(operand: Value | Pointer) -> Dtype:
+    return Dtype(operand.dtype)
+
+
+def on_stack(dtype: Dtype, count: int) -> Any:
+    """Room for `count` items, until the compiled function returns."""
+    with builder().goto_entry_block():
+        raw = builder().alloca(llvm_type(stored_dtype(dtype.name)), count)
+    raw.align = 64
+    return Pointer(raw, dtype.name)
+
+
+def _alignment(items: Pointer) -> int:
+    return np.dtype(items.dtype).itemsize
+
+
+def _vector_address(items: Pointer, offset: Any, lanes: int) -> Any:
+    return builder().bitcast((items + offset).raw, llvm_type(items.stored, lanes).as_pointer())
+
+
+def _masked(name: str, kind: Any, address: Any, result: Any, *arguments: Any) -> Any:
+    symbol = f"llvm.masked.{name}.{type_suffix(kind)}.{type_suffix(address.type)}"
+    return call_symbol(symbol, result, *arguments)
+
+
+def load(items: Pointer, offset: Any, live: Value | int) -> Any:
+    """Consecutive items. `live` is a count of lanes, or a mask whose other lanes read as 0."""
+    if isinstance(live, int):
+        raw = builder().load(_vector_address(items, offset, live), align=_alignment(items))
+        return convert(Value(raw, items.stored, live), items.dtype)
+    if not live.lanes:
+        return branch(live, lambda: items[offset], lambda: constant(0, items.dtype))
+
+    def partly() -> Value:
+        kind, address = (
+            llvm_type(items.stored, live.lanes),
+            _vector_address(items, offset, live.lanes),
+        )
+        alignment = ir.IntType(32)(_alignment(items))
+        raw = _masked("load", kind, address, kind, address, alignment, live.raw, kind(None))
+        return convert(Value(raw, items.stored, live.lanes), items.dtype)
+
+    if HAS_MASKS:
+        return partly()
+    return branch(any_lane(~live), partly, lambda: load(items, offset, live.lanes))
+
+
+def store(items: Pointer, offset: Any, live: Value | int, item: Any) -> None:
+    """Write consecutive items. `live` is a count of lanes, or a mask."""
+    lanes = live if isinstance(live, int) else live.lanes
+    raw, address = _for_storing(items, item, lanes).raw, _vector_address(items, offset, lanes)
+
+    def wholly() -> None:
+        builder().store(raw, address, align=_alignment(items))
+
+    if isinstance(live, int):
+        return wholly()
+
+    def partly() -> None:
+        alignment = ir.IntType(32)(_alignment(items))
+        _masked("store", raw.type, address, ir.VoidType(), raw, address, alignment, live.raw)
+
+    return partly() if HAS_MASKS else branch(any_lane(~live), partly, wholly)
+
+
+def gather(items: Pointer, offsets: Value, live: Value | int) -> Any:
+    """The item at each lane's offset, or 0 in lanes that are not live."""
+    lanes = offsets.lanes
+    mask = splat(True if isinstance(live, int) else live, lanes)
+    places = address_of(items) + offsets * _alignment(items)
+    addresses = builder().inttoptr(places.raw, ir.VectorType(items.raw.type, lanes))
+    kind, alignment = llvm_type(items.stored, lanes), ir.IntType(32)(_alignment(items))
+    raw = _masked("gather", kind, addresses, kind, addresses, alignment, mask.raw, kind(None))
+    return convert(Value(raw, items.stored, lanes), items.dtype)
+
+
+def scatter(
+    items: Pointer,
+    offsets: Value,
+    count: Any,
+    values: Value,
+    combine: Callable[[Value, Value], Value] | None = None,
+) -> None:
+    """Write the first `count` lanes in order, so that repeated offsets behave as in a loop."""
+    lanes = offsets.lanes
+    places, spilled = on_stack(Dtype("int64"), lanes), on_stack(Dtype(items.dtype), lanes)
+    store(places, 0, lanes, offsets)
+    store(spilled, 0, lanes, values)
+
+    def step(lane: Value) -> list[Value]:
+        place, item = places[lane], spilled[lane]
+        items[place] = combine(items[place], item) if combine else item
+        return []
+
+    repeat(count, step, [])
+
+
+def reverse(vector: Value) -> Value:
+    return shuffle(vector, vector, range(vector.lanes - 1, -1, -1))
+
+
+def by_reference(operand: Any) -> Pointer:
+    """The address of a copy of a scalar, which is how Fortran takes its arguments."""
+    value = as_value(operand)
+    cell = on_stack(Dtype(value.dtype), 1)
+    cell[0] = value
+    return cell
+
+
+def call(address: Any, *arguments: Any) -> Any:
+    """Call a C function that returns a word, or nothing. Addresses are data, so code can be cached."""
+    raws = [(item if isinstance(item, Pointer) else as_value(item)).raw for item in arguments]
+    kind = ir.FunctionType(_WORD, [raw.type for raw in raws]).as_pointer()
+    return Value(builder().call(builder().inttoptr(address.raw, kind), raws), "int64")
+
+
+def atomic_read(words: Pointer, offset: Any) -> Any:
+    return Value(builder().load_atomic((words + offset).raw, "seq_cst", 8), "int64")
+
+
+def atomic_add(words: Pointer, offset: Any, amount: Any) -> Any:
+    """Returns the word as it was."""
+    raw = builder().atomic_rmw("add", (words + offset).raw, as_value(amount).raw, "seq_cst")
+    return Value(raw, "int64")
+
+
+def atomic_swap(words: Pointer, offset: Any, old: Any, new: Any) -> Any:
+    """Replace the word if it is `old`, and say whether it was."""
+    pair = builder().cmpxchg((words + offset).raw, as_value(old).raw, as_value(new).raw, "seq_cst")
+    return Value(builder().extract_value(pair, 1), "bool")
