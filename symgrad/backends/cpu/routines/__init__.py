@@ -1,0 +1,1 @@
+"""Single-threaded algorithms that are compiled once per dtype, and that kernels call."""
