@@ -1,46 +1,96 @@
-"""Sorting of one row."""
+"""Sorting of one row, with NaN last. `scratch` has room for 4 * count + 1024 words."""
 
 from typing import Any
 
+from symgrad.backends.cpu.routines._keys import (
+    from_key,
+    key_dtype,
+    key_lanes,
+    room_for_keys,
+    to_key,
+    to_tying_key,
+)
+from symgrad.backends.cpu.routines._lanes import bit_length, greater, lesser
+from symgrad.backends.cpu.routines._merge_sort import sort_keys
+from symgrad.backends.dialect.memory import dtype_of, load, store
+from symgrad.backends.dialect.primitives import (
+    across_lanes,
+    first_lanes,
+    int64,
+    lane_numbers,
+    where,
+)
 from symgrad.backends.dialect.source import numba_function
+from symgrad.backends.dialect.value import splat
 
-
-def _before(left: Any, right: Any) -> Any:
-    return (left < right) | ((right != right) & (left == left))
+_SIGN = -(2**63)
 
 
 @numba_function
-def merge_sort(x: Any, positions: Any, count: int, scratch: Any, descending: int) -> int:
-    for at in range(count):
-        positions[at] = at
-    width = 1
-    while width < count:
-        for at in range(count):
-            scratch[at] = positions[at]
-        for start in range(0, count - width, 2 * width):
-            middle = start + width
-            stop = middle + width if middle + width < count else count
-            left, right = start, middle
-            for at in range(start, stop):
-                take = left == middle
-                if left < middle and right < stop:
-                    low, high = x[scratch[left]], x[scratch[right]]
-                    take = _before(low, high) if descending else _before(high, low)
-                positions[at] = scratch[right if take else left]
-                right += 1 if take else 0
-                left += 0 if take else 1
-        width *= 2
+def sort(x: Any, out: Any, count: int, scratch: Any) -> int:
+    keys, lanes = room_for_keys(scratch, key_dtype(x)), key_lanes(x)
+    for at in range(0, count, lanes):
+        store(keys, at, lanes, to_key(load(x, at, first_lanes(count - at, lanes))))
+    keys = sort_keys(keys, count)
+    for at in range(0, count, lanes):
+        store(out, at, first_lanes(count - at, lanes), from_key(load(keys, at, lanes), dtype_of(x)))
     return 0
 
 
 @numba_function
 def argsort(x: Any, positions: Any, count: int, scratch: Any) -> int:
-    return merge_sort(x, positions, count, scratch, 0)
+    """Equal items keep their order."""
+    keys, lanes = room_for_keys(scratch, int64), key_lanes(scratch)
+    for at in range(0, count, lanes):
+        live = first_lanes(count - at, lanes)
+        store(keys, at, lanes, int64(to_tying_key(load(x, at, live))))
+        store(positions, at, live, lane_numbers(lanes) + at)
+    return sort_positions(x, key_dtype(x)(0), positions, keys, count) if count > 1 else 0
 
 
 @numba_function
-def sort(x: Any, out: Any, count: int, scratch: Any) -> int:
-    merge_sort(x, scratch + count, count, scratch, 0)
-    for at in range(count):
-        out[at] = x[scratch[count + at]]
+def sort_positions(x: Any, flip: Any, positions: Any, words: Any, count: int) -> int:
+    """Reorder rising positions, below 2**32, by the tying keys of `x` with `flip`'s bits inverted.
+
+    `words` comes with those keys in it. Each gets its position in its low bits, and is sorted.
+    """
+    lanes = key_lanes(words)
+    low = high = splat(words[0], lanes)
+    for at in range(0, count, lanes):
+        key = where(first_lanes(count - at, lanes), load(words, at, lanes), low)
+        low, high = lesser(low, key), greater(high, key)
+    least, shift = across_lanes(lesser, low), bit_length(positions[count - 1])
+    dropped = greater(bit_length(across_lanes(greater, high) - least) + shift - 64, 0)
+    for at in range(0, count, lanes):
+        key = (load(words, at, lanes) - least) >> dropped
+        position = load(positions, at, first_lanes(count - at, lanes))
+        store(words, at, lanes, (key << shift ^ _SIGN) | position)
+    _sort_into(words, positions, count)
+
+    # Keys too wide to share a word lost their low bits, and those that then tied are sorted again.
+    start, mask = 0, (1 << shift) - 1
+    for stop in range(1, count + 1 if dropped else 0):
+        if stop < count and (positions[stop] ^ positions[start]) >> shift == 0:
+            continue
+        if stop - start > 1:
+            rising = True
+            for at in range(stop - start):
+                place = positions[start + at] & mask
+                lost = (int64(to_tying_key(x[place]) ^ flip) - least) & ((1 << dropped) - 1)
+                words[at] = (lost << shift ^ _SIGN) | place
+                rising &= words[greater(at - 1, 0)] <= words[at]
+            if not rising:
+                _sort_into(words, positions + start, stop - start)
+        start = stop
+    for at in range(0, count, lanes):
+        live = first_lanes(count - at, lanes)
+        store(positions, at, live, load(positions, at, live) & mask)
+    return 0
+
+
+@numba_function
+def _sort_into(words: Any, out: Any, count: int) -> int:
+    ordered, lanes = sort_keys(words, count), key_lanes(words)
+    for at in range(0, count, lanes):
+        store(out, at, first_lanes(count - at, lanes), load(ordered, at, lanes))
     return 0
