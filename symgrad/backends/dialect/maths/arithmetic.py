@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from symgrad.backends.dialect.maths.floats import copysign, fraction_bits, patch_rare
+from symgrad.backends.dialect.maths.floats import copysign, fraction_bits, fused, patch_rare
 from symgrad.backends.dialect.primitives import convert, intrinsic, where
 from symgrad.backends.dialect.value import Value, constant, unify
 
@@ -160,7 +160,7 @@ def _exact_remainder(dividend: Value, divisor: Value) -> Value:
     """C's `fmod`, for operands that are not negative."""
     # While the quotient fits the fraction it is right or 1 too high, and one `fma` is exact.
     whole = trunc(dividend / divisor)
-    rest = intrinsic("fma", -whole, divisor, dividend)
+    rest = fused(-whole, divisor, dividend)
     rest = where(dividend < divisor, dividend, where(rest < 0, rest + divisor, rest))
     is_huge = (whole >= 2.0 ** fraction_bits(whole)) & (divisor != 0)
     return patch_rare(is_huge, rest, "fmod", dividend, divisor)
