@@ -216,7 +216,10 @@ def test_round_answers_are_exact(dtype):
     powers = [
         (base**exponent, base, exponent) for base in range(-999, 999) for exponent in range(54)
     ]
-    check("power", *zip(*(row for row in powers if abs(row[0]) <= 2 / limits.eps), strict=True))
+    check(
+        "power",
+        *zip(*(row for row in powers if abs(row[0]) <= 2 ** (limits.nmant + 1)), strict=True),
+    )
     check("hypot", [5, 13], [3, 5], [4, 12])
     check("tanh", [-1, 1], [-25, 25])
     for name, expected in {"exp": 1, "cos": 1, "cosh": 1, "sigmoid": 0.5}.items():

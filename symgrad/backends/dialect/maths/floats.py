@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from symgrad.backends.dialect.primitives import (
     reinterpret,
     where,
 )
-from symgrad.backends.dialect.value import Value, constant
+from symgrad.backends.dialect.value import Value
 
 
 def fraction_bits(x: Value) -> int:
@@ -75,11 +76,17 @@ def nearest_whole(x: Value, factor: float, offset: int = 0) -> tuple[Value, Valu
 
 
 def polynomial(x: Value, table: Mapping[str, Sequence[float]]) -> Value:
-    *lower, highest = table[x.dtype]
-    total = constant(highest, x.dtype)
-    for coefficient in reversed(lower):
-        total = multiply_add(total, x, coefficient)
-    return total
+    terms: Sequence[Any] = table[x.dtype]
+    if len(terms) > 7:
+        # A long chain leaves the processor waiting, so all but the leading terms go in pairs.
+        # That is one more instruction, and about half the latency.
+        pairs = [_horner(x, terms[start : start + 2]) for start in range(2, len(terms), 2)]
+        terms = [*terms[:2], _horner(normal_square(x), pairs)]
+    return _horner(x, terms)
+
+
+def _horner(x: Value, terms: Sequence[Any]) -> Any:
+    return functools.reduce(lambda total, term: multiply_add(total, x, term), reversed(terms))
 
 
 def normal_square(x: Value) -> Value:
