@@ -1,0 +1,1 @@
+"""symgrad against PyTensor, JAX and PyTorch. Start with `python -m benchmarks --help`."""

@@ -1,0 +1,45 @@
+"""Build a workload through the API that symgrad and PyTensor share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from benchmarks.workload import LARGEST_CONSTANT_BYTES, Task, Workload
+
+
+def build_function(library: Any, workload: Workload, declare_shapes: bool) -> Callable[..., Any]:
+    def shape_of(array: np.ndarray) -> tuple[int | None, ...]:
+        return array.shape if declare_shapes else (None,) * array.ndim
+
+    def share(array: np.ndarray) -> Any:
+        return library.shared(array, shape=shape_of(array))
+
+    def hold(array: np.ndarray) -> Any:
+        is_small = array.nbytes <= LARGEST_CONSTANT_BYTES
+        return library.tensor.constant(array) if is_small else share(array)
+
+    inputs = [
+        library.tensor.tensor(dtype=array.dtype.name, shape=shape_of(array))
+        for array in workload.arguments
+    ]
+    held = {name: hold(array) for name, array in workload.held.items()}
+
+    match workload.task:
+        case Task.VALUE:
+            return library.function(inputs, workload.symbolic(library, *inputs, **held))
+        case Task.GRADIENT:
+            loss = workload.symbolic(library, *inputs, **held)
+            return library.function(inputs, [loss, *library.grad(loss, inputs)])
+        case Task.HESSIAN_VECTOR:
+            x, vector = inputs
+            gradient = library.grad(workload.symbolic(library, x, **held), x)
+            return library.function(inputs, library.grad((gradient * vector).sum(), x))
+        case Task.STEP:
+            weights = [share(array) for array in workload.weights]
+            loss = workload.symbolic(library, weights, *inputs, **held)
+            updates = [
+                (weight, weight - workload.learning_rate * gradient)
+                for weight, gradient in zip(weights, library.grad(loss, weights), strict=True)
+            ]
+            return library.function(inputs, loss, updates=updates)

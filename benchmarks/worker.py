@@ -1,0 +1,87 @@
+"""The child process: it holds one workload in one library, and measures it on request."""
+
+import sys
+import time
+import traceback
+import tracemalloc
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+from benchmarks import probes
+from benchmarks.libraries import LIBRARIES
+from benchmarks.workloads import find_workloads
+
+BATCH_SECONDS = 0.02
+
+
+class Worker:
+    """Each public method is a request. `start` comes first."""
+
+    def start(self, library: str, workload: str, scale: float) -> float:
+        """Return the seconds taken by graph building, compiling and the first call."""
+        self.library = LIBRARIES[library]
+        self.workload = find_workloads()[workload](scale)
+        self.build = self.library.load()
+        self.batch_size = 1
+        began = time.perf_counter()
+        self.function = self.build(self.workload)
+        self.function(*self.workload.arguments)
+        return time.perf_counter() - began
+
+    def results(self) -> list[np.ndarray]:
+        """Call again. This is not the first call, so a step's loss shows its earlier update."""
+        results = self.function(*self.workload.arguments)
+        return [np.asarray(item) for item in (results if isinstance(results, list) else [results])]
+
+    def fastest_batch(self, seconds: float) -> float:
+        """Run batches for about this long, and return the seconds per call of the fastest."""
+        function, arguments = self.function, tuple(self.workload.arguments)
+        deadline = time.perf_counter() + seconds
+        timings: list[float] = []
+        while not timings or time.perf_counter() < deadline:
+            began = time.perf_counter()
+            for _ in range(self.batch_size):
+                function(*arguments)
+            elapsed = time.perf_counter() - began
+            if elapsed < BATCH_SECONDS:
+                self.batch_size *= 2
+            else:
+                timings.append(elapsed / self.batch_size)
+        return min(timings)
+
+    def peak_bytes(self) -> int | None:
+        """The memory that a call needs beyond its arguments and held data, results included."""
+        if not probes.CAN_READ_RESIDENT:
+            return None
+        peak = probes.resident_peak_bytes(lambda: self.function(*self.workload.arguments))
+        return peak if self.library.is_peer else peak + self._workspace_bytes()
+
+    def _workspace_bytes(self) -> int:
+        # What symgrad keeps between calls is resident already, and must not pass as free.
+        function = self.build(self.workload)
+        tracemalloc.start()
+        function(*self.workload.arguments)
+        kept = probes.traced_array_bytes()
+        tracemalloc.stop()
+        return kept
+
+
+def serve(connection: Connection) -> None:
+    worker = Worker()
+    while True:
+        try:
+            method, arguments = connection.recv()
+        except EOFError:
+            return
+        try:
+            reply: tuple[bool, Any] = True, getattr(worker, method)(*arguments)
+        except Exception as error:  # noqa: BLE001 (the parent reports it)
+            summary = f"{type(error).__name__}: {error}".splitlines()[0]
+            reply = False, f"{summary}\n{traceback.format_exc()}"
+        connection.send(reply)
+
+
+if __name__ == "__main__":
+    serve(Connection(int(sys.argv[1])))
