@@ -77,7 +77,7 @@ def serve(connection: Connection) -> None:
             return
         try:
             reply: tuple[bool, Any] = True, getattr(worker, method)(*arguments)
-        except Exception as error:  # noqa: BLE001 (the parent reports it)
+        except Exception as error:
             summary = f"{type(error).__name__}: {error}".splitlines()[0]
             reply = False, f"{summary}\n{traceback.format_exc()}"
         connection.send(reply)

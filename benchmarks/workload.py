@@ -8,10 +8,6 @@ from typing import Any
 
 import numpy as np
 
-# Held arrays up to this size become constants. Larger ones stay out of the generated code, where
-# they would slow compilation and defeat caching.
-LARGEST_CONSTANT_BYTES = 2**16
-
 
 class Task(Enum):
     """What one call does with the workload's expression."""

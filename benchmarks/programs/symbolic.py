@@ -5,25 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.workload import LARGEST_CONSTANT_BYTES, Task, Workload
+from benchmarks.workload import Task, Workload
 
 
 def build_function(library: Any, workload: Workload, declare_shapes: bool) -> Callable[..., Any]:
     def shape_of(array: np.ndarray) -> tuple[int | None, ...]:
         return array.shape if declare_shapes else (None,) * array.ndim
 
-    def share(array: np.ndarray) -> Any:
-        return library.shared(array, shape=shape_of(array))
-
-    def hold(array: np.ndarray) -> Any:
-        is_small = array.nbytes <= LARGEST_CONSTANT_BYTES
-        return library.tensor.constant(array) if is_small else share(array)
-
     inputs = [
         library.tensor.tensor(dtype=array.dtype.name, shape=shape_of(array))
         for array in workload.arguments
     ]
-    held = {name: hold(array) for name, array in workload.held.items()}
+    # Constants, because PyTensor copies a shared matrix on every call of `logistic`.
+    held = {name: library.tensor.constant(array) for name, array in workload.held.items()}
 
     match workload.task:
         case Task.VALUE:
@@ -36,7 +30,7 @@ def build_function(library: Any, workload: Workload, declare_shapes: bool) -> Ca
             gradient = library.grad(workload.symbolic(library, x, **held), x)
             return library.function(inputs, library.grad((gradient * vector).sum(), x))
         case Task.STEP:
-            weights = [share(array) for array in workload.weights]
+            weights = [library.shared(array, shape=shape_of(array)) for array in workload.weights]
             loss = workload.symbolic(library, weights, *inputs, **held)
             updates = [
                 (weight, weight - workload.learning_rate * gradient)

@@ -6,7 +6,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from benchmarks.workload import LARGEST_CONSTANT_BYTES, Task, Workload
+from benchmarks.workload import Task, Workload
+
+# Larger constants would slow compilation for no gain per call.
+LARGEST_CONSTANT_BYTES = 2**16
 
 
 def build(workload: Workload) -> Callable[..., Any]:
