@@ -277,6 +277,8 @@ def _call_compiled(callee: Compiled, kinds: Sequence[Any], raws: Sequence[Any]) 
         _target.defined[key] = _target.declare_function(_target.module, description)
         lower.lower_normal_function(description)
         lower.function.linkage = "internal"
+        if not callee.may_inline:
+            lower.function.attributes.add("noinline")
     _, raw = _target.call_conv.call_function(builder(), _target.defined[key], result, kinds, raws)
     return _wrap(result, raw)
 

@@ -8,6 +8,7 @@ from typing import Any
 @dataclass(frozen=True)
 class Compiled:
     function: Callable[..., Any]
+    may_inline: bool = True
 
 
 def numba_function(function: Callable[..., Any]) -> Any:
@@ -16,3 +17,8 @@ def numba_function(function: Callable[..., Any]) -> Any:
     It returns a value on every path, and can neither raise nor allocate. A name keeps one type.
     """
     return Compiled(function)
+
+
+def numba_subroutine(function: Callable[..., Any]) -> Any:
+    """A long `numba_function`, kept out of its callers: LLVM would optimise it again in each."""
+    return Compiled(function, may_inline=False)

@@ -12,7 +12,7 @@ from symgrad.backends.cpu.routines._lanes import greater, interleave, lesser, tr
 from symgrad.backends.dialect.machine import VECTOR_REGISTERS
 from symgrad.backends.dialect.memory import Pointer, load, reverse, store
 from symgrad.backends.dialect.primitives import shuffle, where
-from symgrad.backends.dialect.source import numba_function
+from symgrad.backends.dialect.source import numba_subroutine
 from symgrad.backends.dialect.value import Value
 
 _VECTORS = VECTOR_REGISTERS // 4  # A merge holds two blocks, and needs as much again to work in.
@@ -88,7 +88,7 @@ def _merge_blocks(held: Sequence[Value], keys: Pointer, out: Pointer) -> list[Va
     return _sort_bitonic(list(map(greater, held, backward)))
 
 
-@numba_function
+@numba_subroutine
 def _merge(keys: Any, out: Any, start: int, middle: int, stop: int) -> int:
     block = block_length(keys)
     held, left, right = _load_block(keys + start), start + block, middle
@@ -102,7 +102,7 @@ def _merge(keys: Any, out: Any, start: int, middle: int, stop: int) -> int:
     return 0
 
 
-@numba_function
+@numba_subroutine
 def sort_keys(keys: Any, count: int) -> Any:
     """Returns where the sorted keys are. There must be room for twice `count` and two blocks."""
     block, lanes = block_length(keys), key_lanes(keys)

@@ -8,6 +8,8 @@ A matrix is a tuple: its pointer, its step along the result, and its step along 
 """
 
 import operator
+from collections.abc import Callable
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -25,20 +27,23 @@ from symgrad.backends.dialect.primitives import (
     repeat,
     where,
 )
-from symgrad.backends.dialect.source import numba_function
+from symgrad.backends.dialect.source import numba_function, numba_subroutine
 from symgrad.backends.dialect.value import Value, constant, splat
 
-Matrix = tuple[Pointer, Value, Value]
-
 # The sums of a tile, of _ROWS rows by _VECTORS vectors, take three quarters of the registers.
-_ROWS, _VECTORS = 6, VECTOR_REGISTERS // 8
-_SLICE = 256  # A tile's rows of `a` stay in the first cache,
-_PANELS = 384 // VECTOR_BYTES // (1 if HAS_MASKS else 2)  # and these panels of `b` in the second.
+_ROWS, _VECTORS = (8, 3) if VECTOR_REGISTERS == 32 else (6, 2)
+_SLICE = 256  # So that a tile's rows of `a` stay in the first cache.
+_PANELS = 7 if HAS_MASKS else 12  # So that a copy of this many tiles of `b` stays in the second.
 _DOTS = 4
 
 
 def _lanes(items: Pointer) -> int:
     return VECTOR_BYTES // np.dtype(items.dtype).itemsize
+
+
+def _band(items: Pointer) -> int:
+    """How many rows of a transposed `a` are copied at once: whole tiles, vectors and lines."""
+    return 192 // np.dtype(items.dtype).itemsize
 
 
 def _pieces(length: Any, piece: Any) -> Any:
@@ -52,32 +57,28 @@ def matmul(
     part: int, parts: int,
 ) -> int:  # fmt: skip
     """Write share `part` of `parts` of a @ b to the contiguous `out`. Steps are in items."""
-    room = on_stack(dtype_of(out), (_PANELS + 1) * _SLICE * _VECTORS * _lanes(out))
+    room = on_stack(dtype_of(out), (_PANELS * _VECTORS * _lanes(out) + _band(out)) * _SLICE)
     left, right = (a, a_row_step, a_inner_step), (b, b_column_step, b_inner_step)
     # Vectors that lie along a thin result would be mostly empty, so they go along the inner axis.
     tall, wide = (columns <= _DOTS) & (a_inner_step == 1), (rows <= _DOTS) & (b_inner_step == 1)
     if (tall | wide) & (2 * inner > _lanes(out)):
-        result = (out, columns, int64(1))
+        result = (out, where(tall, columns, 1), where(tall, 1, columns))
         if not tall:
-            left, right, rows, columns, result = (
-                right,
-                left,
-                columns,
-                rows,
-                (out, int64(1), columns),
-            )
+            left, right, rows, columns = right, left, columns, rows
         return _by_dots(left, right, result, rows, columns, inner, part, parts, room)
-    if columns == 1 and a_row_step == 1:
+    if columns == 1 and a_row_step == 1:  # One column lies in memory as one row does.
         left, right, rows, columns = right, left, columns, rows
+    # A large `b` that few tiles read comes faster from memory if few of its rows are under way.
+    longest = where((rows <= 2 * _ROWS) & (right[1] == 1) & (columns > 512), 32, _SLICE)
     top, bottom, first, last = _share(rows, columns, _lanes(out), part, parts)
     if top >= bottom or first >= last:
         return 0
     left, right = _from(left, top, 0), _from(right, first, 0)
     out += top * columns + first
-    return _by_tiles(left, right, out, columns, bottom - top, last - first, inner, room)
+    return _by_tiles(left, right, out, columns, bottom - top, last - first, inner, longest, room)
 
 
-def _from(matrix: Matrix, outer: Any, inner: Any) -> Any:
+def _from(matrix: Any, outer: Any, inner: Any) -> Any:
     items, outer_step, inner_step = matrix
     return items + (outer * outer_step + inner * inner_step), outer_step, inner_step
 
@@ -88,7 +89,7 @@ def _share(rows: int, columns: int, lanes: int, part: int, parts: int) -> Any:
     tiles, vectors = _pieces(rows, _ROWS), _pieces(columns, lanes)
     across, least = 1, 2**62
     for tried in range(1, parts + 1):
-        # Fetching its operands costs a part about as much as one more tile each way.
+        # The additions stand for fetching and copying the operands, which each part repeats.
         work = (_pieces(tiles, parts // tried) + 2) * (_pieces(vectors, tried) + 1)
         if parts % tried == 0 and work < least:
             across, least = tried, work
@@ -101,29 +102,31 @@ def _share(rows: int, columns: int, lanes: int, part: int, parts: int) -> Any:
     )
 
 
-@numba_function
+@numba_subroutine
 def _by_tiles(
-    a: Any, b: Any, out: Any, out_step: int, rows: int, columns: int, inner: int, room: Any
-) -> int:
-    width = _VECTORS * _lanes(out)
-    # Copying `b` makes its rows consecutive and aligned, which pays only if many tiles read them.
-    copy_b = (b[1] != 1) | (rows > 8 * _ROWS) | (~_reads_in_place(columns, out))
-    copy_a = (a[1] == 1) & (a[2] > width) & (columns > 2 * width)
-    a_room, band = room + _PANELS * _SLICE * width, width // _ROWS * _ROWS
-    for start in range(0, greater(inner, 1), _SLICE):
-        depth = lesser(inner - start, _SLICE)
+    a: Any, b: Any, out: Any, out_step: int, rows: int, columns: int, inner: int,
+    longest: int, room: Any,
+) -> int:  # fmt: skip
+    """Slices are at most `longest`. A panel is the part of `b` that one tile reads."""
+    width, band = _VECTORS * _lanes(out), _band(out)
+    # An operand is copied if it must be, or if enough tiles read it to repay making it compact.
+    copy_b = (b[1] != 1) | (rows > 64) | ((columns % _lanes(out) != 0) & (not HAS_MASKS))
+    copy_a = (a[1] == 1) & (a[2] > band) & (columns > 2 * width)
+    a_room = room + _PANELS * width * _SLICE
+    for start in range(0, greater(inner, 1), longest):
+        depth = lesser(inner - start, longest)
         for first in range(0, columns, _PANELS * width):
             count = lesser(columns - first, _PANELS * width)
             panels, panel_step, b_step = _from(b, first, start)[0], 1, b[2]
             if copy_b:
-                _pack(_from(b, first, start), room, count, depth)
+                _pack(_from(b, first, start), room, count, int64(width), depth)
                 panels, panel_step, b_step = room, depth, width
             for row in range(0, rows, _ROWS):
                 strip = _from(a, row, start)
                 if copy_a:
                     if row % band == 0:
-                        _pack(strip, a_room, lesser(rows - row, band), depth)
-                    strip = _packed(a_room + row % band)
+                        _pack(strip, a_room, lesser(rows - row, band), int64(band), depth)
+                    strip = (a_room + row % band, int64(1), int64(band))
                 for column in range(0, count, width):
                     corner = out + (row * out_step + first + column)
                     panel = (panels + column * panel_step, b_step)
@@ -132,101 +135,85 @@ def _by_tiles(
     return 0
 
 
-def _packed(items: Pointer) -> Any:
-    return items, constant(1, "int64"), constant(_VECTORS * _lanes(items), "int64")
-
-
-def _reads_in_place(columns: Value, out: Pointer) -> Any:
-    return (columns % _lanes(out) == 0) | HAS_MASKS
-
-
-@numba_function
-def _pack(matrix: Any, room: Any, count: int, depth: int) -> int:
-    """Copy to panels that are one tile wide and `depth` long, filling out vectors with zeros."""
-    items, outer_step, inner_step = matrix
-    lanes, width = _lanes(room), _VECTORS * _lanes(room)
+@numba_subroutine
+def _pack(matrix: Any, room: Any, count: int, width: int, depth: int) -> int:
+    """Copy to consecutive panels, each `depth` rows of `width` items."""
+    (items, outer_step, inner_step), lanes = matrix, _lanes(room)
     if outer_step == 1:
         for at in range(depth):
-            for column in range(0, count, lanes):
-                vector = load(items, at * inner_step + column, first_lanes(count - column, lanes))
-                store(room, _place(column, width, depth) + at * width, lanes, vector)
+            source = items + at * inner_step
+            for first in range(0, count, width):
+                target = room + (first * depth + at * width - first)
+                for column in range(first, lesser(first + width, count), lanes):
+                    vector = load(source, column, first_lanes(count - column, lanes))
+                    store(target, column, lanes, vector)
         return 0
     for column in range(0, count, lanes):
-        source, target = items + column * outer_step, room + _place(column, width, depth)
-        done = depth & -lanes if inner_step == 1 else 0
-        for at in range(0, done, lanes):
-            _pack_square(source + at, outer_step, count - column, target + at * width)
-        for at in range(done, depth):
-            store(target, at * width, lanes, 0)
-            for lane in range(lesser(count - column, lanes)):
+        source, live = items + column * outer_step, lesser(count - column, lanes)
+        target = room + (column // width * width * depth + column % width)
+        squares = depth & -lanes if inner_step == 1 else 0
+        for at in range(0, squares, lanes):
+            _transpose_square(source + at, outer_step, live, target + at * width, width)
+        for at in range(squares, depth):
+            store(target, at * width, lanes, 0)  # Junk might be subnormal, and slow.
+            for lane in range(live):
                 target[at * width + lane] = source[lane * outer_step + at * inner_step]
     return 0
 
 
-def _place(column: Value, width: int, depth: Value) -> Any:
-    return (column & -width) * depth + (column & (width - 1))
+def _strips(items: Pointer, step: Any, count: Any, height: int) -> list[Pointer]:
+    """Those past `count` repeat the last, so they only write the same values to the same place."""
+    return [items + lesser(row, count - 1) * step for row in range(height)]
 
 
-def _pack_square(source: Pointer, step: Value, count: Value, target: Pointer) -> None:
+def _transpose_square(source: Pointer, step: Any, count: Any, target: Pointer, width: Any) -> None:
     lanes = _lanes(source)
-    square = [load(source, lesser(lane, count - 1) * step, lanes) for lane in range(lanes)]
+    square = [load(strip, 0, lanes) for strip in _strips(source, step, count, lanes)]
     for at, vector in enumerate(transpose(square)):
-        store(target, at * _VECTORS * lanes, lanes, vector)
+        store(target, at * width, lanes, vector)
 
 
-def _any_tile(a: Matrix, b: Any, out: Any, shape: Any, add: Value) -> None:
-    rows, columns, _ = shape
+def _any_tile(a: Any, b: Any, out: Any, shape: Any, add: Any) -> None:
+    """Choose the smallest tile that covers `shape`, or the largest."""
 
-    def at_most(vectors: int) -> None:
-        if vectors == 1:
-            return _tile(_ROWS, 1, a, b, out, shape, add)
-        return branch(
-            columns > (vectors - 1) * _lanes(a[0]),
-            lambda: _tile(_ROWS, vectors, a, b, out, shape, add),
-            lambda: at_most(vectors - 1),
-        )
+    def tile(height: int, vectors: int) -> Callable[[], None]:
+        return lambda: _tile(height, vectors, a, b, out, shape, add)
 
-    at_most(_VECTORS)
+    chosen = partial(branch, shape[0] > 1, tile(_ROWS, _VECTORS), tile(1, _VECTORS))
+    for vectors in range(_VECTORS - 1, 0, -1):
+        chosen = partial(branch, shape[1] > vectors * _lanes(a[0]), chosen, tile(_ROWS, vectors))
+    chosen()
 
 
-def _tile(height: int, vectors: int, a: Matrix, b: Any, out: Any, shape: Any, add: Value) -> None:
+def _tile(height: int, vectors: int, a: Any, b: Any, out: Any, shape: Any, add: Value) -> None:
     (panel, b_step), (corner, out_step), (rows, columns, depth) = b, out, shape
-    lanes = _lanes(corner)
-    offsets = range(0, vectors * lanes, lanes)
-    lives = [*[lanes] * (vectors - 1), first_lanes(columns - offsets[-1], lanes)]
-    # Rows past the edge repeat the last one, and so write the same values to the same place.
-    numbers = [lesser(row, rows - 1) for row in range(height)]
-    strips = [a[0] + row * a[1] for row in numbers]
+    lanes, strips = _lanes(corner), _strips(a[0], a[1], rows, height)
+    spans: list[Any] = [(vector * lanes, lanes) for vector in range(vectors)]
+    spans[-1] = spans[-1][0], first_lanes(columns - spans[-1][0], lanes)
 
     def step(at: Value, *sums: Value) -> list[Value]:
         row, place = panel + at * b_step, at * a[2]
-        pairs = zip(offsets, lives, strict=True)
-        rights = [load(row, offset, live if HAS_MASKS else lanes) for offset, live in pairs]
+        rights = [load(row, offset, live if HAS_MASKS else lanes) for offset, live in spans]
         lefts = [splat(strip[place], lanes) for strip in strips]
-        return [
-            multiply_add(*pair, total)
-            for pair, total in zip(product(lefts, rights), sums, strict=True)
-        ]
+        terms = zip(product(lefts, rights), sums, strict=True)
+        return [multiply_add(left, right, total) for (left, right), total in terms]
 
     sums = repeat(depth, step, [constant(0, corner.dtype, lanes)] * (height * vectors))
-    places = [
-        (row, *pair)
-        for row in [corner + row * out_step for row in numbers]
-        for pair in zip(offsets, lives, strict=True)
-    ]
+    places = list(product(_strips(corner, out_step, rows, height), spans))
 
     def add_earlier(_: Value, *sums: Value) -> list[Value]:
-        return [load(*place) + total for place, total in zip(places, sums, strict=True)]
+        return [load(row, *span) + total for (row, span), total in zip(places, sums, strict=True)]
 
-    for place, total in zip(places, repeat(int64(add), add_earlier, sums), strict=True):
-        store(*place, total)
+    sums = repeat(int64(add), add_earlier, sums)
+    for (row, (offset, live)), total in zip(places, sums, strict=True):
+        store(row, offset, live, total)
 
 
-@numba_function
+@numba_subroutine
 def _by_dots(
     a: Any, b: Any, out: Any, rows: int, columns: int, inner: int, part: int, parts: int, room: Any
 ) -> int:
-    """For a few columns, where the rows of `a` are consecutive. Each lane has its own slice."""
+    """For a few columns, where the rows of `a` are consecutive. Each lane sums one slice."""
     items, row_step, column_step = out
     top, bottom, longest = rows * part // parts, rows * (part + 1) // parts, _SLICE * _lanes(room)
     for start in range(0, inner if top < bottom else 0, longest):
@@ -244,10 +231,8 @@ def _by_dots(
     return 0
 
 
-def _dots(a: Matrix, vector: Pointer, out: Any, rows: Value, depth: Value, add: Value) -> None:
-    lanes = _lanes(vector)
-    numbers = [lesser(row, rows - 1) for row in range(_DOTS)]
-    strips = [a[0] + row * a[1] for row in numbers]
+def _dots(a: Any, vector: Pointer, out: Any, rows: Any, depth: Any, add: Any) -> None:
+    lanes, strips = _lanes(vector), _strips(a[0], a[1], rows, _DOTS)
 
     def step(at: Value, live: Any, *sums: Value) -> list[Value]:
         right = load(vector, at, live)
@@ -257,7 +242,7 @@ def _dots(a: Matrix, vector: Pointer, out: Any, rows: Value, depth: Value, add: 
     zeros = [constant(0, vector.dtype, lanes)] * _DOTS
     sums = repeat(depth // lanes, lambda turn, *sums: step(turn * lanes, lanes, *sums), zeros)
     sums = step(depth & -lanes, first_lanes(depth % lanes, lanes), *sums)
-    places = [out[0] + row * out[1] for row in numbers]
+    places = _strips(out[0], out[1], rows, _DOTS)
     totals = [
         across_lanes(operator.add, total) + load(place, 0, add)
         for place, total in zip(places, sums, strict=True)

@@ -20,7 +20,7 @@ from symgrad.backends.dialect.primitives import (
     lane_numbers,
     where,
 )
-from symgrad.backends.dialect.source import numba_function
+from symgrad.backends.dialect.source import numba_function, numba_subroutine
 from symgrad.backends.dialect.value import splat
 
 _SIGN = -(2**63)
@@ -48,7 +48,7 @@ def argsort(x: Any, positions: Any, count: int, scratch: Any) -> int:
     return sort_positions(x, key_dtype(x)(0), positions, keys, count) if count > 1 else 0
 
 
-@numba_function
+@numba_subroutine
 def sort_positions(x: Any, flip: Any, positions: Any, words: Any, count: int) -> int:
     """Reorder rising positions, below 2**32, by the tying keys of `x` with `flip`'s bits inverted.
 
