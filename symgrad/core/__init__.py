@@ -1,0 +1,1 @@
+"""Variables, nodes, the Op protocol and the evaluator. Nothing here knows an op."""

@@ -1,0 +1,9 @@
+"""The one way up from a lower floor: a variable's methods find their functions here.
+
+`symgrad.tensor` fills the namespace, and importing any part of symgrad imports that.
+"""
+
+from types import SimpleNamespace
+from typing import Any
+
+functions: Any = SimpleNamespace()

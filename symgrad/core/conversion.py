@@ -1,0 +1,88 @@
+"""From what users pass to variables and to arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from symgrad.core.binding import functions
+from symgrad.core.configuration import config
+from symgrad.core.types import Type, dtype_name, is_float
+from symgrad.core.variable import Constant, Variable
+
+
+def _holds_variable(value: Any) -> bool:
+    return isinstance(value, Variable) or (
+        isinstance(value, list | tuple) and any(map(_holds_variable, value))
+    )
+
+
+def as_array(value: Any, dtype: Any = None) -> np.ndarray:
+    """A numeric array. Python floats become floatX."""
+    array = np.asarray(value, None if dtype is None else dtype_name(dtype))
+    if array.dtype.kind in "OUS":
+        raise TypeError(f"cannot make a numeric array of {value!r:.80}")
+    if dtype is None and array.dtype.kind == "f" and type(value) is float:
+        return array.astype(config.floatX)
+    return array.astype(dtype_name(array.dtype), copy=False)
+
+
+def constant(value: Any, name: str | None = None, dtype: Any = None) -> Constant:
+    """A variable that holds a copy of `value`."""
+    result = Constant.of(as_array(value, dtype))
+    result.name = name
+    return result
+
+
+def as_tensor_variable(value: Any, name: str | None = None, dtype: Any = None) -> Variable:
+    """A variable as it is, a list of variables stacked, or anything else as a constant."""
+    if isinstance(value, bool):
+        raise TypeError(
+            f"got the Python bool {value}. On variables, == and != compare identity: "
+            "write eq(a, b) or neq(a, b) to compare values, or np.True_ for a constant"
+        )
+    if not _holds_variable(value):
+        return constant(value, name, dtype)
+    variable = value if isinstance(value, Variable) else functions.stack(value)
+    return variable if dtype is None else functions.cast(variable, dtype)
+
+
+def conform(value: Any, kind: Type, subject: str, allow_downcast: bool = False) -> np.ndarray:
+    """`value` as an aligned, C-ordered array of that type. It may share memory with `value`."""
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{subject} is not an array: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{subject} must hold {kind.dtype} numbers, not {array.dtype}")
+    if array.ndim != kind.ndim:
+        raise TypeError(
+            f"{subject} must have {kind.ndim} axes, but has {array.ndim}: its shape is {array.shape}"
+        )
+    for declared, length in zip(kind.shape, array.shape, strict=True):
+        if declared is not None and declared != length:
+            raise ValueError(f"{subject} is declared with shape {kind.shape}, but has {array.shape}")
+    dtype = np.dtype(kind.dtype)
+    if array.dtype != dtype and not allow_downcast and not _converts_safely(value, array, kind.dtype):
+        raise TypeError(
+            f"{subject} must be {kind.dtype}, and converting it from {array.dtype.name} would lose "
+            "precision: convert it yourself, or pass allow_input_downcast=True to function"
+        )
+    if array.dtype is dtype and array.flags.c_contiguous and array.flags.aligned:
+        return array
+    # The view gives it the one dtype object that compiled code recognises.
+    return np.array(array, dtype, order="C").view(dtype)
+
+
+def _converts_safely(value: Any, array: np.ndarray, dtype: str) -> bool:
+    if np.can_cast(array.dtype, dtype):
+        return True
+    if type(value) not in (int, float, list, tuple, range):
+        return False
+    # Python numbers have no precision of their own, so they only have to fit.
+    with np.errstate(all="ignore"):
+        converted = array.astype(dtype)
+    if is_float(dtype):
+        return bool(np.all(np.isfinite(converted) == np.isfinite(array)))
+    return bool(np.all(converted == array))

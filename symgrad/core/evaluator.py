@@ -1,0 +1,73 @@
+"""Runs a graph with each op's `perform`. It is the reference for every back end."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from symgrad.core.primitive import Primitive
+from symgrad.core.traversal import graph_inputs
+from symgrad.core.types import TensorType
+from symgrad.core.variable import Apply, Constant, Variable, toposort
+
+
+def run_node(node: Apply, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    storage: list[list] = [[None] for _ in node.outputs]
+    if isinstance(node.op, Primitive):
+        node.op.perform(node, list(inputs), storage)
+        return [cell[0] for cell in storage]
+    try:
+        node.op.perform(node, [_read_only(array) for array in inputs], storage)
+    except Exception as error:
+        error.add_note(f"in the perform method of {node.op}, used at {node.source}")
+        raise
+    return [_checked(node, output, cell[0]) for output, cell in zip(node.outputs, storage, strict=True)]
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _checked(node: Apply, output: Variable, result: object) -> np.ndarray:
+    """Kernels trust types, so a user's op is held to the ones that it declared."""
+    array = np.asarray(result)
+    if not np.can_cast(array.dtype, output.dtype, "same_kind") or not TensorType(
+        output.dtype, output.type.shape
+    ).admits(array.shape):
+        gave = "nothing" if result is None else f"{array.dtype} with shape {array.shape}"
+        raise TypeError(
+            f"{node.op} declares output {output.index} as {output.type}, but its perform method "
+            f"gave {gave}\n  at {node.source}"
+        )
+    return array.astype(output.dtype, copy=False)
+
+
+class Evaluator:
+    """A graph as a function from a list of arrays to a list, which may hold views of them."""
+
+    def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
+        self.inputs, self.outputs = list(inputs), list(outputs)
+        self.nodes = toposort(outputs, set(inputs))
+        self.constants = {
+            root: root.data for root in graph_inputs(outputs, set(inputs)) if isinstance(root, Constant)
+        }
+        last_use = {variable: node for node in self.nodes for variable in node.inputs}
+        self.released: dict[Apply, list[Variable]] = {node: [] for node in self.nodes}
+        for variable in last_use.keys() - set(outputs):
+            self.released[last_use[variable]].append(variable)
+
+    def __call__(self, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
+        values = self.constants | dict(zip(self.inputs, arguments, strict=True))
+        for node in self.nodes:
+            results = self.run(node, [values[variable] for variable in node.inputs])
+            for output, result in zip(node.outputs, results, strict=True):
+                values.setdefault(output, result)
+            for variable in self.released[node]:
+                del values[variable]
+        return [values[output] for output in self.outputs]
+
+    def run(self, node: Apply, inputs: list[np.ndarray]) -> list[np.ndarray]:
+        return run_node(node, inputs)

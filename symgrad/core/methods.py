@@ -1,0 +1,173 @@
+"""The operators and ndarray-like methods of a variable."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from symgrad.core.binding import functions
+from symgrad.core.types import Type
+
+if TYPE_CHECKING:
+    from symgrad.core.variable import Variable
+
+
+def _binary(name: str) -> tuple[Callable[[Any, Any], Variable], Callable[[Any, Any], Variable]]:
+    def forward(self: Any, other: Any) -> Variable:
+        return getattr(functions, name)(self, other)
+
+    def reflected(self: Any, other: Any) -> Variable:
+        return getattr(functions, name)(other, self)
+
+    return forward, reflected
+
+
+def _method(name: str) -> Callable[..., Variable]:
+    def method(self: Any, *arguments: Any, **keywords: Any) -> Variable:
+        return getattr(functions, name)(self, *arguments, **keywords)
+
+    method.__name__, method.__doc__ = name, f"`symgrad.tensor.{name}` of this variable."
+    return method
+
+
+def _spread(arguments: tuple[Any, ...]) -> Any:
+    """ndarray's methods take a shape as one sequence or as separate numbers."""
+    if len(arguments) == 1 and (
+        isinstance(arguments[0], list | tuple) or getattr(arguments[0], "ndim", 0)
+    ):
+        return arguments[0]
+    return arguments
+
+
+class ArrayMethods:
+    """`==` is left as identity, so that variables work as dictionary keys."""
+
+    type: Type
+
+    __add__, __radd__ = _binary("add")
+    __sub__, __rsub__ = _binary("subtract")
+    __mul__, __rmul__ = _binary("multiply")
+    __truediv__, __rtruediv__ = _binary("divide")
+    __floordiv__, __rfloordiv__ = _binary("floor_divide")
+    __mod__, __rmod__ = _binary("mod")
+    __pow__, __rpow__ = _binary("power")
+    __matmul__, __rmatmul__ = _binary("matmul")
+    __and__, __rand__ = _binary("bitwise_and")
+    __or__, __ror__ = _binary("bitwise_or")
+    __xor__, __rxor__ = _binary("bitwise_xor")
+    __lshift__, __rlshift__ = _binary("left_shift")
+    __rshift__, __rrshift__ = _binary("right_shift")
+    __lt__, __gt__ = _method("less"), _method("greater")
+    __le__, __ge__ = _method("less_equal"), _method("greater_equal")
+    __neg__, __abs__, __invert__ = _method("negative"), _method("abs"), _method("bitwise_not")
+    __round__ = round = _method("round")
+
+    sum, prod, mean = _method("sum"), _method("prod"), _method("mean")
+    var, std = _method("var"), _method("std")
+    max, min, argmax, argmin = _method("max"), _method("min"), _method("argmax"), _method("argmin")
+    all, any = _method("all"), _method("any")
+    astype, clip, dot = _method("cast"), _method("clip"), _method("dot")
+    flatten, squeeze, swapaxes = _method("flatten"), _method("squeeze"), _method("swapaxes")
+    take, argsort = _method("take"), _method("argsort")
+    zeros_like, ones_like = _method("zeros_like"), _method("ones_like")
+
+    @property
+    def dtype(self) -> str:
+        return self.type.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.type.shape)
+
+    @property
+    def broadcastable(self) -> tuple[bool, ...]:
+        """For each axis, whether its length is declared to be 1."""
+        return tuple(length == 1 for length in self.type.shape)
+
+    @property
+    def shape(self) -> Variable:
+        """The lengths, as a symbolic vector. The declared ones are in `type.shape`."""
+        return functions.shape(self)
+
+    @property
+    def size(self) -> Variable:
+        return functions.size(self)
+
+    @property
+    def T(self) -> Variable:
+        return functions.transpose(self)
+
+    @property
+    def mT(self) -> Variable:
+        return functions.swapaxes(self, -1, -2)
+
+    def reshape(self, *shape: Any, ndim: int | None = None) -> Variable:
+        return functions.reshape(self, _spread(shape), ndim=ndim)
+
+    def ravel(self) -> Variable:
+        return functions.flatten(self)
+
+    def transpose(self, *axes: Any) -> Variable:
+        return functions.transpose(self, None if axes in ((), (None,)) else _spread(axes))
+
+    def dimshuffle(self, *pattern: Any) -> Variable:
+        """Reorder the axes. "x" adds one of length 1, and one that is left out must have length 1."""
+        return functions.dimshuffle(self, _spread(pattern))
+
+    def copy(self, name: str | None = None) -> Variable:
+        """A new variable with the same value, which can have its own name."""
+        result = functions.identity(self)
+        result.name = name
+        return result
+
+    def set(self, value: Any) -> Variable:
+        """`x[i].set(y)` is x with `x[i]` replaced by y."""
+        return functions.set_subtensor(self, value)
+
+    def inc(self, value: Any) -> Variable:
+        """`x[i].inc(y)` is x with y added to `x[i]`, once for each time an index occurs."""
+        return functions.inc_subtensor(self, value)
+
+    def eval(self, inputs_to_values: Mapping[Any, Any] | None = None) -> np.ndarray:
+        """The value, given those of the inputs, by variable or by name. It compiles nothing."""
+        return functions.evaluate_variable(self, inputs_to_values or {})
+
+    def dprint(self, **keywords: Any) -> str | None:
+        return functions.dprint(self, **keywords)
+
+    def __pos__(self) -> Any:
+        return self
+
+    def __divmod__(self, other: Any) -> tuple[Variable, Variable]:
+        return self // other, self % other
+
+    def __getitem__(self, key: Any) -> Variable:
+        return functions.getitem(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise TypeError("a variable cannot be changed: write y = x[i].set(value) or x[i].inc(value)")
+
+    def __iter__(self) -> Iterator[Variable]:
+        if not self.ndim or self.type.shape[0] is None:
+            raise TypeError(f"cannot iterate over {self}: its first length is not declared")
+        return (self[place] for place in range(self.type.shape[0]))
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(
+            "a symbolic variable has no truth value until the function runs: choose with "
+            "switch(condition, a, b) or ifelse(condition, a, b), and combine with & and |"
+        )
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError(
+            f"{self} is symbolic, and cannot become a NumPy array: use the functions of "
+            "symgrad.tensor on it, or get its value with eval or function"
+        )
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Any:
+        ours = getattr(functions, ufunc.__name__, None)
+        if ours is None or method != "__call__" or keywords:
+            return NotImplemented
+        return ours(*operands)

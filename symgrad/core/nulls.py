@@ -1,0 +1,53 @@
+"""Gradients that do not exist."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from symgrad.core.configuration import config
+from symgrad.core.errors import GradNotImplementedError, GradUndefinedError, NullTypeGradError
+from symgrad.core.types import DisconnectedType, NullType, is_float
+from symgrad.core.variable import Variable
+
+
+def gradient_dtype(variable: Variable) -> str:
+    return variable.dtype if is_float(variable.dtype) else config.floatX
+
+
+def null_like(variable: Variable, why: str, error: type[NullTypeGradError]) -> Variable:
+    return NullType(why, error, gradient_dtype(variable), variable.type.shape)()
+
+
+def _reason(op: Any, position: int, x: Variable, verdict: str, comment: str) -> str:
+    why = f"the gradient of {op} with respect to its input {position} ({x}) is {verdict}"
+    return f"{why}: {comment}" if comment else why
+
+
+def grad_undefined(op: Any, x_pos: int, x: Variable, comment: str = "") -> Variable:
+    """The term that a gradient rule returns for an input whose gradient has no meaning."""
+    return null_like(x, _reason(op, x_pos, x, "undefined", comment), GradUndefinedError)
+
+
+def grad_not_implemented(op: Any, x_pos: int, x: Variable, comment: str = "") -> Variable:
+    """The term that a gradient rule returns for an input whose gradient nobody has written."""
+    return null_like(x, _reason(op, x_pos, x, "not implemented", comment), GradNotImplementedError)
+
+
+def is_null(variable: Variable) -> bool:
+    return isinstance(variable.type, NullType)
+
+
+def is_disconnected(variable: Variable) -> bool:
+    return isinstance(variable.type, DisconnectedType)
+
+
+def refuse_nulls(variables: Iterable[Variable]) -> None:
+    for variable in variables:
+        if isinstance(variable.type, NullType):
+            raise variable.type.error(variable.type.why_null)
+        if is_disconnected(variable):
+            raise TypeError(
+                "a disconnected gradient has no value to compute: "
+                'pass return_disconnected="zero" to grad to get zeros instead'
+            )

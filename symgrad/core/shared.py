@@ -1,0 +1,50 @@
+"""Variables that keep a value between calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from symgrad.core.conversion import as_array, conform
+from symgrad.core.types import TensorType
+from symgrad.core.variable import Variable
+
+
+class SharedVariable(Variable):
+    """Every function that uses it reads its current value, and may update it.
+
+    `default_update`, if set, is applied by functions that give it no other update.
+    """
+
+    default_update: Variable | None = None
+
+    def __init__(self, type: TensorType, value: Any, name: str | None, borrow: bool) -> None:
+        super().__init__(type, name=name)
+        self.storage: Any = None
+        self.set_value(value, borrow)
+
+    def get_value(self, borrow: bool = False) -> np.ndarray:
+        """A copy of the value, or with `borrow` the array itself."""
+        return self.storage if borrow else self.storage.copy()
+
+    def set_value(self, value: Any, borrow: bool = False) -> None:
+        """Store a copy of `value`, or with `borrow` the array itself where its layout allows."""
+        array = conform(value, self.type, f"the value of the shared variable {self}")
+        self.storage = array if borrow else array.copy()
+
+
+def shared(
+    value: Any,
+    name: str | None = None,
+    *,
+    borrow: bool = False,
+    shape: Iterable[int | None] | None = None,
+) -> SharedVariable:
+    """A variable with a stored value. Later values may have other lengths, unless `shape` is set."""
+    if isinstance(value, Variable):
+        raise TypeError(f"a shared variable holds numbers, not the symbolic variable {value}")
+    array = as_array(value)
+    kind = TensorType(array.dtype, (None,) * array.ndim if shape is None else shape)
+    return SharedVariable(kind, array, name, borrow)

@@ -1,0 +1,122 @@
+"""The types of variables."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from symgrad.core import binding
+from symgrad.core.configuration import config
+from symgrad.core.errors import GradUndefinedError, NullTypeGradError
+
+if TYPE_CHECKING:
+    from symgrad.core.variable import Variable
+
+DTYPES = tuple("bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64".split())
+MAX_RANK = 32
+_NAMES: dict[Any, str] = {np.dtype(name): name for name in DTYPES} | {name: name for name in DTYPES}
+
+
+def dtype_name(dtype: Any) -> str:
+    """The name of a supported dtype. None and "floatX" mean `config.floatX`."""
+    if dtype is None or (isinstance(dtype, str) and dtype == "floatX"):
+        return config.floatX
+    name = _NAMES.get(dtype) or np.dtype(dtype).name
+    if name not in DTYPES:
+        raise TypeError(f"dtype {name} is not supported; use one of {', '.join(DTYPES)}")
+    return name
+
+
+def is_float(dtype: str) -> bool:
+    return dtype[0] == "f"
+
+
+def is_integer(dtype: str) -> bool:
+    return dtype[0] in "iu"
+
+
+class Type:
+    """What is known of a variable before anything runs. Calling a type makes a variable."""
+
+    dtype: str
+    shape: tuple[int | None, ...]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __call__(self, name: str | None = None) -> Variable:
+        return binding.functions.Variable(self, name=name)
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class TensorType(Type):
+    """An array of one dtype and rank. A length is an integer, or None if any will do."""
+
+    dtype: str
+    shape: tuple[int | None, ...]
+
+    def __init__(self, dtype: Any, shape: Iterable[int | None]) -> None:
+        object.__setattr__(self, "dtype", dtype_name(dtype))
+        object.__setattr__(self, "shape", tuple(map(_declared_length, shape)))
+        if self.ndim > MAX_RANK:
+            raise ValueError(f"an array has at most {MAX_RANK} axes, not {self.ndim}")
+
+    @property
+    def broadcastable(self) -> tuple[bool, ...]:
+        return tuple(length == 1 for length in self.shape)
+
+    def admits(self, shape: tuple[int | None, ...]) -> bool:
+        """Whether an array of this type can have that shape."""
+        return len(shape) == self.ndim and all(
+            ours is None or theirs is None or ours == theirs
+            for ours, theirs in zip(self.shape, shape, strict=True)
+        )
+
+    def __repr__(self) -> str:
+        lengths = ("?" if length is None else str(length) for length in self.shape)
+        return f"{self.dtype}[{', '.join(lengths)}]"
+
+
+def _declared_length(length: Any) -> int | None:
+    if length is None:
+        return None
+    if isinstance(length, bool) or not hasattr(length, "__index__"):
+        raise TypeError(f"a declared length is an integer or None, not {length!r}")
+    if length < 0:
+        raise ValueError(f"a length cannot be negative, but it is {length}")
+    return operator.index(length)
+
+
+@dataclass(frozen=True)
+class DisconnectedType(Type):
+    """The gradient for a variable that the cost does not depend on."""
+
+    @property
+    def dtype(self) -> str:  # type: ignore[override]
+        raise TypeError("a disconnected gradient has no value: test its type for DisconnectedType")
+
+    shape = dtype  # type: ignore[assignment]
+
+
+@dataclass(frozen=True)
+class NullType(Type):
+    """A gradient that does not exist. `why_null` says why.
+
+    It has the dtype and shape that the gradient would have, so that a graph can be built on it.
+    """
+
+    why_null: str = "(no reason given)"
+    error: type[NullTypeGradError] = GradUndefinedError
+    dtype: str = "float64"
+    shape: tuple[int | None, ...] = ()
+
+    def __repr__(self) -> str:
+        return "NullType"
+
+
+disconnected_type = DisconnectedType()

@@ -1,0 +1,137 @@
+"""Variables and the nodes that join them. A graph never changes once it is built."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from symgrad.core.binding import functions
+from symgrad.core.methods import ArrayMethods
+from symgrad.core.source_line import SourceLine, current_line
+from symgrad.core.types import TensorType, Type, dtype_name
+
+if TYPE_CHECKING:
+    from symgrad.core.op import Op
+
+
+class Variable(ArrayMethods):
+    """An array that is not known yet: an input, or output `index` of the node `owner`."""
+
+    owner: Apply | None = None
+    index: int = 0
+    # A weak scalar takes the dtype of the array it meets, as a Python number does.
+    weak: bool = False
+    # For `x[key]`, the pair (x, key), which `set_subtensor` needs.
+    selection: tuple[Variable, Any] | None = None
+
+    def __init__(self, type: Type, *, name: str | None = None) -> None:
+        if name is not None and not isinstance(name, str):
+            raise TypeError(f"a variable's name is a string, not {name!r}")
+        self.type, self.name = type, name
+        self.source: SourceLine = current_line()
+
+    def __repr__(self) -> str:
+        if self.name is not None:
+            return self.name
+        return f"<{self.owner.op} {self.type}>" if self.owner else f"<{self.type}>"
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if self.owner is None:
+            return super().__reduce_ex__(protocol)
+        # Ancestors go first, oldest first, so that pickle and deepcopy never recurse.
+        return _output_of_last, (toposort([self]), self.index)
+
+
+def _output_of_last(nodes: list[Apply], index: int) -> Variable:
+    return nodes[-1].outputs[index]
+
+
+class Constant(Variable):
+    """A variable whose value, `data`, is fixed."""
+
+    def __init__(self, type: Type, data: Any, name: str | None = None) -> None:
+        super().__init__(type, name=name)
+        self.data: np.ndarray = np.array(data, type.dtype, order="C")
+        self.data.flags.writeable = False
+
+    @classmethod
+    def of(cls, data: Any) -> Constant:
+        data = np.asarray(data)
+        return cls(TensorType(dtype_name(data.dtype), data.shape), data)
+
+    @property
+    def value(self) -> np.ndarray:
+        return self.data
+
+    def __repr__(self) -> str:
+        if self.name is None and self.data.size <= 8 and self.ndim < 2:
+            return str(self.data[()] if not self.ndim else self.data.tolist())
+        return self.name if self.name is not None else f"<constant {self.type}>"
+
+
+class Apply:
+    """One use of an op, on `inputs`. It becomes the owner of `outputs`."""
+
+    def __init__(self, op: Op, inputs: Iterable[Variable], outputs: Iterable[Variable]) -> None:
+        self.op, self.inputs, self.outputs = op, list(inputs), list(outputs)
+        for variable in self.inputs + self.outputs:
+            if not isinstance(variable, Variable):
+                raise TypeError(
+                    f"the inputs and outputs of {op} must be variables, but one is {variable!r}: "
+                    "convert it with as_tensor_variable"
+                )
+        self.source = self.outputs[0].source if self.outputs else current_line()
+        for index, output in enumerate(self.outputs):
+            if output.owner is not None or output in self.inputs:
+                raise ValueError(f"the outputs of {op} must be new variables, such as x.type()")
+            output.owner, output.index = self, index
+
+    def with_inputs(self, inputs: Sequence[Variable]) -> Apply:
+        """A copy of this node, on inputs of the same dtypes and shapes."""
+        if all(new is old for new, old in zip(inputs, self.inputs, strict=True)):
+            return self
+        return _restore_node(self.op, inputs, [_own_state(output) for output in self.outputs])
+
+    def __repr__(self) -> str:
+        return f"{self.op}({', '.join(map(repr, self.inputs))})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        inputs = [(item.owner, item.index) if item.owner else item for item in self.inputs]
+        return _restore_node, (self.op, inputs, [_own_state(output) for output in self.outputs])
+
+
+def _own_state(output: Variable) -> dict[str, Any]:
+    return {"type": output.type, "name": output.name, "source": output.source, "weak": output.weak}
+
+
+def _restore_node(op: Op, inputs: Sequence[Any], states: list[dict[str, Any]]) -> Apply:
+    outputs = [Variable.__new__(Variable) for _ in states]
+    for output, state in zip(outputs, states, strict=True):
+        vars(output).update(state)
+    variables = [item[0].outputs[item[1]] if isinstance(item, tuple) else item for item in inputs]
+    return Apply(op, variables, outputs)
+
+
+def toposort(outputs: Iterable[Variable], blockers: Container[Variable] = ()) -> list[Apply]:
+    """The nodes that `outputs` need, each after those it reads. It stops at `blockers`."""
+    order: list[Apply] = []
+    seen: set[Apply] = set()
+    stack: list[tuple[Apply | None, Any]] = [(None, iter(outputs))]
+    while stack:
+        node, pending = stack[-1]
+        for variable in pending:
+            owner = variable.owner
+            if owner is not None and owner not in seen and variable not in blockers:
+                seen.add(owner)
+                stack.append((owner, iter(owner.inputs)))
+                break
+        else:
+            stack.pop()
+            if node is not None:
+                order.append(node)
+    return order
+
+
+functions.Variable = Variable

@@ -1,0 +1,154 @@
+"""What an op's `lower` method writes statements with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from symgrad.core import sizes
+from symgrad.core.shapes import Failure
+from symgrad.core.sizes import Shape, Size
+from symgrad.core.variable import Apply, Variable
+from symgrad.ir.arrays import Array, axes_of, stretched
+from symgrad.ir.expressions import (
+    AXES,
+    Buffer,
+    Expression,
+    Load,
+    Storage,
+    cast,
+    literal,
+    load,
+)
+from symgrad.ir.statements import Guard, Product, Routine, Stage, Statement, identity_of
+
+
+class Emitter:
+    """Ops store freely: the scheduler later decides which values really go to memory."""
+
+    node: Apply
+
+    def __init__(
+        self, shape_of: Callable[[Variable], Shape], value_of: Callable[[Variable], Size]
+    ) -> None:
+        self.statements: list[Statement] = []
+        self.shape_of, self._value_of = shape_of, value_of
+        self._stored: dict[Any, Array] = {}
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of the node's first output."""
+        return self.shape_of(self.node.outputs[0])
+
+    @property
+    def dtype(self) -> str:
+        return self.node.outputs[0].dtype
+
+    def value(self, place: int) -> Size:
+        """The node's input at `place`, an integer scalar whose value the shape rule asked for."""
+        return self._value_of(self.node.inputs[place])
+
+    def failure(self, error: type[Exception], template: str, *details: Any) -> Failure:
+        operands = [(variable, self.shape_of(variable)) for variable in self.node.inputs]
+        return Failure(error, template, details, self.node.op, operands, self.node.source)
+
+    def stage(self, extents: Shape, target: Load, value: Expression, **options: Any) -> None:
+        self.statements.append(Stage(extents, target, value, (self.node,), **options))
+
+    def copy(self, array: Array, guard: Guard | None = None) -> Array:
+        """The array in a new buffer, which later stages may change."""
+        result = Array.of(buffer := Buffer(array.dtype, array.shape))
+        self.stage(array.shape, load(buffer, axes_of(array.shape)), array.element, guard=guard)
+        return result
+
+    def store(self, array: Array) -> Array:
+        """The array as all of some buffer."""
+        if array.buffer is not None:
+            return array
+        if array not in self._stored:
+            self._stored[array] = self.copy(array)
+        return self._stored[array]
+
+    def guarded(
+        self, array: Array, condition: Expression, failure: Failure, culprit: Expression | None = None
+    ) -> Array:
+        """The array, once `condition` has held at each of its indices. The check always runs."""
+        if (key := (array, condition)) not in self._stored:
+            culprit = literal(0, "int64") if culprit is None else cast(culprit, "int64")
+            self._stored[key] = self.copy(array, Guard(condition, culprit, failure))
+        return self._stored[key]
+
+    def reduce(self, combine: str, array: Array, shape: Shape) -> Array:
+        """Combine the items that broadcasting `shape` to the array's would fill from one place."""
+        first = array.rank - len(shape)
+        if shape == array.shape[first:] and all(length == 1 for length in array.shape[:first]):
+            return Array(shape, array.at(*[0] * first, *AXES[: len(shape)]))
+        if (key := (combine, array, shape)) not in self._stored:
+            # Long float32 sums stay accurate along any axis.
+            wide = "float64" if (array.dtype, combine) == ("float32", "add") else array.dtype
+            buffer = Buffer(wide, shape)
+            indices = tuple(map(stretched, AXES[first:], shape, array.shape[first:]))
+            value = cast(array.element, wide)
+            self.stage(array.shape, load(buffer, indices), value, combine=combine, distinct=False)
+            self._stored[key] = Array.of(buffer).astype(array.dtype)
+        return self._stored[key]
+
+    def scatter(
+        self,
+        base: Array,
+        indices: Shape,
+        values: Array,
+        combine: str | None,
+        distinct: bool = False,
+    ) -> Array:
+        """`base` with each of `values` written or combined at `indices`, in C order."""
+        fresh = combine is not None and base.element is identity_of(combine, base.dtype)
+        buffer = Buffer(base.dtype, base.shape) if fresh else self.copy(base).buffer
+        assert buffer is not None
+        options = {"combine": combine, "fresh": fresh, "distinct": distinct}
+        self.stage(values.shape, load(buffer, indices), values.element, **options)
+        return Array.of(buffer)
+
+    def routine(
+        self,
+        name: str,
+        batch: Shape,
+        inputs: Sequence[Array],
+        outputs: Sequence[tuple[str, Shape]],
+        integers: Sequence[Size],
+        work: Size,
+        scratch: Sequence[tuple[str, Size]] = (),
+        failures: Sequence[Failure] = (),
+    ) -> list[Array]:
+        """Call `name(*inputs, *outputs, *integers, *scratch)` at each index of the batch.
+
+        Each input has as many leading axes as the batch, and is broadcast along them. Outputs and
+        scratch are given by dtype and by the shape or count of one call's share. The routine gets
+        the address of its own contiguous part of each.
+        """
+        results = [Array.of(Buffer(dtype, (*batch, *shape))) for dtype, shape in outputs]
+        arrays = [*map(self.store, inputs), *results]
+        rooms = [load(Buffer(dtype, (count,), Storage.SCRATCH), (0,)) for dtype, count in scratch]
+        arguments = (*(_first_item(array, batch) for array in arrays), *integers, *rooms)
+        written = (*range(len(inputs), len(arrays)), *range(len(arguments) - len(rooms), len(arguments)))
+        self.statements.append(
+            Routine(batch, name, arguments, written, work, (self.node,), tuple(failures))
+        )
+        return results
+
+    def product(self, left: Array, right: Array, batch: Shape) -> Array:
+        """Matrix products of floats. Both operands have the batch's rank and two axes more."""
+        left, right = (array if array.steps() else self.store(array) for array in (left, right))
+        (rows, inner), columns = left.shape[-2:], right.shape[-1]
+        result = Array.of(Buffer(left.dtype, (*batch, rows, columns)))
+        addresses = [_first_item(array, batch) for array in (left, right, result)]
+        steps = [step for array in (left, right) for step in (array.steps() or ())[-2:]]
+        arguments = (*addresses, rows, columns, inner, *steps)
+        work = rows * columns * sizes.maximum(inner, 1)
+        self.statements.append(Product(batch, "products.matmul", arguments, (2,), work, (self.node,)))
+        return result
+
+
+def _first_item(array: Array, batch: Shape) -> Expression:
+    indices = map(stretched, AXES, array.shape, batch)
+    return array.at(*indices, *[0] * (array.rank - len(batch)))

@@ -1,0 +1,170 @@
+"""The statements of the loop language, in the order that they run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from symgrad.core.shapes import Failure
+from symgrad.core.sizes import Polynomial, Shape, Size
+from symgrad.core.variable import Apply
+from symgrad.ir.expressions import Buffer, Expression, Literal, Load, literal, loads_in
+
+
+@dataclass(frozen=True, eq=False)
+class Guard:
+    """A check on data. The failure's template may show the int64 `culprit` as {culprit}."""
+
+    condition: Expression
+    culprit: Expression
+    failure: Failure
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """For every index below `extents`: `target = value`, or `target = combine(target, value)`.
+
+    That one form is a map, a reduction and a scatter. A `fresh` target starts at the identity of
+    `combine`; any other holds what earlier stages wrote. `distinct` promises that no two turns of the
+    loops write one item. `nodes` are the graph's nodes that the stage covers.
+    """
+
+    extents: Shape
+    target: Load
+    value: Expression
+    nodes: tuple[Apply, ...]
+    combine: str | None = None
+    fresh: bool = True
+    distinct: bool = True
+    guard: Guard | None = None
+
+    @cached_property
+    def reads(self) -> list[Load]:
+        guarded = (self.guard.condition, self.guard.culprit) if self.guard else ()
+        return loads_in((self.value, self.target.indices, self.target.mask, guarded))
+
+    @property
+    def writes(self) -> list[Load]:
+        return [self.target]
+
+    @property
+    def can_fail(self) -> bool:
+        return self.guard is not None
+
+    @property
+    def is_map(self) -> bool:
+        """Whether it defines each item of its buffer, once."""
+        return self.fresh and self.combine is None
+
+    def changed(self, change: Callable[[Any], Any]) -> Self:
+        """With `change` applied to a tuple of all its expressions."""
+        guard = self.guard
+        guarded = (guard.condition, guard.culprit) if guard else ()
+        target, value, guarded = change((self.target, self.value, guarded))
+        guard = guard and Guard(guarded[0], guarded[1], guard.failure)
+        return replace(self, target=target, value=value, guard=guard)
+
+
+@dataclass(frozen=True, eq=False)
+class Routine:
+    """For every index below `extents`, a call of a routine that back ends provide by name.
+
+    An argument is a size, or a Load that stands for the address of its item. The routine writes the
+    arguments at the places in `outputs`. It returns 0, or 1 for the first failure, and so on. `work`
+    is roughly the number of simple operations in one call.
+    """
+
+    extents: Shape
+    name: str
+    arguments: tuple[Any, ...]
+    outputs: tuple[int, ...]
+    work: Size
+    nodes: tuple[Apply, ...]
+    failures: tuple[Failure, ...] = ()
+
+    @property
+    def addresses(self) -> list[Load]:
+        return [argument for argument in self.arguments if isinstance(argument, Load)]
+
+    @cached_property
+    def reads(self) -> list[Load]:
+        written = self.writes
+        return [item for item in loads_in(self.arguments) if item not in written]
+
+    @property
+    def writes(self) -> list[Load]:
+        return [self.arguments[place] for place in self.outputs]
+
+    @property
+    def can_fail(self) -> bool:
+        return bool(self.failures)
+
+    def changed(self, change: Callable[[Any], Any]) -> Self:
+        return replace(self, arguments=change(self.arguments))
+
+
+@dataclass(frozen=True, eq=False)
+class Product(Routine):
+    """Matrix products. The arguments are the addresses of a, b and the contiguous result; the rows,
+    columns and inner length; and the steps of a and of b, each by row and then by column."""
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """Raises `failure` if the condition is 0."""
+
+    condition: Size
+    failure: Failure
+
+
+@dataclass(frozen=True, eq=False)
+class Guess(Check):
+    """An assumption that the code was specialised on: one of the conditions in `options`.
+
+    If another of them holds instead, the graph is lowered again with that choice for this `site`.
+    """
+
+    site: Hashable = None
+    options: tuple[Size, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Read:
+    """Gives a symbol the value of a buffer's one signed integer."""
+
+    symbol: Polynomial
+    buffer: Buffer
+
+
+@dataclass(frozen=True, eq=False)
+class PythonStep:
+    """Runs a node's `perform`, and gives the symbols in the outputs' shapes their values."""
+
+    node: Apply
+    inputs: tuple[tuple[Buffer, Shape], ...]
+    outputs: tuple[Buffer, ...]
+
+
+Statement: TypeAlias = Any
+
+
+@dataclass
+class Program:
+    """The symbols in the shapes of `arguments` take their values from the arrays that are passed."""
+
+    arguments: list[Buffer]
+    statements: list[Statement]
+    results: list[tuple[Buffer, Shape]] = field(default_factory=list)
+
+
+def identity_of(combine: str, dtype: str) -> Literal:
+    if combine in ("add", "multiply") or dtype == "bool":
+        return literal(combine in ("multiply", "minimum"), dtype)
+    if dtype[0] == "f":
+        return literal(-np.inf if combine == "maximum" else np.inf, dtype)
+    limits = np.iinfo(dtype)
+    return literal(limits.min if combine == "maximum" else limits.max, dtype)

@@ -1,0 +1,1 @@
+"""The primitives, one family a file, each adjoint beside its op."""

@@ -1,0 +1,45 @@
+"""Checks on the arguments that many functions share: axes and integer scalars."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.shapes import known_integer
+from symgrad.core.types import is_integer
+from symgrad.core.variable import Variable
+
+
+def integer_scalar(value: Any, subject: str) -> Variable:
+    variable = as_tensor_variable(value)
+    if variable.ndim or not is_integer(variable.dtype):
+        raise TypeError(f"{subject} must be an integer scalar, but {variable} is {variable.type}")
+    return variable
+
+
+def fixed_integer(value: Any, subject: str) -> int:
+    """An integer that must be known when the graph is built."""
+    number = value if type(value) is int else known_integer(integer_scalar(value, subject))
+    if number is None:
+        raise TypeError(f"{subject} must be a fixed integer, not the symbolic {value}")
+    return number
+
+
+def one_axis(axis: Any, rank: int) -> int:
+    number = fixed_integer(axis, "an axis")
+    if not -rank <= number < rank:
+        raise np.exceptions.AxisError(number, rank)
+    return number % rank
+
+
+def some_axes(axis: Any, rank: int) -> tuple[int, ...]:
+    """None, an axis or a sequence of them, as a tuple in the order given."""
+    if axis is None:
+        return tuple(range(rank))
+    several = isinstance(axis, list | tuple | range) or getattr(axis, "ndim", 0)
+    axes = tuple(one_axis(item, rank) for item in (axis if several else [axis]))
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"an axis is repeated in {axis}")
+    return axes

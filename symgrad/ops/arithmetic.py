@@ -1,0 +1,201 @@
+"""The scalar table: arithmetic, comparisons, logic and selection."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from symgrad.core import sizes
+from symgrad.core.types import is_float
+from symgrad.core.variable import Constant, Variable
+from symgrad.ir import expressions as ir
+from symgrad.ir.arrays import Array
+from symgrad.ir.emitter import Emitter
+from symgrad.ir.expressions import Expression, Literal
+from symgrad.ops.elementwise import Elementwise, common_dtype, loop_of, same_dtype
+
+identity = Elementwise(
+    "identity", lambda x: x, lambda g, out, x: g, loop=same_dtype, kernel=lambda x: x
+)
+add = Elementwise("add", np.add, lambda g, out, x, y: (g, g), integer=operator.add)
+subtract = Elementwise("subtract", np.subtract, lambda g, out, x, y: (g, -g), integer=operator.sub)
+multiply = Elementwise(
+    "multiply", np.multiply, lambda g, out, x, y: (g * y, g * x), integer=operator.mul
+)
+divide = Elementwise("divide", np.divide, lambda g, out, x, y: (g / y, -(g * out) / y))
+floor_divide = Elementwise("floor_divide", np.floor_divide, integer=sizes.floor_divide)
+remainder = Elementwise(
+    "remainder", np.remainder, lambda g, out, x, y: (g, -g * (x // y)), integer=sizes.remainder
+)
+negative = Elementwise("negative", np.negative, lambda g, out, x: -g, integer=operator.neg)
+absolute = Elementwise(
+    "absolute", np.absolute, lambda g, out, x: g * sign(x), integer=lambda n: sizes.maximum(n, -n)
+)
+sign = Elementwise("sign", np.sign)
+reciprocal = Elementwise("reciprocal", np.reciprocal, lambda g, out, x: -(g * out) * out)
+square = Elementwise("square", np.square, lambda g, out, x: g * (2 * x))
+sqrt = Elementwise("sqrt", np.sqrt, lambda g, out, x: g / (2 * out))
+
+
+floor = Elementwise("floor", np.floor, loop=same_dtype)
+ceil = Elementwise("ceil", np.ceil, loop=same_dtype)
+trunc = Elementwise("trunc", np.trunc, loop=same_dtype)
+rint = Elementwise("rint", np.rint)
+
+# Gradient rules use these two below a selection, where a zero must stay zero whatever it meets.
+masked_multiply = Elementwise(
+    "masked_multiply",
+    lambda x, y: np.where((x == 0) | (y == 0), 0, x * y),
+    lambda g, out, x, y: (masked_multiply(g, y), masked_multiply(g, x)),
+    arity=2,
+    selects=True,
+)
+masked_divide = Elementwise(
+    "masked_divide",
+    lambda x, y: np.where(x == 0, 0, x / y),
+    lambda g, out, x, y: (g / y, -masked_divide(masked_multiply(g, out), y)),
+    arity=2,
+    selects=True,
+)
+
+log = Elementwise("log", np.log, lambda g, out, x: g / x)
+
+
+def _power_partials(g: Variable, out: Variable, base: Variable, exponent: Variable) -> Any:
+    if isinstance(exponent, Constant) and exponent.data.all():
+        by_base = exponent * base ** (exponent - 1)
+    else:
+        by_base = masked_multiply(exponent, base ** (exponent - 1))
+    return g * by_base, g * masked_multiply(out, log(base))
+
+
+def _power_kernel(base: Expression, exponent: Expression) -> Expression:
+    """Small whole powers are products, which are much faster and as accurate."""
+    power = exponent.value if isinstance(exponent, Literal) else None
+    one = ir.literal(1, base.dtype)
+    if power == 0.5:
+        return ir.call("sqrt", base)
+    if power == -1 and is_float(base.dtype):
+        return ir.call("divide", one, base)
+    if power == -2 and is_float(base.dtype):
+        inverse = ir.call("divide", one, base)
+        return ir.call("multiply", inverse, inverse)
+    if power in (2, 4):
+        root = base if power == 2 else ir.call("multiply", base, base)
+        return ir.call("multiply", root, root)
+    if power == 3:
+        return ir.call("multiply", ir.call("multiply", base, base), base)
+    return one if power == 0 else base if power == 1 else ir.call("power", base, exponent)
+
+
+def _power(base: np.ndarray, exponent: np.ndarray) -> np.ndarray:
+    # As with ndarray's own operator, the power 0.5 is the square root, also of -inf and -0.
+    return np.sqrt(base) if not exponent.ndim and exponent == 0.5 else np.power(base, exponent)
+
+
+class _Power(Elementwise):
+    def lower(self, emit: Emitter, *inputs: Array) -> Array:
+        base, exponent = inputs
+        known = isinstance(exponent.element, Literal) and exponent.element.value >= 0
+        if emit.dtype[0] == "i" and exponent.dtype[0] == "i" and not known:
+            allowed = ir.compare("greater_equal", exponent.element, ir.literal(0, exponent.dtype))
+            message = "Integers to negative integer powers are not allowed."
+            exponent = emit.guarded(exponent, allowed, emit.failure(ValueError, message))
+        return super().lower(emit, base, exponent)
+
+
+power = _Power(
+    "power", _power, _power_partials, arity=2, loop=loop_of(np.power), kernel=_power_kernel
+)
+
+
+def _comparison(ufunc: np.ufunc) -> Elementwise:
+    def kernel(left: Expression, right: Expression) -> Expression:
+        if left.dtype == right.dtype:
+            return ir.compare(ufunc.__name__, left, right)
+        # int64 against uint64, which no dtype holds both of: a negative number is simply less.
+        signed, answer = (left, ufunc(-1, 0)) if left.dtype == "int64" else (right, ufunc(0, -1))
+        unsigned = ir.compare(ufunc.__name__, ir.cast(left, "uint64"), ir.cast(right, "uint64"))
+        is_negative = ir.compare("less", signed, ir.literal(0, "int64"))
+        return ir.where(is_negative, ir.literal(answer, "bool"), unsigned)
+
+    return Elementwise(ufunc.__name__, ufunc, kernel=kernel)
+
+
+equal, not_equal = _comparison(np.equal), _comparison(np.not_equal)
+less, less_equal = _comparison(np.less), _comparison(np.less_equal)
+greater, greater_equal = _comparison(np.greater), _comparison(np.greater_equal)
+isnan, isinf = Elementwise("isnan", np.isnan), Elementwise("isinf", np.isinf)
+isfinite = Elementwise("isfinite", np.isfinite)
+
+bitwise_and = Elementwise("bitwise_and", np.bitwise_and)
+bitwise_or = Elementwise("bitwise_or", np.bitwise_or)
+bitwise_xor = Elementwise("bitwise_xor", np.bitwise_xor)
+invert = Elementwise("invert", np.invert)
+left_shift = Elementwise("left_shift", np.left_shift)
+right_shift = Elementwise("right_shift", np.right_shift)
+
+
+def _logical(ufunc: np.ufunc, bitwise: str) -> Elementwise:
+    return Elementwise(
+        ufunc.__name__,
+        ufunc,
+        loop=lambda kinds: ("bool",) * (len(kinds) + 1),
+        kernel=lambda *operands: ir.call(bitwise, *operands),
+    )
+
+
+logical_and = _logical(np.logical_and, "bitwise_and")
+logical_or = _logical(np.logical_or, "bitwise_or")
+logical_xor = _logical(np.logical_xor, "bitwise_xor")
+logical_not = _logical(np.logical_not, "invert")
+
+where: Elementwise = Elementwise(
+    "where",
+    np.where,
+    lambda g, out, condition, x, y: (0, where(condition, g, 0), where(condition, 0, g)),
+    arity=3,
+    loop=lambda kinds: ("bool", *[common_dtype(kinds[1:])] * 3),
+    kernel=ir.where,
+    selects=True,
+)
+
+
+def _sharing_ties(beats: Elementwise) -> Callable[..., Any]:
+    def partials(g: Variable, out: Variable, x: Variable, y: Variable) -> Any:
+        tied = where(equal(x, y), 0.5 * g, 0)
+        return where(beats(x, y), g, tied), where(beats(y, x), g, tied)
+
+    return partials
+
+
+maximum = Elementwise(
+    "maximum", np.maximum, _sharing_ties(greater), integer=sizes.maximum, selects=True
+)
+minimum = Elementwise("minimum", np.minimum, _sharing_ties(less), integer=sizes.minimum, selects=True)
+clip = Elementwise(
+    "clip",
+    lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    lambda g, out, x, low, high: (
+        where((x >= low) & (x <= high), g, 0),
+        where((x < low) & (low <= high), g, 0),
+        where((x > high) | (low > high), g, 0),
+    ),
+    arity=3,
+    loop=same_dtype,
+    kernel=lambda x, low, high: ir.call("minimum", ir.call("maximum", x, low), high),
+    selects=True,
+)
+relu = Elementwise(
+    "relu",
+    lambda x: np.maximum(x, x.dtype.type(0)),
+    # The output is positive where the input is, and is kept anyway for the next layer.
+    lambda g, out, x: where(out > 0, g, 0),
+    loop=same_dtype,
+    kernel=lambda x: ir.call("maximum", x, ir.literal(0, x.dtype)),
+    selects=True,
+)
+hypot = Elementwise("hypot", np.hypot, lambda g, out, x, y: (g * (x / out), g * (y / out)))

@@ -1,0 +1,172 @@
+"""Indexing by integer arrays, and its adjoint."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from symgrad.core import sizes
+from symgrad.core.primitive import Primitive
+from symgrad.core.shapes import Shapes
+from symgrad.core.sizes import Shape, Size
+from symgrad.core.variable import Constant, Variable
+from symgrad.ir import expressions as ir
+from symgrad.ir.arrays import Array, axes_of
+from symgrad.ir.emitter import Emitter
+from symgrad.ops.arithmetic import equal, where
+from symgrad.ops.elementwise import applied
+from symgrad.ops.slicing import OUT_OF_BOUNDS
+from symgrad.ops.views import (
+    Arange,
+    DimShuffle,
+    Reshape,
+    disconnected,
+    filled_like,
+    length,
+    lengths,
+    positions,
+    sum_like,
+    with_axes,
+)
+
+
+def _gathered_shape(shapes: Shapes, axis: int, x: Variable, indices: Sequence[Variable]) -> Shape:
+    shape = shapes.of(x)
+    picked = shapes.broadcast(*map(shapes.of, indices))
+    for place, index in enumerate(indices, axis):
+        view = applied(index, DimShuffle)
+        source = view.inputs[0] if view else index
+        if isinstance(index, Constant) and index.data.size:
+            for extreme in (int(index.data.min()), int(index.data.max())):
+                inside = ir.within(extreme, -shape[place], shape[place])
+                shapes.require(inside, OUT_OF_BOUNDS, extreme, place, shape[place], error=IndexError)
+        elif len(indices) > 1 and applied(source, Arange):
+            # In x[arange(n), labels] each row reads itself, and then fuses with the row's other work.
+            shapes.suppose(sizes.product(shapes.of(index)), shape[place])
+    return (*shape[:axis], *picked, *shape[axis + len(indices) :])
+
+
+def _numpy_key(axis: int, shape: tuple[int, ...], indices: Sequence[np.ndarray]) -> tuple:
+    for place, index in enumerate(indices, axis):
+        # NumPy lets a huge uint64 wrap around, and skips the check if the result is empty.
+        outside = (index >= shape[place]) | (index < -shape[place])
+        if outside.any():
+            raise IndexError(OUT_OF_BOUNDS.format(index[outside].flat[0], place, shape[place]))
+    return (*[slice(None)] * axis, *indices)
+
+
+def checked_index(emit: Emitter, index: Array, total: Size, axis: int, trusted: bool) -> Array:
+    """An int64 index in 0..total-1. A `trusted` one is known to be in -total..total-1."""
+    if any(
+        index.element is ir.position(own) and count == total
+        for own, count in zip(axes_of(index.shape), index.shape, strict=True)
+    ):
+        return index
+    limit, zero = ir.position(total), ir.literal(0, "int64")
+    wide = ir.cast(index.element, "int64")
+    wrapped = wide
+    if index.dtype[0] == "i":
+        wrapped = ir.where(ir.compare("less", wide, zero), ir.call("add", wide, limit), wide)
+    if trusted:
+        return Array(index.shape, wrapped)
+    inside = ir.compare("less", ir.cast(wrapped, "uint64"), ir.cast(limit, "uint64"))
+    failure = emit.failure(IndexError, OUT_OF_BOUNDS.replace("{}", "{culprit}", 1), axis, total)
+    return emit.guarded(Array(index.shape, wrapped), inside, failure, wide)
+
+
+def _places(emit: Emitter, axis: int, x: Array, indices: Sequence[Array], shape: Shape) -> Shape:
+    """The index into x for each index of `shape`, which is the gathered shape."""
+    end = len(shape) - (x.rank - axis - len(indices))
+    variables, axes = emit.node.inputs[-len(indices) :], axes_of(shape)
+    picked = []
+    for place, (index, variable) in enumerate(zip(indices, variables, strict=True), axis):
+        constant = variable.data if isinstance(variable, Constant) else None
+        if constant is not None and not (constant < 0).any():
+            index = index.astype("int64")
+        else:
+            index = checked_index(emit, index, x.shape[place], place, constant is not None)
+        picked.append(ir.as_index(index.broadcast(shape[axis:end], axes[axis:end])))
+    return (*axes[:axis], *picked, *axes[end:])
+
+
+@dataclass(frozen=True)
+class Gather(Primitive):
+    """`x[:, ..., :, i, j, ...]`, where the index arrays start at `axis`."""
+
+    axis: int
+    differentiable_inputs = 1
+    selects = True
+
+    def __str__(self) -> str:
+        return "indexing"
+
+    def shapes(self, shapes: Shapes, x: Variable, *indices: Variable) -> Shape:
+        return _gathered_shape(shapes, self.axis, x, indices)
+
+    def compute(self, x: np.ndarray, *indices: np.ndarray) -> np.ndarray:
+        return x[_numpy_key(self.axis, x.shape, indices)]
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        (x, *indices), (g,) = inputs, output_grads
+        spread = Scatter(self.axis, adds=True)(filled_like(0, x, g.dtype), g, *indices)
+        return [spread, *disconnected(indices)]
+
+    def lower(self, emit: Emitter, x: Array, *indices: Array) -> Array:
+        places = _places(emit, self.axis, x, indices, emit.shape)
+        return emit.store(Array(emit.shape, x.at(*places)))
+
+
+@dataclass(frozen=True)
+class Scatter(Primitive):
+    """x with y written or added where `Gather` would read. Of repeated writes, the last stays."""
+
+    axis: int
+    adds: bool
+    differentiable_inputs = 2
+    selects = True
+
+    def __str__(self) -> str:
+        return "inc_subtensor" if self.adds else "set_subtensor"
+
+    def shapes(self, shapes: Shapes, x: Variable, y: Variable, *indices: Variable) -> Shape:
+        shapes.broadcast_to(shapes.of(y), _gathered_shape(shapes, self.axis, x, indices))
+        return shapes.of(x)
+
+    def compute(self, x: np.ndarray, y: np.ndarray, *indices: np.ndarray) -> np.ndarray:
+        result, key = x.copy(), _numpy_key(self.axis, x.shape, indices)
+        if self.adds:
+            np.add.at(result, key, np.broadcast_to(y, x[key].shape))
+        else:  # NumPy follows memory order, which for flat operands is the order of the indices.
+            places = np.arange(x.size).reshape(x.shape)[key]
+            result.reshape(-1)[places.flatten()] = np.broadcast_to(y, places.shape).flatten()
+        return result
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        (_, y, *indices), (g,) = inputs, output_grads
+        gather = Gather(self.axis)
+        kept, taken = g, gather(g, *indices)
+        if not self.adds:
+            kept = self(g, np.zeros((), g.dtype), *indices)
+            writers = Reshape()(positions(taken.size), *lengths(taken))
+            last_writers = gather(self(filled_like(0, g, "int64"), writers, *indices), *indices)
+            taken = where(equal(writers, last_writers), taken, 0)
+        return [kept, sum_like(taken, y), *disconnected(indices)]
+
+    def lower(self, emit: Emitter, x: Array, y: Array, *indices: Array) -> Array:
+        picked = emit.broadcast(*(index.shape for index in indices))
+        shape = (*x.shape[: self.axis], *picked, *x.shape[self.axis + len(indices) :])
+        values = Array(shape, y.astype(x.dtype).broadcast(shape))
+        places = _places(emit, self.axis, x, indices, shape)
+        return emit.scatter(x, places, values, "add" if self.adds else None)
+
+
+def indices_along(x: Variable, indices: Variable, axis: int) -> list[Variable]:
+    """The index arrays that pick `indices` along one axis of x, and keep the other axes."""
+    return [
+        indices
+        if other == axis
+        else with_axes(positions(length(x, other)), [at for at in range(x.ndim) if at != other])
+        for other in range(x.ndim)
+    ]

@@ -1,0 +1,97 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from symgrad.core import sizes
+from symgrad.core.primitive import Primitive
+from symgrad.core.shapes import Shapes
+from symgrad.core.sizes import Shape
+from symgrad.core.types import is_float
+from symgrad.core.variable import Variable
+from symgrad.ir import expressions as ir
+from symgrad.ir.arrays import Array, axes_of
+from symgrad.ir.emitter import Emitter
+from symgrad.ops.elementwise import common_dtype
+from symgrad.ops.views import Reshape, lengths, move_axis, reshaped, shuffle, sum_like, with_axes
+
+# A product with no more multiplications than this is quicker as loops, which also fuse.
+_TINY = 256
+
+
+@dataclass(frozen=True)
+class MatMul(Primitive):
+    """NumPy's `matmul`."""
+
+    def __str__(self) -> str:
+        return "matmul"
+
+    def dtypes(self, a: Variable, b: Variable) -> str:
+        if not a.ndim or not b.ndim:
+            raise TypeError("matmul needs operands with at least one axis: use * for a scalar")
+        return common_dtype([a.dtype, b.dtype])
+
+    def shapes(self, shapes: Shapes, a: Variable, b: Variable) -> Shape:
+        left, right = shapes.of(a), shapes.of(b)
+        template = "shapes {} and {} do not line up"
+        shapes.same(left[-1], right[-min(b.ndim, 2)], template, left, right)
+        return (*shapes.broadcast(left[:-2], right[:-2]), *left[-2:-1], *right[1:][-1:])
+
+    def compute(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return a @ b
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        (a, b), (g,) = inputs, output_grads
+        if a.ndim == b.ndim == 1:
+            return [g * b, g * a]
+        if b.ndim == 1:
+            by_b = _rows(a).T @ (g if g.ndim == 1 else g.flatten())
+            return [with_axes(g, [g.ndim]) * b, by_b]
+        if a.ndim == 1:
+            g = with_axes(g, [g.ndim - 1])
+            by_a = b @ shuffle(g, [1]) if b.ndim == 2 else sum_like(g @ _flipped(b), a)
+            return [by_a, with_axes(a, [1]) * g]
+        by_a = g @ _flipped(b)
+        if b.ndim == 2:
+            return [by_a, _rows(a).T @ _rows(g)]
+        return [sum_like(by_a, a), sum_like(_flipped(a) @ g, b)]
+
+    def lower(self, emit: Emitter, a: Array, b: Array) -> Array:
+        batch = emit.shape[: max(a.rank, b.rank, 2) - 2]
+        inner = a.shape[-1]
+        rows, columns = (1, *a.shape[:-1])[-1], (1, *b.shape[1:])[-1]
+        a, b = a.astype(emit.dtype), b.astype(emit.dtype)
+        a = reshaped(emit, a, (*_padded(a.shape[:-2], batch), rows, inner))
+        b = reshaped(emit, b, (*_padded(b.shape[:-2], batch), inner, columns))
+        if batch and a.buffer and all(item == 1 for item in b.shape[:-2]) and columns != 1:
+            # One tall product is quicker than many short ones.
+            batch, rows = (), sizes.product(a.shape[:-1])
+            a, b = reshaped(emit, a, (rows, inner)), reshaped(emit, b, (inner, columns))
+        work = rows * inner * columns
+        thin = 1 in (rows, inner, columns) or (isinstance(work, int) and work <= _TINY)
+        if is_float(emit.dtype) and not thin:
+            return reshaped(emit, emit.product(a, b, batch), emit.shape)
+        shape = (*batch, rows, inner, columns)
+        *outer, row, step, column = axes_of(shape)
+        left = a.broadcast((*batch, rows, inner), (*outer, row, step))
+        right = b.broadcast((*batch, inner, columns), (*outer, step, column))
+        terms = Array(shape, ir.call("multiply", left, right))
+        return reshaped(emit, emit.reduce("add", terms, (*batch, rows, 1, columns)), emit.shape)
+
+
+def _padded(shape: Shape, batch: Shape) -> Shape:
+    return (1,) * (len(batch) - len(shape)) + shape
+
+
+def _flipped(x: Variable) -> Variable:
+    return move_axis(x, -1, -2)
+
+
+def _rows(x: Variable) -> Variable:
+    """x as a matrix that keeps its last axis."""
+    *leading, last = lengths(x)
+    return x if x.ndim == 2 else Reshape()(x, math.prod(leading), last)

@@ -1,0 +1,197 @@
+"""Reductions, and the running recurrence that the gradient of a product needs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from symgrad.core import sizes
+from symgrad.core.primitive import Primitive
+from symgrad.core.shapes import Shapes
+from symgrad.core.sizes import Shape
+from symgrad.core.types import is_float
+from symgrad.core.variable import Variable
+from symgrad.ir import expressions as ir
+from symgrad.ir.arrays import Array, axes_of
+from symgrad.ir.emitter import Emitter
+from symgrad.ops.arithmetic import equal, where
+from symgrad.ops.elementwise import cast
+from symgrad.ops.slicing import Concatenate, along, sliced
+from symgrad.ops.views import (
+    Reshape,
+    SpecifyShape,
+    broadcast_like,
+    filled_like,
+    length,
+    lengths,
+    positions,
+    reshaped,
+    shuffle,
+    with_axes,
+)
+
+_NAMES = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
+
+
+def without(shape: Shape, axes: Sequence[int]) -> Shape:
+    return tuple(item for axis, item in enumerate(shape) if axis not in axes)
+
+
+def kept_shape(shape: Shape, axes: Sequence[int]) -> Shape:
+    return tuple(1 if axis in axes else item for axis, item in enumerate(shape))
+
+
+def _require_items(shapes: Shapes, x: Variable, axes: Sequence[int]) -> None:
+    for axis in axes:
+        shapes.require(sizes.less(0, shapes.of(x)[axis]), "axis {} is empty", axis)
+
+
+@dataclass(frozen=True)
+class Reduce(Primitive):
+    """`combine` names a ufunc. The result has the input's dtype, and lacks the sorted `axes`."""
+
+    combine: str
+    axes: tuple[int, ...]
+
+    @property
+    def selects(self) -> bool:  # type: ignore[override]
+        return self.combine in ("maximum", "minimum")
+
+    def __str__(self) -> str:
+        return _NAMES[self.combine]
+
+    def shapes(self, shapes: Shapes, x: Variable) -> Shape:
+        if self.selects:
+            _require_items(shapes, x, self.axes)
+        return without(shapes.of(x), self.axes)
+
+    def compute(self, x: np.ndarray) -> np.ndarray:
+        wide = "float64" if (x.dtype, self.combine) == ("float32", "add") else x.dtype
+        return getattr(np, self.combine).reduce(x, self.axes, wide)
+
+    def L_op(
+        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
+    ) -> list[Any]:
+        (x,), (out,), (g,) = inputs, outputs, output_grads
+        if not is_float(x.dtype):
+            return [0]
+        if self.selects:
+            chosen = equal(x, self.restored(out))
+            ties = Reduce("add", self.axes)(cast(chosen, x.dtype))
+            return [where(chosen, self.restored(g / ties), 0)]
+        if self.combine == "add":
+            return [broadcast_like(self.restored(g), x)]
+        return [self.restored(g) * _product_of_others(x, self.axes)]
+
+    def restored(self, result: Variable) -> Variable:
+        """A result in a shape that broadcasts against the input."""
+        leading = self.axes == tuple(range(len(self.axes)))
+        return result if leading else with_axes(result, self.axes)
+
+    def lower(self, emit: Emitter, x: Array) -> Array:
+        return reshaped(emit, emit.reduce(self.combine, x, kept_shape(x.shape, self.axes)), emit.shape)
+
+
+def total(x: Variable, axes: Sequence[int], keepdims: bool = False) -> Variable:
+    result = Reduce("add", tuple(sorted(axes)))(x) if axes else x
+    return with_axes(result, axes) if keepdims else result
+
+
+@dataclass(frozen=True)
+class ArgExtreme(Primitive):
+    """The first place of the maximum or minimum, counting through `axes` in C order."""
+
+    combine: str
+    axes: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return "arg" + _NAMES[self.combine]
+
+    def dtypes(self, x: Variable) -> str:
+        return "int64"
+
+    def shapes(self, shapes: Shapes, x: Variable) -> Shape:
+        _require_items(shapes, x, self.axes)
+        return without(shapes.of(x), self.axes)
+
+    def compute(self, x: np.ndarray) -> np.ndarray:
+        rows = np.moveaxis(x, self.axes, range(-len(self.axes), 0))
+        count = int(np.prod([x.shape[axis] for axis in self.axes]))
+        return getattr(np, str(self))(rows.reshape(*without(x.shape, self.axes), count), axis=-1)
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
+        return [0]
+
+    def lower(self, emit: Emitter, x: Array) -> Array:
+        kept = kept_shape(x.shape, self.axes)
+        best = emit.reduce(self.combine, x, kept).broadcast(x.shape)
+        found = ir.compare("equal", x.element, best)
+        if is_float(x.dtype):
+            found = ir.call("bitwise_or", found, ir.compare("not_equal", x.element, x.element))
+        indices = tuple(axes_of(x.shape)[axis] for axis in self.axes)
+        place = ir.position(ir.flat_index(indices, tuple(x.shape[axis] for axis in self.axes)))
+        candidates = Array(x.shape, ir.where(found, place, ir.literal(sizes.LIMIT, "int64")))
+        return reshaped(emit, emit.reduce("minimum", candidates, kept), emit.shape)
+
+
+@dataclass(frozen=True)
+class Recurrence(Primitive):
+    """y[0] = b[0] and y[i] = a[i] * y[i-1] + b[i] along the last axis, for a and b of one shape.
+
+    Its gradient is the same recurrence run backwards, so products differentiate to any order
+    without a division.
+    """
+
+    def compute(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        result = b.copy()
+        for place in range(1, b.shape[-1]):
+            result[..., place] += a[..., place] * result[..., place - 1]
+        return result
+
+    def L_op(
+        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
+    ) -> list[Variable]:
+        by_b = _reversed(self(_delayed(_reversed(inputs[0])), _reversed(output_grads[0])))
+        return [by_b * _delayed(outputs[0]), by_b]
+
+    def shapes(self, shapes: Shapes, a: Variable, b: Variable) -> Shape:
+        pairs = zip(shapes.of(a), shapes.of(b), strict=True)
+        return tuple(shapes.same(*pair, "lengths {} and {} differ") for pair in pairs)
+
+    def lower(self, emit: Emitter, a: Array, b: Array) -> Array:
+        *batch, count = emit.shape
+        outputs = [(emit.dtype, (count,))]
+        return emit.routine("running.recurrence", tuple(batch), [a, b], outputs, [count], 8 * count)[0]
+
+
+def _reversed(x: Variable) -> Variable:
+    return sliced(x, along(x.ndim - 1, slice(None, None, -1)))
+
+
+def _delayed(x: Variable) -> Variable:
+    """x moved one place up its last axis, with 0 first."""
+    last = x.ndim - 1
+    first = filled_like(0, sliced(x, along(last, slice(None, 1))))
+    joined = Concatenate(last)(first, sliced(x, along(last, slice(None, -1))))
+    return SpecifyShape((last,))(joined, length(x, last))
+
+
+def product_of_earlier(x: Variable) -> Variable:
+    start = cast(equal(positions(length(x, -1)), 0), x.dtype)
+    return Recurrence()(_delayed(x), broadcast_like(start, x))
+
+
+def _product_of_others(x: Variable, axes: tuple[int, ...]) -> Variable:
+    order = [*(axis for axis in range(x.ndim) if axis not in axes), *axes]
+    moved = rows = shuffle(x, order)
+    if len(axes) > 1:
+        shape = lengths(moved)
+        rows = Reshape()(moved, *shape[: -len(axes)], math.prod(shape[-len(axes) :]))
+    others = product_of_earlier(rows) * _reversed(product_of_earlier(_reversed(rows)))
+    if len(axes) > 1:
+        others = Reshape()(others, *lengths(moved))
+    return shuffle(others, [order.index(axis) for axis in range(x.ndim)])

@@ -1,0 +1,236 @@
+"""Indexing by integers and slices, its adjoint, and concatenation."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from symgrad.core import sizes
+from symgrad.core.primitive import Primitive
+from symgrad.core.shapes import Shapes
+from symgrad.core.sizes import Shape, Size
+from symgrad.core.variable import Variable
+from symgrad.ir import expressions as ir
+from symgrad.ir.arrays import Array, axes_of
+from symgrad.ir.emitter import Emitter
+from symgrad.ir.expressions import Buffer
+from symgrad.ops.elementwise import common_dtype
+from symgrad.ops.views import SpecifyShape, disconnected, filled_like, length, range_length, sum_like
+
+# For each leading axis: None for an integer, or which of a slice's start, stop and step are given.
+Layout: TypeAlias = tuple[tuple[bool, bool, bool] | None, ...]
+WHOLE = (False, False, False)
+OUT_OF_BOUNDS = "index {} is out of bounds for axis {} with size {}"
+
+
+def key_of(layout: Layout, bounds: Iterable[Any]) -> tuple[Any, ...]:
+    """The index that a layout stands for, with `bounds` in its open places."""
+    items = iter(bounds)
+    return tuple(
+        next(items) if entry is None else slice(*(next(items) if given else None for given in entry))
+        for entry in layout
+    )
+
+
+def split_key(key: Sequence[Any]) -> tuple[Layout, list[Any]]:
+    layout: list[Any] = []
+    bounds = []
+    for entry in key:
+        parts = (entry.start, entry.stop, entry.step) if isinstance(entry, slice) else (entry,)
+        layout.append(tuple(part is not None for part in parts) if len(parts) == 3 else None)
+        bounds += [part for part in parts if part is not None]
+    return tuple(layout), bounds
+
+
+class _Run(NamedTuple):
+    """The places taken along one axis. `count` is None where an integer drops the axis."""
+
+    start: Size
+    step: Size
+    count: Size | None
+
+
+def _from_end(index: Size, total: Size) -> Size:
+    return index + total * sizes.less(index, 0)
+
+
+def _run(entry: Any, total: Size) -> _Run:
+    if not isinstance(entry, slice):
+        return _Run(_from_end(entry, total), 0, None)
+    step = 1 if entry.step is None else entry.step
+    # Each bound is clamped only on the side that matters, so x[1:] and x[:-1] get one length.
+    lowest, highest = -sizes.less(step, 0), total - sizes.less(step, 0)
+
+    def bound(given: Size | None, is_low: Size) -> Size:
+        if given is None:
+            return sizes.choose(is_low, lowest, highest)
+        index = _from_end(given, total)
+        return sizes.choose(is_low, sizes.maximum(index, lowest), sizes.minimum(index, highest))
+
+    start, stop = bound(entry.start, 1 + lowest), bound(entry.stop, -lowest)
+    return _Run(start, step, range_length(start, stop, step))
+
+
+def _runs(layout: Layout, values: Iterable[Size], shape: Shape) -> list[_Run]:
+    key = key_of(layout, values)
+    return list(map(_run, [*key, *[slice(None)] * (len(shape) - len(key))], shape))
+
+
+def _sliced_shape(shapes: Shapes, layout: Layout, x: Variable, bounds: Sequence[Variable]) -> Shape:
+    values, shape = [shapes.value(bound) for bound in bounds], shapes.of(x)
+    for axis, (entry, total) in enumerate(zip(key_of(layout, values), shape, strict=False)):
+        if not isinstance(entry, slice):
+            inside = ir.within(entry, -total, total)
+            shapes.require(inside, OUT_OF_BOUNDS, entry, axis, total, error=IndexError)
+        elif entry.step is not None:
+            shapes.require(1 - sizes.equal(entry.step, 0), "the step of a slice cannot be 0")
+    return tuple(run.count for run in _runs(layout, values, shape) if run.count is not None)
+
+
+def _indices(runs: Sequence[_Run], shape: Shape) -> Shape:
+    axes = iter(axes_of(shape))
+    return tuple(run.start + (0 if run.count is None else run.step * next(axes)) for run in runs)
+
+
+def _lowered_runs(emit: Emitter, layout: Layout, first: int, shape: Shape) -> list[_Run]:
+    runs = _runs(layout, map(emit.value, range(first, len(emit.node.inputs))), shape)
+    return [_Run(*emit.simplest(tuple(run))) for run in runs]
+
+
+@dataclass(frozen=True)
+class Slice(Primitive):
+    layout: Layout
+    differentiable_inputs = 1
+    is_view = selects = True
+
+    def shapes(self, shapes: Shapes, x: Variable, *bounds: Variable) -> Shape:
+        return _sliced_shape(shapes, self.layout, x, bounds)
+
+    def compute(self, x: np.ndarray, *bounds: np.ndarray) -> np.ndarray:
+        return x[key_of(self.layout, map(int, bounds))]
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        (x, *bounds), (g,) = inputs, output_grads
+        spread = UpdateSlice(self.layout, adds=True)(filled_like(0, x, g.dtype), g, *bounds)
+        return [spread, *disconnected(bounds)]
+
+    def lower(self, emit: Emitter, x: Array, *_: Array) -> Array:
+        runs = _lowered_runs(emit, self.layout, 1, x.shape)
+        return Array(emit.shape, x.at(*_indices(runs, emit.shape)))
+
+
+def sliced(x: Variable, key: Sequence[Any]) -> Variable:
+    layout, bounds = split_key(key)
+    return Slice(layout)(x, *bounds)
+
+
+def along(axis: int, entry: Any) -> tuple[Any, ...]:
+    """The key that applies `entry` to one axis."""
+    return (*[slice(None)] * axis, entry)
+
+
+@dataclass(frozen=True)
+class UpdateSlice(Primitive):
+    """x with y written or added to a slice of it."""
+
+    layout: Layout
+    adds: bool
+    differentiable_inputs = 2
+    selects = True
+
+    def __str__(self) -> str:
+        return "inc_subtensor" if self.adds else "set_subtensor"
+
+    def shapes(self, shapes: Shapes, x: Variable, y: Variable, *bounds: Variable) -> Shape:
+        shapes.broadcast_to(shapes.of(y), _sliced_shape(shapes, self.layout, x, bounds))
+        return shapes.of(x)
+
+    def compute(self, x: np.ndarray, y: np.ndarray, *bounds: np.ndarray) -> np.ndarray:
+        result, key = x.copy(), key_of(self.layout, map(int, bounds))
+        result[key] = result[key] + y if self.adds else y
+        return result
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        (_, y, *bounds), (g,) = inputs, output_grads
+        kept = g if self.adds else self(g, np.zeros((), g.dtype), *bounds)
+        return [kept, sum_like(Slice(self.layout)(g, *bounds), y), *disconnected(bounds)]
+
+    def lower(self, emit: Emitter, x: Array, y: Array, *_: Array) -> Array:
+        runs = _lowered_runs(emit, self.layout, 2, x.shape)
+        part = tuple(run.count for run in runs if run.count is not None)
+        y = Array(part, y.astype(x.dtype).broadcast(part))
+        if not all(run.step == 1 for run in runs) and (x.buffer or any(run.step not in (0, 1) for run in runs)):
+            combine = "add" if self.adds else None
+            return emit.scatter(x, _indices(runs, part), y, combine, distinct=True)
+        # As a choice at each item, the update fuses with what comes before and after it.
+        inside: Size = 1
+        indices = []
+        for axis, run, total in zip(axes_of(x.shape), runs, x.shape, strict=True):
+            if run.count is None:
+                inside *= sizes.equal(axis, run.start)
+                continue
+            indices.append(axis - run.start)
+            if (run.start, run.count) != (0, total):
+                inside *= ir.within(axis, run.start, run.start + run.count)
+        new = ir.masked(y.at(*indices), inside)
+        if self.adds and x.element is not ir.literal(0, x.dtype):
+            new = ir.call("add", x.element, new)
+        return emit.store(Array(x.shape, ir.where(ir.holds(inside), new, x.element)))
+
+
+@dataclass(frozen=True)
+class Concatenate(Primitive):
+    axis: int
+
+    def dtypes(self, *parts: Variable) -> str:
+        if len({part.ndim for part in parts}) > 1:
+            raise TypeError(f"cannot join arrays of ranks {[part.ndim for part in parts]}")
+        return common_dtype([part.dtype for part in parts])
+
+    def shapes(self, shapes: Shapes, *parts: Variable) -> Shape:
+        result = list(shapes.of(parts[0]))
+        for shape in map(shapes.of, parts[1:]):
+            for axis, item in enumerate(shape):
+                if axis == self.axis:
+                    result[axis] += item
+                else:
+                    template = "shapes {} and {} differ on axis {}"
+                    details = shapes.of(parts[0]), shape, axis
+                    result[axis] = shapes.same(result[axis], item, template, *details)
+        return tuple(result)
+
+    def compute(self, *parts: np.ndarray) -> np.ndarray:
+        return np.concatenate(parts, self.axis)
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        counts = [part.type.shape[self.axis] or length(part, self.axis) for part in inputs]
+        edges = itertools.pairwise(itertools.accumulate(counts, initial=0))
+        return [
+            SpecifyShape((self.axis,))(sliced(output_grads[0], along(self.axis, slice(*pair))), count)
+            for pair, count in zip(edges, counts, strict=True)
+        ]
+
+    def lower(self, emit: Emitter, *parts: Array) -> Array:
+        shape, axis = emit.shape, self.axis
+        parts = tuple(part.astype(emit.dtype) for part in parts)
+        starts = list(itertools.accumulate((part.shape[axis] for part in parts), initial=0))
+        if len(parts) > 3:
+            buffer = Buffer(emit.dtype, shape)
+            for part, start in zip(parts, starts, strict=False):
+                target = ir.load(buffer, _shifted(axes_of(part.shape), axis, start))
+                emit.stage(part.shape, target, part.element, fresh=False)
+            return Array.of(buffer)
+        index, element = axes_of(shape)[axis], ir.literal(0, emit.dtype)
+        for place, part in enumerate(parts):
+            inside = ir.within(index, starts[place], starts[place + 1])
+            item = ir.masked(part.at(*_shifted(axes_of(shape), axis, -starts[place])), inside)
+            element = ir.where(ir.holds(inside), item, element) if place else item
+        return emit.store(Array(shape, element))
+
+
+def _shifted(indices: Shape, axis: int, amount: Size) -> Shape:
+    return (*indices[:axis], indices[axis] + amount, *indices[axis + 1 :])

@@ -1,0 +1,107 @@
+"""Log-sum-exp and its kin. They are ops for the sake of their gradients and their printed names."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from symgrad.core.primitive import Primitive
+from symgrad.core.shapes import Shapes
+from symgrad.core.sizes import Shape
+from symgrad.core.variable import Variable
+from symgrad.ir import expressions as ir
+from symgrad.ir.arrays import Array
+from symgrad.ir.emitter import Emitter
+from symgrad.ops.arithmetic import masked_multiply, not_equal, where
+from symgrad.ops.reductions import kept_shape, total, without
+from symgrad.ops.views import reshaped, with_axes
+
+
+@dataclass(frozen=True)
+class _Normalising(Primitive):
+    """Each subtracts the maximum first. The emitter shares those stages among them."""
+
+    axes: tuple[int, ...]
+
+    def _numpy_parts(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        top = x.max(self.axes, keepdims=True, initial=-np.inf)
+        shift = np.where(np.isfinite(top), top, 0)
+        powers = np.exp(x - shift)
+        return shift, powers, powers.sum(self.axes, "float64", keepdims=True).astype(x.dtype)
+
+    def _parts(self, emit: Emitter, x: Array) -> tuple[Array, Array, Array]:
+        """The shift, the exponentials of x less the shift, and their sum."""
+        kept = kept_shape(x.shape, self.axes)
+        top = emit.reduce("maximum", x, kept).element
+        finite = ir.call("isfinite", top, dtype="bool")
+        shift = emit.store(Array(kept, ir.where(finite, top, ir.literal(0, x.dtype))))
+        shifted = ir.call("subtract", x.element, shift.broadcast(x.shape))
+        powers = emit.store(Array(x.shape, ir.call("exp", shifted)))
+        return shift, powers, emit.reduce("add", powers, kept)
+
+
+def _applied_to(emit: Emitter, name: str, array: Array) -> Array:
+    return emit.store(Array(array.shape, ir.call(name, array.element)))
+
+
+@dataclass(frozen=True)
+class LogSumExp(_Normalising):
+    selects = True
+
+    def __str__(self) -> str:
+        return "logsumexp"
+
+    def shapes(self, shapes: Shapes, x: Variable) -> Shape:
+        return without(shapes.of(x), self.axes)
+
+    def compute(self, x: np.ndarray) -> np.ndarray:
+        shift, _, summed = self._numpy_parts(x)
+        return (np.log(summed) + shift).squeeze(self.axes)
+
+    def L_op(
+        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
+    ) -> list[Variable]:
+        out, g = (with_axes(item, self.axes) for item in (outputs[0], output_grads[0]))
+        # A group that is all -inf has no softmax, and the gradient 0.
+        return [masked_multiply(where(not_equal(out, -np.inf), g, 0), Softmax(self.axes)(inputs[0]))]
+
+    def lower(self, emit: Emitter, x: Array) -> Array:
+        shift, _, summed = self._parts(emit, x)
+        element = ir.call("add", _applied_to(emit, "log", summed).element, shift.element)
+        return reshaped(emit, emit.store(Array(shift.shape, element)), emit.shape)
+
+
+@dataclass(frozen=True)
+class Softmax(_Normalising):
+    def compute(self, x: np.ndarray) -> np.ndarray:
+        _, powers, summed = self._numpy_parts(x)
+        return powers / summed
+
+    def L_op(
+        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
+    ) -> list[Variable]:
+        (out,), (g,) = outputs, output_grads
+        return [(g - total(g * out, self.axes, keepdims=True)) * out]
+
+    def lower(self, emit: Emitter, x: Array) -> Array:
+        _, powers, summed = self._parts(emit, x)
+        element = ir.call("divide", powers.element, summed.broadcast(x.shape))
+        return emit.store(Array(x.shape, element))
+
+
+@dataclass(frozen=True)
+class LogSoftmax(_Normalising):
+    def compute(self, x: np.ndarray) -> np.ndarray:
+        shift, _, summed = self._numpy_parts(x)
+        return x - shift - np.log(summed)
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        (x,), (g,) = inputs, output_grads
+        return [g - total(g, self.axes, keepdims=True) * Softmax(self.axes)(x)]
+
+    def lower(self, emit: Emitter, x: Array) -> Array:
+        shift, _, summed = self._parts(emit, x)
+        shifted = ir.call("subtract", x.element, shift.broadcast(x.shape))
+        logarithm = _applied_to(emit, "log", summed).broadcast(x.shape)
+        return emit.store(Array(x.shape, ir.call("subtract", shifted, logarithm)))

@@ -1,0 +1,178 @@
+"""Sorting and selection."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from symgrad.core import sizes
+from symgrad.core.nulls import grad_undefined, is_disconnected
+from symgrad.core.primitive import Primitive
+from symgrad.core.shapes import Shapes
+from symgrad.core.sizes import Shape, Size
+from symgrad.core.types import disconnected_type
+from symgrad.core.variable import Variable
+from symgrad.ir import expressions as ir
+from symgrad.ir.arrays import Array, axes_of
+from symgrad.ir.emitter import Emitter
+from symgrad.ops.gathering import Scatter, indices_along
+from symgrad.ops.views import filled_like, reshaped
+
+
+def _scratch(count: Size) -> list[tuple[str, Size]]:
+    return [("int64", 4 * count + 1024)]
+
+
+@dataclass(frozen=True)
+class _AlongAxis(Primitive):
+    """Works on the lines of an array along an axis, which is its last input and may be symbolic."""
+
+    def shapes(self, shapes: Shapes, x: Variable, *others: Variable) -> Shape:
+        axis = shapes.value(others[-1])
+        template = "axis {} is out of bounds for an array of {} axes"
+        inside = ir.within(axis, -x.ndim, x.ndim)
+        shapes.require(inside, template, axis, x.ndim, error=np.exceptions.AxisError)
+        return shapes.of(x)
+
+    def _undefined_axis(self, inputs: list[Variable]) -> Variable:
+        reason = "an axis is a whole number, and the result does not vary smoothly with it"
+        return grad_undefined(self, len(inputs) - 1, inputs[-1], reason)
+
+    def lower(self, emit: Emitter, *inputs: Array) -> Array:
+        shape, axis = emit.shape, sizes.remainder(emit.value(-1), len(emit.shape))
+        if axis == len(shape) - 1:
+            return self.lower_rows(emit, *inputs[:-1])
+        folded = tuple(
+            sizes.product(sizes.choose(test(place, axis), item, 1) for place, item in enumerate(shape))
+            for test in (sizes.less, sizes.equal, lambda place, axis: sizes.less(axis, place))
+        )
+        rows = [_last_two_swapped(reshaped(emit, array, folded)) for array in inputs[:-1]]
+        return reshaped(emit, _last_two_swapped(self.lower_rows(emit, *rows)), shape)
+
+    def lower_rows(self, emit: Emitter, *inputs: Any) -> Array:
+        """The result, if the axis were the last."""
+        raise NotImplementedError
+
+
+def _last_two_swapped(array: Array) -> Array:
+    outer, middle, inner = array.shape
+    first, second, third = axes_of((outer, inner, middle))
+    return Array((outer, inner, middle), array.at(first, third, second))
+
+
+def _sorted_rows(emit: Emitter, routine: str, x: Array) -> Array:
+    count, outputs = x.shape[-1], [(emit.dtype, x.shape[-1:])]
+    return emit.routine(routine, x.shape[:-1], [x], outputs, [count], 40 * count, _scratch(count))[0]
+
+
+@dataclass(frozen=True)
+class Sort(_AlongAxis):
+    def compute(self, x: np.ndarray, axis: np.ndarray) -> np.ndarray:
+        return np.sort(x, int(axis), kind="stable")
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        x, axis = inputs
+        unsorted = Permute(inverse=True)(output_grads[0], ArgSort()(x, axis), axis)
+        return [unsorted, self._undefined_axis(inputs)]
+
+    def lower_rows(self, emit: Emitter, x: Array) -> Array:
+        return _sorted_rows(emit, "sorting.sort", x)
+
+
+@dataclass(frozen=True)
+class ArgSort(_AlongAxis):
+    def __str__(self) -> str:
+        return "argsort"
+
+    def dtypes(self, *_: Variable) -> str:
+        return "int64"
+
+    def compute(self, x: np.ndarray, axis: np.ndarray) -> np.ndarray:
+        return np.argsort(x, int(axis), kind="stable")
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
+        return [0, self._undefined_axis(inputs)]
+
+    def lower_rows(self, emit: Emitter, x: Array) -> Array:
+        return _sorted_rows(emit, "sorting.argsort", x)
+
+
+@dataclass(frozen=True)
+class Permute(_AlongAxis):
+    """x in the order that `ArgSort` gave, or with `inverse`, put back from that order."""
+
+    inverse: bool
+
+    def shapes(self, shapes: Shapes, x: Variable, *others: Variable) -> Shape:
+        for pair in zip(shapes.of(x), shapes.of(others[0]), strict=True):
+            shapes.same(*pair, "lengths {} and {} differ")
+        return super().shapes(shapes, x, *others)
+
+    def compute(self, x: np.ndarray, order: np.ndarray, axis: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(x, order.argsort(int(axis)) if self.inverse else order, int(axis))
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        adjoint = Permute(not self.inverse)(output_grads[0], *inputs[1:])
+        return [adjoint, disconnected_type(), self._undefined_axis(inputs)]
+
+    def lower_rows(self, emit: Emitter, x: Array, order: Array) -> Array:
+        places = (*axes_of(x.shape)[:-1], ir.as_index(order.element))
+        if not self.inverse:
+            return emit.store(Array(x.shape, x.at(*places)))
+        buffer = ir.Buffer(x.dtype, x.shape)
+        emit.stage(x.shape, ir.load(buffer, places), x.element, fresh=False)
+        return Array.of(buffer)
+
+
+@dataclass(frozen=True)
+class TopK(Primitive):
+    """The k largest entries of the last axis (the smallest, for a negative k), and their places."""
+
+    index_dtype: str = "int64"
+    selects = True
+
+    def __str__(self) -> str:
+        return "topk"
+
+    def dtypes(self, x: Variable, k: Variable) -> list[str]:
+        return [x.dtype, self.index_dtype]
+
+    def shapes(self, shapes: Shapes, x: Variable, k: Variable) -> list[Shape]:
+        (*batch, total), signed = shapes.of(x), shapes.value(k)
+        count = sizes.maximum(signed, -signed)
+        template = "k is {}, but it must be nonzero and at most the axis's length, {}, in size"
+        shapes.require(ir.within(count, 1, total + 1), template, signed, total)
+        if self.index_dtype != "int64":
+            fits = sizes.at_most(total - 1, min(int(np.iinfo(self.index_dtype).max), sizes.LIMIT))
+            shapes.require(fits, f"{self.index_dtype} cannot index an axis of length {{}}", total)
+        return [(*batch, count)] * 2
+
+    def compute(self, x: np.ndarray, k: np.ndarray) -> list[np.ndarray]:
+        if k < 0:
+            order = np.argsort(x, kind="stable")
+        else:  # Sorting the mirror image sends ties to the lower index.
+            order = x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
+        places = order[..., : abs(int(k))]
+        return [np.take_along_axis(x, places, -1), places]
+
+    def L_op(
+        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
+    ) -> list[Any]:
+        (x, k), g = inputs, output_grads[0]
+        reason = "k counts the entries to keep, so it cannot change by a small amount"
+        if is_disconnected(g):
+            return [0, grad_undefined(self, 1, k, reason)]
+        places = indices_along(x, outputs[1], x.ndim - 1)
+        spread = Scatter(0, adds=True)(filled_like(0, x, g.dtype), g, *places)
+        return [spread, grad_undefined(self, 1, k, reason)]
+
+    def lower(self, emit: Emitter, x: Array, _: Array) -> list[Array]:
+        total, outputs = x.shape[-1], [("int64", emit.shape[-1:])]
+        work = 4 * total + 40 * emit.shape[-1]
+        (places,) = emit.routine(
+            "selection.topk", x.shape[:-1], [x], outputs, [total, emit.value(1)], work, _scratch(total)
+        )
+        element = emit.store(x).at(*axes_of(emit.shape)[:-1], ir.as_index(places.element))
+        return [emit.store(Array(emit.shape, element)), places.astype(self.index_dtype)]

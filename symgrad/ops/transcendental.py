@@ -1,0 +1,57 @@
+"""The scalar table: exponentials, logarithms and trigonometry."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from symgrad.core.variable import Variable
+from symgrad.ops.arithmetic import hypot, not_equal, sqrt, where
+from symgrad.ops.elementwise import Elementwise
+
+exp = Elementwise("exp", np.exp, lambda g, out, x: g * out)
+exp2 = Elementwise("exp2", np.exp2, lambda g, out, x: g * (math.log(2) * out))
+expm1 = Elementwise("expm1", np.expm1, lambda g, out, x: g * exp(x))
+log2 = Elementwise("log2", np.log2, lambda g, out, x: g / (math.log(2) * x))
+log10 = Elementwise("log10", np.log10, lambda g, out, x: g / (math.log(10) * x))
+log1p = Elementwise("log1p", np.log1p, lambda g, out, x: g / (1 + x))
+
+
+def _sigmoid(x: np.ndarray) -> np.ndarray:
+    small = np.exp(-np.abs(x))
+    return np.where(x < 0, small, 1) / (1 + small)
+
+
+# 1 - sigmoid(x) would be 0 for x above 37. The two sigmoids share one exponential in a kernel.
+sigmoid: Elementwise = Elementwise("sigmoid", _sigmoid, lambda g, out, x: g * (out * sigmoid(-x)))
+softplus = Elementwise("softplus", lambda x: np.logaddexp(x, 0), lambda g, out, x: g * sigmoid(x))
+
+
+def _logaddexp_partials(g: Variable, out: Variable, x: Variable, y: Variable) -> Any:
+    # Where both are -inf, so is the result, whichever of them moves.
+    alive = not_equal(out, -np.inf)
+    gap, g = where(alive, x - y, 0), where(alive, g, 0)
+    return g * sigmoid(gap), g * sigmoid(-gap)
+
+
+logaddexp = Elementwise("logaddexp", np.logaddexp, _logaddexp_partials, selects=True)
+
+sin: Elementwise = Elementwise("sin", np.sin, lambda g, out, x: g * cos(x))
+cos: Elementwise = Elementwise("cos", np.cos, lambda g, out, x: -g * sin(x))
+tan = Elementwise("tan", np.tan, lambda g, out, x: g * (1 + out**2))
+arcsin = Elementwise("arcsin", np.arcsin, lambda g, out, x: g / sqrt((1 - x) * (1 + x)))
+arccos = Elementwise("arccos", np.arccos, lambda g, out, x: -g / sqrt((1 - x) * (1 + x)))
+arctan = Elementwise("arctan", np.arctan, lambda g, out, x: g / (1 + x**2))
+arctan2 = Elementwise(
+    "arctan2",
+    np.arctan2,
+    lambda g, out, y, x: (g * (x / hypot(y, x)) / hypot(y, x), -g * (y / hypot(y, x)) / hypot(y, x)),
+)
+sinh: Elementwise = Elementwise("sinh", np.sinh, lambda g, out, x: g * cosh(x))
+cosh: Elementwise = Elementwise("cosh", np.cosh, lambda g, out, x: g * sinh(x))
+tanh = Elementwise("tanh", np.tanh, lambda g, out, x: g * (1 - out**2))
+arcsinh = Elementwise("arcsinh", np.arcsinh, lambda g, out, x: g / hypot(x, 1))
+arccosh = Elementwise("arccosh", np.arccosh, lambda g, out, x: g / (sqrt(x - 1) * sqrt(x + 1)))
+arctanh = Elementwise("arctanh", np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))

@@ -1,0 +1,270 @@
+"""Lengths, and the ops that rearrange an array without computing anything."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from symgrad.core import sizes
+from symgrad.core.nulls import grad_undefined
+from symgrad.core.primitive import Primitive
+from symgrad.core.shapes import Shapes
+from symgrad.core.sizes import Shape, Size
+from symgrad.core.types import disconnected_type
+from symgrad.core.variable import Constant, Variable
+from symgrad.ir.arrays import Array
+from symgrad.ir.emitter import Emitter
+from symgrad.ir.expressions import AXES, long_axes, position
+from symgrad.ops.elementwise import applied
+
+
+@dataclass(frozen=True)
+class Length(Primitive):
+    axis: int
+    differentiable_inputs = 0
+
+    def dtypes(self, x: Variable) -> str:
+        return "int64"
+
+    def shapes(self, shapes: Shapes, x: Variable) -> Shape:
+        return ()
+
+    def compute(self, x: np.ndarray) -> int:
+        return x.shape[self.axis]
+
+    def _integer_value(self, shapes: Shapes, x: Variable) -> Size:
+        return shapes.of(x)[self.axis]
+
+    def lower(self, emit: Emitter, x: Array) -> Array:
+        return Array((), position(x.shape[self.axis]))
+
+
+def length(x: Variable, axis: int) -> Variable:
+    result = Length(axis % x.ndim)(x)
+    result.weak = True
+    return result
+
+
+def lengths(x: Variable) -> list[Variable]:
+    return [length(x, axis) for axis in range(x.ndim)]
+
+
+def disconnected(inputs: Sequence[Any]) -> list[Variable]:
+    return [disconnected_type() for _ in inputs]
+
+
+@dataclass(frozen=True)
+class DimShuffle(Primitive):
+    """Output axis k is input axis `pattern[k]`, or a new one for "x". Those left out have length 1."""
+
+    pattern: tuple[int | str, ...]
+    is_view = True
+
+    def shapes(self, shapes: Shapes, x: Variable) -> Shape:
+        shape = shapes.of(x)
+        for axis in range(x.ndim):
+            if axis not in self.pattern:
+                shapes.same(shape[axis], 1, "cannot drop axis {}, of length {}", axis, shape[axis])
+        return tuple(shape[axis] if isinstance(axis, int) else 1 for axis in self.pattern)
+
+    def compute(self, x: np.ndarray) -> np.ndarray:
+        kept = [axis for axis in self.pattern if isinstance(axis, int)]
+        dropped = [axis for axis in range(x.ndim) if axis not in kept]
+        shape = [x.shape[axis] if isinstance(axis, int) else 1 for axis in self.pattern]
+        return x.transpose(kept + dropped).reshape(shape)
+
+    def inverse(self, rank: int) -> tuple[int | str, ...]:
+        return tuple(self.pattern.index(axis) if axis in self.pattern else "x" for axis in range(rank))
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        return [shuffle(output_grads[0], self.inverse(inputs[0].ndim))]
+
+    def lower(self, emit: Emitter, x: Array) -> Array:
+        places = self.inverse(x.rank)
+        return Array(emit.shape, x.at(*(AXES[at] if isinstance(at, int) else 0 for at in places)))
+
+
+def shuffle(x: Variable, pattern: Sequence[int | str]) -> Variable:
+    return x if tuple(pattern) == tuple(range(x.ndim)) else DimShuffle(tuple(pattern))(x)
+
+
+def with_axes(x: Variable, axes: Sequence[int]) -> Variable:
+    """x with new axes of length 1, at these places of the result."""
+    old = iter(range(x.ndim))
+    return shuffle(x, ["x" if axis in axes else next(old) for axis in range(x.ndim + len(axes))])
+
+
+def move_axis(x: Variable, source: int, destination: int) -> Variable:
+    order: list[int] = list(range(x.ndim))
+    order.insert(destination % x.ndim, order.pop(source))
+    return shuffle(x, order)
+
+
+@dataclass(frozen=True)
+class Reshape(Primitive):
+    differentiable_inputs = 1
+    is_view = True
+
+    def shapes(self, shapes: Shapes, x: Variable, *lengths: Variable) -> Shape:
+        wanted, total = tuple(map(shapes.value, lengths)), sizes.product(shapes.of(x))
+        automatic = [sizes.less(item, 0) for item in wanted]
+        given = sizes.product(sizes.maximum(item, -item) for item in wanted)
+        missing = sizes.divide_by_nonzero(total, given)
+        shape = tuple(
+            sizes.maximum(item, missing * auto) for item, auto in zip(wanted, automatic, strict=True)
+        )
+        conditions = [
+            *(sizes.less(-2, item) for item in wanted),
+            sizes.at_most(sum(automatic), sizes.minimum(given, 1)),
+            sizes.equal(sizes.product(shape), total),
+        ]
+        for condition in conditions:
+            shapes.require(condition, "cannot reshape {} into {}", shapes.of(x), wanted)
+        return shape
+
+    def compute(self, x: np.ndarray, *lengths: np.ndarray) -> np.ndarray:
+        return x.reshape(lengths)
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        return [self(output_grads[0], *lengths(inputs[0])), *disconnected(inputs[1:])]
+
+    def lower(self, emit: Emitter, x: Array, *_: Array) -> Array:
+        return reshaped(emit, x, emit.shape)
+
+
+def reshaped(emit: Emitter, x: Array, shape: Shape) -> Array:
+    if long_axes(x.shape, x.shape) == long_axes(shape, shape):
+        axes = iter(long_axes(AXES[: len(shape)], shape))
+        return Array(shape, x.at(*(0 if length == 1 else next(axes) for length in x.shape)))
+    if not x.element.symbols & {axis.atom for axis in AXES[: x.rank]}:
+        return Array(shape, x.element)
+    buffer = emit.store(x).buffer
+    assert buffer is not None
+    return Array.of(buffer, shape)
+
+
+@dataclass(frozen=True)
+class BroadcastTo(Primitive):
+    is_view = True
+
+    def shapes(self, shapes: Shapes, x: Variable, *lengths: Variable) -> Shape:
+        return shapes.broadcast_to(shapes.of(x), shapes.lengths(lengths))
+
+    def compute(self, x: np.ndarray, *lengths: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(x, tuple(map(int, lengths)))
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        reason = "a shape is made of whole numbers, so it cannot change by a small amount"
+        undefined = [grad_undefined(self, *pair, reason) for pair in enumerate(inputs)]
+        return [sum_like(output_grads[0], inputs[0]), *undefined[1:]]
+
+    def lower(self, emit: Emitter, x: Array, *_: Array) -> Array:
+        return Array(emit.shape, x.broadcast(emit.shape))
+
+
+@dataclass(frozen=True)
+class SumTo(Primitive):
+    """Undoes broadcasting, also along an axis whose length is 1 only at run time."""
+
+    differentiable_inputs = 1
+
+    def shapes(self, shapes: Shapes, x: Variable, *lengths: Variable) -> Shape:
+        shape = shapes.lengths(lengths)
+        shapes.broadcast_to(shape, shapes.of(x))
+        return shape
+
+    def compute(self, x: np.ndarray, *lengths: np.ndarray) -> np.ndarray:
+        padded = [0] * (x.ndim - len(lengths)) + list(lengths)
+        axes = [axis for axis in range(x.ndim) if axis < x.ndim - len(lengths) or padded[axis] == 1]
+        return x.sum(tuple(axes), "float64" if x.dtype == "float32" else None).reshape(lengths)
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        return [broadcast_like(output_grads[0], inputs[0]), *disconnected(inputs[1:])]
+
+    def lower(self, emit: Emitter, x: Array, *_: Array) -> Array:
+        return emit.reduce("add", x, emit.shape)
+
+
+def _certainly_alike(first: Variable, second: Variable) -> bool:
+    return first.type.shape == second.type.shape and None not in first.type.shape
+
+
+def broadcast_like(x: Variable, model: Variable) -> Variable:
+    return x if _certainly_alike(x, model) else BroadcastTo()(x, *lengths(model))
+
+
+def sum_like(x: Variable, model: Variable) -> Variable:
+    return x if _certainly_alike(x, model) else SumTo()(x, *lengths(model))
+
+
+def filled_like(value: float, model: Variable, dtype: str | None = None) -> Variable:
+    return broadcast_like(Constant.of(np.array(value, dtype or model.dtype)), model)
+
+
+def fill_value(variable: Variable) -> Any:
+    """The one number that `variable` is certainly filled with, or None."""
+    while node := applied(variable, BroadcastTo) or applied(variable, DimShuffle):
+        variable = node.inputs[0]
+    is_single = isinstance(variable, Constant) and variable.data.size == 1
+    return variable.data.item() if is_single and isinstance(variable, Constant) else None
+
+
+@dataclass(frozen=True)
+class SpecifyShape(Primitive):
+    """Checks the lengths of some axes, and makes them known."""
+
+    axes: tuple[int, ...]
+    differentiable_inputs = 1
+    is_view = True
+
+    def shapes(self, shapes: Shapes, x: Variable, *lengths: Variable) -> Shape:
+        shape = list(shapes.of(x))
+        template = "axis {} must have length {}, but has {}"
+        for axis, wanted in zip(self.axes, map(shapes.value, lengths), strict=True):
+            shape[axis] = shapes.same(shape[axis], wanted, template, axis, wanted, shape[axis])
+        return tuple(shape)
+
+    def compute(self, x: np.ndarray, *_: np.ndarray) -> np.ndarray:
+        return x
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        return [output_grads[0], *disconnected(inputs[1:])]
+
+    def lower(self, emit: Emitter, x: Array, *_: Array) -> Array:
+        return Array(emit.shape, x.element)
+
+
+@dataclass(frozen=True)
+class Arange(Primitive):
+    """The int64 numbers of `range(start, stop, step)`."""
+
+    is_view = True
+
+    def dtypes(self, *_: Variable) -> str:
+        return "int64"
+
+    def shapes(self, shapes: Shapes, *inputs: Variable) -> Shape:
+        start, stop, step = map(shapes.value, inputs)
+        shapes.require(1 - sizes.equal(step, 0), "the step cannot be 0")
+        return (range_length(start, stop, step),)
+
+    def compute(self, start: np.ndarray, stop: np.ndarray, step: np.ndarray) -> np.ndarray:
+        return np.arange(int(start), int(stop), int(step))
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
+        return [0, 0, 0]
+
+    def lower(self, emit: Emitter, *_: Array) -> Array:
+        index = 0 if emit.shape == (1,) else AXES[0]
+        return Array(emit.shape, position(emit.value(0) + index * emit.value(2)))
+
+
+def range_length(start: Size, stop: Size, step: Size) -> Size:
+    return sizes.maximum(-sizes.floor_divide(start - stop, step), 0)
+
+
+def positions(count: Variable) -> Variable:
+    return Arange()(0, count, 1)
