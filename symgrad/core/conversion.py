@@ -62,9 +62,15 @@ def conform(value: Any, kind: Type, subject: str, allow_downcast: bool = False) 
         )
     for declared, length in zip(kind.shape, array.shape, strict=True):
         if declared is not None and declared != length:
-            raise ValueError(f"{subject} is declared with shape {kind.shape}, but has {array.shape}")
+            raise ValueError(
+                f"{subject} is declared with shape {kind.shape}, but has {array.shape}"
+            )
     dtype = np.dtype(kind.dtype)
-    if array.dtype != dtype and not allow_downcast and not _converts_safely(value, array, kind.dtype):
+    if (
+        array.dtype != dtype
+        and not allow_downcast
+        and not _converts_safely(value, array, kind.dtype)
+    ):
         raise TypeError(
             f"{subject} must be {kind.dtype}, and converting it from {array.dtype.name} would lose "
             "precision: convert it yourself, or pass allow_input_downcast=True to function"

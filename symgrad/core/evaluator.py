@@ -22,7 +22,9 @@ def run_node(node: Apply, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
     except Exception as error:
         error.add_note(f"in the perform method of {node.op}, used at {node.source}")
         raise
-    return [_checked(node, output, cell[0]) for output, cell in zip(node.outputs, storage, strict=True)]
+    return [
+        _checked(node, output, cell[0]) for output, cell in zip(node.outputs, storage, strict=True)
+    ]
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
@@ -52,7 +54,9 @@ class Evaluator:
         self.inputs, self.outputs = list(inputs), list(outputs)
         self.nodes = toposort(outputs, set(inputs))
         self.constants = {
-            root: root.data for root in graph_inputs(outputs, set(inputs)) if isinstance(root, Constant)
+            root: root.data
+            for root in graph_inputs(outputs, set(inputs))
+            if isinstance(root, Constant)
         }
         last_use = {variable: node for node in self.nodes for variable in node.inputs}
         self.released: dict[Apply, list[Variable]] = {node: [] for node in self.nodes}

@@ -147,7 +147,9 @@ class ArrayMethods:
         return functions.getitem(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        raise TypeError("a variable cannot be changed: write y = x[i].set(value) or x[i].inc(value)")
+        raise TypeError(
+            "a variable cannot be changed: write y = x[i].set(value) or x[i].inc(value)"
+        )
 
     def __iter__(self) -> Iterator[Variable]:
         if not self.ndim or self.type.shape[0] is None:

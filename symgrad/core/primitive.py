@@ -74,7 +74,9 @@ class Primitive(Op):
             cell[0] = np.asarray(result, output.dtype)
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        count = len(node.inputs) if self.differentiable_inputs is None else self.differentiable_inputs
+        count = (
+            len(node.inputs) if self.differentiable_inputs is None else self.differentiable_inputs
+        )
         return [[place < count] * len(node.outputs) for place in range(len(node.inputs))]
 
     def __str__(self) -> str:

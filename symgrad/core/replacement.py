@@ -17,7 +17,9 @@ Pairs: TypeAlias = Mapping[Variable, Any] | Iterable[tuple[Variable, Any]]
 def as_pairs(pairs: Pairs | None, subject: str) -> list[tuple[Variable, Any]]:
     items: Any = list(pairs.items() if isinstance(pairs, Mapping) else pairs or ())
     for item in items:
-        if not (isinstance(item, list | tuple) and len(item) == 2 and isinstance(item[0], Variable)):
+        if not (
+            isinstance(item, list | tuple) and len(item) == 2 and isinstance(item[0], Variable)
+        ):
             raise TypeError(f"{subject} must map variables to expressions, but it holds {item!r}")
     return items
 
@@ -68,7 +70,9 @@ def graph_replace(outputs: Any, replace: Pairs | None, strict: bool = True) -> A
     With `strict`, a key that is not in the graph is a ValueError.
     """
     variables = [outputs] if isinstance(outputs, Variable) else list(outputs)
-    pairs = {old: standing_for(old, new, "the replacement") for old, new in as_pairs(replace, "replace")}
+    pairs = {
+        old: standing_for(old, new, "the replacement") for old, new in as_pairs(replace, "replace")
+    }
     if strict and (unused := pairs.keys() - set(ancestors(variables))):
         names = ", ".join(sorted(map(str, unused)))
         raise ValueError(f"cannot replace {names}: not in the graph (strict=False allows that)")

@@ -39,7 +39,9 @@ class Failure:
         details = (_show(known(detail)) for detail in self.details)
         lines = [f"{self.op}: {self.template.format(*details, **named)}"]
         arrays = [
-            f"{variable} with shape {_show(known(shape))}" for variable, shape in self.operands if shape
+            f"{variable} with shape {_show(known(shape))}"
+            for variable, shape in self.operands
+            if shape
         ]
         if arrays:
             lines.append(f"  operands: {', '.join(arrays[:8])}{', ...' * (len(arrays) > 8)}")
@@ -126,7 +128,9 @@ class Shapes:
         """Broadcast two lengths, which are not known to be equal or to be 1."""
         if isinstance(left, int) and isinstance(right, int):
             self.require(0, CANNOT_BROADCAST, left, right)
-        return left if isinstance(left, int) else right if isinstance(right, int) else self.unknown()
+        return (
+            left if isinstance(left, int) else right if isinstance(right, int) else self.unknown()
+        )
 
     def stretch(self, length: Size, target: Size, template: str, *details: Any) -> None:
         """Require `length` to be `target` or 1."""

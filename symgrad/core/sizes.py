@@ -139,7 +139,9 @@ class Polynomial:
 
     def __repr__(self) -> str:
         parts = [
-            "*".join([str(coefficient)] * (coefficient != 1 or not monomial) + [*map(repr, monomial)])
+            "*".join(
+                [str(coefficient)] * (coefficient != 1 or not monomial) + [*map(repr, monomial)]
+            )
             for monomial, coefficient in ordered_terms(self)
         ]
         return " + ".join(parts).replace("+ -", "- ")

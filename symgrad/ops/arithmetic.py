@@ -175,7 +175,9 @@ def _sharing_ties(beats: Elementwise) -> Callable[..., Any]:
 maximum = Elementwise(
     "maximum", np.maximum, _sharing_ties(greater), integer=sizes.maximum, selects=True
 )
-minimum = Elementwise("minimum", np.minimum, _sharing_ties(less), integer=sizes.minimum, selects=True)
+minimum = Elementwise(
+    "minimum", np.minimum, _sharing_ties(less), integer=sizes.minimum, selects=True
+)
 clip = Elementwise(
     "clip",
     lambda x, low, high: np.minimum(np.maximum(x, low), high),

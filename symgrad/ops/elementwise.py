@@ -90,7 +90,9 @@ class Elementwise(Primitive):
     def __call__(self, *operands: Any) -> Variable:  # type: ignore[override]
         if len(operands) != self.arity:
             raise TypeError(f"{self} takes {self.arity} operands, not {len(operands)}")
-        items = [item if type(item) in (int, float) else as_tensor_variable(item) for item in operands]
+        items = [
+            item if type(item) in (int, float) else as_tensor_variable(item) for item in operands
+        ]
         for item in items:
             if isinstance(item, Variable) and is_null(item):
                 return item

@@ -41,7 +41,9 @@ def _gathered_shape(shapes: Shapes, axis: int, x: Variable, indices: Sequence[Va
         if isinstance(index, Constant) and index.data.size:
             for extreme in (int(index.data.min()), int(index.data.max())):
                 inside = ir.within(extreme, -shape[place], shape[place])
-                shapes.require(inside, OUT_OF_BOUNDS, extreme, place, shape[place], error=IndexError)
+                shapes.require(
+                    inside, OUT_OF_BOUNDS, extreme, place, shape[place], error=IndexError
+                )
         elif len(indices) > 1 and applied(source, Arange):
             # In x[arange(n), labels] each row reads itself, and then fuses with the row's other work.
             shapes.suppose(sizes.product(shapes.of(index)), shape[place])

@@ -93,7 +93,9 @@ class Reduce(Primitive):
         return result if leading else with_axes(result, self.axes)
 
     def lower(self, emit: Emitter, x: Array) -> Array:
-        return reshaped(emit, emit.reduce(self.combine, x, kept_shape(x.shape, self.axes)), emit.shape)
+        return reshaped(
+            emit, emit.reduce(self.combine, x, kept_shape(x.shape, self.axes)), emit.shape
+        )
 
 
 def total(x: Variable, axes: Sequence[int], keepdims: bool = False) -> Variable:
@@ -165,7 +167,9 @@ class Recurrence(Primitive):
     def lower(self, emit: Emitter, a: Array, b: Array) -> Array:
         *batch, count = emit.shape
         outputs = [(emit.dtype, (count,))]
-        return emit.routine("running.recurrence", tuple(batch), [a, b], outputs, [count], 8 * count)[0]
+        return emit.routine(
+            "running.recurrence", tuple(batch), [a, b], outputs, [count], 8 * count
+        )[0]
 
 
 def _reversed(x: Variable) -> Variable:

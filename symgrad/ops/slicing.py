@@ -19,7 +19,14 @@ from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import Buffer
 from symgrad.ops.elementwise import common_dtype
-from symgrad.ops.views import SpecifyShape, disconnected, filled_like, length, range_length, sum_like
+from symgrad.ops.views import (
+    SpecifyShape,
+    disconnected,
+    filled_like,
+    length,
+    range_length,
+    sum_like,
+)
 
 # For each leading axis: None for an integer, or which of a slice's start, stop and step are given.
 Layout: TypeAlias = tuple[tuple[bool, bool, bool] | None, ...]
@@ -31,7 +38,9 @@ def key_of(layout: Layout, bounds: Iterable[Any]) -> tuple[Any, ...]:
     """The index that a layout stands for, with `bounds` in its open places."""
     items = iter(bounds)
     return tuple(
-        next(items) if entry is None else slice(*(next(items) if given else None for given in entry))
+        next(items)
+        if entry is None
+        else slice(*(next(items) if given else None for given in entry))
         for entry in layout
     )
 
@@ -163,7 +172,9 @@ class UpdateSlice(Primitive):
         runs = _lowered_runs(emit, self.layout, 2, x.shape)
         part = tuple(run.count for run in runs if run.count is not None)
         y = Array(part, y.astype(x.dtype).broadcast(part))
-        if not all(run.step == 1 for run in runs) and (x.buffer or any(run.step not in (0, 1) for run in runs)):
+        if not all(run.step == 1 for run in runs) and (
+            x.buffer or any(run.step not in (0, 1) for run in runs)
+        ):
             combine = "add" if self.adds else None
             return emit.scatter(x, _indices(runs, part), y, combine, distinct=True)
         # As a choice at each item, the update fuses with what comes before and after it.
@@ -210,7 +221,9 @@ class Concatenate(Primitive):
         counts = [part.type.shape[self.axis] or length(part, self.axis) for part in inputs]
         edges = itertools.pairwise(itertools.accumulate(counts, initial=0))
         return [
-            SpecifyShape((self.axis,))(sliced(output_grads[0], along(self.axis, slice(*pair))), count)
+            SpecifyShape((self.axis,))(
+                sliced(output_grads[0], along(self.axis, slice(*pair))), count
+            )
             for pair, count in zip(edges, counts, strict=True)
         ]
 

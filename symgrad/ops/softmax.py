@@ -64,7 +64,9 @@ class LogSumExp(_Normalising):
     ) -> list[Variable]:
         out, g = (with_axes(item, self.axes) for item in (outputs[0], output_grads[0]))
         # A group that is all -inf has no softmax, and the gradient 0.
-        return [masked_multiply(where(not_equal(out, -np.inf), g, 0), Softmax(self.axes)(inputs[0]))]
+        return [
+            masked_multiply(where(not_equal(out, -np.inf), g, 0), Softmax(self.axes)(inputs[0]))
+        ]
 
     def lower(self, emit: Emitter, x: Array) -> Array:
         shift, _, summed = self._parts(emit, x)

@@ -45,7 +45,9 @@ class _AlongAxis(Primitive):
         if axis == len(shape) - 1:
             return self.lower_rows(emit, *inputs[:-1])
         folded = tuple(
-            sizes.product(sizes.choose(test(place, axis), item, 1) for place, item in enumerate(shape))
+            sizes.product(
+                sizes.choose(test(place, axis), item, 1) for place, item in enumerate(shape)
+            )
             for test in (sizes.less, sizes.equal, lambda place, axis: sizes.less(axis, place))
         )
         rows = [_last_two_swapped(reshaped(emit, array, folded)) for array in inputs[:-1]]
@@ -64,7 +66,9 @@ def _last_two_swapped(array: Array) -> Array:
 
 def _sorted_rows(emit: Emitter, routine: str, x: Array) -> Array:
     count, outputs = x.shape[-1], [(emit.dtype, x.shape[-1:])]
-    return emit.routine(routine, x.shape[:-1], [x], outputs, [count], 40 * count, _scratch(count))[0]
+    return emit.routine(routine, x.shape[:-1], [x], outputs, [count], 40 * count, _scratch(count))[
+        0
+    ]
 
 
 @dataclass(frozen=True)
@@ -172,7 +176,13 @@ class TopK(Primitive):
         total, outputs = x.shape[-1], [("int64", emit.shape[-1:])]
         work = 4 * total + 40 * emit.shape[-1]
         (places,) = emit.routine(
-            "selection.topk", x.shape[:-1], [x], outputs, [total, emit.value(1)], work, _scratch(total)
+            "selection.topk",
+            x.shape[:-1],
+            [x],
+            outputs,
+            [total, emit.value(1)],
+            work,
+            _scratch(total),
         )
         element = emit.store(x).at(*axes_of(emit.shape)[:-1], ir.as_index(places.element))
         return [emit.store(Array(emit.shape, element)), places.astype(self.index_dtype)]

@@ -47,7 +47,10 @@ arctan = Elementwise("arctan", np.arctan, lambda g, out, x: g / (1 + x**2))
 arctan2 = Elementwise(
     "arctan2",
     np.arctan2,
-    lambda g, out, y, x: (g * (x / hypot(y, x)) / hypot(y, x), -g * (y / hypot(y, x)) / hypot(y, x)),
+    lambda g, out, y, x: (
+        g * (x / hypot(y, x)) / hypot(y, x),
+        -g * (y / hypot(y, x)) / hypot(y, x),
+    ),
 )
 sinh: Elementwise = Elementwise("sinh", np.sinh, lambda g, out, x: g * cosh(x))
 cosh: Elementwise = Elementwise("cosh", np.cosh, lambda g, out, x: g * sinh(x))

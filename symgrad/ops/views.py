@@ -77,7 +77,9 @@ class DimShuffle(Primitive):
         return x.transpose(kept + dropped).reshape(shape)
 
     def inverse(self, rank: int) -> tuple[int | str, ...]:
-        return tuple(self.pattern.index(axis) if axis in self.pattern else "x" for axis in range(rank))
+        return tuple(
+            self.pattern.index(axis) if axis in self.pattern else "x" for axis in range(rank)
+        )
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
         return [shuffle(output_grads[0], self.inverse(inputs[0].ndim))]
@@ -114,7 +116,8 @@ class Reshape(Primitive):
         given = sizes.product(sizes.maximum(item, -item) for item in wanted)
         missing = sizes.divide_by_nonzero(total, given)
         shape = tuple(
-            sizes.maximum(item, missing * auto) for item, auto in zip(wanted, automatic, strict=True)
+            sizes.maximum(item, missing * auto)
+            for item, auto in zip(wanted, automatic, strict=True)
         )
         conditions = [
             *(sizes.less(-2, item) for item in wanted),
