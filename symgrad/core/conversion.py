@@ -58,7 +58,7 @@ def conform(value: Any, kind: Type, subject: str, allow_downcast: bool = False) 
         raise TypeError(f"{subject} must hold {kind.dtype} numbers, not {array.dtype}")
     if array.ndim != kind.ndim:
         raise TypeError(
-            f"{subject} must have {kind.ndim} axes, but has {array.ndim}: its shape is {array.shape}"
+            f"{subject} must have {kind.ndim} axes, not {array.ndim}: its shape is {array.shape}"
         )
     for declared, length in zip(kind.shape, array.shape, strict=True):
         if declared is not None and declared != length:

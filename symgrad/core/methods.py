@@ -113,7 +113,7 @@ class ArrayMethods:
         return functions.transpose(self, None if axes in ((), (None,)) else _spread(axes))
 
     def dimshuffle(self, *pattern: Any) -> Variable:
-        """Reorder the axes. "x" adds one of length 1, and one that is left out must have length 1."""
+        """Reorder the axes. "x" adds one of length 1, and one left out must have length 1."""
         return functions.dimshuffle(self, _spread(pattern))
 
     def copy(self, name: str | None = None) -> Variable:
@@ -173,3 +173,9 @@ class ArrayMethods:
         if ours is None or method != "__call__" or keywords:
             return NotImplemented
         return ours(*operands)
+
+    def __array_function__(self, function: Any, _: Any, arguments: Any, keywords: Any) -> Any:
+        ours = getattr(functions, function.__name__, None)
+        if ours is None or function.__module__ != "numpy":
+            return NotImplemented
+        return ours(*arguments, **keywords)

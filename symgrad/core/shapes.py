@@ -1,8 +1,8 @@
 """What an op's shape rule talks to.
 
 Each op has one rule. Run on declared shapes it gives the output types; on the shapes of real arrays
-it checks the evaluator's operands; on symbols it serves the rewrites and the compiler. So every mode
-refuses the same operands, in the same words.
+it checks the evaluator's operands; on symbols it serves the rewrites and the compiler. So every
+mode refuses the same operands, in the same words.
 """
 
 from __future__ import annotations

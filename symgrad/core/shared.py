@@ -42,7 +42,7 @@ def shared(
     borrow: bool = False,
     shape: Iterable[int | None] | None = None,
 ) -> SharedVariable:
-    """A variable with a stored value. Later values may have other lengths, unless `shape` is set."""
+    """A variable with a stored value. Later values may have other lengths unless `shape` is set."""
     if isinstance(value, Variable):
         raise TypeError(f"a shared variable holds numbers, not the symbolic variable {value}")
     array = as_array(value)

@@ -61,10 +61,24 @@ class TensorType(Type):
     shape: tuple[int | None, ...]
 
     def __init__(self, dtype: Any, shape: Iterable[int | None]) -> None:
+        if not isinstance(shape, Iterable):
+            raise TypeError(f"a declared shape is a tuple of integers and Nones, not {shape!r}")
         object.__setattr__(self, "dtype", dtype_name(dtype))
         object.__setattr__(self, "shape", tuple(map(_declared_length, shape)))
         if self.ndim > MAX_RANK:
             raise ValueError(f"an array has at most {MAX_RANK} axes, not {self.ndim}")
+
+    def __call__(
+        self, name: str | None = None, *, shape: Iterable[int | None] | None = None
+    ) -> Variable:
+        """A new variable. `shape` declares lengths that this type leaves open."""
+        if shape is None:
+            return super().__call__(name)
+        wanted = TensorType(self.dtype, shape).shape
+        if not self.admits(wanted):
+            raise ValueError(f"a variable of type {self} cannot have the shape {wanted}")
+        pairs = zip(self.shape, wanted, strict=True)
+        return TensorType(self.dtype, [new if old is None else old for old, new in pairs])(name)
 
     @property
     def broadcastable(self) -> tuple[bool, ...]:

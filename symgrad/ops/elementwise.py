@@ -54,8 +54,8 @@ class Elementwise(Primitive):
     """A row of the scalar table, applied with broadcasting.
 
     `function` is the NumPy reference. `partials(g, out, *inputs)` gives g times each partial
-    derivative; it is None for a step function. `kernel` builds the scalar expression, and by default
-    calls the back end's function of the same name. `integer` is the same function of sizes.
+    derivative; it is None for a step function. `kernel` builds the scalar expression, and by
+    default calls the back end's function of the same name. `integer` is the same function of sizes.
     """
 
     def __init__(

@@ -45,7 +45,7 @@ def _gathered_shape(shapes: Shapes, axis: int, x: Variable, indices: Sequence[Va
                     inside, OUT_OF_BOUNDS, extreme, place, shape[place], error=IndexError
                 )
         elif len(indices) > 1 and applied(source, Arange):
-            # In x[arange(n), labels] each row reads itself, and then fuses with the row's other work.
+            # In x[arange(n), labels] each row reads itself, and then fuses with its other work.
             shapes.suppose(sizes.product(shapes.of(index)), shape[place])
     return (*shape[:axis], *picked, *shape[axis + len(indices) :])
 

@@ -18,8 +18,9 @@ from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import Buffer
-from symgrad.ops.elementwise import common_dtype
+from symgrad.ops.elementwise import applied, common_dtype
 from symgrad.ops.views import (
+    DimShuffle,
     SpecifyShape,
     disconnected,
     filled_like,
@@ -121,6 +122,15 @@ class Slice(Primitive):
 
     def compute(self, x: np.ndarray, *bounds: np.ndarray) -> np.ndarray:
         return x[key_of(self.layout, map(int, bounds))]
+
+    def _integer_value(self, shapes: Shapes, x: Variable, *bounds: Variable) -> Size | None:
+        items = stacked_scalars(x)
+        if items is None or x.dtype != "int64" or any(item.dtype == "bool" for item in items):
+            return None
+        place = shapes.value(bounds[0])
+        if isinstance(place, int) and -len(items) <= place < len(items):
+            return shapes.value(items[place])
+        return None
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
         (x, *bounds), (g,) = inputs, output_grads
@@ -243,6 +253,15 @@ class Concatenate(Primitive):
             item = ir.masked(part.at(*_shifted(axes_of(shape), axis, -starts[place])), inside)
             element = ir.where(ir.holds(inside), item, element) if place else item
         return emit.store(Array(shape, element))
+
+
+def stacked_scalars(vector: Variable) -> list[Variable] | None:
+    """The scalars that a vector was stacked from, if it was."""
+    if vector.ndim != 1 or not (node := applied(vector, Concatenate)):
+        return None
+    views = [applied(part, DimShuffle) for part in node.inputs]
+    items = [view.inputs[0] for view in views if view and not view.inputs[0].ndim]
+    return items if len(items) == len(views) else None
 
 
 def _shifted(indices: Shape, axis: int, amount: Size) -> Shape:

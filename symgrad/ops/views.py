@@ -58,7 +58,7 @@ def disconnected(inputs: Sequence[Any]) -> list[Variable]:
 
 @dataclass(frozen=True)
 class DimShuffle(Primitive):
-    """Output axis k is input axis `pattern[k]`, or a new one for "x". Those left out have length 1."""
+    """Output axis k is input axis `pattern[k]`, or new for "x". Those left out have length 1."""
 
     pattern: tuple[int | str, ...]
     is_view = True
@@ -151,7 +151,14 @@ def reshaped(emit: Emitter, x: Array, shape: Shape) -> Array:
 
 @dataclass(frozen=True)
 class BroadcastTo(Primitive):
+    """The gradient for the lengths is undefined in an `explicit` one, and else disconnected."""
+
+    explicit: bool = False
     is_view = True
+
+    @property
+    def differentiable_inputs(self) -> int | None:  # type: ignore[override]
+        return None if self.explicit else 1
 
     def shapes(self, shapes: Shapes, x: Variable, *lengths: Variable) -> Shape:
         return shapes.broadcast_to(shapes.of(x), shapes.lengths(lengths))
@@ -160,9 +167,11 @@ class BroadcastTo(Primitive):
         return np.broadcast_to(x, tuple(map(int, lengths)))
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        by_x = sum_like(output_grads[0], inputs[0])
+        if not self.explicit:
+            return [by_x, *disconnected(inputs[1:])]
         reason = "a shape is made of whole numbers, so it cannot change by a small amount"
-        undefined = [grad_undefined(self, *pair, reason) for pair in enumerate(inputs)]
-        return [sum_like(output_grads[0], inputs[0]), *undefined[1:]]
+        return [by_x, *(grad_undefined(self, *pair, reason) for pair in enumerate(inputs[1:], 1))]
 
     def lower(self, emit: Emitter, x: Array, *_: Array) -> Array:
         return Array(emit.shape, x.broadcast(emit.shape))

@@ -1,0 +1,102 @@
+"""Filled arrays and ranges."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from symgrad.core.configuration import config
+from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.types import dtype_name, is_float
+from symgrad.core.variable import Constant, Variable
+from symgrad.ops.arguments import integer_scalar
+from symgrad.ops.arithmetic import ceil, isfinite, not_equal
+from symgrad.ops.elementwise import cast
+from symgrad.ops.views import Arange, BroadcastTo, lengths
+from symgrad.tensor.shapes import as_lengths
+
+__all__ = [
+    "alloc", "arange", "empty", "empty_like", "full", "full_like", "ones", "ones_like", "zeros",
+    "zeros_like",
+]  # fmt: skip
+
+
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Variable:
+    """An array filled with a value, which may be symbolic and is broadcast."""
+    return BroadcastTo()(as_tensor_variable(fill_value, dtype=dtype), *as_lengths(shape))
+
+
+def alloc(value: Any, *shape: Any) -> Variable:
+    """`full`, with the lengths as separate arguments."""
+    return full(shape, value)
+
+
+def zeros(shape: Any, dtype: Any = None) -> Variable:
+    """An array of zeros. The dtype defaults to floatX."""
+    return full(shape, 0, dtype_name(dtype))
+
+
+def ones(shape: Any, dtype: Any = None) -> Variable:
+    """An array of ones. The dtype defaults to floatX."""
+    return full(shape, 1, dtype_name(dtype))
+
+
+def empty(shape: Any, dtype: Any = None) -> Variable:
+    """An array whose values are not specified."""
+    return zeros(shape, dtype)
+
+
+def full_like(x: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Variable:
+    """`full`, with the shape and dtype of x unless they are given."""
+    x = as_tensor_variable(x)
+    dtype = x.dtype if dtype is None else dtype
+    return full(lengths(x) if shape is None else shape, fill_value, dtype)
+
+
+def zeros_like(x: Any, dtype: Any = None, *, shape: Any = None) -> Variable:
+    """Zeros, with the shape and dtype of x unless they are given."""
+    return full_like(x, 0, dtype, shape=shape)
+
+
+def ones_like(x: Any, dtype: Any = None, *, shape: Any = None) -> Variable:
+    """Ones, with the shape and dtype of x unless they are given."""
+    return full_like(x, 1, dtype, shape=shape)
+
+
+def empty_like(x: Any, dtype: Any = None, *, shape: Any = None) -> Variable:
+    """Unspecified values, with the shape and dtype of x unless they are given."""
+    return zeros_like(x, dtype, shape=shape)
+
+
+def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Variable:
+    """Evenly spaced numbers from start up to, but without, stop. One argument is the stop."""
+    given = (0, start, step) if stop is None else (start, stop, step)
+    # Python floats keep their precision, or floatX could change the count.
+    bounds = [
+        as_tensor_variable(item, dtype=float if type(item) is float else None) for item in given
+    ]
+    for bound in bounds:
+        if bound.ndim:
+            raise TypeError(f"arange takes scalars, but {bound} is {bound.type}")
+    floats = [item for item, bound in zip(given, bounds, strict=True) if is_float(bound.dtype)]
+    if not floats:
+        result = Arange()(*(integer_scalar(bound, "a bound of arange") for bound in bounds))
+        return result if dtype is None else cast(result, dtype)
+    if dtype is None:
+        dtype = config.floatX if all(type(item) is float for item in floats) else "float64"
+    return cast(_float_range(*(cast(bound, "float64") for bound in bounds)), dtype)
+
+
+def _float_range(start: Variable, stop: Variable, step: Variable) -> Variable:
+    if isinstance(start, Constant) and isinstance(stop, Constant) and isinstance(step, Constant):
+        span = float(stop.data - start.data) / float(step.data) if step.data else math.nan
+        if not math.isfinite(span):
+            raise ValueError(f"arange({start}, {stop}, {step}) has no finite length")
+        places = Arange()(0, math.ceil(span), 1)
+    else:
+        count = ceil((stop - start) / step)
+        # A step of 0 makes Arange refuse a range that has no finite length.
+        usable = cast(not_equal(step, 0) & isfinite(count), "int64")
+        places = Arange()(0, cast(count, "int64"), usable)
+    # NumPy spaces the numbers by the difference of the first two.
+    return start + places * ((start + step) - start)

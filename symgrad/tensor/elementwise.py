@@ -1,0 +1,202 @@
+"""The elementwise functions, under their public names."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.types import is_float, is_integer
+from symgrad.core.variable import Variable
+from symgrad.ops import arithmetic
+from symgrad.ops.arguments import fixed_integer
+from symgrad.ops.arithmetic import (
+    bitwise_and,
+    bitwise_or,
+    bitwise_xor,
+    ceil,
+    divide,
+    equal,
+    floor,
+    floor_divide,
+    greater,
+    greater_equal,
+    hypot,
+    isfinite,
+    isinf,
+    isnan,
+    less,
+    less_equal,
+    log,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    maximum,
+    minimum,
+    negative,
+    not_equal,
+    power,
+    reciprocal,
+    sign,
+    sqrt,
+    square,
+    subtract,
+    trunc,
+    where,
+)
+from symgrad.ops.elementwise import cast
+from symgrad.ops.transcendental import (
+    arccos,
+    arccosh,
+    arcsin,
+    arcsinh,
+    arctan,
+    arctan2,
+    arctanh,
+    cos,
+    cosh,
+    exp,
+    exp2,
+    expm1,
+    log1p,
+    log2,
+    log10,
+    logaddexp,
+    sigmoid,
+    sin,
+    sinh,
+    softplus,
+    tan,
+    tanh,
+)
+
+__all__ = [
+    "abs",
+    "add",
+    "arccos",
+    "arccosh",
+    "arcsin",
+    "arcsinh",
+    "arctan",
+    "arctan2",
+    "arctanh",
+    "bitwise_and",
+    "bitwise_invert",
+    "bitwise_left_shift",
+    "bitwise_not",
+    "bitwise_or",
+    "bitwise_right_shift",
+    "bitwise_xor",
+    "cast",
+    "ceil",
+    "clip",
+    "cos",
+    "cosh",
+    "divide",
+    "eq",
+    "equal",
+    "exp",
+    "exp2",
+    "expit",
+    "expm1",
+    "floor",
+    "floor_divide",
+    "ge",
+    "greater",
+    "greater_equal",
+    "gt",
+    "hypot",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "le",
+    "less",
+    "less_equal",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "logaddexp",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "lt",
+    "maximum",
+    "minimum",
+    "mod",
+    "mul",
+    "multiply",
+    "neg",
+    "negative",
+    "neq",
+    "not_equal",
+    "pow",
+    "power",
+    "reciprocal",
+    "round",
+    "sigmoid",
+    "sign",
+    "sin",
+    "sinh",
+    "softplus",
+    "sqr",
+    "sqrt",
+    "square",
+    "sub",
+    "subtract",
+    "switch",
+    "tan",
+    "tanh",
+    "true_divide",
+    "trunc",
+    "where",
+]  # fmt: skip
+
+
+def add(first: Any, *others: Any) -> Variable:
+    """The elementwise sum of any number of operands."""
+    return as_tensor_variable(functools.reduce(arithmetic.add, others, first))
+
+
+def multiply(first: Any, *others: Any) -> Variable:
+    """The elementwise product of any number of operands."""
+    return as_tensor_variable(functools.reduce(arithmetic.multiply, others, first))
+
+
+def round(x: Any, decimals: int = 0) -> Variable:
+    """x rounded to a number of decimals, with halves going to the even neighbour."""
+    x, decimals = as_tensor_variable(x), fixed_integer(decimals, "decimals")
+    if is_integer(x.dtype) and decimals >= 0:
+        return x
+    if not decimals:
+        return arithmetic.rint(x)
+    if decimals > 0:
+        return arithmetic.rint(x * 10.0**decimals) / 10.0**decimals
+    return cast(arithmetic.rint(x / 10.0**-decimals) * 10.0**-decimals, x.dtype)
+
+
+def clip(x: Any, min: Any = None, max: Any = None) -> Variable:
+    """x limited to an interval. None leaves a side open. At a bound the gradient is 1."""
+    x = as_tensor_variable(x)
+    if is_integer(x.dtype):  # As in NumPy, a bound that no value can pass need not fit the dtype.
+        min = None if type(min) is int and min <= np.iinfo(x.dtype).min else min
+        max = None if type(max) is int and max >= np.iinfo(x.dtype).max else max
+    if min is None and max is None:
+        return x
+    if min is None or max is None:
+        limited = minimum(x, max) if min is None else maximum(x, min)
+        if not is_float(limited.dtype):
+            return limited
+    # `minimum` and `maximum` would halve the gradient at the bound.
+    return arithmetic.clip(x, -np.inf if min is None else min, np.inf if max is None else max)
+
+
+mul, sub, true_divide, pow, neg, sqr = multiply, subtract, divide, power, negative, square
+abs, mod, expit, switch = arithmetic.absolute, arithmetic.remainder, sigmoid, where
+eq, neq, lt, le, gt, ge = equal, not_equal, less, less_equal, greater, greater_equal
+bitwise_not = bitwise_invert = arithmetic.invert
+bitwise_left_shift, bitwise_right_shift = arithmetic.left_shift, arithmetic.right_shift

@@ -1,0 +1,224 @@
+"""NumPy's indexing, and updates through an index."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from symgrad.core.conversion import as_tensor_variable, constant
+from symgrad.core.shapes import clamped, known_integer
+from symgrad.core.types import is_float, is_integer
+from symgrad.core.variable import Constant, Variable
+from symgrad.ops.arguments import integer_scalar, one_axis
+from symgrad.ops.arithmetic import clip
+from symgrad.ops.elementwise import cast
+from symgrad.ops.gathering import Gather, Scatter, indices_along
+from symgrad.ops.slicing import UpdateSlice, along, key_of, sliced, split_key, stacked_scalars
+from symgrad.ops.views import DimShuffle, Length, length, shuffle, with_axes
+from symgrad.tensor.shapes import flatten, shape_vector
+
+__all__ = ["inc_subtensor", "set_subtensor", "take", "take_along_axis"]
+
+_WHOLE = slice(None)
+
+
+def _index(item: Any) -> Variable:
+    if isinstance(item, list | tuple | range) and not len(item):
+        return constant([], dtype="int64")
+    index = as_tensor_variable(clamped(item) if type(item) is int else item)
+    if index.dtype == "bool":
+        raise NotImplementedError(
+            "indexing with a boolean mask is not supported yet: use where(mask, x, y)"
+        )
+    if not is_integer(index.dtype):
+        raise IndexError(f"an index must hold integers, but {index} is {index.type}")
+    return index
+
+
+def _bound(item: Any) -> Variable | None:
+    if item is None:
+        return None
+    return integer_scalar(clamped(item) if type(item) is int else item, "the bound of a slice")
+
+
+def _entry(item: Any) -> Any:
+    if isinstance(item, slice):
+        return slice(_bound(item.start), _bound(item.stop), _bound(item.step))
+    return item if item is None or item is Ellipsis else _index(item)
+
+
+def _is_array(entry: Any) -> bool:
+    return isinstance(entry, Variable) and entry.ndim > 0
+
+
+def _adjacent(places: list[int]) -> bool:
+    return places[-1] - places[0] == len(places) - 1
+
+
+def _expanded(x: Variable, entries: list[Any]) -> list[Any]:
+    """A key with one entry for each axis of x, besides its Nones."""
+    ellipses = [place for place, entry in enumerate(entries) if entry is Ellipsis]
+    used = sum(entry is not None for entry in entries) - len(ellipses)
+    if len(ellipses) > 1:
+        raise IndexError("an index can have only one ellipsis (...)")
+    if used > x.ndim:
+        raise IndexError(f"too many indices: {x} has {x.ndim} axes, but {used} were indexed")
+    place = ellipses[0] if ellipses else len(entries)
+    return [*entries[:place], *[_WHOLE] * (x.ndim - used), *entries[place + 1 :]]
+
+
+class Selection:
+    """A key as four steps, which an update takes backwards.
+
+    They are: slice by `basic`, bring the array-indexed axes together by `grouping`, gather
+    `arrays` from `axis` on, and put the axes where NumPy has them by `arrangement`.
+    """
+
+    def __init__(self, x: Variable, key: Any) -> None:
+        given = [_entry(item) for item in (key if isinstance(key, tuple) else (key,))]
+        entries = _expanded(x, given)
+        self.basic = [_WHOLE if _is_array(item) else item for item in entries if item is not None]
+        while self.basic and self.basic[-1] == _WHOLE:
+            self.basic.pop()
+        self.arrays = [entry for entry in entries if _is_array(entry)]
+
+        remaining = [entry for entry in entries if isinstance(entry, slice) or _is_array(entry)]
+        indexed = [axis for axis, entry in enumerate(remaining) if _is_array(entry)]
+        others = [axis for axis in range(len(remaining)) if axis not in indexed]
+        self.axis = indexed[0] if indexed else 0
+        self.grouping = [*others[: self.axis], *indexed, *others[self.axis :]]
+
+        rank = max((array.ndim for array in self.arrays), default=0)
+        picked = range(self.axis, self.axis + rank)
+        plain = (axis for axis in range(len(others) + rank) if axis not in picked)
+        self.arrangement: list[int | str] = [
+            "x" if entry is None else next(plain)
+            for entry in entries
+            if not isinstance(entry, Variable)
+        ]
+        if self.arrays:
+            # NumPy counts integers as arrays here, and an ellipsis separates even if it is empty.
+            together = _adjacent(_advanced_places(given))
+            place = _advanced_places(entries)[0] if together else 0
+            self.arrangement[place:place] = picked
+
+    def _part(self, x: Variable) -> Variable:
+        return sliced(x, self.basic) if self.basic else x
+
+    def read(self, x: Variable) -> Variable:
+        result = self._part(x)
+        if self.arrays:
+            result = Gather(self.axis)(shuffle(result, self.grouping), *self.arrays)
+        result = shuffle(result, self.arrangement)
+        return sliced(x, ()) if result is x else result
+
+    def write(self, x: Variable, y: Variable, adds: bool) -> Variable:
+        y = self._unarranged(y)
+        if self.arrays:
+            part = shuffle(self._part(x), self.grouping)
+            part = Scatter(self.axis, adds)(part, y, *self.arrays)
+            y, adds = shuffle(part, np.argsort(self.grouping).tolist()), False
+            if not self.basic:
+                return y
+        layout, bounds = split_key(self.basic)
+        return UpdateSlice(layout, adds)(x, y, *bounds)
+
+    def _unarranged(self, y: Variable) -> Variable:
+        rank = len(self.arrangement)
+        if y.ndim > rank:  # As in NumPy, extra leading axes are dropped if their length is 1.
+            y = shuffle(y, range(y.ndim - rank, y.ndim))
+        if not y.ndim or self.arrangement == list(range(rank)):
+            return y
+        inverse = DimShuffle(tuple(self.arrangement)).inverse(rank - self.arrangement.count("x"))
+        return shuffle(with_axes(y, range(rank - y.ndim)), inverse)
+
+
+def _advanced_places(entries: list[Any]) -> list[int]:
+    return [place for place, entry in enumerate(entries) if isinstance(entry, Variable)]
+
+
+def _from_shape(x: Variable, selection: Selection) -> Variable | None:
+    """A fixed part of a shape vector, made of the lengths themselves so that they stay weak."""
+    items = stacked_scalars(x) or []
+    # The lengths are made again, as the result must be a new variable.
+    lengths = [
+        length(item.owner.inputs[0], item.owner.op.axis)
+        for item in items
+        if item.owner and isinstance(item.owner.op, Length)
+    ]
+    if not items or len(lengths) < len(items) or selection.arrays or "x" in selection.arrangement:
+        return None
+    layout, bounds = split_key(selection.basic or [_WHOLE])
+    fixed = [known_integer(bound) for bound in bounds]
+    if None in fixed:
+        return None
+    picked = lengths[key_of(layout, fixed)[0]]
+    return shape_vector(picked) if isinstance(picked, list) else picked
+
+
+def getitem(x: Variable, key: Any) -> Variable:
+    selection = Selection(x, key)
+    result = selection.read(x)
+    if (part := _from_shape(x, selection)) is not None:
+        result = part
+    result.selection = x, selection
+    return result
+
+
+def _new_values(y: Any, dtype: str) -> Variable:
+    """y in the dtype of the array that it is written to."""
+    variable = as_tensor_variable(y)
+    literal = isinstance(variable, Constant) and type(y) in (int, float, list, tuple)
+    adapts = (literal or variable.weak) and dtype != "bool"
+    if not (
+        (is_float(dtype) or not is_float(variable.dtype))
+        if adapts
+        else np.can_cast(variable.dtype, dtype)
+    ):
+        raise TypeError(
+            f"cannot write {variable.dtype} values to an array of {dtype} without losing "
+            "precision: cast one of them with astype"
+        )
+    return constant(y, dtype=dtype) if literal else cast(variable, dtype)
+
+
+def _updated(part: Any, y: Any, adds: bool) -> Variable:
+    if not isinstance(part, Variable) or part.selection is None:
+        raise TypeError(f"the part to update must be written as x[index], but it is {part}")
+    x, selection = part.selection
+    return selection.write(x, _new_values(y, x.dtype), adds)
+
+
+def set_subtensor(part: Variable, y: Any) -> Variable:
+    """For `part = x[i]`, x with that part replaced by y. Of repeated writes, the last stays."""
+    return _updated(part, y, adds=False)
+
+
+def inc_subtensor(part: Variable, y: Any) -> Variable:
+    """For `part = x[i]`, x with y added to that part, once for each time an index occurs."""
+    return _updated(part, y, adds=True)
+
+
+def take(x: Any, indices: Any, axis: int | None = None, mode: str = "raise") -> Variable:
+    """The items of x at `indices` along an axis, or of x flattened.
+
+    An index out of range is an error, or with mode "wrap" or "clip" is brought into range.
+    """
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f'mode must be "raise", "wrap" or "clip", not {mode!r}')
+    x = flatten(x) if axis is None else as_tensor_variable(x)
+    axis, indices = one_axis(0 if axis is None else axis, x.ndim), _index(indices)
+    if mode != "raise":
+        indices, total = cast(indices, "int64"), length(x, axis)
+        indices = indices % total if mode == "wrap" else clip(indices, 0, total - 1)
+    return getitem(x, along(axis, indices))
+
+
+def take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> Variable:
+    """From each line of x along an axis, the items at the matching line of `indices`."""
+    x, indices = flatten(x) if axis is None else as_tensor_variable(x), _index(indices)
+    if indices.ndim != x.ndim:
+        raise ValueError(f"the indices must have {x.ndim} axes as x has, not {indices.ndim}")
+    axis = one_axis(0 if axis is None else axis, x.ndim)
+    return getitem(x, tuple(indices_along(x, indices, axis)))

@@ -1,0 +1,35 @@
+"""Products of vectors and matrices."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.variable import Variable
+from symgrad.ops.arithmetic import multiply
+from symgrad.ops.products import MatMul
+from symgrad.ops.views import Reshape, lengths, move_axis, with_axes
+from symgrad.tensor.shapes import flatten
+
+__all__ = ["dot", "matmul", "outer"]
+
+
+def matmul(a: Any, b: Any) -> Variable:
+    """The matrix product `a @ b`. Leading axes are a batch, and broadcast."""
+    return MatMul()(a, b)
+
+
+def dot(a: Any, b: Any) -> Variable:
+    """The sum of products over the last axis of a and the second-to-last, or only, axis of b."""
+    left, right = as_tensor_variable(a), as_tensor_variable(b)
+    if not left.ndim or not right.ndim:
+        return multiply(a, b)
+    if left.ndim == 1 or right.ndim <= 2:
+        return matmul(left, right)
+    right = move_axis(right, -2, 0)
+    return Reshape()(matmul(left, flatten(right, 2)), *lengths(left)[:-1], *lengths(right)[1:])
+
+
+def outer(a: Any, b: Any) -> Variable:
+    """The matrix of the products of each item of a with each item of b."""
+    return with_axes(flatten(a), [1]) * flatten(b)

@@ -1,0 +1,128 @@
+"""Reductions. `axis` is None for all axes, an integer or a tuple."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.types import dtype_name, is_float
+from symgrad.core.variable import Variable
+from symgrad.ops.arguments import some_axes
+from symgrad.ops.arithmetic import maximum, sqrt, square
+from symgrad.ops.elementwise import cast
+from symgrad.ops.reductions import ArgExtreme, Reduce
+from symgrad.ops.softmax import LogSumExp
+from symgrad.ops.views import with_axes
+from symgrad.tensor.shapes import size
+
+__all__ = [
+    "all", "any", "argmax", "argmin", "logsumexp", "max", "mean", "min", "prod", "std", "sum",
+    "var",
+]  # fmt: skip
+
+
+def sorted_axes(x: Variable, axis: Any) -> tuple[int, ...]:
+    return tuple(sorted(some_axes(axis, x.ndim)))
+
+
+def as_float(x: Any) -> Variable:
+    x = as_tensor_variable(x)
+    return x if is_float(x.dtype) else cast(x, "float64")
+
+
+def _reduced(combine: str, x: Any, axis: Any, keepdims: bool) -> Variable:
+    x = as_tensor_variable(x)
+    axes = sorted_axes(x, axis)
+    result = Reduce(combine, axes)(x) if axes else x
+    return with_axes(result, axes) if keepdims else result
+
+
+def _widened(x: Any, dtype: Any) -> Variable:
+    x = as_tensor_variable(x)
+    if dtype is None:
+        dtype = x.dtype if is_float(x.dtype) else "uint64" if x.dtype[0] == "u" else "int64"
+    return cast(x, dtype)
+
+
+def sum(x: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Variable:
+    """The sum. Booleans and small integers are widened to 64 bits unless a dtype is given."""
+    return _reduced("add", _widened(x, dtype), axis, keepdims)
+
+
+def prod(x: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Variable:
+    """The product. Booleans and small integers are widened to 64 bits unless a dtype is given."""
+    return _reduced("multiply", _widened(x, dtype), axis, keepdims)
+
+
+def mean(x: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Variable:
+    """The mean. That of integers is float64."""
+    x = as_float(x) if dtype is None else cast(x, dtype)
+    return cast(sum(x, axis, x.dtype, keepdims) / size(x, axis), x.dtype)
+
+
+def var(
+    x: Any, axis: Any = None, dtype: Any = None, ddof: Any = 0, keepdims: bool = False
+) -> Variable:
+    """The variance: the sum of squared deviations from the mean, over the count less `ddof`."""
+    if dtype is not None and not is_float(dtype_name(dtype)):
+        raise TypeError(f"a variance has a float dtype, not {dtype_name(dtype)}")
+    x = as_float(x) if dtype is None else cast(x, dtype)
+    count = size(x, axis)
+    if not (isinstance(ddof, int) and ddof == 0):
+        count = maximum(count - ddof, 0)
+    squares = square(x - mean(x, axis, keepdims=True))
+    return cast(sum(squares, axis, keepdims=keepdims) / count, x.dtype)
+
+
+def std(
+    x: Any, axis: Any = None, dtype: Any = None, ddof: Any = 0, keepdims: bool = False
+) -> Variable:
+    """The standard deviation, which is the square root of `var`."""
+    return sqrt(var(x, axis, dtype, ddof, keepdims))
+
+
+def max(x: Any, axis: Any = None, keepdims: bool = False) -> Variable:
+    """The maximum. Ties share the gradient evenly."""
+    return _reduced("maximum", x, axis, keepdims)
+
+
+def min(x: Any, axis: Any = None, keepdims: bool = False) -> Variable:
+    """The minimum. Ties share the gradient evenly."""
+    return _reduced("minimum", x, axis, keepdims)
+
+
+def _place_of(combine: str, x: Any, axis: Any, keepdims: bool) -> Variable:
+    x = as_tensor_variable(x)
+    axes = sorted_axes(x, axis)
+    if not axes:
+        return ArgExtreme(combine, (0,))(with_axes(x, [0]))
+    result = ArgExtreme(combine, axes)(x)
+    return with_axes(result, axes) if keepdims else result
+
+
+def argmax(x: Any, axis: Any = None, keepdims: bool = False) -> Variable:
+    """The first place of the maximum. Over several axes, places count in C order."""
+    return _place_of("maximum", x, axis, keepdims)
+
+
+def argmin(x: Any, axis: Any = None, keepdims: bool = False) -> Variable:
+    """The first place of the minimum. Over several axes, places count in C order."""
+    return _place_of("minimum", x, axis, keepdims)
+
+
+def all(x: Any, axis: Any = None, keepdims: bool = False) -> Variable:
+    """Whether every item is nonzero."""
+    return _reduced("multiply", cast(x, "bool"), axis, keepdims)
+
+
+def any(x: Any, axis: Any = None, keepdims: bool = False) -> Variable:
+    """Whether some item is nonzero."""
+    return _reduced("add", cast(x, "bool"), axis, keepdims)
+
+
+def logsumexp(x: Any, axis: Any = None, *, keepdims: bool = False) -> Variable:
+    """log(sum(exp(x))), without overflow."""
+    x = as_float(x)
+    axes = sorted_axes(x, axis)
+    result = LogSumExp(axes)(x) if axes else x
+    return with_axes(result, axes) if keepdims else result
