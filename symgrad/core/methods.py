@@ -35,7 +35,7 @@ def _method(name: str) -> Callable[..., Variable]:
 def _spread(arguments: tuple[Any, ...]) -> Any:
     """ndarray's methods take a shape as one sequence or as separate numbers."""
     if len(arguments) == 1 and (
-        isinstance(arguments[0], list | tuple) or getattr(arguments[0], "ndim", 0)
+        isinstance(arguments[0], list | tuple) or getattr(arguments[0], "ndim", 0) > 0
     ):
         return arguments[0]
     return arguments

@@ -73,7 +73,7 @@ class Op:
         """Each output's lengths, from the inputs'. With it, a use of a shape runs no `perform`."""
         return None
 
-    def _integer_value(self, shapes: Shapes, *inputs: Variable) -> Size | None:
+    def _integer_value(self, shapes: Shapes, *inputs: Any, **_: Any) -> Size | None:
         """The result as a size, if it is an integer scalar that follows from lengths."""
         return None
 

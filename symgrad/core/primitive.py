@@ -21,6 +21,7 @@ class Primitive(Op):
 
     The way is `lower`, or `expand` for an op that exists only for its gradient or its printed name.
     Where a method gives something for each output, that is a list, or the item if there is one.
+    Subclasses name their inputs, which the open signatures here allow.
     """
 
     # The inputs from this place on are lengths or indices, which the gradient is disconnected from.
@@ -30,19 +31,19 @@ class Primitive(Op):
     # A view moves no data, so folding it into a constant would only cost memory.
     is_view: ClassVar[bool] = False
 
-    def dtypes(self, *inputs: Variable) -> str | list[str]:
+    def dtypes(self, *inputs: Any, **_: Any) -> str | list[str]:
         """The output dtypes. It raises TypeError for inputs of a wrong dtype or rank."""
         return inputs[0].dtype
 
-    def shapes(self, shapes: Shapes, *inputs: Variable) -> Shape | list[Shape]:
+    def shapes(self, shapes: Shapes, *inputs: Any, **_: Any) -> Shape | list[Shape]:
         """The output shapes, after stating what the input shapes must satisfy."""
         return shapes.of(inputs[0])
 
-    def compute(self, *inputs: np.ndarray) -> Any:
+    def compute(self, *inputs: Any, **_: Any) -> Any:
         """The outputs, by NumPy, for inputs that have passed the shape rule."""
         raise NotImplementedError
 
-    def expand(self, *inputs: Variable) -> Variable | list[Variable] | None:
+    def expand(self, *inputs: Any, **_: Any) -> Variable | list[Variable] | None:
         """The outputs, built from other ops."""
         return None
 

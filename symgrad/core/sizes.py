@@ -72,6 +72,7 @@ class Operation(Atom):
     """One of `OPERATIONS`, by name, on two sizes."""
 
     __slots__ = ("_never_negative",)
+    _never_negative: bool
 
     def rebuilt(self, operands: tuple[Any, ...]) -> Any:
         return OPERATIONS[operands[0]](*operands[1:])

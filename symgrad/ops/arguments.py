@@ -38,7 +38,7 @@ def some_axes(axis: Any, rank: int) -> tuple[int, ...]:
     """None, an axis or a sequence of them, as a tuple in the order given."""
     if axis is None:
         return tuple(range(rank))
-    several = isinstance(axis, list | tuple | range) or getattr(axis, "ndim", 0)
+    several = isinstance(axis, list | tuple | range) or getattr(axis, "ndim", 0) > 0
     axes = tuple(one_axis(item, rank) for item in (axis if several else [axis]))
     if len(set(axes)) < len(axes):
         raise ValueError(f"an axis is repeated in {axis}")

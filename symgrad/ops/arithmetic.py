@@ -34,7 +34,7 @@ negative = Elementwise("negative", np.negative, lambda g, out, x: -g, integer=op
 absolute = Elementwise(
     "absolute", np.absolute, lambda g, out, x: g * sign(x), integer=lambda n: sizes.maximum(n, -n)
 )
-sign = Elementwise("sign", np.sign)
+sign: Elementwise = Elementwise("sign", np.sign)
 reciprocal = Elementwise("reciprocal", np.reciprocal, lambda g, out, x: -(g * out) * out)
 square = Elementwise("square", np.square, lambda g, out, x: g * (2 * x))
 sqrt = Elementwise("sqrt", np.sqrt, lambda g, out, x: g / (2 * out))
@@ -46,14 +46,14 @@ trunc = Elementwise("trunc", np.trunc, loop=same_dtype)
 rint = Elementwise("rint", np.rint)
 
 # Gradient rules use these two below a selection, where a zero must stay zero whatever it meets.
-masked_multiply = Elementwise(
+masked_multiply: Elementwise = Elementwise(
     "masked_multiply",
     lambda x, y: np.where((x == 0) | (y == 0), 0, x * y),
     lambda g, out, x, y: (masked_multiply(g, y), masked_multiply(g, x)),
     arity=2,
     selects=True,
 )
-masked_divide = Elementwise(
+masked_divide: Elementwise = Elementwise(
     "masked_divide",
     lambda x, y: np.where(x == 0, 0, x / y),
     lambda g, out, x, y: (g / y, -masked_divide(masked_multiply(g, out), y)),

@@ -71,7 +71,8 @@ class Elementwise(Primitive):
         selects: bool = False,
     ) -> None:
         self.name, self.function, self.partials = name, function, partials
-        self.kernel, self.integer, self.selects = kernel, integer, selects
+        self.kernel, self.integer = kernel, integer
+        self.selects = selects  # type: ignore[misc]
         self.arity: int = arity or getattr(function, "nin", 1)
         self.loop = functools.cache(
             loop or (loop_of(function) if isinstance(function, np.ufunc) else floating)
@@ -114,7 +115,7 @@ class Elementwise(Primitive):
         try:
             return self.loop(kinds)
         except TypeError:
-            names = " and ".join(getattr(kind, "__name__", kind) for kind in kinds)
+            names = " and ".join(kind if isinstance(kind, str) else kind.__name__ for kind in kinds)
             raise TypeError(f"{self} does not apply to {names}: cast with astype first") from None
 
     def operand_dtypes(self, inputs: Sequence[Variable | Array]) -> tuple[str, ...]:

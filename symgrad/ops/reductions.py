@@ -123,7 +123,7 @@ class ArgExtreme(Primitive):
     def compute(self, x: np.ndarray) -> np.ndarray:
         rows = np.moveaxis(x, self.axes, range(-len(self.axes), 0))
         count = int(np.prod([x.shape[axis] for axis in self.axes]))
-        return getattr(np, str(self))(rows.reshape(*without(x.shape, self.axes), count), axis=-1)
+        return getattr(np, str(self))(rows.reshape(*rows.shape[: -len(self.axes)], count), -1)
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
         return [0]

@@ -61,7 +61,7 @@ class _Run(NamedTuple):
 
     start: Size
     step: Size
-    count: Size | None
+    count: Size | None  # type: ignore[assignment]
 
 
 def _from_end(index: Size, total: Size) -> Size:
@@ -247,7 +247,8 @@ class Concatenate(Primitive):
                 target = ir.load(buffer, _shifted(axes_of(part.shape), axis, start))
                 emit.stage(part.shape, target, part.element, fresh=False)
             return Array.of(buffer)
-        index, element = axes_of(shape)[axis], ir.literal(0, emit.dtype)
+        index = axes_of(shape)[axis]
+        element: ir.Expression = ir.literal(0, emit.dtype)
         for place, part in enumerate(parts):
             inside = ir.within(index, starts[place], starts[place + 1])
             item = ir.masked(part.at(*_shifted(axes_of(shape), axis, -starts[place])), inside)

@@ -57,7 +57,7 @@ _NAMES = {"absolute": "abs", "equal": "eq", "not_equal": "neq", "rint": "round"}
 
 
 def form_of(item: Variable | Apply) -> Any:
-    """The form of a computed variable. It may hold a node with several outputs, which has one too."""
+    """The form of a computed variable. It may hold a node of several outputs, which has one too."""
     if isinstance(item, Apply):
         return _form(item.op, item.inputs)
     node = item.owner
@@ -246,6 +246,6 @@ def label_of(node: Apply) -> str:
         return f"{op}[{', '.join(entries)}]"
     if not type(op).__module__.startswith("symgrad.ops."):
         return str(op)
-    names = [name for name in ("axis", "axes", "pattern", "inverse") if hasattr(op, name)]
+    names = [name for name in ("axis", "axes", "pattern", "inverse") if name in vars(op)]
     settings = ", ".join(f"{name}={getattr(op, name)}" for name in names)
     return f"{op}({settings})" if settings else str(op)

@@ -98,5 +98,7 @@ def _float_range(start: Variable, stop: Variable, step: Variable) -> Variable:
         # A step of 0 makes Arange refuse a range that has no finite length.
         usable = cast(not_equal(step, 0) & isfinite(count), "int64")
         places = Arange()(0, cast(count, "int64"), usable)
+    if isinstance(start, Constant) and start.data == 0:
+        return places * step
     # NumPy spaces the numbers by the difference of the first two.
     return start + places * ((start + step) - start)

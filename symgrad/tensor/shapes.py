@@ -45,7 +45,7 @@ def as_lengths(shape: Any, rank: int | None = None) -> list[Variable]:
             )
         if shape.type.shape[0] is None:
             shape = SpecifyShape((0,))(shape, rank)
-    several = isinstance(shape, list | tuple | range) or getattr(shape, "ndim", 0)
+    several = isinstance(shape, list | tuple | range) or getattr(shape, "ndim", 0) > 0
     items = [integer_scalar(item, "a length") for item in (shape if several else [shape])]
     if rank is not None and len(items) != rank:
         raise ValueError(f"the shape must have {rank} lengths, but {shape} has {len(items)}")
