@@ -131,14 +131,20 @@ def expand_dims(x: Any, axis: Any) -> Variable:
     return with_axes(x, some_axes(axes, x.ndim + len(axes)))
 
 
+def _count(n_ones: Any) -> int:
+    if (count := fixed_integer(n_ones, "n_ones")) < 0:
+        raise ValueError(f"n_ones cannot be negative, but it is {count}")
+    return count
+
+
 def shape_padleft(x: Any, n_ones: int = 1) -> Variable:
     """x with new leading axes of length 1."""
-    return expand_dims(x, range(n_ones))
+    return expand_dims(x, range(_count(n_ones)))
 
 
 def shape_padright(x: Any, n_ones: int = 1) -> Variable:
     """x with new trailing axes of length 1."""
-    return expand_dims(x, range(-n_ones, 0))
+    return expand_dims(x, range(-_count(n_ones), 0))
 
 
 def broadcast_to(x: Any, shape: Any) -> Variable:

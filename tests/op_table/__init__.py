@@ -1,0 +1,1 @@
+"""One table of every public op (`rows/`), and the tests that run over it."""

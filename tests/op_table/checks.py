@@ -1,0 +1,64 @@
+"""What the generic tests share: a row as a graph, a cost on its outputs, and comparisons."""
+
+import numpy as np
+
+import symgrad
+import symgrad.tensor as st
+from tests.op_table.case import real
+
+
+def variable_for(array, declared=False):
+    return st.tensor(dtype=array.dtype, shape=array.shape if declared else [None] * array.ndim)
+
+
+def evaluator(inputs, outputs):
+    return symgrad.function(inputs, outputs, mode="FAST_COMPILE", on_unused_input="ignore")
+
+
+def float_places(case):
+    return [place for place, array in enumerate(case.inputs) if array.dtype.kind == "f"]
+
+
+def has_gradient(case):
+    has_float_output = any(array.dtype.kind == "f" for array in case.expected())
+    return case.smooth and has_float_output and bool(float_places(case))
+
+
+def cost(case, outputs):
+    """A scalar of variables or of arrays.
+
+    It is not linear, so that the second order also differentiates the adjoint of a linear op.
+    """
+    return sum(
+        (output * (real(*sample.shape, seed=8) + output * real(*sample.shape, seed=9))).sum()
+        for output, sample in zip(outputs, case.expected(), strict=True)
+        if sample.dtype.kind == "f"
+    )
+
+
+def gradients(case, scalar, variables):
+    wrt = [variables[place] for place in float_places(case)]
+    return symgrad.grad(scalar, wrt, disconnected_inputs="ignore")
+
+
+def is_single(case):
+    return any(array.dtype == "float32" for array in [*case.inputs, *case.expected()])
+
+
+def assert_same(actual, expected, label=""):
+    """Shapes, dtypes and integers are equal, and floats are within rounding error."""
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), label
+    if expected.dtype.kind == "f":
+        tolerance = 32 * np.finfo(expected.dtype).eps
+        np.testing.assert_allclose(actual, expected, rtol=tolerance, err_msg=label)
+    else:
+        np.testing.assert_array_equal(actual, expected, err_msg=label)
+
+
+def assert_near(actual, expected, tolerance, label=""):
+    """For derivatives, whose terms may cancel: the error is relative to the largest item."""
+    assert actual.shape == expected.shape, label
+    scale = max(np.abs(expected).max(initial=0), 1)
+    np.testing.assert_allclose(
+        actual, expected, rtol=0, atol=tolerance * scale, equal_nan=False, err_msg=label
+    )
