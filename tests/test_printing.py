@@ -3,6 +3,7 @@
 import ast
 import io
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -107,7 +108,7 @@ def test_every_op_prints():
         for place, variable in enumerate(variables):
             variable.name = f"input{place}"
         outputs = case.build(variables)
-        assert ast.parse(pp(outputs)).body, case
+        assert ast.parse(re.sub("<constant .*?>", "constant", pp(outputs))).body, case
         assert " at 0x" not in dprint(outputs, file="str"), case
 
 

@@ -1,5 +1,6 @@
 """Symbolic arrays, and NumPy's functions on them: `import symgrad.tensor as st`."""
 
+from symgrad.autodiff.gradients import grad
 from symgrad.core.conversion import as_tensor_variable, constant
 from symgrad.core.types import TensorType
 from symgrad.core.variable import Variable as TensorVariable
@@ -28,7 +29,7 @@ from symgrad.tensor.variables import *  # noqa: F403
 as_tensor = as_tensor_variable
 
 __all__ = [
-    "TensorType", "TensorVariable", "as_tensor", "as_tensor_variable", "constant", "nnet",
+    "TensorType", "TensorVariable", "as_tensor", "as_tensor_variable", "constant", "grad", "nnet",
     "special",
 ]  # fmt: skip
 __all__ += creation.__all__

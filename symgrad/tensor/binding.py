@@ -1,19 +1,10 @@
 """Gives variables their operators and methods, and NumPy's functions something to dispatch to."""
 
-from __future__ import annotations
-
-from importlib import import_module
-from typing import Any
-
+from symgrad.compile.evaluation import evaluate_variable
 from symgrad.core.binding import functions
 from symgrad.ops import arithmetic
+from symgrad.printing import dprint
 from symgrad.tensor import creation, elementwise, indexing, products, reductions, shapes, sorting
-
-
-def _later(module: str, name: str) -> Any:
-    return lambda *arguments, **keywords: getattr(import_module(module), name)(
-        *arguments, **keywords
-    )
 
 
 def bind() -> None:
@@ -23,8 +14,8 @@ def bind() -> None:
         setattr(functions, name, getattr(arithmetic, name))
     vars(functions).update(
         dimshuffle=shapes.dimshuffle,
-        dprint=_later("symgrad.printing", "dprint"),
-        evaluate_variable=_later("symgrad.compile.evaluation", "evaluate_variable"),
+        dprint=dprint,
+        evaluate_variable=evaluate_variable,
         getitem=indexing.getitem,
         ndim=lambda x: x.ndim,
         ravel=lambda x: shapes.flatten(x),
