@@ -30,6 +30,8 @@ class Primitive(Op):
     selects: ClassVar[bool] = False
     # A view moves no data, so folding it into a constant would only cost memory.
     is_view: ClassVar[bool] = False
+    # Otherwise it has no `lower`, and runs in Python between kernels.
+    is_native: ClassVar[bool] = True
 
     def dtypes(self, *inputs: Any, **_: Any) -> str | list[str]:
         """The output dtypes. It raises TypeError for inputs of a wrong dtype or rank."""
@@ -42,6 +44,10 @@ class Primitive(Op):
     def compute(self, *inputs: Any, **_: Any) -> Any:
         """The outputs, by NumPy, for inputs that have passed the shape rule."""
         raise NotImplementedError
+
+    def checks_data(self, node: Apply) -> bool:
+        """Whether it may raise for operands that have passed the shape rule."""
+        return False
 
     def expand(self, *inputs: Any, **_: Any) -> Variable | list[Variable] | None:
         """The outputs, built from other ops."""

@@ -49,7 +49,7 @@ def rebuilt(node: Apply, inputs: Sequence[Variable]) -> Apply:
     with inheriting(node.source):
         result = node.op.make_node(*inputs)
     for new, old in zip(result.outputs, node.outputs, strict=True):
-        new.name, new.weak = old.name, old.weak
+        new.name, new.weak, new.recalled = old.name, old.weak, old.recalled
     return result
 
 

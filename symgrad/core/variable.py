@@ -25,6 +25,8 @@ class Variable(ArrayMethods):
     weak: bool = False
     # For `x[key]`, the pair (x, key), which `set_subtensor` needs.
     selection: tuple[Variable, Any] | None = None
+    # For a derivative, the inputs of what was differentiated: `function` counts them as used.
+    recalled: frozenset[Variable] = frozenset()
 
     def __init__(self, type: Type, *, name: str | None = None) -> None:
         if name is not None and not isinstance(name, str):
@@ -102,8 +104,11 @@ class Apply:
         return _restore_node, (self.op, inputs, [_own_state(output) for output in self.outputs])
 
 
+_OWN_STATE = ("type", "name", "source", "weak", "recalled")
+
+
 def _own_state(output: Variable) -> dict[str, Any]:
-    return {"type": output.type, "name": output.name, "source": output.source, "weak": output.weak}
+    return {key: item for key, item in vars(output).items() if key in _OWN_STATE}
 
 
 def _restore_node(op: Op, inputs: Sequence[Any], states: list[dict[str, Any]]) -> Apply:

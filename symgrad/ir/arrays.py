@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from dataclasses import dataclass
 
 from symgrad.core import sizes
@@ -28,6 +30,20 @@ def axes_of(shape: Shape) -> Shape:
 def stretched(index: Size, length: Size, target: Size) -> Size:
     """The index into an axis that is broadcast to length `target`."""
     return index if length == target else index * sizes.less(1, length)
+
+
+def either(left: Size, right: Size) -> Size:
+    """The length that two lengths broadcast to, given that they do."""
+    if left in (1, right) or (isinstance(right, int) and right != 1):
+        return right
+    if right == 1 or isinstance(left, int):
+        return left
+    return sizes.maximum(left, right) * sizes.less(0, sizes.minimum(left, right))
+
+
+def broadcast_shape(*shapes: Shape) -> Shape:
+    columns = itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
+    return tuple(functools.reduce(either, column) for column in columns)[::-1]
 
 
 @dataclass(frozen=True)

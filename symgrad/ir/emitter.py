@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from symgrad.core import sizes
@@ -28,12 +28,19 @@ class Emitter:
 
     node: Apply
 
-    def __init__(
-        self, shape_of: Callable[[Variable], Shape], value_of: Callable[[Variable], Size]
-    ) -> None:
+    def __init__(self) -> None:
         self.statements: list[Statement] = []
-        self.shape_of, self._value_of = shape_of, value_of
         self._stored: dict[Any, Array] = {}
+
+    def simplest(self, item: Any) -> Any:
+        """Sizes, with lengths that are known to be equal written alike."""
+        raise NotImplementedError
+
+    def shape_of(self, variable: Variable) -> Shape:
+        raise NotImplementedError
+
+    def value_of(self, variable: Variable) -> Size:
+        raise NotImplementedError
 
     @property
     def shape(self) -> Shape:
@@ -46,7 +53,7 @@ class Emitter:
 
     def value(self, place: int) -> Size:
         """The node's input at `place`, an integer scalar whose value the shape rule asked for."""
-        return self._value_of(self.node.inputs[place])
+        return self.value_of(self.node.inputs[place])
 
     def failure(self, error: type[Exception], template: str, *details: Any) -> Failure:
         operands = [(variable, self.shape_of(variable)) for variable in self.node.inputs]

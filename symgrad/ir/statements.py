@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
@@ -113,40 +113,67 @@ class Product(Routine):
     columns and inner length; and the steps of a and of b, each by row and then by column."""
 
 
+class Barrier:
+    """A statement that no kernel spans. It runs unless it says that it may be dropped."""
+
+    can_fail = True
+
+    @property
+    def reads(self) -> list[Load]:
+        return []
+
+    @property
+    def writes(self) -> list[Load]:
+        return []
+
+
+def whole(buffer: Buffer) -> Load:
+    """An access that may touch any item."""
+    return Load(buffer.dtype, buffer, (), (), 1)
+
+
 @dataclass(frozen=True, eq=False)
-class Check:
-    """Raises `failure` if the condition is 0."""
+class Check(Barrier):
+    """Raises `failure` if the condition is 0.
 
-    condition: Size
-    failure: Failure
-
-
-@dataclass(frozen=True, eq=False)
-class Guess(Check):
-    """An assumption that the code was specialised on: one of the conditions in `options`.
-
-    If another of them holds instead, the graph is lowered again with that choice for this `site`.
+    With no failure, it is a guess that the code was specialised on, and other code must run.
     """
 
-    site: Hashable = None
-    options: tuple[Size, ...] = ()
+    condition: Size
+    failure: Failure | None
 
 
 @dataclass(frozen=True, eq=False)
-class Read:
+class Let(Barrier):
+    """Names a size, so that sizes do not nest as deeply as the graph."""
+
+    symbol: Polynomial
+    size: Size
+
+
+@dataclass(frozen=True, eq=False)
+class Read(Barrier):
     """Gives a symbol the value of a buffer's one signed integer."""
 
     symbol: Polynomial
     buffer: Buffer
 
+    @property
+    def reads(self) -> list[Load]:
+        return [whole(self.buffer)]
+
 
 @dataclass(frozen=True, eq=False)
-class PythonStep:
+class PythonStep(Barrier):
     """Runs a node's `perform`, and gives the symbols in the outputs' shapes their values."""
 
     node: Apply
     inputs: tuple[tuple[Buffer, Shape], ...]
     outputs: tuple[Buffer, ...]
+
+    @property
+    def reads(self) -> list[Load]:
+        return [whole(buffer) for buffer, _ in self.inputs]
 
 
 Statement: TypeAlias = Any
@@ -157,6 +184,7 @@ class Program:
     """The symbols in the shapes of `arguments` take their values from the arrays that are passed."""
 
     arguments: list[Buffer]
+    prelude: list[Statement]  # What depends on lengths and integer arguments alone.
     statements: list[Statement]
     results: list[tuple[Buffer, Shape]] = field(default_factory=list)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.types import is_float
-from symgrad.core.variable import Constant, Variable
+from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
@@ -97,6 +97,9 @@ def _power(base: np.ndarray, exponent: np.ndarray) -> np.ndarray:
 
 
 class _Power(Elementwise):
+    def checks_data(self, node: Apply) -> bool:
+        return node.outputs[0].dtype[0] == "i"
+
     def lower(self, emit: Emitter, *inputs: Array) -> Array:
         base, exponent = inputs
         known = isinstance(exponent.element, Literal) and exponent.element.value >= 0

@@ -11,9 +11,9 @@ from symgrad.core import sizes
 from symgrad.core.primitive import Primitive
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
-from symgrad.core.variable import Constant, Variable
+from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ir import expressions as ir
-from symgrad.ir.arrays import Array, axes_of
+from symgrad.ir.arrays import Array, axes_of, broadcast_shape
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.arithmetic import equal, where
 from symgrad.ops.elementwise import applied
@@ -107,6 +107,9 @@ class Gather(Primitive):
     def shapes(self, shapes: Shapes, x: Variable, *indices: Variable) -> Shape:
         return _gathered_shape(shapes, self.axis, x, indices)
 
+    def checks_data(self, node: Apply) -> bool:
+        return True
+
     def compute(self, x: np.ndarray, *indices: np.ndarray) -> np.ndarray:
         return x[_numpy_key(self.axis, x.shape, indices)]
 
@@ -127,7 +130,10 @@ class Scatter(Primitive):
     axis: int
     adds: bool
     differentiable_inputs = 2
-    selects = True
+
+    @property
+    def selects(self) -> bool:  # type: ignore[override]
+        return not self.adds
 
     def __str__(self) -> str:
         return "inc_subtensor" if self.adds else "set_subtensor"
@@ -135,6 +141,9 @@ class Scatter(Primitive):
     def shapes(self, shapes: Shapes, x: Variable, y: Variable, *indices: Variable) -> Shape:
         shapes.broadcast_to(shapes.of(y), _gathered_shape(shapes, self.axis, x, indices))
         return shapes.of(x)
+
+    def checks_data(self, node: Apply) -> bool:
+        return True
 
     def compute(self, x: np.ndarray, y: np.ndarray, *indices: np.ndarray) -> np.ndarray:
         result, key = x.copy(), _numpy_key(self.axis, x.shape, indices)
@@ -157,7 +166,7 @@ class Scatter(Primitive):
         return [kept, sum_like(taken, y), *disconnected(indices)]
 
     def lower(self, emit: Emitter, x: Array, y: Array, *indices: Array) -> Array:
-        picked = emit.broadcast(*(index.shape for index in indices))
+        picked = broadcast_shape(*(index.shape for index in indices))
         shape = (*x.shape[: self.axis], *picked, *x.shape[self.axis + len(indices) :])
         values = Array(shape, y.astype(x.dtype).broadcast(shape))
         places = _places(emit, self.axis, x, indices, shape)

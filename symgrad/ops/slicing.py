@@ -159,7 +159,10 @@ class UpdateSlice(Primitive):
     layout: Layout
     adds: bool
     differentiable_inputs = 2
-    selects = True
+
+    @property
+    def selects(self) -> bool:  # type: ignore[override]
+        return not self.adds
 
     def __str__(self) -> str:
         return "inc_subtensor" if self.adds else "set_subtensor"

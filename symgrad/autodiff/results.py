@@ -1,0 +1,86 @@
+"""What `grad` and its kin share: containers, checks on arguments, and the last touches."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from symgrad.autodiff.stable import StableForm
+from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.errors import DisconnectedInputError
+from symgrad.core.nulls import gradient_dtype, is_disconnected, is_null
+from symgrad.core.traversal import ancestors
+from symgrad.core.types import TensorType
+from symgrad.core.variable import Constant, Variable
+from symgrad.ops.arithmetic import identity
+from symgrad.ops.elementwise import cast
+from symgrad.rewrites.pipelines import tidied
+
+
+def items_of(container: Any) -> list[Any]:
+    if isinstance(container, Mapping):
+        return list(container.values())
+    return list(container) if isinstance(container, list | tuple) else [container]
+
+
+def variables_of(container: Any, subject: str) -> list[Variable]:
+    items = items_of(container)
+    for item in items:
+        if not isinstance(item, Variable):
+            raise TypeError(
+                f"{subject} must be a variable, or a list, tuple or dict of them, not {item!r:.80}"
+            )
+    return items
+
+
+def mirroring(container: Any, items: Sequence[Any]) -> Any:
+    if isinstance(container, Mapping):
+        return dict(zip(container, items, strict=True))
+    if isinstance(container, list | tuple):
+        return list(items) if isinstance(container, list) else tuple(items)
+    return items[0]
+
+
+def one_of(name: str, value: Any, *choices: str) -> None:
+    if not isinstance(value, str) or value.lower() not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def seed_for(x: Variable, seed: Any, subject: str) -> Variable:
+    """A direction that a user gave for x, in the dtype of x's gradient."""
+    seed = as_tensor_variable(seed)
+    if is_disconnected(seed) or is_null(seed):
+        return seed
+    if not TensorType(x.dtype, x.type.shape).admits(seed.type.shape):
+        raise ValueError(f"{subject} for {x} must have shape {x.type.shape}, not {seed.type.shape}")
+    return cast(seed, gradient_dtype(x))
+
+
+def report_disconnected(policy: str, message: str) -> None:
+    if policy == "raise":
+        raise DisconnectedInputError(message)
+    if policy == "warn":
+        warnings.warn(message, stacklevel=4)
+
+
+def finished(results: list[Any], form: StableForm, given: Sequence[Variable]) -> list[Any]:
+    """Each real result tidied, and made a variable of its own that recalls the graph's inputs."""
+    places = [
+        place
+        for place, item in enumerate(results)
+        if isinstance(item, Variable) and isinstance(item.type, TensorType)
+    ]
+    old = set(ancestors([*form.originals, *given]))
+    roots = {item for item in old if item.owner is None and not isinstance(item, Constant)}
+    recalled = frozenset(roots.union(*(item.recalled for item in old)))
+    results = list(results)
+    tidy = tidied(form.restored([results[place] for place in places]), old)
+    for place, result in zip(places, tidy, strict=True):
+        if isinstance(result, Constant) and result.name is None:
+            result = Constant.of(result.data)
+        elif result in old or result.weak or result.owner is None:
+            result = identity.make_node(result).outputs[0]
+        old.add(result)
+        result.recalled, results[place] = recalled, result
+    return results

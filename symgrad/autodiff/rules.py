@@ -1,0 +1,98 @@
+"""Calls one op's gradient rule, and checks and completes what it returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.nulls import gradient_dtype, is_disconnected, is_null
+from symgrad.core.op import Op
+from symgrad.core.primitive import Primitive
+from symgrad.core.types import TensorType, is_float
+from symgrad.core.variable import Apply, Variable, toposort
+from symgrad.ops.arithmetic import divide, masked_divide, masked_multiply, multiply
+from symgrad.ops.elementwise import Elementwise, cast
+from symgrad.ops.views import Length, fill_value, sum_like
+from symgrad.rewrites.facts import Facts
+
+
+def connections(node: Apply) -> list[list[bool]]:
+    pattern = node.op.connection_pattern(node)
+    if len(pattern) != len(node.inputs) or any(len(row) != len(node.outputs) for row in pattern):
+        raise ValueError(
+            f"connection_pattern of {node.op} must give a list for each of its {len(node.inputs)} "
+            f"inputs, with a bool for each of its {len(node.outputs)} outputs"
+        )
+    return pattern
+
+
+def rule_name(op: Op) -> str:
+    return "grad" if type(op).L_op is Op.L_op else "L_op"
+
+
+def terms_of(
+    node: Apply, cotangents: list[Variable], override: Callable[..., Any] | None = None
+) -> list[Any]:
+    """For each input: a variable, which may be null or disconnected, or the number 0."""
+    terms = (override or node.op.L_op)(list(node.inputs), list(node.outputs), cotangents)
+    if isinstance(node.op, Primitive) and not override:
+        return list(terms)
+    subject = f"{'the L_op override' if override else rule_name(node.op)} of {node.op}"
+    return checked_terms(terms, node.inputs, subject, "input")
+
+
+def checked_terms(terms: Any, models: Sequence[Variable], subject: str, noun: str) -> list[Any]:
+    """What a user's rule gave for each of the models."""
+    terms = [terms] if isinstance(terms, Variable) else terms
+    if not isinstance(terms, list | tuple) or len(terms) != len(models):
+        count = len(terms) if isinstance(terms, list | tuple) else repr(terms)
+        raise ValueError(
+            f"{subject} must return {len(models)} terms, one for each {noun}, but returned {count}"
+        )
+    return [
+        _checked_term(term, model, f"{subject} gave, for {noun} {place} ({model}),")
+        for place, (term, model) in enumerate(zip(terms, models, strict=True))
+    ]
+
+
+def _checked_term(term: Any, model: Variable, subject: str) -> Any:
+    if term is None:
+        raise TypeError(f"{subject} None: return disconnected_type(), grad_undefined(...) or zeros")
+    term = as_tensor_variable(term)
+    if is_disconnected(term) or is_null(term):
+        return term
+    if not TensorType(model.dtype, model.type.shape).admits(term.type.shape):
+        raise ValueError(
+            f"{subject} a term of rank {term.ndim} and shape {term.type.shape}, "
+            f"but it must have rank {model.ndim} and shape {model.type.shape}"
+        )
+    if fill_value(term) == 0:
+        return 0
+    if not is_float(term.dtype):
+        raise TypeError(f"{subject} a term of dtype {term.dtype}, but a derivative is a float")
+    return term
+
+
+def fitted(term: Variable, node: Apply, x: Variable, facts: Facts) -> Variable:
+    """A term in the shape and dtype of the input's gradient."""
+    may_broadcast = isinstance(node.op, Elementwise) and len(node.inputs) > 1
+    if may_broadcast and facts.shape(node.outputs[0]) != facts.shape(x):
+        term = sum_like(term, x)
+    return cast(term, gradient_dtype(x))
+
+
+def keeping_zeros(terms: list[Any], seeds: Sequence[Variable], node: Apply) -> list[Any]:
+    """The terms, with each product on the way from a seed made to keep the seed's zeros."""
+    variables = [term for term in terms if isinstance(term, Variable)]
+    copies = {seed: seed for seed in seeds}
+    for step in toposort(variables, {*seeds, *node.inputs, *node.outputs}):
+        if isinstance(step.op, Length) or not any(item in copies for item in step.inputs):
+            continue
+        inputs = [copies.get(item, item) for item in step.inputs]
+        if step.op is multiply or (step.op is divide and step.inputs[0] in copies):
+            copy = (masked_multiply if step.op is multiply else masked_divide).make_node(*inputs)
+        else:
+            copy = step.with_inputs(inputs)
+        copies.update(zip(step.outputs, copy.outputs, strict=True))
+    return [copies.get(term, term) for term in terms]

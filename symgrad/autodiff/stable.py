@@ -1,0 +1,52 @@
+"""A graph is differentiated in its stable form, and the result is written in the user's variables."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from symgrad.core.replacement import replaced
+from symgrad.core.source_line import inheriting
+from symgrad.core.traversal import ancestors
+from symgrad.core.variable import Constant, Variable
+from symgrad.ops.gradient_control import GradientMark
+from symgrad.rewrites import stability
+from symgrad.rewrites.engine import Rewriter
+
+
+class Boundary(GradientMark):
+    """Hides a variable from rules and from merging, so that its own gradient can be told."""
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        return output_grads
+
+
+class StableForm(Rewriter):
+    """`final` maps the user's variables into the stable graph. No rule reaches across `kept` ones."""
+
+    def __init__(self, outputs: Sequence[Variable], kept: Collection[Variable]) -> None:
+        super().__init__(stability.rules)
+        self.kept = {item for item in kept if item.owner or isinstance(item, Constant)}
+        self.originals = list(ancestors([*outputs, *kept]))
+        self.outputs = self([*outputs, *kept])[: len(outputs)]
+
+    def settle(self, variable: Variable, result: Variable) -> None:
+        if variable in self.kept:
+            with inheriting(variable.source):
+                result = Boundary()(result)
+            result.name = variable.name
+            self.final[result] = result
+        super().settle(variable, result)
+
+    def _merged_root(self, root: Variable) -> Variable:
+        return root if root in self.kept else super()._merged_root(root)
+
+    def restored(self, results: Sequence[Variable]) -> list[Variable]:
+        """So that a derivative can itself be differentiated at any of the user's variables."""
+        known = set(self.originals)
+        back = {self.final[item]: item for item in self.originals if item not in self.kept}
+        for item in self.kept:
+            back[self.final[item]] = back[self.final[item].owner.inputs[0]] = item  # type: ignore[union-attr]
+        back = {copy: item for copy, item in back.items() if copy not in known}
+        return replaced(results, back) if back else list(results)

@@ -1,0 +1,1 @@
+"""`function`: arguments, shared state, updates and modes."""

@@ -1,0 +1,110 @@
+"""Gathers all that a call computes and reads: outputs, updates, givens and shared variables."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from symgrad.core.errors import MissingInputError, UnusedInputError
+from symgrad.core.nulls import refuse_nulls
+from symgrad.core.replacement import Pairs, as_pairs, replaced, standing_for
+from symgrad.core.shared import SharedVariable
+from symgrad.core.source_line import inheriting
+from symgrad.core.traversal import ancestors, graph_inputs
+from symgrad.core.variable import Constant, Variable, toposort
+from symgrad.ops.views import SpecifyShape
+
+
+class Closure(NamedTuple):
+    """`results` are the outputs and then the new values of `updated`, from `inputs` and `shared`."""
+
+    inputs: list[Variable]
+    shared: list[SharedVariable]
+    updated: list[SharedVariable]
+    results: list[Variable]
+
+
+def _with_declared_shape(old: Variable, new: Any, subject: str) -> Variable:
+    """`new`, checked when it runs against the lengths that only `old` declares."""
+    if isinstance(new, Variable):
+        refuse_nulls([new])
+    new = standing_for(old, new, subject)
+    declared = old.type.shape
+    axes = tuple(axis for axis, n in enumerate(declared) if n not in (None, new.type.shape[axis]))
+    with inheriting(new.source):
+        return SpecifyShape(axes)(new, *(declared[axis] for axis in axes)) if axes else new
+
+
+def closed(
+    inputs: Sequence[Variable],
+    outputs: Sequence[Variable],
+    updates: Pairs | None,
+    givens: Pairs | None,
+    no_default_updates: Any,
+    on_unused_input: str,
+) -> Closure:
+    new_values: dict[SharedVariable, Variable] = {}
+    for target, value in as_pairs(updates, "updates"):
+        if not isinstance(target, SharedVariable):
+            raise TypeError(f"only a shared variable can be updated, and {target} is none")
+        if target in new_values:
+            raise ValueError(f"the shared variable {target} has two updates")
+        new_values[target] = _with_declared_shape(target, value, "the update")
+    swaps = {old: _with_declared_shape(old, new, "the given") for old, new in as_pairs(givens, "givens")}
+    for variable in swaps.keys() & set(inputs):
+        raise ValueError(f"{variable} is both an input and a key of givens")
+    # An input that is computed elsewhere is cut off from its owner.
+    cuts = {item: _root_like(item) for item in inputs if item.owner}
+    swaps = dict(zip(swaps, replaced(list(swaps.values()), cuts), strict=True)) | cuts
+
+    results = replaced([*outputs, *new_values.values()], swaps)
+    found: dict[Variable, None] = {}
+    fresh = results
+    while fresh:
+        roots = [root for root in graph_inputs(fresh) if root not in found]
+        found.update(dict.fromkeys(roots))
+        defaults = {
+            root: _with_declared_shape(root, root.default_update, "the default update")
+            for root in roots
+            if isinstance(root, SharedVariable)
+            and root.default_update is not None
+            and root not in new_values
+            and no_default_updates is not True
+            and root not in (no_default_updates or ())
+        }
+        new_values.update(defaults)
+        fresh = replaced(list(defaults.values()), swaps)
+        results = results + fresh
+    refuse_nulls(found)
+    own = [cuts.get(item, item) for item in inputs]
+    _refuse_missing(found, set(own), results)
+    used = set(found).union(*{item.recalled for item in ancestors([*outputs, *results])})
+    used.update(graph_inputs([new for old, new in swaps.items() if old in used]))
+    for place, variable in enumerate(own):
+        if variable not in used and on_unused_input != "ignore":
+            message = (
+                f"input {place}, {variable}, is not used by any output or update: remove it, or "
+                f'pass on_unused_input="ignore"\n  made at {variable.source}'
+            )
+            if on_unused_input == "raise":
+                raise UnusedInputError(message)
+            warnings.warn(message, stacklevel=3)
+    shared = [root for root in found if isinstance(root, SharedVariable)]
+    return Closure(own, shared, list(new_values), results)
+
+
+def _root_like(variable: Variable) -> Variable:
+    with inheriting(variable.source):
+        return variable.type(variable.name)
+
+
+def _refuse_missing(roots: Any, inputs: set[Variable], results: list[Variable]) -> None:
+    for root in roots:
+        if root not in inputs and not isinstance(root, Constant | SharedVariable):
+            users = [node for node in toposort(results) if root in node.inputs]
+            use = f"\n  used by {users[0].op} at {users[0].source}" if users else ""
+            raise MissingInputError(
+                f"the graph needs {root}, which is not among the inputs: add it to them, or "
+                f"replace it through givens\n  made at {root.source}{use}"
+            )

@@ -1,0 +1,130 @@
+"""From a graph to a callable."""
+
+from __future__ import annotations
+
+import operator
+import warnings
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from symgrad.compile.closure import Closure, closed
+from symgrad.compile.evaluation import Interpreter
+from symgrad.compile.signature import In, Signature
+from symgrad.core.configuration import MODES, config
+from symgrad.core.conversion import as_tensor_variable, conform
+from symgrad.core.evaluator import Evaluator
+from symgrad.core.replacement import Pairs
+from symgrad.core.variable import Variable, toposort
+from symgrad.rewrites.pipelines import prepared
+
+_MOST_NODES_COMPILED = 5000
+_storage = operator.attrgetter("storage")
+
+
+class Function:
+    """A compiled graph. `source` is the code of its kernels, and `explain()` lists its steps."""
+
+    # A slot, so that each instance can be called straight into its native code.
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+    __call__: Callable[..., Any]
+
+    def __init__(
+        self, signature: Signature, closure: Closure, layout: Any, mode: str | None, name: str | None
+    ) -> None:
+        self.name = name
+        self._signature, self._closure, self._layout, self._mode = signature, closure, layout, mode
+        self._graph_outputs, self._fired = prepared(closure.results)
+        self._count = len(closure.results) - len(closure.updated)
+        self._inputs = [*closure.inputs, *closure.shared]
+        self.__call__ = self._call
+        self._runner = self._make_runner()
+
+    def _make_runner(self) -> Any:
+        inputs, outputs = self._inputs, self._graph_outputs
+        if self._mode is None and (count := len(toposort(outputs))) > _MOST_NODES_COMPILED:
+            warnings.warn(
+                f"this graph has {count} nodes, and compiling it could take minutes, so it runs on "
+                'the NumPy evaluator. Pass mode="FAST_RUN" to compile it anyway',
+                stacklevel=4,
+            )
+        elif self._mode in (None, "FAST_RUN"):
+            from symgrad.backends.cpu.runner import Runner, Shortcut
+
+            closure, layout = self._closure, self._layout
+            is_plain = not closure.shared and not closure.updated and layout in (Variable, list)
+            shortcut = Shortcut(self, layout is Variable, self._call) if is_plain else None
+            return Runner(inputs, outputs, self._converted, shortcut)
+        return Interpreter(Evaluator(inputs, outputs), self._converted)
+
+    def _converted(self, place: int, value: Any) -> np.ndarray:
+        if place < len(self._closure.inputs):
+            return self._signature.converted(place, value)
+        variable = self._inputs[place]
+        return conform(value, variable.type, f"the value of the shared variable {variable}")
+
+    def _call(self, /, *arguments: Any, **keywords: Any) -> Any:
+        closure, layout = self._closure, self._layout
+        values = self._signature.bind(arguments, keywords)
+        results = self._runner.run(*values, *map(_storage, closure.shared))
+        if closure.updated:
+            # No bytecode runs between these stores, so Ctrl-C cannot come between them.
+            deque(map(setattr, closure.updated, repeat("storage"), results[self._count :]), 0)
+            del results[self._count :]
+        if layout is Variable:
+            return results[0]
+        return results if layout is list else dict(zip(layout, results, strict=True))
+
+    @property
+    def source(self) -> str:
+        return self._runner.source
+
+    def explain(self) -> str:
+        """The steps of a call, in order."""
+        return "\n".join(f"{place}. {step}" for place, step in enumerate(self._runner.steps(), 1))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Function, (self._signature, self._closure, self._layout, self._mode, self.name)
+
+    def __repr__(self) -> str:
+        return f"<{self._signature.title} of {', '.join(map(str, self._closure.inputs)) or 'nothing'}>"
+
+
+def function(
+    inputs: Sequence[Variable | In],
+    outputs: Any = None,
+    mode: str | None = None,
+    updates: Pairs | None = None,
+    givens: Pairs | None = None,
+    no_default_updates: bool | Sequence[Variable] = False,
+    *,
+    name: str | None = None,
+    allow_input_downcast: bool = False,
+    on_unused_input: str = "raise",
+) -> Function:
+    """Compile `outputs`, a variable, list or dict, into a function of `inputs`.
+
+    After each call, the shared variables in `updates` take their new values, all of them or none.
+    `givens` replaces variables first. The mode "FAST_COMPILE" runs on NumPy, and compiles nothing.
+    """
+    if mode is not None and mode not in MODES:
+        raise ValueError(f"mode must be one of {', '.join(MODES)}, not {mode!r}")
+    if on_unused_input not in ("raise", "warn", "ignore"):
+        raise ValueError(f'on_unused_input is "raise", "warn" or "ignore", not {on_unused_input!r}')
+    signature = Signature(inputs, name or "the function", bool(allow_input_downcast))
+    layout: Any
+    if isinstance(outputs, Mapping):
+        layout, outputs = dict.fromkeys(outputs), list(outputs.values())
+    elif isinstance(outputs, list | tuple) or outputs is None:
+        layout, outputs = list, outputs or []
+    else:
+        layout, outputs = Variable, [outputs]
+    variables = [as_tensor_variable(output) for output in outputs]
+    closure = closed(
+        signature.variables, variables, updates, givens, no_default_updates, on_unused_input
+    )
+    chosen = mode or (None if config.mode == "FAST_RUN" else config.mode)
+    return Function(signature, closure, layout, chosen, name)

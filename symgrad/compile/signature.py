@@ -1,0 +1,83 @@
+"""A function's parameters, and how a call's arguments become arrays."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from symgrad.core.conversion import conform
+from symgrad.core.shared import SharedVariable
+from symgrad.core.types import TensorType
+from symgrad.core.variable import Constant, Variable
+
+
+@dataclass(frozen=True, eq=False)
+class In:
+    """An input with a keyword `name`, which is by default the variable's, or a default `value`."""
+
+    variable: Variable
+    name: str | None = None
+    value: Any = None
+
+
+class Signature:
+    def __init__(self, inputs: Any, title: str, allow_downcast: bool) -> None:
+        if not isinstance(inputs, list | tuple):
+            raise TypeError(f"inputs must be a list of variables, such as [x], not {inputs!r:.80}")
+        parameters = [item if isinstance(item, In) else In(item) for item in inputs]
+        self.variables = [_checked_input(parameter.variable) for parameter in parameters]
+        for variable, count in Counter(self.variables).items():
+            if count > 1:
+                raise ValueError(f"{variable} is among the inputs {count} times")
+        self.title, self.allow_downcast = title, allow_downcast
+        self.names = [parameter.name or parameter.variable.name for parameter in parameters]
+        self.subjects = [
+            f"argument {place} of {title} ({name or variable}, made at {variable.source})"
+            for place, (name, variable) in enumerate(zip(self.names, self.variables, strict=True))
+        ]
+        self.defaults = {
+            place: self.converted(place, parameter.value).copy()
+            for place, parameter in enumerate(parameters)
+            if parameter.value is not None
+        }
+
+    def converted(self, place: int, value: Any) -> np.ndarray:
+        return conform(value, self.variables[place].type, self.subjects[place], self.allow_downcast)
+
+    def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Sequence[Any]:
+        """One value for each input, in order."""
+        count = len(self.variables)
+        if len(arguments) == count and not keywords:
+            return arguments
+        if len(arguments) > count:
+            raise TypeError(f"{self.title} takes {count} arguments, but got {len(arguments)}")
+        values = dict(enumerate(arguments))
+        for name, value in keywords.items():
+            if self.names.count(name) != 1:
+                problem = "several inputs" if name in self.names else "no input"
+                raise TypeError(f"{self.title} has {problem} named {name!r}")
+            if (place := self.names.index(name)) in values:
+                raise TypeError(f"{self.title} got two values for {name!r}")
+            values[place] = value
+        values = self.defaults | values
+        for place in range(count):
+            if place not in values:
+                raise TypeError(f"missing {self.subjects[place]}")
+        return [values[place] for place in range(count)]
+
+
+def _checked_input(variable: Any) -> Variable:
+    if isinstance(variable, SharedVariable):
+        raise TypeError(
+            f"the shared variable {variable} cannot be an input: the function reads its value "
+            "by itself. To pass another value, replace it through givens"
+        )
+    if isinstance(variable, Constant):
+        raise TypeError(f"the constant {variable} cannot be an input")
+    if not isinstance(variable, Variable) or not isinstance(variable.type, TensorType):
+        raise TypeError(f"an input must be a variable or an In, not {variable!r:.80}")
+    return variable

@@ -1,0 +1,129 @@
+"""Brings a graph to a normal form, from the inputs up, and merges equal nodes on the way."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+from symgrad.core.primitive import as_list
+from symgrad.core.replacement import rebuilt
+from symgrad.core.source_line import inheriting
+from symgrad.core.traversal import constant_key
+from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.rewrites.facts import Facts
+
+# A rule returns what replaces the node's outputs, or None.
+Rule: TypeAlias = Callable[[Apply, Facts], Any]
+_LARGEST_MERGED_CONSTANT = 4096
+
+
+class Rules:
+    """Rules with the ops, or classes of ops, that they apply to. Earlier ones are tried first."""
+
+    def __init__(self, *parts: Rules) -> None:
+        self.parts = parts
+        self.own: list[tuple[tuple[Any, ...], Rule]] = []
+
+    def rule(self, *tracks: Any) -> Callable[[Rule], Rule]:
+        def register(rule: Rule) -> Rule:
+            self.own.append((tracks, rule))
+            return rule
+
+        return register
+
+    def for_op(self, op: Any) -> list[Rule]:
+        return [rule for part in self.parts for rule in part.for_op(op)] + [
+            rule
+            for tracks, rule in self.own
+            if any(isinstance(op, item) if isinstance(item, type) else op == item for item in tracks)
+        ]
+
+
+class Rewriter:
+    """`final` maps each variable met so far to its normal form. The `fixed` ones are their own."""
+
+    def __init__(
+        self, rules: Rules, facts: Facts | None = None, fixed: Iterable[Variable] = ()
+    ) -> None:
+        self.rules, self.facts = rules, facts or Facts()
+        self.final: dict[Variable, Variable] = {variable: variable for variable in fixed}
+        self.fired: Counter[str] = Counter()
+        self._merged: dict[Hashable, Any] = {}
+        self._by_op: dict[Any, list[Rule]] = {}
+
+    def __call__(self, outputs: Sequence[Variable]) -> list[Variable]:
+        final, stack = self.final, list(outputs)[::-1]
+        waiting: dict[Apply, tuple[Hashable, list[Variable], Rule]] = {}
+        while stack:
+            if (variable := stack[-1]) in final:
+                stack.pop()
+            elif (node := variable.owner) is None:
+                self.settle(variable, self._merged_root(variable))
+            elif node in waiting:
+                key, replacements, rule = waiting.pop(node)
+                if not all(item in final for item in replacements):
+                    raise RuntimeError(f"the rewrite {rule.__name__} loops on {node}")
+                self._settle_node(node, key, [final[item] for item in replacements])
+            elif pending := [item for item in node.inputs if item not in final]:
+                stack.extend(pending[::-1])
+            elif started := self._visit(node):
+                waiting[node] = started
+                stack.extend(started[1])
+        return [final[output] for output in outputs]
+
+    def settle(self, variable: Variable, result: Variable) -> None:
+        self.final[variable] = result
+
+    def _merged_root(self, root: Variable) -> Variable:
+        if isinstance(root, Constant) and root.data.size <= _LARGEST_MERGED_CONSTANT:
+            return self._merged.setdefault((constant_key(root), root.name), root)
+        return root
+
+    def _settle_node(self, node: Apply, key: Hashable, results: Sequence[Variable]) -> None:
+        self._merged[key] = results
+        for output, result in zip(node.outputs, results, strict=True):
+            if output not in self.final:
+                self.settle(output, result)
+
+    def _visit(self, node: Apply) -> tuple[Hashable, list[Variable], Rule] | None:
+        """Settle the node, or return replacements that must be brought to normal form first."""
+        inputs = [self.final[item] for item in node.inputs]
+        if (key := (node.op, *inputs)) in self._merged:
+            self._settle_node(node, key, self._merged[key])
+            return None
+        try:
+            current = rebuilt(node, inputs)
+        except (ValueError, IndexError):  # The error belongs to the call, if that gets here.
+            current = node.with_inputs(inputs)
+        if node.op not in self._by_op:
+            self._by_op[node.op] = self.rules.for_op(node.op)
+        for rule in self._by_op[node.op]:
+            with inheriting(node.source):
+                result = rule(current, self.facts)
+            if result is not None and self.accepts(rule, current, as_list(result)):
+                self.fired[rule.__name__] += 1
+                return key, as_list(result), rule
+        self._settle_node(node, key, current.outputs)
+        for output in current.outputs:
+            self.final.setdefault(output, output)
+        return None
+
+    def accepts(self, rule: Rule, node: Apply, replacements: list[Variable]) -> bool:
+        """Rules leave it to this test to see that promotion and broadcasting change nothing."""
+        return all(
+            new.dtype == old.dtype
+            and new.ndim == old.ndim
+            and (
+                not old.ndim
+                or getattr(rule, "keeps_shape", False)
+                or self.facts.shape(new) == self.facts.shape(old)
+            )
+            for old, new in zip(node.outputs, replacements, strict=True)
+        )
+
+
+def keeps_shape(rule: Rule) -> Rule:
+    """Marks a rule whose result has the right shape, even where the size algebra cannot see it."""
+    rule.keeps_shape = True  # type: ignore[attr-defined]
+    return rule

@@ -1,0 +1,110 @@
+"""What rules may know about variables, worked out when one of them asks."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Hashable
+from typing import Any
+
+import numpy as np
+
+from symgrad.core import sizes
+from symgrad.core.primitive import Primitive
+from symgrad.core.shapes import Shapes
+from symgrad.core.sizes import Atom, Polynomial, Shape, Size
+from symgrad.core.variable import Apply, Constant, Variable, toposort
+from symgrad.ops.elementwise import applied
+from symgrad.ops.views import fill_value
+
+
+class _Broadcast(Atom):
+    """The length that its operands broadcast to."""
+
+    __slots__ = ()
+
+
+def _members(length: Size) -> frozenset[Size]:
+    is_broadcast = isinstance(length, Polynomial) and isinstance(length.atom, _Broadcast)
+    return length.atom.operands[0] if is_broadcast else frozenset([length])  # type: ignore[union-attr]
+
+
+class Facts(Shapes):
+    """Rules cannot see into `opaque` variables.
+
+    With `trusting`, they may drop an operand along with the checks that computing it would make.
+    That suits the nodes that `grad` adds, and never a user's.
+    """
+
+    def __init__(self, opaque: Container[Variable] = (), trusting: bool = False) -> None:
+        super().__init__()
+        self.opaque, self.trusting = opaque, trusting
+        self.views: dict[Variable, np.ndarray] = {}  # The values of views of constants.
+        self.present: dict[Hashable, Apply] = {}  # The graph's nodes, by op and inputs.
+        self._checking: set[Apply] = set()
+        self._fallible: set[Variable] = set()
+        self._node: Apply
+
+    def shape(self, variable: Variable) -> Shape:
+        for node in toposort([variable], self.known):
+            self._learn(node)
+        return self.of(variable)
+
+    def _learn(self, node: Apply) -> None:
+        self._node = node
+        if isinstance(node.op, Primitive):
+            shapes = self.apply(node.op, node.inputs, node.source)
+            self.known.update(zip(node.outputs, shapes, strict=True))
+        if not isinstance(node.op, Primitive) or node.op.checks_data(node):
+            self._checking.add(node)
+        if node in self._checking or not self._fallible.isdisjoint(node.inputs):
+            self._fallible.update(node.outputs)
+        for output in node.outputs:
+            self.of(output)
+
+    def integer(self, variable: Variable) -> Size:
+        self.shape(variable)
+        return self.value(variable)
+
+    def may_drop(self, *variables: Variable) -> bool:
+        """Whether no error is lost if these are never computed."""
+        for variable in () if self.trusting else variables:
+            self.shape(variable)
+        return self.trusting or self._fallible.isdisjoint(variables)
+
+    def may_skip(self, node: Apply) -> bool:
+        """Whether the node itself raises nothing that matters."""
+        self.shape(node.outputs[0])
+        return self.trusting or node not in self._checking
+
+    def node(self, variable: Variable, op: Any) -> Apply | None:
+        return None if variable in self.opaque else applied(variable, op)
+
+    def operands(self, variable: Variable, op: Any) -> list[Variable]:
+        """The inputs of the op that computes `variable`, or nothing if it is another op."""
+        node = self.node(variable, op)
+        return node.inputs if node else []
+
+    def fill(self, variable: Variable) -> Any:
+        """The number that can stand for all of `variable`, or None."""
+        if isinstance(variable, Constant):
+            return fill_value(variable) if variable.name is None else None
+        number = None if variable in self.opaque else fill_value(variable)
+        return number if number is not None and self.may_drop(variable) else None
+
+    def broadcast_shape(self, *variables: Variable) -> Shape:
+        shapes = [self.shape(variable) for variable in variables]
+        self._node = None  # type: ignore[assignment]
+        return self.broadcast(*shapes)
+
+    def require(self, condition: Size, template: str, *details: Any, **_: Any) -> None:  # type: ignore[override]
+        if condition != 1:
+            self._checking.add(self._node)
+
+    def meet(self, left: Size, right: Size) -> Size:
+        members = _members(left) | _members(right)
+        self.require(int(members in (_members(left), _members(right))), "")
+        if isinstance(left, int) or isinstance(right, int):
+            return left if isinstance(left, int) else right
+        return sizes.from_atom(_Broadcast(members)) if len(members) <= 16 else self.unknown()
+
+    def stretch(self, length: Size, target: Size, template: str, *details: Any) -> None:
+        self.require(int(_members(length) <= _members(target)), "")

@@ -1,0 +1,59 @@
+"""The sets of rules that `grad`, `simplify` and `function` run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from symgrad.core.primitive import Primitive
+from symgrad.core.traversal import ancestors
+from symgrad.core.variable import Apply, Variable, toposort
+from symgrad.ops.sorting import ArgSort, Permute, Sort
+from symgrad.rewrites import algebra, folding, shapes, stability
+from symgrad.rewrites.engine import Rewriter, Rules, keeps_shape
+from symgrad.rewrites.facts import Facts
+
+_SIMPLIFY = Rules(folding.numbers, algebra.exact, shapes.rules, stability.rules)
+_TIDY = Rules(folding.numbers, shapes.rules, algebra.exact, algebra.tidy)
+_expansion = Rules()
+_PREPARE = Rules(_expansion, _SIMPLIFY, folding.arrays)
+# These look at what else the graph computes, so they run once it has settled.
+sharing = Rules()
+
+
+@_expansion.rule(Primitive)
+@keeps_shape
+def expand(node: Apply, facts: Facts) -> Any:
+    return node.op.expand(*node.inputs)  # type: ignore[attr-defined]
+
+
+@sharing.rule(Sort)
+def sort_once(node: Apply, facts: Facts) -> Any:
+    order = facts.present.get((ArgSort(), *node.inputs))
+    return order and Permute(inverse=False)(node.inputs[0], order.outputs[0], node.inputs[1])
+
+
+def simplify(outputs: Any) -> Any:
+    """A variable or a list, with equal work merged, idle steps dropped and stable forms put in."""
+    if isinstance(outputs, Variable):
+        return simplify([outputs])[0]
+    return Rewriter(_SIMPLIFY)(list(outputs))
+
+
+def tidied(outputs: Sequence[Variable], given: Collection[Variable]) -> list[Variable]:
+    """Derivatives, as a person would write them. What `given` depend on stays untouched."""
+    fixed = {variable for variable in ancestors(given) if variable.owner}
+    return Rewriter(_TIDY, Facts(fixed, trusting=True), fixed)(outputs)
+
+
+def prepared(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]:
+    """The graph that runs, and how often each rule fired."""
+    first = Rewriter(_PREPARE)
+    results = first(outputs)
+    nodes = toposort(results)
+    if not any(sharing.for_op(op) for op in {node.op for node in nodes}):
+        return results, first.fired
+    first.facts.present = {(node.op, *node.inputs): node for node in nodes}
+    second = Rewriter(Rules(sharing, _PREPARE), first.facts)
+    return second(results), first.fired + second.fired

@@ -1,0 +1,110 @@
+"""Lengths are traced back to where they come from, and broadcasts that do nothing are dropped."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from symgrad.core.primitive import Primitive
+from symgrad.core.variable import Apply, Constant
+from symgrad.ops.arguments import integer_scalar
+from symgrad.ops.elementwise import Elementwise, cast
+from symgrad.ops.reductions import total
+from symgrad.ops.views import (
+    BroadcastTo,
+    DimShuffle,
+    Length,
+    Reshape,
+    SpecifyShape,
+    SumTo,
+    length,
+    lengths,
+    shuffle,
+    with_axes,
+)
+from symgrad.rewrites.engine import Rules
+from symgrad.rewrites.facts import Facts
+
+rules = Rules()
+
+
+@rules.rule(Length)
+def lift_length(node: Apply, facts: Facts) -> Any:
+    """exp(x).shape[0] -> x.shape[0]."""
+    (x,), size = node.inputs, facts.integer(node.outputs[0])
+    if isinstance(size, int) and facts.may_drop(x):
+        return Constant.of(np.int64(size))
+    if x.owner is None or not facts.may_skip(x.owner):
+        return None
+    for holder in x.owner.inputs:
+        others = [item for item in x.owner.inputs if item is not holder]
+        if size in facts.shape(holder) and facts.may_drop(*others):
+            return length(holder, facts.shape(holder).index(size))
+        if facts.values.get(holder) == size and facts.may_drop(*others):
+            return holder
+    return None
+
+
+@rules.rule(Length)
+def inferred_length(node: Apply, facts: Facts) -> Any:
+    """A user's op with `infer_shape` is not run for its shape alone."""
+    (x,) = node.inputs
+    if (owner := x.owner) is None or isinstance(owner.op, Primitive):
+        return None
+    shapes = owner.op.infer_shape(owner, [tuple(lengths(item)) for item in owner.inputs])
+    if shapes is None:
+        return None
+    if len(shapes) != len(owner.outputs) or len(shapes[x.index]) != x.ndim:
+        raise ValueError(f"infer_shape of {owner.op} must give one length for each output's axes")
+    item = shapes[x.index][node.op.axis]  # type: ignore[attr-defined]
+    return cast(integer_scalar(item, f"a length from infer_shape of {owner.op}"), "int64")
+
+
+@rules.rule(BroadcastTo, SumTo, Reshape, SpecifyShape)
+def same_shape(node: Apply, facts: Facts) -> Any:
+    x, *others = node.inputs
+    alike = x.ndim == node.outputs[0].ndim and facts.shape(x) == facts.shape(node.outputs[0])
+    return x if alike and facts.may_skip(node) and facts.may_drop(*others) else None
+
+
+@rules.rule(SumTo)
+def sum_over_known_axes(node: Apply, facts: Facts) -> Any:
+    x, *others = node.inputs
+    shape, target = facts.shape(x), facts.shape(node.outputs[0])
+    added = len(shape) - len(target)
+    ones = [axis for axis, item in enumerate(target) if item == 1 and shape[added + axis] != 1]
+    if not (added or ones) or not facts.may_drop(*others):
+        return None
+    result = with_axes(total(x, [*range(added), *(added + axis for axis in ones)]), ones)
+    return result if facts.shape(result) == target else node.op(result, *others)
+
+
+@rules.rule(DimShuffle)
+def one_shuffle(node: Apply, facts: Facts) -> Any:
+    if not (inner := facts.node(node.inputs[0], DimShuffle)):
+        return None
+    first, second = inner.op.pattern, node.op.pattern  # type: ignore[attr-defined]
+    return shuffle(inner.inputs[0], [axis if axis == "x" else first[axis] for axis in second])
+
+
+@rules.rule(BroadcastTo)
+def one_broadcast(node: Apply, facts: Facts) -> Any:
+    inner = facts.node(node.inputs[0], BroadcastTo)
+    return node.op(inner.inputs[0], *node.inputs[1:]) if inner and facts.trusting else None
+
+
+@rules.rule(Elementwise)
+def broadcast_last(node: Apply, facts: Facts) -> Any:
+    """f(broadcast(x), y) -> broadcast(f(x, y)), which `same_shape` may then drop."""
+    for place, operand in enumerate(node.inputs):
+        inner = facts.node(operand, BroadcastTo)
+        if not inner or not facts.may_skip(inner) or not facts.may_skip(node):
+            continue
+        operands = [*node.inputs[:place], inner.inputs[0], *node.inputs[place + 1 :]]
+        shape = facts.shape(node.outputs[0])
+        if facts.broadcast_shape(*operands) == shape and facts.may_drop(operand):
+            return node.op.make_node(*operands).outputs
+        if facts.shape(operand) == shape:
+            return inner.op(node.op.make_node(*operands).outputs[0], *inner.inputs[1:])
+    return None

@@ -1,0 +1,112 @@
+"""Groups statements, where their dependences allow a group to run as one."""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from symgrad.ir.expressions import Buffer, Load
+from symgrad.ir.statements import Statement
+
+_SIBLINGS_TRIED = 8
+
+
+class Access(NamedTuple):
+    place: int
+    statement: Statement
+    load: Load
+    writes: bool
+
+
+def dependences(statements: Sequence[Statement]) -> Iterator[tuple[Access, Access]]:
+    """Pairs of accesses to one buffer that must keep their order."""
+    written: dict[Buffer, Access] = {}
+    readers: dict[Buffer, list[Access]] = defaultdict(list)
+    for place, statement in enumerate(statements):
+        for loads, writes in ((statement.reads, False), (statement.writes, True)):
+            for load in loads:
+                access, buffer = Access(place, statement, load, writes), load.buffer
+                earlier = [written[buffer]] if buffer in written else []
+                if writes:
+                    earlier += readers.pop(buffer, [])
+                    written[buffer] = access
+                else:
+                    readers[buffer].append(access)
+                yield from ((item, access) for item in earlier if item.place != place)
+
+
+@dataclass(eq=False)
+class _Group:
+    """The integers are sets of statements, with a bit for each."""
+
+    key: Hashable
+    weight: int
+    places: list[int]
+    members: int
+    above: int = 0  # All that must run first.
+    apart: int = 0  # Those of them that cannot share a group with this one.
+    needs: set[int] = field(default_factory=set)
+
+
+def clusters(
+    statements: Sequence[Statement],
+    key: Callable[[Statement], Hashable],
+    may_join: Callable[[Access, Access], bool],
+    weight: Callable[[Statement], int],
+    heaviest: int,
+) -> list[list[Statement]]:
+    """Groups of statements with one key, in an order that they can run in."""
+    groups = [_Group(key(item), weight(item), [at], 1 << at) for at, item in enumerate(statements)]
+    for earlier, later in dependences(statements):
+        source, group = groups[earlier.place], groups[later.place]
+        group.needs.add(earlier.place)
+        group.above |= source.above | source.members
+        group.apart |= 0 if may_join(earlier, later) else source.members
+    live = dict.fromkeys(groups)
+
+    def join(first: _Group, second: _Group) -> bool:
+        if first is second or first.key != second.key or first.weight + second.weight > heaviest:
+            return False
+        for one, other in ((first, second), (second, first)):
+            between = (groups[at] for at in one.needs if groups[at] is not other)
+            if one.apart & other.members or any(item.above & other.members for item in between):
+                return False
+        first.weight, first.places = first.weight + second.weight, first.places + second.places
+        first.members, first.apart = first.members | second.members, first.apart | second.apart
+        first.above = (first.above | second.above) & ~first.members
+        first.needs = (first.needs | second.needs).difference(first.places)
+        del live[second]
+        for at in second.places:
+            groups[at] = first
+        for other in live:
+            if other.above & first.members:
+                other.above |= first.above | first.members
+        return True
+
+    # Producers first, since joining one saves memory traffic, and joining a sibling may forbid it.
+    for place, needs in enumerate([sorted(group.needs, reverse=True) for group in groups]):
+        for source_place in needs:
+            join(groups[source_place], groups[place])
+    siblings: dict[Hashable, list[_Group]] = defaultdict(list)
+    for group in list(live):
+        if not any(join(other, group) for other in siblings[group.key][-_SIBLINGS_TRIED:]):
+            siblings[group.key].append(group)
+    return [[statements[at] for at in sorted(group.places)] for group in _in_order(list(live), groups)]
+
+
+def _in_order(live: list[_Group], groups: list[_Group]) -> Iterator[_Group]:
+    waiting = {group: {groups[at] for at in group.needs} for group in live}
+    followers: dict[_Group, list[_Group]] = defaultdict(list)
+    for group, sources in waiting.items():
+        for source in sources:
+            followers[source].append(group)
+    ready = sorted(max(group.places) for group in live if not waiting[group])
+    while ready:
+        yield (group := groups[heapq.heappop(ready)])
+        for follower in followers[group]:
+            waiting[follower].remove(group)
+            if not waiting[follower]:
+                heapq.heappush(ready, max(follower.places))

@@ -1,0 +1,37 @@
+"""A rough count of work, in simple operations on one item."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from symgrad.core import sizes
+from symgrad.core.sizes import Atom, Operation
+from symgrad.ir.expressions import AXIS_SYMBOLS, Call, Load
+
+_SIMPLE = frozenset(
+    """add subtract multiply negative absolute square where cast maximum minimum floor ceil trunc
+    rint equal not_equal less less_equal greater greater_equal isnan isinf isfinite invert sign
+    bitwise_and bitwise_or bitwise_xor left_shift right_shift masked_multiply""".split()
+)
+_DIVISIONS = frozenset("divide masked_divide reciprocal sqrt".split())
+
+
+def is_gather(load: Load) -> bool:
+    return any(isinstance(atom, Load) and varies(atom) for atom in sizes.all_atoms(load.indices))
+
+
+def varies(atom: Atom) -> bool:
+    return not AXIS_SYMBOLS.isdisjoint(atom.symbols)
+
+
+def _weight(atom: Atom) -> int:
+    if isinstance(atom, Call):
+        return 1 if atom.name in _SIMPLE else 8 if atom.name in _DIVISIONS else 40
+    if isinstance(atom, Load):
+        return 8 if is_gather(atom) else 1
+    return 8 if isinstance(atom, Operation) and atom.operands[0] in ("floor_divide", "remainder") else 0
+
+
+def cost(item: Any, everything: bool = False) -> int:
+    """Of one turn of the loops. What no index changes is counted only with `everything`."""
+    return sum(_weight(atom) for atom in sizes.all_atoms(item) if everything or varies(atom))

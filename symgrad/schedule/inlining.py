@@ -1,0 +1,95 @@
+"""Computes a value where it is read, when that costs less than storing it."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from symgrad.core import sizes
+from symgrad.ir import expressions as ir
+from symgrad.ir.expressions import AXES, Buffer, Expression, Load, Position, Storage
+from symgrad.ir.statements import Stage, Statement
+from symgrad.schedule.cost import cost, is_gather, varies
+
+_DEEPEST = 48  # Substitution recurses over an expression, so its depth is bounded.
+_CHEAP = 6  # Less than a store and a load.
+_CHEAP_TO_GATHER = 12
+_CHEAP_TO_SHIFT = 40  # Storing a value that is read at several places takes one more pass.
+
+
+def inlined(statements: Sequence[Statement]) -> list[Statement]:
+    """Stages that are no longer read are left for the pruning."""
+    writers = Counter(item.buffer for statement in statements for item in statement.writes)
+    uses: dict[Buffer, list[tuple[Statement, Load]]] = defaultdict(list)
+    for statement in statements:
+        for item in statement.reads:
+            uses[item.buffer].append((statement, item))
+    producers: dict[Buffer, Stage] = {}
+    result = []
+    for statement in statements:
+        if isinstance(statement, Stage):
+            statement = _absorbing(statement, producers)
+            buffer = statement.target.buffer
+            is_plain = statement.is_map and not statement.guard and writers[buffer] == 1
+            if is_plain and _pays(statement, uses[buffer]):
+                producers[buffer] = statement
+        result.append(statement)
+    return result
+
+
+def _absorbing(stage: Stage, producers: dict[Buffer, Stage]) -> Stage:
+    absorbed = dict.fromkeys(producers[item.buffer] for item in stage.reads if item.buffer in producers)
+    if not absorbed:
+        return stage
+
+    def expand(atom: Any) -> Any:
+        if isinstance(atom, Load) and atom.buffer in producers:
+            value = _value_at(producers[atom.buffer], atom)
+            return atom if value is None else ir.masked(value, atom.mask)
+        return atom
+
+    nodes = dict.fromkeys(node for item in (*absorbed, stage) for node in item.nodes)
+    return replace(stage.changed(lambda item: sizes.transform(item, expand, {})), nodes=tuple(nodes))
+
+
+def _value_at(producer: Stage, load: Load) -> Expression | None:
+    target = producer.target
+    if load.shape == target.shape:
+        indices = iter(load.indices)
+        return ir.at(producer.value, tuple(0 if n == 1 else next(indices) for n in producer.extents))
+    # Under a reshape, work that goes item by item through whole buffers is simply reshaped too.
+    leaves = [
+        atom
+        for atom in sizes.all_atoms(producer.value)
+        if isinstance(atom, Load | Position) and varies(atom)
+    ]
+    if all(isinstance(item, Load) and item.operands[2:] == target.operands[2:] for item in leaves):
+        moved = {item: Load(*item.operands[:2], load.shape, load.indices, 1) for item in leaves}
+        return sizes.substitute(producer.value, moved)
+    return None
+
+
+def _repeats(reader: Stage, load: Load) -> bool:
+    """Whether the reader's loops come to the same item many times."""
+    used = sizes.symbols_in(load.indices)
+    axes = zip(AXES, reader.extents, strict=False)
+    return bool(load.indices) and any(n != 1 and axis.atom not in used for axis, n in axes)
+
+
+def _pays(producer: Stage, uses: list[tuple[Statement, Load]]) -> bool:
+    work = cost(producer.value, everything=not producer.target.indices)
+    is_stored = producer.target.buffer.storage is not Storage.TEMPORARY or not all(
+        isinstance(reader, Stage)
+        and (load.shape == producer.target.shape or _value_at(producer, load) is not None)
+        for reader, load in uses
+    )
+    if is_stored or producer.value.depth > _DEEPEST:
+        return work == 0 and producer.value.depth <= _DEEPEST
+    if any(_repeats(reader, load) for reader, load in uses):
+        return work <= 2
+    if any(is_gather(load) for _, load in uses):
+        return work <= _CHEAP_TO_GATHER
+    places = len({load.indices for _, load in uses})
+    return len(uses) == 1 or work <= _CHEAP or (places > 1 and work * (places - 1) <= _CHEAP_TO_SHIFT)
