@@ -60,7 +60,9 @@ def _gradients(
     refuse_nulls(item for item in graph_inputs([y for y, _ in seeds]) if is_null(item))
     if isinstance(consider_constant, set | frozenset):
         consider_constant = list(consider_constant)
-    constant = variables_of([] if consider_constant is None else consider_constant, "consider_constant")
+    constant = variables_of(
+        [] if consider_constant is None else consider_constant, "consider_constant"
+    )
     found, form = pulled_back(seeds, wrt, constant, **options)
     results: list[Any] = []
     for x, item in zip(wrt, found, strict=True):
@@ -130,4 +132,6 @@ def Lop(
     if len(points) != len(outputs):
         raise ValueError(f"f has {len(outputs)} variables, but eval_points has {len(points)}")
     seeds = [(y, seed_for(y, g, "eval_points")) for y, g in zip(outputs, points, strict=True)]
-    return mirroring(wrt, _gradients(seeds, variables_of(wrt, "wrt"), consider_constant, disconnected_inputs))
+    return mirroring(
+        wrt, _gradients(seeds, variables_of(wrt, "wrt"), consider_constant, disconnected_inputs)
+    )

@@ -121,7 +121,9 @@ class Sweep:
         ]
         open_places = []
         for place, row in enumerate(connections(node)):
-            linked = [item for item, flag in zip(given, row, strict=True) if flag and item is not None]
+            linked = [
+                item for item, flag in zip(given, row, strict=True) if flag and item is not None
+            ]
             missing = [item for item in linked if isinstance(item, Missing)]
             if wanted[place] and missing:
                 term = Missing(missing[0].kind, node, missing[0])
@@ -165,4 +167,6 @@ class Sweep:
 def _survives_zero(term: Any) -> bool:
     if not isinstance(term, Variable):
         return False
-    return is_disconnected(term) or (is_null(term) and term.type.error is not GradNotImplementedError)  # type: ignore[attr-defined]
+    return is_disconnected(term) or (
+        is_null(term) and term.type.error is not GradNotImplementedError
+    )  # type: ignore[attr-defined]

@@ -33,7 +33,12 @@ class Function:
     __call__: Callable[..., Any]
 
     def __init__(
-        self, signature: Signature, closure: Closure, layout: Any, mode: str | None, name: str | None
+        self,
+        signature: Signature,
+        closure: Closure,
+        layout: Any,
+        mode: str | None,
+        name: str | None,
     ) -> None:
         self.name = name
         self._signature, self._closure, self._layout, self._mode = signature, closure, layout, mode
@@ -90,7 +95,9 @@ class Function:
         return Function, (self._signature, self._closure, self._layout, self._mode, self.name)
 
     def __repr__(self) -> str:
-        return f"<{self._signature.title} of {', '.join(map(str, self._closure.inputs)) or 'nothing'}>"
+        return (
+            f"<{self._signature.title} of {', '.join(map(str, self._closure.inputs)) or 'nothing'}>"
+        )
 
 
 def function(

@@ -39,7 +39,9 @@ def verify_grad(
     points = [as_array(point).copy() for point in pt]
     if not all(point.dtype.kind == "f" for point in points):
         raise TypeError("verify_grad needs float arrays: bind the other arguments inside fun")
-    inputs = [TensorType(point.dtype, point.shape)(f"input {at}") for at, point in enumerate(points)]
+    inputs = [
+        TensorType(point.dtype, point.shape)(f"input {at}") for at, point in enumerate(points)
+    ]
     output = fun(*inputs)
     if not isinstance(output, Variable):
         raise TypeError(f"fun must return one variable, not {output!r:.80}")
@@ -63,7 +65,9 @@ def verify_grad(
             for index in np.ndindex(symbolic.shape):
                 numeric = _slope(forward, points, place, index, eps or step, weights)
                 error = abs(symbolic[index] - numeric)
-                if not (error <= abs_tol or error <= rel_tol * (abs(symbolic[index]) + abs(numeric))):
+                if not (
+                    error <= abs_tol or error <= rel_tol * (abs(symbolic[index]) + abs(numeric))
+                ):
                     raise GradientError(
                         f"the gradient for argument {place} at index {index} is {symbolic[index]}, "
                         f"but finite differences give {numeric}"

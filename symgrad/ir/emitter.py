@@ -77,7 +77,11 @@ class Emitter:
         return self._stored[array]
 
     def guarded(
-        self, array: Array, condition: Expression, failure: Failure, culprit: Expression | None = None
+        self,
+        array: Array,
+        condition: Expression,
+        failure: Failure,
+        culprit: Expression | None = None,
     ) -> Array:
         """The array, once `condition` has held at each of its indices. The check always runs."""
         if (key := (array, condition)) not in self._stored:
@@ -112,7 +116,7 @@ class Emitter:
         fresh = combine is not None and base.element is identity_of(combine, base.dtype)
         buffer = Buffer(base.dtype, base.shape) if fresh else self.copy(base).buffer
         assert buffer is not None
-        options = {"combine": combine, "fresh": fresh, "distinct": distinct}
+        options = {"combine": combine, "fresh": fresh, "distinct": distinct and not fresh}
         self.stage(values.shape, load(buffer, indices), values.element, **options)
         return Array.of(buffer)
 
@@ -137,7 +141,10 @@ class Emitter:
         arrays = [*map(self.store, inputs), *results]
         rooms = [load(Buffer(dtype, (count,), Storage.SCRATCH), (0,)) for dtype, count in scratch]
         arguments = (*(_first_item(array, batch) for array in arrays), *integers, *rooms)
-        written = (*range(len(inputs), len(arrays)), *range(len(arguments) - len(rooms), len(arguments)))
+        written = (
+            *range(len(inputs), len(arrays)),
+            *range(len(arguments) - len(rooms), len(arguments)),
+        )
         self.statements.append(
             Routine(batch, name, arguments, written, work, (self.node,), tuple(failures))
         )
@@ -152,7 +159,9 @@ class Emitter:
         steps = [step for array in (left, right) for step in (array.steps() or ())[-2:]]
         arguments = (*addresses, rows, columns, inner, *steps)
         work = rows * columns * sizes.maximum(inner, 1)
-        self.statements.append(Product(batch, "products.matmul", arguments, (2,), work, (self.node,)))
+        self.statements.append(
+            Product(batch, "products.matmul", arguments, (2,), work, (self.node,))
+        )
         return result
 
 

@@ -36,7 +36,9 @@ class Rules:
         return [rule for part in self.parts for rule in part.for_op(op)] + [
             rule
             for tracks, rule in self.own
-            if any(isinstance(op, item) if isinstance(item, type) else op == item for item in tracks)
+            if any(
+                isinstance(op, item) if isinstance(item, type) else op == item for item in tracks
+            )
         ]
 
 

@@ -70,7 +70,11 @@ def logistic(node: Apply, facts: Facts) -> Any:
     if (x := _argument(_added_to(1, below, facts), exp, facts)) is None:
         return None
     result = sigmoid(-cast(x, node.outputs[0].dtype))
-    return result if node.op is not divide or facts.fill(node.inputs[0]) == 1 else node.inputs[0] * result
+    return (
+        result
+        if node.op is not divide or facts.fill(node.inputs[0]) == 1
+        else node.inputs[0] * result
+    )
 
 
 def _are_opposite(x: Variable, y: Variable, facts: Facts) -> bool:
@@ -154,11 +158,15 @@ def log_moves_in(node: Apply, facts: Facts) -> Any:
     steps, inner = [], node.inputs[0]
     while len(steps) < 4 and inner.owner:
         is_view = any(facts.node(inner, op) for op in (DimShuffle, Gather, Slice, Reshape))
-        if not is_view and not (facts.node(inner, divide) and _is_count(inner.owner.inputs[1], facts)):
+        if not is_view and not (
+            facts.node(inner, divide) and _is_count(inner.owner.inputs[1], facts)
+        ):
             break
         steps.append(inner.owner)
         inner = inner.owner.inputs[0]
-    stable = facts.node(inner, Softmax) or facts.node(inner, sigmoid) or _summed_exponent(inner, facts)
+    stable = (
+        facts.node(inner, Softmax) or facts.node(inner, sigmoid) or _summed_exponent(inner, facts)
+    )
     if not steps or not stable:
         return None
     first, *others = steps[0].inputs

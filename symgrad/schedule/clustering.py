@@ -94,7 +94,9 @@ def clusters(
     for group in list(live):
         if not any(join(other, group) for other in siblings[group.key][-_SIBLINGS_TRIED:]):
             siblings[group.key].append(group)
-    return [[statements[at] for at in sorted(group.places)] for group in _in_order(list(live), groups)]
+    return [
+        [statements[at] for at in sorted(group.places)] for group in _in_order(list(live), groups)
+    ]
 
 
 def _in_order(live: list[_Group], groups: list[_Group]) -> Iterator[_Group]:

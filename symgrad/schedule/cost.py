@@ -29,7 +29,11 @@ def _weight(atom: Atom) -> int:
         return 1 if atom.name in _SIMPLE else 8 if atom.name in _DIVISIONS else 40
     if isinstance(atom, Load):
         return 8 if is_gather(atom) else 1
-    return 8 if isinstance(atom, Operation) and atom.operands[0] in ("floor_divide", "remainder") else 0
+    return (
+        8
+        if isinstance(atom, Operation) and atom.operands[0] in ("floor_divide", "remainder")
+        else 0
+    )
 
 
 def cost(item: Any, everything: bool = False) -> int:

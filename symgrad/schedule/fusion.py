@@ -66,7 +66,11 @@ def _same_item(earlier: Access, later: Access) -> bool:
 
 
 def _kernel_key(statement: Statement) -> Any:
-    return statement if isinstance(statement, Product) and not statement.extents else rows_of(statement)
+    return (
+        statement
+        if isinstance(statement, Product) and not statement.extents
+        else rows_of(statement)
+    )
 
 
 def _nest_key(statement: Statement) -> Any:
@@ -111,7 +115,9 @@ def fused(statements: Sequence[Statement]) -> list[Any]:
         if isinstance(step, Kernel):
             stages = [nest for nest in step.nests if isinstance(nest[0], Stage)]
             step.forwarded = [buffer for nest in stages for buffer in confined(nest)]
-            step.private = [item for item in confined([*step.statements]) if item not in step.forwarded]
+            step.private = [
+                item for item in confined([*step.statements]) if item not in step.forwarded
+            ]
     return steps
 
 

@@ -40,7 +40,9 @@ def inlined(statements: Sequence[Statement]) -> list[Statement]:
 
 
 def _absorbing(stage: Stage, producers: dict[Buffer, Stage]) -> Stage:
-    absorbed = dict.fromkeys(producers[item.buffer] for item in stage.reads if item.buffer in producers)
+    absorbed = dict.fromkeys(
+        producers[item.buffer] for item in stage.reads if item.buffer in producers
+    )
     if not absorbed:
         return stage
 
@@ -51,14 +53,18 @@ def _absorbing(stage: Stage, producers: dict[Buffer, Stage]) -> Stage:
         return atom
 
     nodes = dict.fromkeys(node for item in (*absorbed, stage) for node in item.nodes)
-    return replace(stage.changed(lambda item: sizes.transform(item, expand, {})), nodes=tuple(nodes))
+    return replace(
+        stage.changed(lambda item: sizes.transform(item, expand, {})), nodes=tuple(nodes)
+    )
 
 
 def _value_at(producer: Stage, load: Load) -> Expression | None:
     target = producer.target
     if load.shape == target.shape:
         indices = iter(load.indices)
-        return ir.at(producer.value, tuple(0 if n == 1 else next(indices) for n in producer.extents))
+        return ir.at(
+            producer.value, tuple(0 if n == 1 else next(indices) for n in producer.extents)
+        )
     # Under a reshape, work that goes item by item through whole buffers is simply reshaped too.
     leaves = [
         atom
@@ -92,4 +98,6 @@ def _pays(producer: Stage, uses: list[tuple[Statement, Load]]) -> bool:
     if any(is_gather(load) for _, load in uses):
         return work <= _CHEAP_TO_GATHER
     places = len({load.indices for _, load in uses})
-    return len(uses) == 1 or work <= _CHEAP or (places > 1 and work * (places - 1) <= _CHEAP_TO_SHIFT)
+    return (
+        len(uses) == 1 or work <= _CHEAP or (places > 1 and work * (places - 1) <= _CHEAP_TO_SHIFT)
+    )

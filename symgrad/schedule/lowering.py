@@ -78,9 +78,7 @@ class Lowering(Emitter):
         """A buffer that nothing else owns."""
         array = self.array(output)
         self.node = output.owner or identity.make_node(output)
-        if array.buffer is None or array.buffer.storage is not Storage.TEMPORARY:
-            array = self.copy(array)
-        elif array.buffer.size != sizes.product(array.shape):
+        if array.buffer is None or array.buffer.storage is not Storage.TEMPORARY or array.buffer.size != sizes.product(array.shape):
             array = self.copy(array)
         buffer = self.buffer(array)
         buffer.storage = Storage.RESULT

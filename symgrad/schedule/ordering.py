@@ -14,7 +14,11 @@ from symgrad.ir.statements import Stage, Statement
 def in_memory_order(statement: Statement) -> Statement:
     order = [axis for axis, length in enumerate(statement.extents) if length != 1]
     # Of repeated plain writes the last must stay, which fixes their order.
-    if isinstance(statement, Stage) and len(order) > 1 and (statement.distinct or statement.combine):
+    if (
+        isinstance(statement, Stage)
+        and len(order) > 1
+        and (statement.distinct or statement.combine)
+    ):
         votes = _votes(statement, order)
         order = sorted(order, key=lambda axis: sum(_sign(votes, other, axis) for other in order))
     if order == list(range(len(statement.extents))):

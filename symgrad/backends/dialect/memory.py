@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -101,44 +102,46 @@ def _masked(name: str, kind: Any, address: Any, result: Any, *arguments: Any) ->
     return call_symbol(symbol, result, *arguments)
 
 
+def masked_load(items: Pointer, offset: Any, live: Value) -> Any:
+    """Consecutive items, with 0 in the lanes that are not live."""
+    kind, address = llvm_type(items.stored, live.lanes), _vector_address(items, offset, live.lanes)
+    alignment = ir.IntType(32)(_alignment(items))
+    raw = _masked("load", kind, address, kind, address, alignment, live.raw, kind(None))
+    return convert(Value(raw, items.stored, live.lanes), items.dtype)
+
+
 def load(items: Pointer, offset: Any, live: Value | int) -> Any:
-    """Consecutive items. `live` is a count of lanes, or a mask whose other lanes read as 0."""
+    """Consecutive items. `live` is a count of lanes, or a mask that is usually full."""
     if isinstance(live, int):
         raw = builder().load(_vector_address(items, offset, live), align=_alignment(items))
         return convert(Value(raw, items.stored, live), items.dtype)
     if not live.lanes:
         return branch(live, lambda: items[offset], lambda: constant(0, items.dtype))
-
-    def partly() -> Value:
-        kind, address = (
-            llvm_type(items.stored, live.lanes),
-            _vector_address(items, offset, live.lanes),
-        )
-        alignment = ir.IntType(32)(_alignment(items))
-        raw = _masked("load", kind, address, kind, address, alignment, live.raw, kind(None))
-        return convert(Value(raw, items.stored, live.lanes), items.dtype)
-
+    partly = partial(masked_load, items, offset, live)
     if HAS_MASKS:
         return partly()
-    return branch(any_lane(~live), partly, lambda: load(items, offset, live.lanes))
+    return branch(any_lane(~live), partly, partial(load, items, offset, live.lanes))
+
+
+def masked_store(items: Pointer, offset: Any, live: Value, item: Any) -> None:
+    raw, address = (
+        _for_storing(items, item, live.lanes).raw,
+        _vector_address(items, offset, live.lanes),
+    )
+    alignment = ir.IntType(32)(_alignment(items))
+    _masked("store", raw.type, address, ir.VoidType(), raw, address, alignment, live.raw)
 
 
 def store(items: Pointer, offset: Any, live: Value | int, item: Any) -> None:
-    """Write consecutive items. `live` is a count of lanes, or a mask."""
-    lanes = live if isinstance(live, int) else live.lanes
-    raw, address = _for_storing(items, item, lanes).raw, _vector_address(items, offset, lanes)
-
-    def wholly() -> None:
-        builder().store(raw, address, align=_alignment(items))
-
+    """Write consecutive items. `live` is a count of lanes, or a mask that is usually full."""
     if isinstance(live, int):
-        return wholly()
-
-    def partly() -> None:
-        alignment = ir.IntType(32)(_alignment(items))
-        _masked("store", raw.type, address, ir.VoidType(), raw, address, alignment, live.raw)
-
-    return partly() if HAS_MASKS else branch(any_lane(~live), partly, wholly)
+        raw, address = _for_storing(items, item, live).raw, _vector_address(items, offset, live)
+        builder().store(raw, address, align=_alignment(items))
+    elif HAS_MASKS:
+        masked_store(items, offset, live, item)
+    else:
+        partly = partial(masked_store, items, offset, live, item)
+        branch(any_lane(~live), partly, partial(store, items, offset, live.lanes, item))
 
 
 def gather(items: Pointer, offsets: Value, live: Value | int) -> Any:
@@ -186,7 +189,7 @@ def by_reference(operand: Any) -> Pointer:
 
 
 def call(address: Any, *arguments: Any) -> Any:
-    """Call a C function that returns a word, or nothing. Addresses are data, so code can be cached."""
+    """Call a C function that returns a word, or nothing. Its address is data, and is not cached."""
     raws = [(item if isinstance(item, Pointer) else as_value(item)).raw for item in arguments]
     kind = ir.FunctionType(_WORD, [raw.type for raw in raws]).as_pointer()
     return Value(builder().call(builder().inttoptr(address.raw, kind), raws), "int64")

@@ -1,0 +1,197 @@
+"""Writes a schedule as instructions for the walker.
+
+Whatever follows from the arguments' lengths alone goes in a prelude, which the walker skips while
+those stay as they were at the last call.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from symgrad.backends.cpu import layout
+from symgrad.backends.cpu.launches import Launch, launches
+from symgrad.backends.cpu.linking import function_address, kernel_address
+from symgrad.backends.cpu.mapping import THREADS
+from symgrad.backends.cpu.printing.names import Callee
+from symgrad.core import sizes
+from symgrad.core.shapes import clamped
+from symgrad.core.sizes import Operation, Polynomial, Size, Symbol
+from symgrad.ir.expressions import Buffer, Storage
+from symgrad.ir.statements import Check, Let, Program, PythonStep, Read
+from symgrad.schedule.memory import Block, planned
+
+Instruction = tuple[list[int], Any]  # Its words, and what Python needs if the walker asks.
+
+
+def _buffers(step: Any) -> list[Buffer]:
+    if isinstance(step, Launch):
+        return [item for item in step.arguments if isinstance(item, Buffer)]
+    return [item.buffer for item in step.reads]
+
+
+def _dtype_word(buffer: Buffer) -> int:
+    return id(np.dtype(buffer.dtype))
+
+
+class Assembly:
+    """`code` and the first values of the `registers` serve all the frames of a program."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.steps = program, launches(program.statements)
+        self.registers: list[int] = [0] * layout.FIRST_REGISTER
+        self.symbols: dict[Symbol, int] = {THREADS.atom: layout.THREAD_COUNT}
+        self.addresses: dict[Any, int] = {}
+        self._known: dict[Any, int] = {}
+        self._late: set[int] = set()  # Registers that depend on data.
+        self._entry: list[Instruction] = []
+        self._prelude: list[Instruction] = []
+        self._fresh: list[Instruction] = []
+        self._body: list[Instruction] = []
+        self._results = {
+            buffer: (place, shape) for place, (buffer, shape) in enumerate(program.results)
+        }
+        self._blocks = planned(
+            [
+                [item for item in _buffers(step) if item.storage is Storage.TEMPORARY]
+                for step in self.steps
+            ]
+        )
+        for place, buffer in enumerate(program.arguments):
+            self._argument(place, buffer)
+        for step in program.prelude:
+            self._step(step, self._entry if isinstance(step, Read) else self._prelude)
+        for step in self.steps:
+            self._step(step, self._body)
+        self._link()
+
+    def _link(self) -> None:
+        self._emit(self._prelude, layout.ADD, layout.STALE, self.register(0), self.register(0))
+        self._emit(
+            self._entry,
+            layout.JUMP_UNLESS,
+            layout.STALE,
+            sum(len(item[0]) for item in self._prelude),
+        )
+        self._emit(self._body, layout.END)
+        words: list[int] = []
+        self.subjects: dict[int, Any] = {}
+        for instruction, subject in (*self._entry, *self._prelude, *self._fresh, *self._body):
+            self.subjects[len(words)] = subject
+            words += instruction
+        self.code = np.array(words, "int64")
+        self.longest = max(len(item[0]) for item in (*self._fresh, *self._body))
+
+    def _emit(
+        self, section: list[Instruction], kind: int, *operands: int, subject: Any = None
+    ) -> None:
+        section.append(([kind, len(operands) + 2, *map(int, operands)], subject))
+
+    def _new(self, value: int = 0, is_late: bool = False) -> int:
+        self.registers.append(value)
+        if is_late:
+            self._late.add(len(self.registers) - 1)
+        return len(self.registers) - 1
+
+    def _section(self, *registers: int) -> list[Instruction]:
+        return self._prelude if self._late.isdisjoint(registers) else self._body
+
+    def _computed(self, kind: int, left: int, right: int) -> int:
+        if (key := (kind, left, right)) not in self._known:
+            section = self._section(left, right)
+            self._known[key] = self._new(is_late=section is self._body)
+            self._emit(section, kind, self._known[key], left, right)
+        return self._known[key]
+
+    def register(self, size: Size) -> int:
+        if size not in self._known:
+            self._known[size] = (
+                self._new(clamped(size)) if isinstance(size, int) else self._sum(size)
+            )
+        return self._known[size]
+
+    def _sum(self, size: Polynomial) -> int:
+        terms = []
+        for monomial, coefficient in sizes.ordered_terms(size):
+            factors = [*map(self._atom, monomial)]
+            factors += [self.register(coefficient)] * (coefficient != 1 or not monomial)
+            terms.append(
+                functools.reduce(functools.partial(self._computed, layout.MULTIPLY), factors)
+            )
+        return functools.reduce(functools.partial(self._computed, layout.ADD), terms)
+
+    def _atom(self, atom: Any) -> int:
+        if not isinstance(atom, Operation):
+            return self.symbols[atom]
+        name, left, right = atom.operands
+        return self._computed(
+            getattr(layout, name.upper()), self.register(left), self.register(right)
+        )
+
+    def _define(self, length: Size, is_late: bool) -> int:
+        if isinstance(length, int):
+            return self.register(length)
+        self.symbols[length.atom] = self._new(is_late=is_late)
+        return self.symbols[length.atom]
+
+    def _argument(self, place: int, buffer: Buffer) -> None:
+        self.addresses[buffer] = address = self._new()
+        pairs = [
+            item for n in buffer.shape for item in (self._define(n, False), isinstance(n, int))
+        ]
+        takes_float = buffer.dtype == "float64" and not buffer.shape
+        operands = place, _dtype_word(buffer), address, len(buffer.shape), takes_float, *pairs
+        self._emit(self._entry, layout.ARGUMENT, *operands)
+
+    def address(self, buffer: Buffer) -> int:
+        """The register that points to the buffer, which exists from here on."""
+        owner: Any = self._blocks.get(buffer, buffer)
+        if owner not in self.addresses:
+            self.addresses[owner] = address = self._new(
+                0 if buffer.data is None else buffer.data.ctypes.data
+            )
+            if isinstance(owner, Block):
+                wanted, held = self.register(owner.byte_count), self._new(-1)
+                subject = owner, wanted, held, address
+                self._emit(self._section(wanted), layout.RESERVE, wanted, held, subject=subject)
+            elif buffer.storage is Storage.RESULT:
+                place, shape = self._results[buffer]
+                lengths = [self.register(length) for length in shape]
+                section = self._fresh if self._late.isdisjoint(lengths) else self._body
+                self._emit(section, layout.RESULT, place, _dtype_word(buffer), address, *lengths)
+        return self.addresses[owner]
+
+    def _word(self, item: Any) -> int:
+        if isinstance(item, Callee):
+            return self._new(function_address(f"routines.{item.name}", item.parameters))
+        return self.address(item) if isinstance(item, Buffer) else self.register(item)
+
+    def _step(self, step: Any, section: list[Instruction]) -> None:
+        subject = step, len(self.symbols)
+        if isinstance(step, Launch):
+            counts = self.register(step.chunks), self.register(step.work), step.has_partials
+            operands = kernel_address(step.source), *counts, *map(self._word, step.arguments)
+            self._emit(section, layout.KERNEL, *operands, subject=subject)
+        elif isinstance(step, Check):
+            kind = layout.CHECK if step.failure else layout.GUESS
+            self._emit(section, kind, self.register(step.condition), subject=subject)
+        elif isinstance(step, Let):
+            self.symbols[step.symbol.atom] = self.register(step.size)
+        elif isinstance(step, Read):
+            source, is_late = self.address(step.buffer), section is self._body
+            target = self._define(step.symbol, is_late)
+            self._emit(section, layout.READ, target, source, step.buffer.item_bytes, not is_late)
+        else:
+            self._python_step(step)
+
+    def _python_step(self, step: PythonStep) -> None:
+        inputs = [
+            [self.address(buffer), *map(self.register, shape)] for buffer, shape in step.inputs
+        ]
+        outputs = [
+            [self.address(buffer), *(self._define(length, True) for length in buffer.shape)]
+            for buffer in step.outputs
+        ]
+        self._emit(self._body, layout.PYTHON, 0, subject=(step, inputs, outputs))

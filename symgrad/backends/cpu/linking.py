@@ -1,0 +1,50 @@
+"""The address of a kernel or routine: from this process, from the disk, or by compiling it."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from symgrad.backends.cache import cached
+from symgrad.backends.cpu import machine_code
+from symgrad.backends.dialect.machine import CPU_FEATURES, CPU_NAME
+
+KERNEL_PARAMETERS = ("int64*", "int64", "int64")
+
+_addresses: dict[tuple[str, tuple[Any, ...]], int] = {}
+_lock = threading.RLock()
+# A fork waits for any compilation, or the child would inherit a lock that nobody will release.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit
+)  # type: ignore[attr-defined]
+
+
+def _address(text: str, parameters: tuple[Any, ...], find: Callable[[], Any]) -> int:
+    def build() -> bytes:
+        from symgrad.backends.dialect.frontend import to_llvm
+
+        return machine_code.object_code(to_llvm(find(), parameters))
+
+    with _lock:
+        if (text, parameters) not in _addresses:
+            code = cached(repr((CPU_NAME, CPU_FEATURES, text, parameters)), build)
+            _addresses[text, parameters] = machine_code.load(code)
+        return _addresses[text, parameters]
+
+
+def kernel_address(source: str) -> int:
+    def find() -> Any:
+        from symgrad.backends.dialect.vocabulary import defined
+
+        return defined(source)
+
+    return _address(source, KERNEL_PARAMETERS, find)
+
+
+def function_address(name: str, parameters: tuple[Any, ...]) -> int:
+    """`name` is a dotted path from this package."""
+    module, _, function = f"{__package__}.{name}".rpartition(".")
+    return _address(name, parameters, lambda: getattr(importlib.import_module(module), function))

@@ -1,0 +1,230 @@
+"""Cuts a kernel's rows into chunks for the threads, and chunks into tiles that stay in the cache.
+
+The cuts depend on shapes alone, so results do not depend on the number of threads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from symgrad.core import sizes
+from symgrad.core.sizes import Operation, Polynomial, Size
+from symgrad.ir import expressions as ir
+from symgrad.ir.expressions import AXES, Buffer, Load, Position, Storage
+from symgrad.ir.statements import Product, Routine, Stage, Statement, identity_of
+from symgrad.schedule.cost import cost
+from symgrad.schedule.fusion import Kernel, in_own_row
+
+THREADS = sizes.symbol("threads")
+# What a kernel's own source defines.
+CHUNK, THREAD = sizes.symbol("chunk"), sizes.symbol("thread")
+FIRST, LAST = sizes.symbol("first"), sizes.symbol("last")
+
+CHUNK_WORK = 65536  # About ten microseconds, which is worth handing to another thread.
+_MOST_CHUNKS = 64
+_TILE_BYTES = _STACK_BYTES = 16384
+_LINE_BYTES = 64
+
+
+@dataclass
+class Nest:
+    loops: list[tuple[Polynomial, Size, Size]]  # The axis, start and stop of each.
+    statements: list[Statement]
+
+
+def padded(count: Size, buffer: Buffer) -> Size:
+    """A count of items that fills whole cache lines, so that threads share none."""
+    line = _LINE_BYTES // buffer.item_bytes
+    return sizes.ceiling_divide(count, line) * line
+
+
+def _row_items(load: Load) -> Size:
+    return sizes.product(load.shape[1:])
+
+
+def _work(nest: Sequence[Statement]) -> Size:
+    first = nest[0]
+    if isinstance(first, Routine):
+        each = sizes.floor_divide(first.work, 4) if isinstance(first, Product) else first.work
+    else:
+        each = 1 + cost(tuple((stage.value, stage.target) for stage in nest))
+    return each * sizes.product(first.extents)
+
+
+def _collides(statement: Statement) -> bool:
+    """Whether different rows may write one item."""
+    is_repeating = isinstance(statement, Stage) and not statement.distinct
+    return is_repeating and not in_own_row(statement.target, statement)
+
+
+class Mapping:
+    """`span` rows make a chunk, and `tile` rows, if that is not None, a tile.
+
+    A buffer in `partials` is combined across chunks: each but the first fills a copy in its room.
+    One in `tiles` holds only so many items a row, of the tile under way.
+    """
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.work: Size = sum(map(_work, kernel.nests))
+        self.rows = kernel.rows
+        crossing = [item for item in kernel.statements if _collides(item)]
+        self.is_lone_product = isinstance(kernel.nests[0][0], Product) and self.rows == 1
+        nests = [self._nest(nest) for nest in kernel.nests]
+        row_fills = [self._row_fills(nest) for nest in kernel.nests]
+        if len(nests) == 1 and not kernel.private and not row_fills[0]:
+            # A lone nest can be cut anywhere, also across the ends of short rows.
+            nests = [_collapsed(nests[0])]
+            self.rows = nests[0].loops[0][2] if nests[0].loops else 1
+        self._cut(crossing)
+        self.tiles = {
+            item.buffer: _row_items(item) if statement.extents else item.buffer.size
+            for statement in kernel.statements
+            for item in statement.writes
+            if item.buffer in kernel.private
+        }
+        self.tile = self._tile() if len(nests) > 1 or self.tiles else None
+        self.partials = {item.target.buffer: item for item in crossing if self.chunks != 1}
+        self.rooms = self._rooms()
+        self.fills = [
+            self.fill(item, 0, item.target.buffer.size) for item in crossing if item.combine
+        ]
+        self.nests = [
+            part for pair in zip(nests, row_fills, strict=True) for part in self._over_tile(*pair)
+        ]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether all the rows go at once."""
+        return self.chunks == 1 and self.tile is None
+
+    def _nest(self, statements: list[Statement]) -> Nest:
+        """Its stages are fresh only where they need not read their target."""
+        loops = [(axis, 0, n) for axis, n in zip(AXES, statements[0].extents, strict=False)]
+        return Nest(
+            loops,
+            [
+                replace(item, fresh=writes_once(item)) if getattr(item, "combine", None) else item
+                for item in statements
+            ],
+        )
+
+    def _cut(self, crossing: list[Stage]) -> None:
+        wanted = sizes.floor_divide(self.work, CHUNK_WORK)
+        if self.is_lone_product:  # However it is cut, each item is summed in the same order.
+            self.span, self.chunks = 1, 1 if wanted in (0, 1) else sizes.clamp(wanted, 1, THREADS)
+            return
+        if crossing:
+            copied = sum(item.target.buffer.size for item in crossing)
+            wanted = sizes.minimum(wanted, sizes.floor_divide(self.work, 32 * copied + 1))
+        if self.rows == 1 or any(item.combine is None for item in crossing):
+            wanted = 1
+        if (wanted := sizes.clamp(wanted, 1, _MOST_CHUNKS)) == 1:
+            self.span, self.chunks = self.rows, 1
+            return
+        span = sizes.maximum(sizes.ceiling_divide(self.rows, wanted), 1)
+        granule = 1 + 31 * sizes.less(127, span)
+        self.span = sizes.ceiling_divide(span, granule) * granule
+        self.chunks = sizes.maximum(sizes.ceiling_divide(self.rows, self.span), 1)
+
+    def _tile(self) -> Size | None:
+        row_bytes = {
+            item.buffer: _row_items(item) * item.buffer.item_bytes
+            for statement in self.kernel.statements
+            for item in (*statement.reads, *statement.writes)
+            if in_own_row(item, statement) and item.buffer not in self.kernel.forwarded
+        }
+        tile = sizes.maximum(sizes.floor_divide(_TILE_BYTES, sum(row_bytes.values())), 1)
+        # Work that is done once a row goes in vectors too.
+        tile -= sizes.remainder(tile, 1 + 7 * sizes.less(7, tile) + 8 * sizes.less(15, tile))
+        return (
+            None
+            if self.rows == 1 or sizes.at_most(self.span, tile) == 1
+            else sizes.maximum(tile, 1)
+        )
+
+    def tile_items(self, buffer: Buffer) -> Size:
+        return self.tiles[buffer] * (self.span if self.tile is None else self.tile)
+
+    def _rooms(self) -> dict[Buffer, Buffer]:
+        """The workspace behind partials, scratch, and the tiles that are too large for the stack."""
+        counts = {buffer: self.tile_items(buffer) for buffer in self.tiles}
+        total = sum(count * buffer.item_bytes for buffer, count in counts.items())
+        if isinstance(total, int) and total <= _STACK_BYTES:
+            counts = {}
+        for statement in self.kernel.statements:
+            for item in statement.writes:
+                if item.buffer.storage is Storage.SCRATCH:
+                    counts[item.buffer] = item.buffer.size
+        threads = sizes.choose(sizes.less(1, self.chunks), THREADS, 1)
+        shapes = {buffer: (threads, padded(count, buffer)) for buffer, count in counts.items()}
+        shapes |= {item: (self.chunks - 1, padded(item.size, item)) for item in self.partials}
+        return {buffer: Buffer(buffer.dtype, shape) for buffer, shape in shapes.items()}
+
+    def fill(self, stage: Stage, start: Size, stop: Size) -> Nest:
+        assert stage.combine is not None
+        target = ir.Load(stage.target.dtype, stage.target.buffer, (stop,), AXES[:1], 1)
+        identity = identity_of(stage.combine, target.dtype)
+        return Nest(
+            [(AXES[0], start, stop)], [Stage((stop,), target, identity, (), fresh=stage.fresh)]
+        )
+
+    def _row_fills(self, statements: list[Statement]) -> list[Stage]:
+        return [
+            item
+            for item in statements
+            if isinstance(item, Stage)
+            and item.fresh
+            and item.combine
+            and in_own_row(item.target, item)
+            and not writes_once(item)
+        ]
+
+    def _over_tile(self, nest: Nest, fills: list[Stage]) -> list[Nest]:
+        first, last = (0, self.rows) if self.is_whole else (FIRST, LAST)
+        parts: list[Any] = []
+        for item in fills:
+            width = _row_items(item.target) if item.extents else item.target.buffer.size
+            parts.append(self.fill(item, first * width, last * width))
+        loops = [(nest.loops[0][0], first, last), *nest.loops[1:]] if nest.loops else []
+        return [*parts, _collapsed(Nest(loops, nest.statements))]
+
+
+def writes_once(stage: Stage) -> bool:
+    """Whether a fresh target's items are the outer loops' turns, so that it needs no filling."""
+    count = len(stage.target.indices)
+    is_prefix = (stage.target.indices, stage.target.shape) == (AXES[:count], stage.extents[:count])
+    return stage.fresh and is_prefix and (count > 0 or not stage.extents)
+
+
+def _collapsed(nest: Nest) -> Nest:
+    """Two loops become one where every access runs straight on from one row to the next."""
+    loops, statements = list(nest.loops), nest.statements
+    for place in reversed(range(len(loops) - 1) if isinstance(statements[0], Stage) else ()):
+        (outer, start, stop), (inner, _, width) = loops[place : place + 2]
+        if all(_runs_on(item, outer, inner, width) for item in statements):
+            zero = {outer.atom: 0}
+            statements = [
+                item.changed(lambda part, zero=zero: sizes.substitute(part, zero))
+                for item in statements
+            ]
+            loops[place : place + 2] = [(inner, start * width, stop * width)]
+    return Nest(loops, statements)
+
+
+def _runs_on(stage: Stage, outer: Polynomial, inner: Polynomial, width: Size) -> bool:
+    guarded = (stage.guard.condition, stage.guard.culprit) if stage.guard else ()
+    for atom in sizes.all_atoms((stage.value, stage.target, guarded)):
+        if isinstance(atom, Operation) and {outer.atom, inner.atom} & atom.symbols:
+            return False
+        if isinstance(atom, Load | Position):
+            terms = sizes.terms_of(atom.offset if isinstance(atom, Load) else atom.size)
+            plain = {
+                key: item for key, item in terms.items() if {outer.atom, inner.atom} & set(key)
+            }
+            steps = [ir.linear_part(sizes.from_terms(plain), axis) for axis in (outer, inner)]
+            if not steps[0] or not steps[1] or steps[0][0] != steps[1][0] * width:
+                return False
+    return True

@@ -1,0 +1,1 @@
+"""Prints mapped kernels as source in the kernel dialect."""

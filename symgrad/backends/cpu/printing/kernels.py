@@ -1,0 +1,132 @@
+"""Prints `kernel(arguments, chunk, thread)`, which returns 0 or the number of a failure.
+
+After all its chunks, a kernel with partial results is called once more, with chunk -1.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from symgrad.backends.cpu.mapping import CHUNK, FIRST, THREAD, Mapping, Nest
+from symgrad.backends.cpu.printing.names import Callee, Names, dtype_text, indented
+from symgrad.backends.cpu.printing.nests import NestPrinter
+from symgrad.backends.cpu.printing.values import Values
+from symgrad.core import sizes
+from symgrad.core.shapes import Failure
+from symgrad.core.sizes import Size
+from symgrad.ir.expressions import AXES, Load
+from symgrad.ir.statements import Product, Routine, Stage
+
+
+class Printed(NamedTuple):
+    source: str
+    arguments: list[Any]
+    failures: list[Failure]
+
+
+def printed(parts: Sequence[Mapping]) -> Printed:
+    """One function for a mapped kernel, or for several that have one chunk each."""
+    names = Names()
+    body = [line for part in parts for line in _KernelPrinter(names, part).lines()]
+    lines = ["def kernel(arguments, chunk, thread):", *indented([*names.header, *body, "return 0"])]
+    return Printed("\n".join(lines) + "\n", list(names.arguments), names.failures)
+
+
+class _KernelPrinter:
+    def __init__(self, names: Names, mapping: Mapping) -> None:
+        self.names, self.mapping = names, mapping
+
+    def _size(self, size: Size) -> str:
+        return Values(self.names).size(size)
+
+    def lines(self) -> list[str]:
+        mapping, size = self.mapping, self._size
+        lines = self._partials()
+        for fill in mapping.fills:
+            if fill.statements[0].fresh:
+                lines += self._nest(fill)
+            elif mapping.partials:
+                lines += ["if chunk > 0:", *indented(self._nest(fill))]
+        body = self._tiles() + [line for nest in mapping.nests for line in self._nest(nest)]
+        if mapping.is_whole or mapping.is_lone_product:
+            return lines + body
+        start, stop = "0", size(mapping.rows)
+        if mapping.chunks != 1:
+            start, stop = ("first", "last") if mapping.tile is None else ("start", "stop")
+            lines.append(f"{start} = {size(CHUNK * mapping.span)}")
+            rows = Values(self.names).integer(mapping.rows)
+            lines.append(f"{stop} = minimum({start} + {size(mapping.span)}, {rows})")
+        if mapping.tile is None:
+            return lines + body
+        last = f"last = minimum(first + {size(mapping.tile)}, int64({stop}))"
+        return [
+            *lines,
+            f"for first in range({start}, {stop}, {size(mapping.tile)}):",
+            *indented([last, *body]),
+        ]
+
+    def _partials(self) -> list[str]:
+        mapping, names = self.mapping, self.names
+        finish, lines = [], []
+        for buffer, stage in mapping.partials.items():
+            room = mapping.rooms[buffer]
+            target = Load(buffer.dtype, buffer, (buffer.size,), AXES[1:2], 1)
+            value = Load(buffer.dtype, room, room.shape, AXES[:2], 1)
+            loops = [(AXES[0], 0, room.shape[0]), (AXES[1], 0, buffer.size)]
+            finish += self._nest(
+                Nest(loops, [Stage((), target, value, (), stage.combine, fresh=False)])
+            )
+            own = f"{names.pointer(room)} + ({self._size((CHUNK - 1) * room.shape[1])})"
+            address = f"where(chunk == 0, address_of({names.pointer(buffer)}), address_of({own}))"
+            names.pointers[buffer] = name = names.new("partial")
+            lines.append(f"{name} = pointer({address}, {dtype_text(buffer.dtype)})")
+        return ["if chunk < 0:", *indented([*finish, "return 0"]), *lines] if lines else []
+
+    def _tiles(self) -> list[str]:
+        """Pointers that put the tile's first row at the start of this thread's room."""
+        mapping, names, lines = self.mapping, self.names, []
+        for buffer in dict.fromkeys([*mapping.tiles, *mapping.rooms]):
+            if buffer in mapping.partials:
+                continue
+            offset = 0 if mapping.is_whole else -FIRST * mapping.tiles.get(buffer, 0)
+            if room := mapping.rooms.get(buffer):
+                base, offset = names.pointer(room), offset + THREAD * room.shape[1]
+            else:
+                base = f"on_stack({dtype_text(buffer.dtype)}, {sizes.maximum(mapping.tile_items(buffer), 1)})"
+            names.pointers[buffer] = name = names.new("tile")
+            lines.append(f"{name} = {base}" + f" + ({self._size(offset)})" * (offset != 0))
+        return lines
+
+    def _nest(self, nest: Nest) -> list[str]:
+        if isinstance(nest.statements[0], Routine):
+            return self._routine(nest, nest.statements[0])
+        return NestPrinter(self.names, nest, self.mapping.kernel.forwarded).lines()
+
+    def _routine(self, nest: Nest, routine: Routine) -> list[str]:
+        names, arguments = self.names, routine.arguments
+        if isinstance(routine, Product):
+            is_shared = self.mapping.is_lone_product and self.mapping.chunks != 1
+            arguments += (CHUNK, self.mapping.chunks) if is_shared else (0, 1)
+        values = Values(names, [axis for axis, _, _ in nest.loops])
+        texts = [
+            f"{names.pointer(item.buffer)} + ({values.size(item.offset)})".removesuffix(" + (0)")
+            if isinstance(item, Load)
+            else values.size(item)
+            for item in arguments
+        ]
+        parameters = tuple(
+            f"{item.dtype}*" if isinstance(item, Load) else "int64" for item in arguments
+        )
+        lines = [f"call({names.argument(Callee(routine.name, parameters))}, {', '.join(texts)})"]
+        if routine.failures:
+            lines = [
+                f"status = {lines[0]}",
+                "if status != 0:",
+                f"    return status + {len(names.failures)}",
+            ]
+            names.failures += routine.failures
+        for depth, (axis, start, stop) in reversed(list(enumerate(nest.loops))):
+            head = f"for {axis} in range({values.size(start)}, {values.size(stop)}):"
+            lines = [head, *indented(values.lines[depth + 1] + lines)]
+        return values.lines[0] + lines

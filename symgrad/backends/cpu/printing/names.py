@@ -1,0 +1,58 @@
+"""The names in one kernel's source, and the words that it is passed."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from symgrad.backends.cpu.mapping import CHUNK, FIRST, LAST, THREAD
+from symgrad.core.shapes import Failure
+from symgrad.core.sizes import Symbol
+from symgrad.ir.expressions import Buffer
+
+
+class Callee(NamedTuple):
+    """A routine, for the dtypes that it is called with."""
+
+    name: str
+    parameters: tuple[str, ...]
+
+
+def dtype_text(dtype: str) -> str:
+    return "boolean" if dtype == "bool" else dtype
+
+
+def indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines or ["pass"]]
+
+
+class Names:
+    """Word 0 of the arguments is for the value that a failed check shows."""
+
+    def __init__(self) -> None:
+        self.arguments: dict[Any, str] = {}  # Buffers, sizes and callees.
+        self.header: list[str] = []
+        self.failures: list[Failure] = []
+        self.pointers: dict[Buffer, str] = {}  # Buffers that the source itself places.
+        self.symbols: dict[Symbol, str] = {
+            item.atom: str(item) for item in (CHUNK, THREAD, FIRST, LAST)
+        }
+        self._counts: Counter[str] = Counter()
+
+    def new(self, prefix: str) -> str:
+        self._counts[prefix] += 1
+        return f"{prefix}{self._counts[prefix] - 1}"
+
+    def argument(self, item: Any) -> str:
+        if item not in self.arguments:
+            word = f"arguments[{len(self.arguments) + 1}]"
+            if isinstance(item, Buffer):
+                name, word = self.new("array"), f"pointer({word}, {dtype_text(item.dtype)})"
+            else:
+                name = self.new(item.name.rpartition(".")[2] if isinstance(item, Callee) else "n")
+            self.arguments[item] = name
+            self.header.append(f"{name} = {word}")
+        return self.arguments[item]
+
+    def pointer(self, buffer: Buffer) -> str:
+        return self.pointers.get(buffer) or self.argument(buffer)
