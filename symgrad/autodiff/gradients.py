@@ -73,7 +73,8 @@ def _gradients(
             report_disconnected(
                 disconnected_inputs.lower(),
                 f"the cost does not depend on {x}, or only through shapes, indices or "
-                f'disconnected_grad; disconnected_inputs="ignore" gives zeros\n  made at {x.source}',
+                f'disconnected_grad; disconnected_inputs="ignore" gives zeros\n'
+                f"  made at {x.source}",
             )
             item = {"zero": 0, "none": None}.get(return_disconnected.lower(), disconnected_type())
         results.append(zeros_for(x) if isinstance(item, int) else item)
@@ -111,7 +112,7 @@ def grad(
             )
         seeds.setdefault(cost, Constant.of(np.ones((), gradient_dtype(cost))))
     policies = disconnected_inputs, return_disconnected, null_gradients
-    options = {"settled": known, "overrides": overrides}
+    options: Any = {"settled": known, "overrides": overrides}
     results = _gradients(list(seeds.items()), variables, consider_constant, *policies, **options)
     for x, result in zip(variables, results, strict=True):
         if add_names and cost is not None and cost.name and x.name and result is not None:

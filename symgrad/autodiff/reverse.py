@@ -126,7 +126,7 @@ class Sweep:
             ]
             missing = [item for item in linked if isinstance(item, Missing)]
             if wanted[place] and missing:
-                term = Missing(missing[0].kind, node, missing[0])
+                term: Any = Missing(missing[0].kind, node, missing[0])
                 self.add(node.inputs[place], 0 if isinstance(node.op, ZeroGrad) else term)
             elif wanted[place] and linked:
                 open_places.append(place)
@@ -165,8 +165,8 @@ class Sweep:
 
 
 def _survives_zero(term: Any) -> bool:
-    if not isinstance(term, Variable):
+    if isinstance(term, int):
         return False
     return is_disconnected(term) or (
         is_null(term) and term.type.error is not GradNotImplementedError
-    )  # type: ignore[attr-defined]
+    )

@@ -1,4 +1,4 @@
-"""A graph is differentiated in its stable form, and the result is written in the user's variables."""
+"""A graph is differentiated in its stable form, and the result uses the user's variables."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Boundary(GradientMark):
 
 
 class StableForm(Rewriter):
-    """`final` maps the user's variables into the stable graph. No rule reaches across `kept` ones."""
+    """`final` maps the user's variables into the stable graph. No rule crosses `kept` ones."""
 
     def __init__(self, outputs: Sequence[Variable], kept: Collection[Variable]) -> None:
         super().__init__(stability.rules)

@@ -17,7 +17,7 @@ from symgrad.ops.views import SpecifyShape
 
 
 class Closure(NamedTuple):
-    """`results` are the outputs and then the new values of `updated`, from `inputs` and `shared`."""
+    """`results` are the outputs and then the new values of `updated`, from the rest."""
 
     inputs: list[Variable]
     shared: list[SharedVariable]

@@ -29,8 +29,8 @@ class Stage:
     """For every index below `extents`: `target = value`, or `target = combine(target, value)`.
 
     That one form is a map, a reduction and a scatter. A `fresh` target starts at the identity of
-    `combine`; any other holds what earlier stages wrote. `distinct` promises that no two turns of the
-    loops write one item. `nodes` are the graph's nodes that the stage covers.
+    `combine`; any other holds what earlier stages wrote. `distinct` promises that no two turns of
+    the loops write one item. `nodes` are the graph's nodes that the stage covers.
     """
 
     extents: Shape
@@ -74,8 +74,8 @@ class Routine:
     """For every index below `extents`, a call of a routine that back ends provide by name.
 
     An argument is a size, or a Load that stands for the address of its item. The routine writes the
-    arguments at the places in `outputs`. It returns 0, or 1 for the first failure, and so on. `work`
-    is roughly the number of simple operations in one call.
+    arguments at the places in `outputs`. It returns 0, or 1 for the first failure, and so on.
+    `work` is roughly the number of simple operations in one call.
     """
 
     extents: Shape
@@ -181,7 +181,7 @@ Statement: TypeAlias = Any
 
 @dataclass
 class Program:
-    """The symbols in the shapes of `arguments` take their values from the arrays that are passed."""
+    """The symbols in the shapes of `arguments` take their values from the arrays passed."""
 
     arguments: list[Buffer]
     prelude: list[Statement]  # What depends on lengths and integer arguments alone.

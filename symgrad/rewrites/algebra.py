@@ -1,7 +1,7 @@
 """Identities of arithmetic.
 
 The `exact` ones hold for every float. The `tidy` ones may change a rounding or the sign of a zero,
-so they apply only to the nodes that `grad` makes, which they bring to the form a person would write.
+so they apply only to the nodes that `grad` makes, to write them as a person would.
 """
 
 from __future__ import annotations

@@ -155,7 +155,8 @@ def _is_count(variable: Variable, facts: Facts) -> bool:
 @keeps_shape
 def log_moves_in(node: Apply, facts: Facts) -> Any:
     """log(p[i]) -> log(p)[i] and log(s / n) -> log(s) - log(n), where that meets a stable form."""
-    steps, inner = [], node.inputs[0]
+    steps: list[Apply] = []
+    inner = node.inputs[0]
     while len(steps) < 4 and inner.owner:
         is_view = any(facts.node(inner, op) for op in (DimShuffle, Gather, Slice, Reshape))
         if not is_view and not (

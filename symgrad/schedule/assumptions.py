@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ class Assumptions(Shapes):
         self._equal: dict[Any, Size] = {}
         self._simplest: dict[Any, Any] = {}
         self._weights: Counter[Any] = Counter()
-        self._arguments = dict(zip(inputs, example or [None] * len(inputs), strict=True))
+        self._arguments: dict[Variable, Any] = dict(zip_longest(inputs, example or ()))
         self._observed: dict[Atom, int] | None = None if example is None else {}
         self.node: Apply
         for variable, array in self._arguments.items():

@@ -72,7 +72,9 @@ def _value_at(producer: Stage, load: Load) -> Expression | None:
         if isinstance(atom, Load | Position) and varies(atom)
     ]
     if all(isinstance(item, Load) and item.operands[2:] == target.operands[2:] for item in leaves):
-        moved = {item: Load(*item.operands[:2], load.shape, load.indices, 1) for item in leaves}
+        moved: Any = {
+            item: Load(*item.operands[:2], load.shape, load.indices, 1) for item in leaves
+        }
         return sizes.substitute(producer.value, moved)
     return None
 

@@ -78,7 +78,12 @@ class Lowering(Emitter):
         """A buffer that nothing else owns."""
         array = self.array(output)
         self.node = output.owner or identity.make_node(output)
-        if array.buffer is None or array.buffer.storage is not Storage.TEMPORARY or array.buffer.size != sizes.product(array.shape):
+        own = array.buffer
+        if (
+            not own
+            or own.storage is not Storage.TEMPORARY
+            or own.size != sizes.product(array.shape)
+        ):
             array = self.copy(array)
         buffer = self.buffer(array)
         buffer.storage = Storage.RESULT

@@ -18,8 +18,8 @@ _addresses: dict[tuple[str, tuple[Any, ...]], int] = {}
 _lock = threading.RLock()
 # A fork waits for any compilation, or the child would inherit a lock that nobody will release.
 os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit
-)  # type: ignore[attr-defined]
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 def _address(text: str, parameters: tuple[Any, ...], find: Callable[[], Any]) -> int:

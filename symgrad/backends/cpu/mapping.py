@@ -30,7 +30,7 @@ _LINE_BYTES = 64
 
 @dataclass
 class Nest:
-    loops: list[tuple[Polynomial, Size, Size]]  # The axis, start and stop of each.
+    loops: Sequence[tuple[Polynomial, Size, Size]]  # The axis, start and stop of each.
     statements: list[Statement]
 
 
@@ -65,6 +65,9 @@ class Mapping:
     A buffer in `partials` is combined across chunks: each but the first fills a copy in its room.
     One in `tiles` holds only so many items a row, of the tile under way.
     """
+
+    span: Size
+    chunks: Size
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
@@ -149,7 +152,7 @@ class Mapping:
         return self.tiles[buffer] * (self.span if self.tile is None else self.tile)
 
     def _rooms(self) -> dict[Buffer, Buffer]:
-        """The workspace behind partials, scratch, and the tiles that are too large for the stack."""
+        """The workspace behind partials, scratch, and tiles too large for the stack."""
         counts = {buffer: self.tile_items(buffer) for buffer in self.tiles}
         total = sum(count * buffer.item_bytes for buffer, count in counts.items())
         if isinstance(total, int) and total <= _STACK_BYTES:

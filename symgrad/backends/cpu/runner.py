@@ -21,7 +21,7 @@ _MOST_GUESSES = 8  # After so many variants comes one that takes any broadcast.
 
 
 class Shortcut(NamedTuple):
-    """Lets `owner` be called straight into native code, which hands `fallback` all it cannot take."""
+    """Lets `owner` be called straight into native code, which leaves the rest to `fallback`."""
 
     owner: Any
     unwrap: bool

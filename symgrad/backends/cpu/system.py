@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy._core import _multiarray_umath
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from symgrad.backends.cpu import layout
 from symgrad.backends.cpu.linking import function_address
@@ -43,7 +43,7 @@ def aligned(count: int, dtype: str) -> np.ndarray:
 
 def _addresses() -> np.ndarray:
     capsule_pointer = _python_function("PyCapsule_GetPointer", _WORD, _OBJECT, ctypes.c_char_p)
-    numpy_table = capsule_pointer(_multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
+    numpy_table = capsule_pointer(_multiarray_umath._ARRAY_API, None)
     new_array = _WORD.from_address(numpy_table + 8 * layout.NEW_FROM_DESCR).value
     functions = [
         ctypes.cast(ctypes.pythonapi[name], _WORD).value for name in layout.PYTHON_FUNCTIONS

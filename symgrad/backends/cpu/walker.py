@@ -135,7 +135,7 @@ def _take_argument(step: Any, item: Any, registers: Any, system: Any) -> int:
 
 
 @numba_function
-def _integer_at(address: Any, width: Any) -> int:
+def _integer_at(address: Any, width: Any) -> Any:
     if width == 8:
         return maximum(minimum(words(address)[0], int64(LIMIT)), int64(-LIMIT))
     if width == 4:
@@ -181,7 +181,7 @@ def _launch(step: Any, state: Any, registers: Any, system: Any) -> int:
     if (registers[WORK] > _WORK_WITH_GIL) & (registers[SAVED_THREAD] == 0):
         registers[SAVED_THREAD] = call(system[SAVE])
     arguments = _post(step, 6, registers)
-    # If the pool is in use, or a chunk fails, the chunks run in order. So the first failure is told.
+    # If the pool is in use, or a chunk fails, chunks run in order, to find the first failure.
     status = 0
     if not is_shared or call(
         words(system[POOL])[SERVE], system[POOL], 0, kernel, arguments, chunks

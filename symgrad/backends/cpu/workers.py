@@ -1,6 +1,6 @@
 """The native code of the thread pool.
 
-Each thread has a seat, with a range of chunks in one word. It takes chunks from the front of its own
+Each thread has a seat, with a range of chunks in one word. It takes from the front of its own
 range, so that it meets the same data at every call, and then from the back of the others'. A thread
 that has taken a chunk knows that the job is still on, and only then reads which job it is.
 """
@@ -78,7 +78,7 @@ def _work(pool: Any, thread: int, system: Any) -> int:
 
 
 @numba_function
-def serve(pool: Any, thread: int, kernel: int, arguments: int, chunks: int) -> int:
+def serve(pool: Any, thread: int, kernel: int, arguments: int, chunks: Any) -> int:
     """Thread 0 runs a job, and returns 0 if it was done and nothing failed. Others never return."""
     system = pointer(pool[POOL_SYSTEM], int64)
     if thread > 0:
@@ -86,7 +86,7 @@ def serve(pool: Any, thread: int, kernel: int, arguments: int, chunks: int) -> i
     if not atomic_swap(pool, OWNED, 0, 1):
         return 1
     pool[JOB], pool[JOB_ARGUMENTS], pool[UNFINISHED], pool[FAILED] = kernel, arguments, chunks, 0
-    threads = minimum(pool[POOL_THREADS], chunks)
+    threads: Any = minimum(pool[POOL_THREADS], chunks)
     for other in range(threads):
         seat = _seat(pool, other)
         word = (chunks * other // threads) * _FRONT + chunks * (other + 1) // threads

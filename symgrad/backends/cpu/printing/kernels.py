@@ -93,7 +93,8 @@ class _KernelPrinter:
             if room := mapping.rooms.get(buffer):
                 base, offset = names.pointer(room), offset + THREAD * room.shape[1]
             else:
-                base = f"on_stack({dtype_text(buffer.dtype)}, {sizes.maximum(mapping.tile_items(buffer), 1)})"
+                count = sizes.maximum(mapping.tile_items(buffer), 1)
+                base = f"on_stack({dtype_text(buffer.dtype)}, {count})"
             names.pointers[buffer] = name = names.new("tile")
             lines.append(f"{name} = {base}" + f" + ({self._size(offset)})" * (offset != 0))
         return lines

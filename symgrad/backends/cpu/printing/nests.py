@@ -40,7 +40,7 @@ def _lanes(nest: Nest) -> int:
     return lanes
 
 
-def _interior(nest: Nest) -> dict[Any, tuple[Polynomial, int, Size]]:
+def _interior(nest: Nest) -> dict[Any, tuple[Polynomial, Size, Size]]:
     """The conditions on indices that probably hold except at the edges.
 
     Each maps to (axis, 1, low) or to (axis, -1, high), for low <= axis < high.
@@ -90,7 +90,7 @@ class NestPrinter:
         is_short = isinstance(count, int) and count < self.lanes
         if is_short or not (interior or (not HAS_MASKS and cost(_expressions(self.nest)) < _HEAVY)):
             return self._body(self.nest.statements, masked=True, is_edge=is_short)
-        tests = {}
+        tests: dict[str, None] = {}
         for index, side, bound in [*interior.values(), *[(axis, -1, stop)] * (not is_even)]:
             reach = f"{index} + {self.lanes} <=" if index == axis else f"{index} <"
             tests[f"({f'{index} >=' if side == 1 else reach} {self.values.size(bound)})"] = None

@@ -63,7 +63,7 @@ class Values:
             factors = [str(abs(coefficient))] * (abs(coefficient) != 1 or not monomial)
             parts += [
                 "-" if coefficient < 0 else "+",
-                " * ".join(factors + [*map(self._atom, monomial)]),
+                " * ".join([*factors, *map(self._atom, monomial)]),
             ]
         return " ".join(parts[1:]) if parts[0] == "+" else "-" + " ".join(parts[1:])
 
@@ -134,7 +134,8 @@ class Values:
             return f" {(_INFIX | _NUMERIC_INFIX)[item.name]} ".join(arguments)
         if item.name == "invert":
             return f"~{arguments[0]}"
-        return f"{dtype_text(item.dtype) if item.name == 'cast' else item.name}({', '.join(arguments)})"
+        name = dtype_text(item.dtype) if item.name == "cast" else item.name
+        return f"{name}({', '.join(arguments)})"
 
     def start_and_step(self, item: Load) -> tuple[str, Size | None]:
         """The offset in the first lane and the step to the next, if the steps are equal."""
@@ -162,7 +163,8 @@ class Values:
         if step == 1:
             return f"{access}load({items}, {start}, {live or self.lanes})"
         if step == -1:
-            return f"reverse({access}load({items}, {start}, {f'reverse({live})' if live else self.lanes}))"
+            mirrored = f"reverse({live})" if live else self.lanes
+            return f"reverse({access}load({items}, {start}, {mirrored}))"
         return f"gather({items}, {self.vector(item.offset)}, {live or self.lanes})"
 
 
