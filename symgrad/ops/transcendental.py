@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from symgrad.core.variable import Variable
+from symgrad.ir import expressions as ir
 from symgrad.ops.arithmetic import hypot, not_equal, sqrt, where
 from symgrad.ops.elementwise import Elementwise
 
@@ -27,6 +28,19 @@ def _sigmoid(x: np.ndarray) -> np.ndarray:
 # 1 - sigmoid(x) would be 0 for x above 37. The two sigmoids share one exponential in a kernel.
 sigmoid: Elementwise = Elementwise("sigmoid", _sigmoid, lambda g, out, x: g * (out * sigmoid(-x)))
 softplus = Elementwise("softplus", lambda x: np.logaddexp(x, 0), lambda g, out, x: g * sigmoid(x))
+
+# sigmoid(x) - y, in a form that does not cancel where y is 1.
+sigmoid_minus = Elementwise(
+    "sigmoid_minus",
+    lambda x, y: (1 - y) * _sigmoid(x) - y * _sigmoid(-x),
+    lambda g, out, x, y: (g * (sigmoid(x) * sigmoid(-x)), -g),
+    arity=2,
+    kernel=lambda x, y: ir.call(
+        "subtract",
+        ir.call("multiply", ir.call("subtract", ir.literal(1, y.dtype), y), ir.call("sigmoid", x)),
+        ir.call("multiply", y, ir.call("sigmoid", ir.call("negative", x))),
+    ),
+)
 
 
 def _logaddexp_partials(g: Variable, out: Variable, x: Variable, y: Variable) -> Any:

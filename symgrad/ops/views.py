@@ -15,7 +15,7 @@ from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.types import disconnected_type
 from symgrad.core.variable import Constant, Variable
-from symgrad.ir.arrays import Array
+from symgrad.ir.arrays import Array, either
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import AXES, long_axes, position
 from symgrad.ops.elementwise import applied
@@ -40,6 +40,26 @@ class Length(Primitive):
 
     def lower(self, emit: Emitter, x: Array) -> Array:
         return Array((), position(x.shape[self.axis]))
+
+
+@dataclass(frozen=True)
+class BroadcastLength(Primitive):
+    """The length that two lengths broadcast to."""
+
+    differentiable_inputs = 0
+
+    def shapes(self, shapes: Shapes, *inputs: Variable) -> Shape:
+        self._integer_value(shapes, *inputs)
+        return ()
+
+    def compute(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return second if first == 1 else first
+
+    def _integer_value(self, shapes: Shapes, *inputs: Variable) -> Size:
+        return shapes.broadcast(*((shapes.value(item),) for item in inputs))[0]
+
+    def lower(self, emit: Emitter, *_: Array) -> Array:
+        return Array((), position(either(emit.value(0), emit.value(1))))
 
 
 def length(x: Variable, axis: int) -> Variable:

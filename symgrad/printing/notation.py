@@ -13,7 +13,16 @@ from typing import Any
 
 from symgrad.core.types import is_float
 from symgrad.core.variable import Apply, Constant, Variable
-from symgrad.ops import gathering, products, reductions, slicing, softmax, sorting, views
+from symgrad.ops import (
+    arithmetic,
+    gathering,
+    products,
+    reductions,
+    slicing,
+    softmax,
+    sorting,
+    views,
+)
 from symgrad.ops.elementwise import Cast, Elementwise, applied
 
 
@@ -93,6 +102,11 @@ def _elementwise(op: Elementwise, inputs: list[Variable]) -> Any:
     operands = inputs
     if any(is_float(item.dtype) and _number(item) is item for item in inputs):
         operands = [_as_written(item) for item in inputs]
+    share = applied(inputs[0], arithmetic.divide) if op is arithmetic.multiply else None
+    if share and _is(share.inputs[0], 1) and not inputs[0].ndim:
+        return Operator("/", [inputs[1], share.inputs[1]])
+    if op.name == "sigmoid_minus":
+        return Operator("-", [Call("sigmoid", inputs[:1]), inputs[1]])
     if op.name in _SYMBOLS:
         return Operator(_SYMBOLS[op.name], operands)
     return Call(_NAMES.get(op.name, op.name), operands)
@@ -143,6 +157,11 @@ def _length(op: views.Length, inputs: list[Variable]) -> Any:
     return Subscript(Attribute(inputs[0], "shape"), [op.axis])
 
 
+@_form.register
+def _broadcast_length(op: views.BroadcastLength, inputs: list[Variable]) -> Any:
+    return inputs[0]
+
+
 def _shape(lengths: Sequence[Variable]) -> Any:
     """`x.shape`, if these are all the lengths of some x."""
     first = applied(lengths[0], views.Length) if lengths else None
@@ -157,6 +176,9 @@ def _shape(lengths: Sequence[Variable]) -> Any:
 
 @_form.register
 def _reshaping(op: views.Reshape | views.SumTo, inputs: list[Variable]) -> Any:
+    # One leaves out what matters only if a length turns out to be 1.
+    if isinstance(op, views.SumTo) and inputs[0].ndim == len(inputs) - 1:
+        return inputs[0]
     return Call(str(op), [inputs[0], _shape(inputs[1:])])
 
 

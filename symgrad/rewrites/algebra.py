@@ -6,6 +6,7 @@ so they apply only to the nodes that `grad` makes, to write them as a person wou
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,10 @@ from symgrad.ops.arithmetic import (
     subtract,
     where,
 )
-from symgrad.ops.elementwise import Cast, Elementwise
+from symgrad.ops.elementwise import Cast, Elementwise, applied
 from symgrad.ops.products import MatMul
 from symgrad.ops.reductions import Reduce
+from symgrad.ops.transcendental import sigmoid, sigmoid_minus
 from symgrad.ops.views import DimShuffle, SumTo
 from symgrad.rewrites.engine import Rules
 from symgrad.rewrites.facts import Facts
@@ -138,7 +140,7 @@ def factors_move_out(node: Apply, facts: Facts) -> Any:
 
 @tidy.rule(add, subtract)
 def signs_and_like_terms(node: Apply, facts: Facts) -> Any:
-    """x + -y -> x - y, and x + 2 * x -> 3 * x."""
+    """x + -y -> x - y, x + 2 * x -> 3 * x, and 2 * x - 2 * y -> 2 * (x - y)."""
     if not _all_floats(node, 2):
         return None
     left, right = node.inputs
@@ -146,7 +148,93 @@ def signs_and_like_terms(node: Apply, facts: Facts) -> Any:
     sign = 1 if node.op is add else -1
     if x is y and first * second * sign > 0:
         return _scaled(first + sign * second, x)
+    if abs(first) == abs(second) != 1:
+        return _scaled(first, (add if first == sign * second else subtract)(x, y))
     if second < 0:
         other: Elementwise = subtract if node.op is add else add
         return other(left, _scaled(-second, y))
     return right - _scaled(-first, x) if first < 0 and node.op is add else None
+
+
+@tidy.rule(negative)
+def reversed_difference(node: Apply, facts: Facts) -> Any:
+    operands = facts.operands(node.inputs[0], subtract)
+    return operands[1] - operands[0] if operands and _all_floats(node, 1) else None
+
+
+@tidy.rule(divide)
+def share_of_a_count(node: Apply, facts: Facts) -> Any:
+    """2 / n -> 2 * (1 / n), so that the number joins the other numbers."""
+    number, count = facts.fill(node.inputs[0]), node.inputs[1]
+    is_share = number not in (None, 0, 1) and not node.outputs[0].ndim and facts.is_count(count)
+    return _scaled(number, 1 / count) if is_share and _is_moderate(number) else None
+
+
+def _share(variable: Variable, facts: Facts) -> tuple[Variable | None, Variable]:
+    """1 / n and x, if `variable` is their product."""
+    for share, x in both_orders(facts.operands(variable, multiply)):
+        operands = facts.operands(share, divide)
+        if operands and facts.fill(operands[0]) == 1 and facts.is_count(operands[1]):
+            return share, x
+    return None, variable
+
+
+@tidy.rule(multiply, masked_multiply, add, subtract)
+def shares_move_out(node: Apply, facts: Facts) -> Any:
+    """The 1 / n of a mean goes outside. It never leaves a sum, which is 0 where n is."""
+    if not _all_floats(node, 2) or _share(node.outputs[0], facts)[0] is not None:
+        return None
+    (first, x), (second, y) = (_share(item, facts) for item in node.inputs)
+    if node.op in (add, subtract):
+        return first * node.op(x, y) if first is not None and first is second else None
+    if (first is None) == (second is None) or any(
+        facts.fill(item) is not None for item in node.inputs
+    ):
+        return None
+    return (second if first is None else first) * node.op(x, y)
+
+
+def _undone_broadcast(variable: Variable, facts: Facts) -> Apply | None:
+    """A sum that does something only if some length turns out to be 1."""
+    node = facts.node(variable, SumTo)
+    if not node or node.inputs[0].ndim != variable.ndim:
+        return None
+    pairs = zip(facts.shape(variable), facts.shape(node.inputs[0]), strict=True)
+    return None if any(after == 1 != before for after, before in pairs) else node
+
+
+@tidy.rule(multiply, masked_multiply, add, subtract)
+def undo_broadcast_last(node: Apply, facts: Facts) -> Any:
+    """sum_to(x) * y -> sum_to(x * y), and sum_to(x) + sum_to(y) -> sum_to(x + y)."""
+    sums = [_undone_broadcast(item, facts) for item in node.inputs]
+    if not any(sums) or not _all_floats(node, 2):
+        return None
+    operands = [
+        step.inputs[0] if step else item for step, item in zip(sums, node.inputs, strict=True)
+    ]
+    if node.op in (add, subtract):
+        alike = (
+            all(sums)
+            and len({*map(facts.shape, operands)}) == len({*map(facts.shape, node.inputs)}) == 1
+        )
+    else:
+        alike = not all(sums) and all(facts.fill(item) is None for item in node.inputs)
+    step = sums[0] or sums[1]
+    return SumTo()(node.op(*operands), *step.inputs[1:]) if alike and step else None
+
+
+@tidy.rule(subtract)
+def logistic_residual(node: Apply, facts: Facts) -> Any:
+    """(1 - y) * sigmoid(x) - y * sigmoid(-x) -> sigmoid(x) - y."""
+    for sign, (first, second) in zip((1, -1), both_orders(node.inputs), strict=True):
+        for (rest, p), (y, q) in itertools.product(
+            *(both_orders(facts.operands(item, multiply)) for item in (first, second))
+        ):
+            complement, chance = applied(rest, subtract), facts.node(p, sigmoid)
+            flip = next((applied(item, negative) for item in facts.operands(q, sigmoid)), None)
+            # It may look into the user's 1 - y and -x, unless a name says that they matter.
+            if complement and chance and flip and not (rest.name or flip.outputs[0].name):
+                one, other = complement.inputs
+                if other is y and facts.fill(one) == 1 and flip.inputs == chance.inputs:
+                    return _scaled(sign, sigmoid_minus(*flip.inputs, y))
+    return None

@@ -12,8 +12,9 @@ from symgrad.core.primitive import Primitive
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Atom, Polynomial, Shape, Size
 from symgrad.core.variable import Apply, Constant, Variable, toposort
-from symgrad.ops.elementwise import applied
-from symgrad.ops.views import fill_value
+from symgrad.ops.arithmetic import multiply
+from symgrad.ops.elementwise import Cast, applied
+from symgrad.ops.views import BroadcastLength, Length, fill_value
 
 
 class _Broadcast(Atom):
@@ -89,6 +90,23 @@ class Facts(Shapes):
             return fill_value(variable) if variable.name is None else None
         number = None if variable in self.opaque else fill_value(variable)
         return number if number is not None and self.may_drop(variable) else None
+
+    def is_count(self, variable: Variable) -> bool:
+        """Whether it is a positive number, or made of lengths, as the divisor of a mean is."""
+        pending = [variable]
+        for item in pending:
+            node = item.owner
+            if len(pending) > 64 or item.ndim:
+                return False
+            if node and (node.op is multiply or isinstance(node.op, Cast)):
+                pending += node.inputs
+            elif not (
+                applied(item, Length)
+                or applied(item, BroadcastLength)
+                or (fill_value(item) or 0) > 0
+            ):
+                return False
+        return True
 
     def broadcast_shape(self, *variables: Variable) -> Shape:
         shapes = [self.shape(variable) for variable in variables]

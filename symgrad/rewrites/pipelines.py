@@ -43,8 +43,11 @@ def simplify(outputs: Any) -> Any:
 
 def tidied(outputs: Sequence[Variable], given: Collection[Variable]) -> list[Variable]:
     """Derivatives, as a person would write them. What `given` depend on stays untouched."""
-    fixed = {variable for variable in ancestors(given) if variable.owner}
-    return Rewriter(_TIDY, Facts(fixed, trusting=True), fixed)(outputs)
+    facts = Facts(trusting=True)
+    facts.opaque = fixed = {
+        item for item in ancestors(given) if item.owner and not facts.is_count(item)
+    }
+    return Rewriter(_TIDY, facts, fixed)(outputs)
 
 
 def prepared(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from symgrad.ops.arguments import integer_scalar
 from symgrad.ops.elementwise import Elementwise, cast
 from symgrad.ops.reductions import total
 from symgrad.ops.views import (
+    BroadcastLength,
     BroadcastTo,
     DimShuffle,
     Length,
@@ -43,7 +45,20 @@ def lift_length(node: Apply, facts: Facts) -> Any:
             return length(holder, facts.shape(holder).index(size))
         if facts.values.get(holder) == size and facts.may_drop(*others):
             return holder
-    return None
+    if not facts.trusting or not isinstance(x.owner.op, Elementwise):
+        return None
+    axis = node.op.axis - x.ndim  # type: ignore[attr-defined]
+    parts = [length(item, axis) for item in x.owner.inputs if item.ndim >= -axis]
+    result = functools.reduce(BroadcastLength(), parts)
+    result.weak = True
+    return result
+
+
+@rules.rule(BroadcastLength)
+def one_length(node: Apply, facts: Facts) -> Any:
+    size = facts.integer(node.outputs[0])
+    alike = [item for item in node.inputs if facts.integer(item) == size]
+    return alike[0] if alike and facts.may_skip(node) else None
 
 
 @rules.rule(Length)
@@ -108,3 +123,10 @@ def broadcast_last(node: Apply, facts: Facts) -> Any:
         if facts.shape(operand) == shape:
             return inner.op(node.op.make_node(*operands).outputs[0], *inner.inputs[1:])
     return None
+
+
+@rules.rule(DimShuffle)
+def shuffled_number(node: Apply, facts: Facts) -> Any:
+    """A number with new axes is a broadcast, which can then move out of the way."""
+    (x,) = node.inputs
+    return BroadcastTo()(x, *[1] * node.outputs[0].ndim) if facts.trusting and not x.ndim else None
