@@ -6,7 +6,18 @@ from typing import Any
 
 from symgrad.core.types import is_float
 from symgrad.core.variable import Apply, Variable
-from symgrad.ops.arithmetic import add, divide, log, multiply, negative, power, reciprocal, subtract
+from symgrad.ops.arithmetic import (
+    add,
+    divide,
+    log,
+    multiply,
+    negative,
+    power,
+    reciprocal,
+    square,
+    subtract,
+    where,
+)
 from symgrad.ops.elementwise import Cast, cast
 from symgrad.ops.gathering import Gather
 from symgrad.ops.reductions import Reduce
@@ -18,13 +29,43 @@ from symgrad.rewrites.algebra import both_orders, negations
 from symgrad.rewrites.engine import Rules, keeps_shape
 from symgrad.rewrites.facts import Facts
 
+# A rule looks at no more variables than this, so that rewriting stays linear in the graph's size.
+_MOST_SEEN = 64
+
 rules = Rules(negations)
 
 
 def _argument(variable: Variable | None, op: Any, facts: Facts) -> Variable | None:
-    """x, if `variable` is op(x). It is cast as the op casts it, so that it can be negated."""
-    operands = [] if variable is None else facts.operands(variable, op)
-    return cast(operands[0], variable.dtype) if operands and variable is not None else None
+    """x, if `variable` is op(x), perhaps widened. x is cast likewise, so that it can be negated."""
+    if variable is None:
+        return None
+    narrow = facts.operands(variable, Cast) if variable.dtype == "float64" else []
+    operands = facts.operands(narrow[0] if narrow and is_float(narrow[0].dtype) else variable, op)
+    return cast(operands[0], variable.dtype) if operands else None
+
+
+def _are_same(x: Variable | None, y: Variable | None, facts: Facts) -> bool:
+    """The casts that `_argument` makes are not merged yet."""
+    if x is None or y is None or x.dtype != y.dtype:
+        return False
+    return (facts.operands(x, Cast) or [x]) == (facts.operands(y, Cast) or [y])
+
+
+def _views(variable: Variable, facts: Facts) -> tuple[list[Apply], Variable]:
+    """The nodes that only pick or rearrange entries, outermost first, and what they read."""
+    steps: list[Apply] = []
+    while len(steps) < _MOST_SEEN and variable.owner:
+        if not any(facts.node(variable, op) for op in (DimShuffle, Gather, Slice, Reshape)):
+            break
+        steps.append(variable.owner)
+        variable = variable.owner.inputs[0]
+    return steps, variable
+
+
+def _viewed(steps: list[Apply], variable: Variable) -> Variable:
+    for step in reversed(steps):
+        variable = step.op(variable, *step.inputs[1:])
+    return variable
 
 
 def _added_to(number: int, variable: Variable, facts: Facts) -> Variable | None:
@@ -42,11 +83,50 @@ def _added_to(number: int, variable: Variable, facts: Facts) -> Variable | None:
     return None
 
 
-def _summed_exponent(variable: Variable, facts: Facts) -> tuple[Variable, tuple[int, ...]] | None:
-    """(x, axes), if `variable` is the sum of exp(x) over those axes."""
-    op: Any = variable.owner.op if facts.node(variable, Reduce) and variable.owner else None
-    x = _argument(variable.owner.inputs[0], exp, facts) if op and variable.owner else None
-    return (x, op.axes) if x is not None and op.combine == "add" else None
+def _summed(variable: Variable | None, facts: Facts) -> tuple[Variable, tuple[int, ...]] | None:
+    """(x, axes), if `variable` is the sum of x over those axes."""
+    node: Any = None if variable is None else facts.node(variable, Reduce)
+    return (node.inputs[0], node.op.axes) if node and node.op.combine == "add" else None
+
+
+def _is_count(variable: Variable, facts: Facts) -> bool:
+    """Whether it is a positive number, or made of lengths, as the divisor of a mean is."""
+    pending = [variable]
+    for item in pending:
+        if len(pending) > _MOST_SEEN or item.ndim:
+            return False
+        if not facts.node(item, Length) and not (facts.fill(item) or 0) > 0:
+            if not (operands := facts.operands(item, multiply) or facts.operands(item, Cast)):
+                return False
+            pending += operands
+    return True
+
+
+def _is_exponential(variable: Variable, facts: Facts) -> bool:
+    """Whether it is made of exponentials and positive numbers, by views, sums and means."""
+    pending, found = [variable], False
+    for item in pending:
+        item = _views(item, facts)[1]
+        quotient = facts.operands(item, divide)
+        if facts.node(item, exp):
+            found = True
+        elif len(pending) > _MOST_SEEN or item.dtype != variable.dtype:
+            return False
+        elif facts.node(item, add) or _summed(item, facts):
+            pending += item.owner.inputs  # type: ignore[union-attr]
+        elif quotient and _is_count(quotient[1], facts):
+            pending.append(quotient[0])
+        elif item.ndim or not (facts.fill(item) or 0) > 0:
+            return False
+    return found
+
+
+def _inverted(variable: Variable, facts: Facts) -> Variable | None:
+    """x, if `variable` is 1 / x in any spelling."""
+    for op, place, number in ((divide, 0, 1), (power, 1, -1)):
+        if (operands := facts.operands(variable, op)) and facts.fill(operands[place]) == number:
+            return operands[1 - place]
+    return next(iter(facts.operands(variable, reciprocal)), None)
 
 
 def _reduction_behind(variable: Variable, facts: Facts) -> Variable | None:
@@ -64,21 +144,27 @@ def _reduction_behind(variable: Variable, facts: Facts) -> Variable | None:
 @rules.rule(divide, reciprocal, power)
 def logistic(node: Apply, facts: Facts) -> Any:
     """a / (1 + exp(x)) -> a * sigmoid(-x)."""
-    if node.op is power and facts.fill(node.inputs[1]) != -1:
-        return None
-    below = node.inputs[1 if node.op is divide else 0]
-    if (x := _argument(_added_to(1, below, facts), exp, facts)) is None:
+    inverted = _inverted(node.outputs[0], facts)
+    below = node.inputs[1] if node.op is divide else inverted
+    if below is None or (x := _argument(_added_to(1, below, facts), exp, facts)) is None:
         return None
     result = sigmoid(-cast(x, node.outputs[0].dtype))
-    return (
-        result
-        if node.op is not divide or facts.fill(node.inputs[0]) == 1
-        else node.inputs[0] * result
-    )
+    return node.inputs[0] * result if inverted is None else result
+
+
+@rules.rule(divide)
+def logistic_density(node: Apply, facts: Facts) -> Any:
+    """a / (1 + exp(x))**2 -> a / (1 + exp(x)) / (1 + exp(x)), which are two sigmoids."""
+    above, below = node.inputs
+    operands = facts.operands(below, square) or facts.operands(below, power)
+    if not operands or any(facts.fill(exponent) != 2 for exponent in operands[1:]):
+        return None
+    is_logistic = _argument(_added_to(1, operands[0], facts), exp, facts) is not None
+    return above / operands[0] / operands[0] if is_logistic else None
 
 
 def _are_opposite(x: Variable, y: Variable, facts: Facts) -> bool:
-    return facts.operands(x, negative) == [y] or facts.operands(y, negative) == [x]
+    return any(_are_same(_argument(a, negative, facts), b, facts) for a, b in ((x, y), (y, x)))
 
 
 @rules.rule(multiply)
@@ -89,7 +175,7 @@ def odds_times_complement(node: Apply, facts: Facts) -> Any:
             continue
         for odds, rest in [(first, None), *both_orders(facts.operands(first, multiply))]:
             x = _argument(odds, exp, facts)
-            if x is not None and _are_opposite(x, y, facts):
+            if x is not None and _are_opposite(x := cast(x, y.dtype), y, facts):
                 return sigmoid(x) if rest is None else rest * sigmoid(x)
     return None
 
@@ -97,14 +183,31 @@ def odds_times_complement(node: Apply, facts: Facts) -> Any:
 @rules.rule(add, subtract)
 def near_one(node: Apply, facts: Facts) -> Any:
     """exp(x) - 1 -> expm1(x), 1 - exp(x) -> -expm1(x), and 1 - sigmoid(x) -> sigmoid(-x)."""
-    if not any(facts.node(item, exp) or facts.node(item, sigmoid) for item in node.inputs):
-        return None
     if (x := _argument(_added_to(-1, node.outputs[0], facts), exp, facts)) is not None:
         return expm1(x)
     taken = _argument(_added_to(1, node.outputs[0], facts), negative, facts)
     if (x := _argument(taken, exp, facts)) is not None:
         return -expm1(x)
     return None if (x := _argument(taken, sigmoid, facts)) is None else sigmoid(-x)
+
+
+@rules.rule(subtract)
+@keeps_shape
+def complement_moves_in(node: Apply, facts: Facts) -> Any:
+    """1 - sigmoid(x)[i] -> (1 - sigmoid(x))[i]."""
+    one, (steps, inner) = node.inputs[0], _views(node.inputs[1], facts)
+    if steps and facts.node(inner, sigmoid) and not one.ndim and facts.fill(one) == 1:
+        return _viewed(steps, one - inner)
+    return None
+
+
+@rules.rule(subtract)
+def hand_written_log_sigmoid(node: Apply, facts: Facts) -> Any:
+    """x - softplus(x) -> -softplus(-x)."""
+    x = _argument(node.inputs[1], softplus, facts)
+    if x is None or not _are_same(cast(node.inputs[0], x.dtype), x, facts):
+        return None
+    return -softplus(-x)
 
 
 @rules.rule(log)
@@ -118,6 +221,8 @@ def hand_written_softplus(node: Apply, facts: Facts) -> Any:
     """log1p(exp(x)) -> softplus(x), and log1p(-sigmoid(x)) -> -softplus(x)."""
     if (x := _argument(node.inputs[0], exp, facts)) is not None:
         return softplus(x)
+    if _is_exponential(node.inputs[0], facts):
+        return softplus(log(node.inputs[0]))
     x = _argument(_argument(node.inputs[0], negative, facts), sigmoid, facts)
     return None if x is None else -softplus(x)
 
@@ -132,56 +237,70 @@ def log_of_exponential(node: Apply, facts: Facts) -> Any:
         return -softplus(-x)
     if inner := facts.node(operand, Softmax):
         return LogSoftmax(inner.op.axes)(*inner.inputs)  # type: ignore[attr-defined]
-    if summed := _summed_exponent(operand, facts):
-        return LogSumExp(summed[1])(summed[0])
-    terms = [_argument(term, exp, facts) for term in facts.operands(operand, add)]
-    return logaddexp(*terms) if terms and all(term is not None for term in terms) else None
+    if not _is_exponential(operand, facts):
+        return None
+    if summed := _summed(operand, facts):
+        return LogSumExp(summed[1])(log(summed[0]))
+    terms = facts.operands(operand, add)
+    return logaddexp(*map(log, terms)) if terms else None
 
 
-def _is_count(variable: Variable, facts: Facts) -> bool:
-    """Whether it is a positive number, or made of lengths, as the divisor of a mean is."""
-    pending = [variable]
-    for item in pending:
-        if len(pending) > 64 or item.ndim:
-            return False
-        if not facts.node(item, Length) and not (facts.fill(item) or 0) > 0:
-            if not (operands := facts.operands(item, multiply) or facts.operands(item, Cast)):
-                return False
-            pending += operands
-    return True
+def _has_stable_log(variable: Variable, facts: Facts) -> bool:
+    inner = _views(variable, facts)[1]
+    is_probability = facts.node(inner, Softmax) or facts.node(inner, sigmoid)
+    return bool(is_probability) or _is_exponential(inner, facts)
 
 
 @rules.rule(log)
 @keeps_shape
 def log_moves_in(node: Apply, facts: Facts) -> Any:
-    """log(p[i]) -> log(p)[i] and log(s / n) -> log(s) - log(n), where that meets a stable form."""
-    steps: list[Apply] = []
-    inner = node.inputs[0]
-    while len(steps) < 4 and inner.owner:
-        is_view = any(facts.node(inner, op) for op in (DimShuffle, Gather, Slice, Reshape))
-        if not is_view and not (
-            facts.node(inner, divide) and _is_count(inner.owner.inputs[1], facts)
-        ):
-            break
-        steps.append(inner.owner)
-        inner = inner.owner.inputs[0]
-    stable = (
-        facts.node(inner, Softmax) or facts.node(inner, sigmoid) or _summed_exponent(inner, facts)
-    )
-    if not steps or not stable:
-        return None
-    first, *others = steps[0].inputs
-    if steps[0].op is divide:
-        return log(first) - log(cast(others[0], first.dtype))
-    return steps[0].op(log(first), *others)
+    """log goes through views, choices and division by a count, where that meets a stable form."""
+    (operand,) = node.inputs
+    steps, inner = _views(operand, facts)
+    if steps:
+        return _viewed(steps, log(inner)) if _has_stable_log(inner, facts) else None
+    if operands := facts.operands(operand, divide):
+        above, count = operands
+        if _is_count(count, facts) and _has_stable_log(above, facts):
+            return log(above) - log(cast(count, operand.dtype))
+    if operands := facts.operands(operand, where):
+        condition, *sides = operands
+        if all(_has_stable_log(side, facts) for side in sides):
+            return where(condition, *map(log, sides))
+    return None
 
 
 @rules.rule(divide)
 def hand_written_softmax(node: Apply, facts: Facts) -> Any:
     x = _argument(node.inputs[0], exp, facts)
-    below = None if x is None else _reduction_behind(node.inputs[1], facts)
-    summed = None if below is None else _summed_exponent(below, facts)
-    return Softmax(summed[1])(x) if summed and summed[0] is x else None
+    summed = None if x is None else _summed(_reduction_behind(node.inputs[1], facts), facts)
+    if summed and _are_same(_argument(summed[0], exp, facts), x, facts):
+        return Softmax(summed[1])(x)
+    return None
+
+
+def _is_share(above: Variable, below: Variable, facts: Facts) -> bool:
+    """Whether the first is an exponential, and the second a sum of them."""
+    is_single = [bool(facts.node(_views(item, facts)[1], exp)) for item in (above, below)]
+    return is_single == [True, False] and _is_exponential(below, facts)
+
+
+@rules.rule(divide)
+@keeps_shape
+def share_of_exponentials(node: Apply, facts: Facts) -> Any:
+    """exp(a) / s -> exp(a - log(s)), for a softmax in any other spelling."""
+    above, below = node.inputs
+    return exp(log(above) - log(below)) if _is_share(above, below, facts) else None
+
+
+@rules.rule(multiply)
+def share_by_reciprocal(node: Apply, facts: Facts) -> Any:
+    """exp(a) * (1 / s) -> exp(a) / s."""
+    for above, factor in both_orders(node.inputs):
+        below = _inverted(factor, facts)
+        if below is not None and _is_share(above, below, facts):
+            return above / below
+    return None
 
 
 @rules.rule(subtract)
