@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import Any
 
 from symgrad.core.conversion import as_tensor_variable
@@ -19,7 +19,8 @@ from symgrad.rewrites.facts import Facts
 
 def connections(node: Apply) -> list[list[bool]]:
     pattern = node.op.connection_pattern(node)
-    if len(pattern) != len(node.inputs) or any(len(row) != len(node.outputs) for row in pattern):
+    counts = [len(row) if isinstance(row, Sized) else None for row in pattern]
+    if counts != [len(node.outputs)] * len(node.inputs):
         raise ValueError(
             f"connection_pattern of {node.op} must give a list for each of its {len(node.inputs)} "
             f"inputs, with a bool for each of its {len(node.outputs)} outputs"

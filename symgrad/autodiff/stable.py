@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 
 from symgrad.core.replacement import replaced
 from symgrad.core.source_line import inheriting
 from symgrad.core.traversal import ancestors
-from symgrad.core.variable import Constant, Variable
+from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops.gradient_control import GradientMark
 from symgrad.rewrites import stability
 from symgrad.rewrites.engine import Rewriter
@@ -39,6 +39,11 @@ class StableForm(Rewriter):
             self.final[result] = result
         super().settle(variable, result)
 
+    def _settle_node(self, node: Apply, key: Hashable, results: Sequence[Variable]) -> None:
+        super()._settle_node(node, key, results)
+        if not self.kept.isdisjoint(node.outputs):  # An equal node is another variable.
+            del self._merged[key]
+
     def _merged_root(self, root: Variable) -> Variable:
         return root if root in self.kept else super()._merged_root(root)
 
@@ -47,6 +52,7 @@ class StableForm(Rewriter):
         known = set(self.originals)
         back = {self.final[item]: item for item in self.originals if item not in self.kept}
         for item in self.kept:
-            back[self.final[item]] = back[self.final[item].owner.inputs[0]] = item  # type: ignore[union-attr]
+            back[self.final[item]] = item
+            back.setdefault(self.final[item].owner.inputs[0], item)  # type: ignore[union-attr]
         back = {copy: item for copy, item in back.items() if copy not in known}
         return replaced(results, back) if back else list(results)

@@ -65,9 +65,8 @@ def verify_grad(
             for index in np.ndindex(symbolic.shape):
                 numeric = _slope(forward, points, place, index, eps or step, weights)
                 error = abs(symbolic[index] - numeric)
-                if not (
-                    error <= abs_tol or error <= rel_tol * (abs(symbolic[index]) + abs(numeric))
-                ):
+                allowed = max(abs_tol, rel_tol * (abs(symbolic[index]) + abs(numeric)))
+                if not np.isfinite(error) or error > allowed:
                     raise GradientError(
                         f"the gradient for argument {place} at index {index} is {symbolic[index]}, "
                         f"but finite differences give {numeric}"
