@@ -21,7 +21,7 @@ from symgrad.autodiff.stable import StableForm
 from symgrad.core.nulls import gradient_dtype, is_null, refuse_nulls
 from symgrad.core.replacement import as_pairs
 from symgrad.core.traversal import graph_inputs
-from symgrad.core.types import disconnected_type
+from symgrad.core.types import NullType, disconnected_type
 from symgrad.core.variable import Constant, Variable
 
 
@@ -45,6 +45,16 @@ def pulled_back(
     return [sweep.gradients.get(form.final[x]) for x in wrt], form
 
 
+def _nulls_surfaced(found: list[Any]) -> list[Any]:
+    """A rule or a seed may have built on a null, and then the whole gradient is missing."""
+
+    def null_among(items: list[Any]) -> Missing | None:
+        roots = graph_inputs([item for item in items if isinstance(item, Variable)])
+        return next((Missing(root.type) for root in roots if isinstance(root.type, NullType)), None)
+
+    return [null_among([item]) or item for item in found] if null_among(found) else found
+
+
 def _gradients(
     seeds: Sequence[tuple[Variable, Variable]],
     wrt: Sequence[Variable],
@@ -65,7 +75,7 @@ def _gradients(
     )
     found, form = pulled_back(seeds, wrt, constant, **options)
     results: list[Any] = []
-    for x, item in zip(wrt, found, strict=True):
+    for x, item in zip(wrt, _nulls_surfaced(found), strict=True):
         if isinstance(item, Missing):
             item = item.as_variable(x)
             refuse_nulls([item] if null_gradients.lower() == "raise" else [])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from symgrad.core.nulls import is_null
 from symgrad.core.primitive import Primitive
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
-from symgrad.core.types import DTYPES, dtype_name, is_float, is_integer
+from symgrad.core.types import DTYPES, NullType, dtype_name, is_float, is_integer
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ir import expressions
 from symgrad.ir.arrays import Array
@@ -94,9 +95,13 @@ class Elementwise(Primitive):
         items = [
             item if type(item) in (int, float) else as_tensor_variable(item) for item in operands
         ]
+        result = self._result(items)
         for item in items:
-            if isinstance(item, Variable) and is_null(item):
-                return item
+            if isinstance(item, Variable) and isinstance(item.type, NullType):
+                return dataclasses.replace(item.type, dtype=result.dtype, shape=result.type.shape)()
+        return result
+
+    def _result(self, items: list[Any]) -> Variable:
         kinds = tuple(map(_kind, items))
         if all(isinstance(kind, str) for kind in kinds):
             return self.make_node(*items).outputs[0]
@@ -199,8 +204,10 @@ _CASTS = {dtype: Cast(dtype) for dtype in DTYPES}
 def cast(x: Any, dtype: Any) -> Variable:
     """x converted to a dtype, as by NumPy's `astype`."""
     x, dtype = as_tensor_variable(x), dtype_name(dtype)
-    if is_null(x) or (x.dtype == dtype and not x.weak):
+    if x.dtype == dtype and not x.weak:
         return x
+    if is_null(x):
+        return _CASTS[dtype](x)
     if isinstance(x, Constant) and not x.ndim and x.name is None:
         return Constant.of(_converted(x.data, dtype))
     return _CASTS[dtype].make_node(x).outputs[0]

@@ -18,7 +18,7 @@ from symgrad.core.variable import Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
-from symgrad.ops.arithmetic import equal, where
+from symgrad.ops.arithmetic import equal, isfinite, not_equal, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.slicing import Concatenate, along, sliced
 from symgrad.ops.views import (
@@ -157,7 +157,11 @@ class Recurrence(Primitive):
     def L_op(
         self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
     ) -> list[Variable]:
-        by_b = _reversed(self(_delayed(_reversed(inputs[0])), _reversed(output_grads[0])))
+        (a, _), (g,) = inputs, output_grads
+        # A row that was not selected keeps its zeros, whatever a holds.
+        is_live = total(not_equal(g, 0), [g.ndim - 1], keepdims=True)
+        a = where(is_live | isfinite(a), a, 0)
+        by_b = _reversed(self(_delayed(_reversed(a)), _reversed(g)))
         return [by_b * _delayed(outputs[0]), by_b]
 
     def shapes(self, shapes: Shapes, a: Variable, b: Variable) -> Shape:
