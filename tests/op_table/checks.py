@@ -45,10 +45,23 @@ def is_single(case):
     return any(array.dtype == "float32" for array in [*case.inputs, *case.expected()])
 
 
-def assert_same(actual, expected, label=""):
-    """Shapes, dtypes and integers are equal, and floats are within rounding error."""
+def term_sizes(case):
+    """For each output of a sum or a product of arrays, the sum of its terms' magnitudes."""
+    if case.name not in ("sum", "mean", "matmul", "dot"):
+        return [None] * len(case.expected())
+    return case.expected([np.asarray(np.abs(array)) for array in case.inputs])
+
+
+def assert_same(actual, expected, label="", terms=None):
+    """Shapes, dtypes and integers are equal, and floats are within rounding error.
+
+    The error of a sum is relative to the size of its `terms`, since they may cancel.
+    """
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), label
-    if expected.dtype.kind == "f":
+    if expected.dtype.kind == "f" and terms is not None:
+        bound = 4 * np.finfo(expected.dtype).eps * terms
+        assert np.isclose(actual, expected, rtol=0, atol=bound, equal_nan=True).all(), label
+    elif expected.dtype.kind == "f":
         tolerance = 32 * np.finfo(expected.dtype).eps
         np.testing.assert_allclose(actual, expected, rtol=tolerance, err_msg=label)
     else:

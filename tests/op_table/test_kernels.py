@@ -11,6 +11,7 @@ from tests.op_table.checks import (
     gradients,
     has_gradient,
     is_single,
+    term_sizes,
     variable_for,
 )
 from tests.op_table.rows import FAMILIES
@@ -34,20 +35,24 @@ def test_values_and_gradients(batch, declared):
         variables = [inputs[id(array)] for array in case.inputs]
         values = case.build(variables)
         outputs += values
-        checks += [(case, expected, None) for expected in case.expected()]
+        checks += [
+            (case, *pair, None) for pair in zip(case.expected(), term_sizes(case), strict=True)
+        ]
         if has_gradient(case):
             slopes = gradients(case, cost(case, values), variables)
             outputs += slopes
             tolerance = 1e-5 if is_single(case) else 1e-13
             references = evaluator(variables, slopes)(*case.inputs)
-            checks += [(case, expected, tolerance) for expected in references]
+            checks += [(case, expected, None, tolerance) for expected in references]
 
     compiled = symgrad.function(
         list(inputs.values()), outputs, mode="FAST_RUN", on_unused_input="ignore"
     )
-    for result, (case, expected, tolerance) in zip(compiled(*arrays.values()), checks, strict=True):
+    for result, (case, expected, terms, tolerance) in zip(
+        compiled(*arrays.values()), checks, strict=True
+    ):
         if tolerance is None:
-            assert_same(result, expected, str(case))
+            assert_same(result, expected, str(case), terms)
         else:
             assert result.dtype == expected.dtype, f"the gradient of {case}"
             assert_near(result, expected, tolerance, f"the gradient of {case}")
