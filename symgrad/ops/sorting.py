@@ -45,9 +45,7 @@ class _AlongAxis(Primitive):
         if axis == len(shape) - 1:
             return self.lower_rows(emit, *inputs[:-1])
         folded = tuple(
-            sizes.product(
-                sizes.choose(test(place, axis), item, 1) for place, item in enumerate(shape)
-            )
+            sizes.product(_length_or_one(test(place, axis), n) for place, n in enumerate(shape))
             for test in (sizes.less, sizes.equal, lambda place, axis: sizes.less(axis, place))
         )
         rows = [_last_two_swapped(reshaped(emit, array, folded)) for array in inputs[:-1]]
@@ -56,6 +54,13 @@ class _AlongAxis(Primitive):
     def lower_rows(self, emit: Emitter, *inputs: Any) -> Array:
         """The result, if the axis were the last."""
         raise NotImplementedError
+
+
+def _length_or_one(condition: Size, length: Size) -> Size:
+    """One term. `choose` gives three, and products of those grow exponentially."""
+    if isinstance(condition, int):
+        return length if condition else 1
+    return sizes.maximum(condition * length, 1 - condition)
 
 
 def _last_two_swapped(array: Array) -> Array:
