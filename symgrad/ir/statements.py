@@ -17,7 +17,8 @@ from symgrad.ir.expressions import Buffer, Expression, Literal, Load, literal, l
 
 @dataclass(frozen=True, eq=False)
 class Guard:
-    """A check on data. The failure's template may show the int64 `culprit` as {culprit}."""
+    """A check on data. The failure's template may show the int64 `culprit` as {culprit}, or its
+    bits as {unsigned_culprit}."""
 
     condition: Expression
     culprit: Expression

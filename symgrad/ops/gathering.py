@@ -74,7 +74,8 @@ def checked_index(emit: Emitter, index: Array, total: Size, axis: int, trusted: 
     if trusted:
         return Array(index.shape, wrapped)
     inside = ir.compare("less", ir.cast(wrapped, "uint64"), ir.cast(limit, "uint64"))
-    failure = emit.failure(IndexError, OUT_OF_BOUNDS.replace("{}", "{culprit}", 1), axis, total)
+    shown = "{unsigned_culprit}" if index.dtype == "uint64" else "{culprit}"
+    failure = emit.failure(IndexError, OUT_OF_BOUNDS.replace("{}", shown, 1), axis, total)
     return emit.guarded(Array(index.shape, wrapped), inside, failure, wide)
 
 

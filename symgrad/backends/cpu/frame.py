@@ -60,7 +60,9 @@ class Frame:
         symbols = list(self.assembly.symbols.items())[:known_symbols]
         values: Any = {symbol: int(self.registers[register]) for symbol, register in symbols}
         return failure.exception(
-            lambda item: sizes.substitute(item, values), culprit=self.outbox[0]
+            lambda item: sizes.substitute(item, values),
+            culprit=self.outbox[0],
+            unsigned_culprit=self.outbox.view("uint64")[0],
         )
 
     def _reserve(self, block: Block, wanted: int, held: int, address: int) -> None:
