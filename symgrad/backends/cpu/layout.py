@@ -28,6 +28,9 @@ JOB, JOB_ARGUMENTS, UNFINISHED, FAILED = 16, 17, 24, 25
 FIRST_SEAT, SEAT_WORDS = 32, 16
 CHUNKS, ASLEEP, LOCK = range(3)
 
+# A kernel has more chunks than this only if it is very long. Signals are seen between rounds.
+CHUNKS_A_ROUND = 64
+
 # CPython's objects, and NumPy's C ABI.
 HEAD = object.__basicsize__ // 8
 TYPE, TUPLE_ITEMS, LIST_ITEMS = HEAD - 1, tuple.__basicsize__ // 8, HEAD + 1

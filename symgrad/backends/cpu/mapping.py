@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from symgrad.backends.cpu.layout import CHUNKS_A_ROUND
 from symgrad.core import sizes
 from symgrad.core.sizes import Operation, Polynomial, Size
 from symgrad.ir import expressions as ir
@@ -23,7 +24,7 @@ CHUNK, THREAD = sizes.symbol("chunk"), sizes.symbol("thread")
 FIRST, LAST = sizes.symbol("first"), sizes.symbol("last")
 
 CHUNK_WORK = 65536  # About ten microseconds, which is worth handing to another thread.
-_MOST_CHUNKS = 64
+_LONG_CHUNK_WORK, _MOST_CHUNKS = 2**26, 2**24
 _TILE_BYTES = _STACK_BYTES = 16384
 _LINE_BYTES = 64
 
@@ -119,14 +120,17 @@ class Mapping:
         if self.is_lone_product:  # However it is cut, each item is summed in the same order.
             self.span, self.chunks = 1, 1 if wanted in (0, 1) else sizes.clamp(wanted, 1, THREADS)
             return
+        copied = sum(item.target.buffer.size for item in crossing)
         if crossing:
-            copied = sum(item.target.buffer.size for item in crossing)
             wanted = sizes.minimum(wanted, sizes.floor_divide(self.work, 32 * copied + 1))
         if self.rows == 1 or any(item.combine is None for item in crossing):
             wanted = 1
-        if (wanted := sizes.clamp(wanted, 1, _MOST_CHUNKS)) == 1:
+        if wanted in (0, 1):
             self.span, self.chunks = self.rows, 1
             return
+        # Ctrl-C waits for a round of chunks, so a very long kernel gets more rounds.
+        long_chunks = sizes.floor_divide(self.work, _LONG_CHUNK_WORK + 2**14 * copied)
+        wanted = sizes.clamp(wanted, 1, sizes.clamp(long_chunks, CHUNKS_A_ROUND, _MOST_CHUNKS))
         span = sizes.maximum(sizes.ceiling_divide(self.rows, wanted), 1)
         granule = 1 + 31 * sizes.less(127, span)
         self.span = sizes.ceiling_divide(span, granule) * granule

@@ -73,8 +73,8 @@ def thread_count() -> int:
 
 
 def start_pool() -> None:
-    address = function_address("workers.serve", ("int64*", *["int64"] * 4))
-    serve = _forever(ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 5)(address))
+    address = function_address("workers.serve", ("int64*", *["int64"] * 5))
+    serve = _forever(ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 6)(address))
     with _starting:
         if TABLE[layout.POOL]:
             return
@@ -85,7 +85,7 @@ def start_pool() -> None:
             lock = _python_function("PyThread_allocate_lock", _WORD)()
             _python_function("PyThread_acquire_lock", ctypes.c_int, _WORD, ctypes.c_int)(lock, 1)
             pool[layout.FIRST_SEAT + layout.SEAT_WORDS * thread + layout.LOCK] = lock
-            _thread.start_new_thread(serve, (pool.ctypes.data, thread, 0, 0, 0))
+            _thread.start_new_thread(serve, (pool.ctypes.data, thread, 0, 0, 0, 0))
         TABLE[layout.POOL] = pool.ctypes.data
 
 

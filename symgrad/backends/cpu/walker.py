@@ -14,6 +14,7 @@ from symgrad.backends.cpu.layout import (
     BUSY,
     CALL,
     CHECK_SIGNALS,
+    CHUNKS_A_ROUND,
     CODE,
     CONTIGUOUS_AND_ALIGNED,
     DATA,
@@ -177,27 +178,28 @@ def _launch(step: Any, state: Any, registers: Any, system: Any) -> int:
         registers[STATUS] = 0
         if _ask_python(state, registers, system) == _RAISED:
             return _RAISED
-    registers[WORK] = registers[WORK] + registers[step[4]] + _WORK_OF_A_STEP
-    if (registers[WORK] > _WORK_WITH_GIL) & (registers[SAVED_THREAD] == 0):
-        registers[SAVED_THREAD] = call(system[SAVE])
-    arguments = _post(step, 6, registers)
-    # If the pool is in use, or a chunk fails, chunks run in order, to find the first failure.
-    status = 0
-    if not is_shared or call(
-        words(system[POOL])[SERVE], system[POOL], 0, kernel, arguments, chunks
-    ):
-        for chunk in range(chunks):
-            if status == 0:
-                status = call(kernel, arguments, chunk, 0)
-    if status != 0:
-        registers[STATUS] = status
-        return _ask_python(state, registers, system)
+    arguments, work = _post(step, 6, registers), registers[step[4]]
+    if chunks > CHUNKS_A_ROUND:
+        work = work // chunks * CHUNKS_A_ROUND
+    for first in range(0, chunks, CHUNKS_A_ROUND):
+        registers[WORK] = registers[WORK] + work + _WORK_OF_A_STEP
+        if (registers[WORK] > _WORK_WITH_GIL) & (registers[SAVED_THREAD] == 0):
+            registers[SAVED_THREAD] = call(system[SAVE])
+        last: Any = minimum(first + CHUNKS_A_ROUND, chunks)
+        # If the pool is in use, or a chunk fails, chunks run in order, to find the first failure.
+        pool = system[POOL]
+        if not is_shared or call(words(pool)[SERVE], pool, 0, kernel, arguments, first, last):
+            for chunk in range(first, last):
+                registers[STATUS] = call(kernel, arguments, chunk, 0)
+                if registers[STATUS] != 0:
+                    return _ask_python(state, registers, system)
+        if registers[WORK] > _WORK_BETWEEN_SIGNALS:
+            registers[WORK] = 0
+            _hold_gil(registers, system)
+            if int32(call(system[CHECK_SIGNALS])) != 0:
+                return _RAISED
     if (step[5] != 0) & (chunks > 1):
         call(kernel, arguments, -1, 0)
-    if registers[WORK] > _WORK_BETWEEN_SIGNALS:
-        registers[WORK] = 0
-        _hold_gil(registers, system)
-        return where(int32(call(system[CHECK_SIGNALS])) != 0, _RAISED, _RUNNING)
     return _RUNNING
 
 

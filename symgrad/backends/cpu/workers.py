@@ -78,18 +78,21 @@ def _work(pool: Any, thread: int, system: Any) -> int:
 
 
 @numba_function
-def serve(pool: Any, thread: int, kernel: int, arguments: int, chunks: Any) -> int:
+def serve(pool: Any, thread: int, kernel: int, arguments: int, first: int, last: int) -> int:
     """Thread 0 runs a job, and returns 0 if it was done and nothing failed. Others never return."""
     system = pointer(pool[POOL_SYSTEM], int64)
     if thread > 0:
         return _work(pool, thread, system)
     if not atomic_swap(pool, OWNED, 0, 1):
         return 1
+    chunks: Any = last - first
     pool[JOB], pool[JOB_ARGUMENTS], pool[UNFINISHED], pool[FAILED] = kernel, arguments, chunks, 0
     threads: Any = minimum(pool[POOL_THREADS], chunks)
     for other in range(threads):
         seat = _seat(pool, other)
-        word = (chunks * other // threads) * _FRONT + chunks * (other + 1) // threads
+        word = (
+            (first + chunks * other // threads) * _FRONT + first + chunks * (other + 1) // threads
+        )
         atomic_swap(seat, CHUNKS, atomic_read(seat, CHUNKS), word)
         if atomic_read(seat, ASLEEP) != 0 and atomic_swap(seat, ASLEEP, 1, 0):
             call(system[RELEASE], seat[LOCK])
