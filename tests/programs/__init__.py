@@ -1,0 +1,1 @@
+"""Seeded random programs, whose kernels are held to the evaluator."""

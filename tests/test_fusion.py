@@ -1,0 +1,83 @@
+"""What the schedule promises: passes over the data, workspace, vectors, and no Python."""
+
+import re
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import symgrad
+import symgrad.tensor as st
+from symgrad.backends.cpu import linking, machine_code
+from symgrad.backends.dialect.frontend import to_llvm
+from symgrad.backends.dialect.vocabulary import defined
+from symgrad.ir.statements import PythonStep
+from symgrad.schedule.fusion import Kernel
+from symgrad.schedule.lowering import lower
+from tests.op_table.checks import cost, gradients, has_gradient, variable_for
+from tests.op_table.rows import FAMILIES
+
+
+def passes(f):
+    """The kernels whose size follows the data's."""
+    steps = f._runner.current.assembly.program.statements
+    return [step for step in steps if isinstance(step, Kernel) and step.rows != 1]
+
+
+def workspace_bytes(f, *arguments):
+    """The most that the first call at this size holds, beyond its results."""
+    f(*arguments)  # Starts the threads, which may compile.
+    f = symgrad.function(f._inputs, f._closure.results)
+    tracemalloc.start()
+    try:
+        results = f(*arguments)
+        return tracemalloc.get_traced_memory()[1] - sum(result.nbytes for result in results)
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_chain_with_its_sum_and_gradient_is_one_pass():
+    x = st.dvector()
+    total = (st.tanh(x * 0.5 + 1) * st.exp(-x * x) + st.log1p(x * x)).sum()
+    f, data = symgrad.function([x], [total, symgrad.grad(total, x)]), np.ones(10**6)
+    assert [len(kernel.nests) for kernel in passes(f)] == [1]
+    assert workspace_bytes(f, data) < data.nbytes / 100
+
+
+def test_softmax_cross_entropy_keeps_no_full_temporary():
+    logits, labels = st.dmatrix(), st.lvector()
+    loss = -st.log(st.nnet.softmax(logits))[st.arange(labels.shape[0]), labels].mean()
+    f = symgrad.function([logits, labels], [loss, symgrad.grad(loss, logits)])
+    data = np.ones((20_000, 100))
+    assert workspace_bytes(f, data, np.zeros(len(data), "int64")) < data.nbytes / 10
+
+
+def test_layer_norm_keeps_no_full_temporary():
+    x, scale, bias = st.dmatrix(), st.dvector(), st.dvector()
+    centred = x - x.mean(-1, keepdims=True)
+    out = centred / st.sqrt((centred**2).mean(-1, keepdims=True) + 1e-5) * scale + bias
+    loss = st.tanh(out).sum()
+    f = symgrad.function([x, scale, bias], [loss, *symgrad.grad(loss, [x, scale, bias])])
+    data = np.ones((20_000, 100))
+    assert workspace_bytes(f, data, data[0], data[0]) < data.nbytes / 10
+
+
+@pytest.mark.parametrize(
+    ("dtype", "packed"), [("float32", r"ps\b|\.4s"), ("float64", r"pd\b|\.2d")]
+)
+def test_exp_runs_in_vectors(dtype, packed):
+    x = st.vector(dtype=dtype)
+    kernel = defined(symgrad.function([x], st.exp(x)).source.replace("kernel_0", "kernel"))
+    assembly = machine_code.assembly(to_llvm(kernel, linking.KERNEL_PARAMETERS))
+    products = re.findall(r"^\s*(?:v?f?mul|vfn?madd|fmla).*", assembly, re.MULTILINE)
+    assert len(products) > 4 and all(re.search(packed, line) for line in products)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_no_built_in_op_runs_in_python(family):
+    for case in FAMILIES[family]:
+        inputs = [variable_for(array) for array in case.inputs]
+        outputs = case.build(inputs)
+        outputs += gradients(case, cost(case, outputs), inputs) if has_gradient(case) else []
+        steps = lower(inputs, outputs, case.inputs).statements
+        assert not any(isinstance(step, PythonStep) for step in steps), str(case)
