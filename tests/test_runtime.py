@@ -159,3 +159,17 @@ def test_an_impossible_allocation(where):
         with pytest.raises((MemoryError, ValueError)):
             f(length)
         assert f(3).max() == 2
+
+
+def test_a_part_that_is_constant_along_rows_is_read_only_where_it_lies():
+    script = """
+from tests.fences import fenced
+m, index = st.dmatrix(), st.lvector()
+for column in (x, x[index]):
+    part = st.broadcast_to(column[:, None], [column.shape[0], m.shape[1]])
+    outputs = [st.concatenate([part, m]).sum(), m[5 : 5 + column.shape[0]].set(part).sum()]
+    f = symgrad.function([x, index, m], outputs, on_unused_input="ignore")
+    for at_end in (True, False):
+        print(*f(fenced(np.ones(3), at_end), [0, 1, 2], np.zeros((1000, 100))))
+"""
+    assert in_child(script) == ["300.0"] * 8

@@ -74,12 +74,14 @@ def reshape(p):
     return x.reshape(p.choice([[-1], lengths, [lengths[0], -1], [-1, 1, lengths[0]]]))
 
 
-@step()
+@step(3)
 def broadcast(p):
     x = p.pick()
-    if p.chance(0.5):
+    if p.chance(0.3):
         return st.expand_dims(x.variable, int(p.rng.integers(x.variable.ndim + 1)))
-    return st.broadcast_to(x.variable, [p.integer(p.rng.integers(4, size=3)), *x.variable.shape])
+    axis, lengths = int(p.rng.integers(x.variable.ndim + 1)), list(x.variable.shape)
+    lengths.insert(axis, p.integer(p.rng.choice([0, 1, 3, 40], 3)))
+    return st.broadcast_to(st.expand_dims(x.variable, axis), lengths)
 
 
 def _entry(p):

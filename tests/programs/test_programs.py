@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import symgrad
+from tests.fences import fenced
 from tests.programs.program import CALLS, Program
 from tests.programs.steps import STEPS
 
@@ -35,10 +36,9 @@ def test_kernels_agree_with_the_evaluator(seed):
     )
     is_single = any(variable.dtype == "float32" for variable in program.values)
     for call in range(CALLS):
-        arguments = [array.copy() for array in program.arguments(call)]
+        arguments = [fenced(array, (seed + call) % 2) for array in program.arguments(call)]
         results = compiled(*arguments)
         _assert_close(results, evaluator(*program.arguments(call)), is_single)
-        assert all(map(np.array_equal, arguments, program.arguments(call)))
         for result, other in itertools.product(results, [*results, *arguments]):
             assert result is other or not np.shares_memory(result, other)
         assert len(set(map(id, results))) == len(results)

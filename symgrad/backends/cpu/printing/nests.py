@@ -61,6 +61,23 @@ def _interior(nest: Nest) -> dict[Any, tuple[Polynomial, Size, Size]]:
     return {atom: bound for atom, bound in found.items() if bound[0] not in empty}
 
 
+def _inside(nest: Nest, interior: dict[Any, tuple[Polynomial, int, Size]]) -> dict[Any, Any]:
+    """What to substitute where the interior conditions hold.
+
+    A load that the last axis does not move is hoisted above the test of those conditions, so it
+    keeps the ones on outer axes.
+    """
+    last = nest.loops[-1][0]
+    true: dict[Any, Any] = dict.fromkeys(interior, 1)
+    by_lane = {atom: 1 for atom, (axis, _, _) in interior.items() if axis == last}
+    return true | {
+        load: sizes.substitute(load, by_lane)
+        for stage in nest.statements
+        for load in stage.reads
+        if last.atom not in sizes.symbols_in(sizes.substitute(load.indices, true))
+    }
+
+
 class NestPrinter:
     def __init__(self, names: Names, nest: Nest, forwarded: Collection[Buffer] = ()) -> None:
         self.names, self.nest, self.forwarded = names, nest, forwarded
@@ -94,7 +111,7 @@ class NestPrinter:
         for index, side, bound in [*interior.values(), *[(axis, -1, stop)] * (not is_even)]:
             reach = f"{index} + {self.lanes} <=" if index == axis else f"{index} <"
             tests[f"({f'{index} >=' if side == 1 else reach} {self.values.size(bound)})"] = None
-        true = dict.fromkeys(interior, 1)
+        true = _inside(self.nest, interior)
         inner = [
             item.changed(lambda part: sizes.substitute(part, true)) for item in self.nest.statements
         ]
