@@ -91,10 +91,7 @@ DROPPING = {
 
 @pytest.mark.parametrize("declared", [None, 3])
 @pytest.mark.parametrize("name", DROPPING)
-def test_a_dropped_operand_keeps_its_errors(name, declared, request):
-    if declared and name != "length":
-        reason = "Facts.meet forgets a length that meets a declared one"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_a_dropped_operand_keeps_its_errors(name, declared):
     a = st.dvector("a", shape=(declared,))
     with pytest.raises(ValueError, match="2"):
         run([a, y], DROPPING[name](a, y), np.ones(3), np.ones(2))

@@ -120,7 +120,8 @@ class Facts(Shapes):
     def meet(self, left: Size, right: Size) -> Size:
         members = _members(left) | _members(right)
         self.require(int(members in (_members(left), _members(right))), "")
-        if isinstance(left, int) or isinstance(right, int):
+        # Otherwise a rule could drop the other operand, and its check, and seem to keep the shape.
+        if self.trusting and (isinstance(left, int) or isinstance(right, int)):
             return left if isinstance(left, int) else right
         return sizes.from_atom(_Broadcast(members)) if len(members) <= 16 else self.unknown()
 
