@@ -81,3 +81,11 @@ def test_no_built_in_op_runs_in_python(family):
         outputs += gradients(case, cost(case, outputs), inputs) if has_gradient(case) else []
         steps = lower(inputs, outputs, case.inputs).statements
         assert not any(isinstance(step, PythonStep) for step in steps), str(case)
+
+
+def test_a_symbolic_axis_costs_little_more_than_a_fixed_one():
+    x, axis = st.tensor4(), st.lscalar()
+    fixed, symbolic = (
+        symgrad.function([x, axis], st.sort(x, at), on_unused_input="ignore") for at in (1, axis)
+    )
+    assert len(symbolic.source) < 2 * len(fixed.source)

@@ -185,7 +185,7 @@ def _launch(step: Any, state: Any, registers: Any, system: Any) -> int:
         registers[WORK] = registers[WORK] + work + _WORK_OF_A_STEP
         if (registers[WORK] > _WORK_WITH_GIL) & (registers[SAVED_THREAD] == 0):
             registers[SAVED_THREAD] = call(system[SAVE])
-        last: Any = minimum(first + CHUNKS_A_ROUND, chunks)
+        last: Any = minimum(chunks, int64(first + CHUNKS_A_ROUND))
         # If the pool is in use, or a chunk fails, chunks run in order, to find the first failure.
         pool = system[POOL]
         if not is_shared or call(words(pool)[SERVE], pool, 0, kernel, arguments, first, last):

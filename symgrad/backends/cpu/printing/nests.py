@@ -61,7 +61,7 @@ def _interior(nest: Nest) -> dict[Any, tuple[Polynomial, Size, Size]]:
     return {atom: bound for atom, bound in found.items() if bound[0] not in empty}
 
 
-def _inside(nest: Nest, interior: dict[Any, tuple[Polynomial, int, Size]]) -> dict[Any, Any]:
+def _inside(nest: Nest, interior: dict[Any, tuple[Polynomial, Size, Size]]) -> dict[Any, Any]:
     """What to substitute where the interior conditions hold.
 
     A load that the last axis does not move is hoisted above the test of those conditions, so it
