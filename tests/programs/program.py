@@ -121,6 +121,9 @@ class Program:
             ]
         except (ValueError, IndexError) as error:
             raise Unfit from error
+        for sample in samples:
+            if sample.size > _MOST_ITEMS or not np.all(np.abs(sample * 1.0) < _LARGEST):
+                raise Unfit
         used = {item for node in evaluator.nodes for item in node.inputs} | {variable}
         exact = all(item.exact for item in known if item.variable in used)
         exact &= all(np.all((item * 64.0 % 1 == 0) & (item * 1.0 * item < 1e6)) for item in samples)
@@ -130,13 +133,7 @@ class Program:
         before = dict(self.inputs), dict(self.values)
         try:
             value = self.evaluated(step(self))
-            for sample in value.samples:
-                if sample.size > _MOST_ITEMS or not np.all(np.abs(sample * 1.0) < _LARGEST):
-                    raise Unfit
-        except Unfit:
-            self.inputs, self.values = before
-            return
-        except (ValueError, IndexError):  # Declared lengths show a misfit as the node is made.
+        except (Unfit, ValueError, IndexError):  # Declared lengths fail as the node is made.
             self.inputs, self.values = before
             return
         value.exact &= not step.rounds
