@@ -281,6 +281,10 @@ class Arange(Primitive):
     def shapes(self, shapes: Shapes, *inputs: Variable) -> Shape:
         start, stop, step = map(shapes.value, inputs)
         shapes.require(1 - sizes.equal(step, 0), "the step cannot be 0")
+        for bound in (start, stop):
+            if not sizes.never_negative(bound):
+                inside = sizes.less(sizes.maximum(bound, -bound), sizes.LIMIT)
+                shapes.require(inside, "the start and stop must be less than 2**61 in size")
         return (range_length(start, stop, step),)
 
     def compute(self, start: np.ndarray, stop: np.ndarray, step: np.ndarray) -> np.ndarray:

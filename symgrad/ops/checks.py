@@ -1,0 +1,71 @@
+"""Ops that return their first input, once a condition has held. Messages are never a user's text."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from symgrad.core import sizes
+from symgrad.core.primitive import Primitive
+from symgrad.core.shapes import Shapes
+from symgrad.core.sizes import Shape, Size
+from symgrad.core.variable import Apply, Variable
+from symgrad.ir.arrays import Array
+from symgrad.ir.emitter import Emitter
+from symgrad.ops.views import disconnected
+
+
+@dataclass(frozen=True)
+class Checked(Primitive):
+    """`subject` is the public function that errors are told under."""
+
+    subject: str
+    template: str
+    error: type[Exception] = ValueError
+    differentiable_inputs = 1
+
+    def __str__(self) -> str:
+        return self.subject
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        return [output_grads[0], *disconnected(inputs[1:])]
+
+
+@dataclass(frozen=True)
+class AtMost(Checked):
+    """Takes x, then integer scalars: low, high, and those that fill the template."""
+
+    is_view = True
+
+    def shapes(self, shapes: Shapes, x: Variable, *integers: Variable) -> Shape:
+        low, high, *details = map(shapes.value, integers)
+        shapes.require(sizes.at_most(low, high), self.template, *details, error=self.error)
+        return shapes.of(x)
+
+    def compute(self, x: np.ndarray, *_: np.ndarray) -> np.ndarray:
+        return x
+
+    def _integer_value(self, shapes: Shapes, x: Variable, *_: Variable) -> Size:
+        return shapes.value(x)
+
+    def lower(self, emit: Emitter, x: Array, *_: Array) -> Array:
+        return x
+
+
+@dataclass(frozen=True)
+class Asserted(Checked):
+    """Takes x, and a bool array of any shape that must be true throughout."""
+
+    def checks_data(self, node: Apply) -> bool:
+        return True
+
+    def compute(self, x: np.ndarray, condition: np.ndarray) -> np.ndarray:
+        if not condition.all():
+            raise self.error(self.template)
+        return x
+
+    def lower(self, emit: Emitter, x: Array, condition: Array) -> Any:
+        emit.guarded(condition, condition.element, emit.failure(self.error, self.template))
+        return x
