@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,11 +19,15 @@ from symgrad.ir.expressions import (
     Expression,
     Load,
     Storage,
+    at,
+    call,
     cast,
     literal,
     load,
 )
 from symgrad.ir.statements import Guard, Product, Routine, Stage, Statement, identity_of
+
+_FEW = 9
 
 
 class Emitter:
@@ -94,6 +101,11 @@ class Emitter:
         first = array.rank - len(shape)
         if shape == array.shape[first:] and all(length == 1 for length in array.shape[:first]):
             return Array(shape, array.at(*[0] * first, *AXES[: len(shape)]))
+        padded = (1,) * first + shape
+        if (items := _few_items(array, padded)) and any(length != 1 for length in shape):
+            # Loops this short would leave vectors empty. Written out, the other axes fill them.
+            element = functools.reduce(functools.partial(call, combine), items)
+            return self.store(Array(shape, at(element, (0,) * first + AXES[: len(shape)])))
         if (key := (combine, array, shape)) not in self._stored:
             # Long float32 sums stay accurate along any axis.
             wide = "float64" if (array.dtype, combine) == ("float32", "add") else array.dtype
@@ -168,3 +180,15 @@ class Emitter:
 def _first_item(array: Array, batch: Shape) -> Expression:
     indices = map(stretched, AXES, array.shape, batch)
     return array.at(*indices, *[0] * (array.rank - len(batch)))
+
+
+def _few_items(array: Array, shape: Shape) -> list[Expression] | None:
+    """The items that each of `shape` is reduced from, if they are certainly few."""
+    choices: list[Any] = []
+    for axis, length, kept in zip(AXES, array.shape, shape, strict=False):
+        if length != kept and not (kept == 1 and isinstance(length, int) and length <= _FEW):
+            return None
+        choices.append([axis] if length == kept else range(length))  # type: ignore[arg-type]
+    if math.prod(map(len, choices)) > _FEW:
+        return None
+    return [array.at(*indices) for indices in itertools.product(*choices)]

@@ -8,10 +8,12 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from symgrad.core import sizes
 from symgrad.ir.expressions import Buffer, Load
 from symgrad.ir.statements import Statement
 
 _SIBLINGS_TRIED = 8
+_TYPICAL_LENGTH = 100
 
 
 class Access(NamedTuple):
@@ -38,6 +40,14 @@ def dependences(statements: Sequence[Statement]) -> Iterator[tuple[Access, Acces
                 yield from ((item, access) for item in earlier if item.place != place)
 
 
+def _saving(edge: tuple[Access, Access]) -> tuple[bool, int]:
+    """An op's own temporaries come first, and then the largest buffers."""
+    earlier, later = edge
+    size = earlier.load.buffer.size
+    guess = sizes.substitute(size, dict.fromkeys(sizes.symbols_in(size), _TYPICAL_LENGTH))
+    return earlier.statement.nodes[-1] is later.statement.nodes[-1], guess
+
+
 @dataclass(eq=False)
 class _Group:
     """The integers are sets of statements, with a bit for each."""
@@ -60,7 +70,8 @@ def clusters(
 ) -> list[list[Statement]]:
     """Groups of statements with one key, in an order that they can run in."""
     groups = [_Group(key(item), weight(item), [at], 1 << at) for at, item in enumerate(statements)]
-    for earlier, later in dependences(statements):
+    edges = list(dependences(statements))
+    for earlier, later in edges:
         source, group = groups[earlier.place], groups[later.place]
         group.needs.add(earlier.place)
         group.above |= source.above | source.members
@@ -87,9 +98,8 @@ def clusters(
         return True
 
     # Producers first, since joining one saves memory traffic, and joining a sibling may forbid it.
-    for place, needs in enumerate([sorted(group.needs, reverse=True) for group in groups]):
-        for source_place in needs:
-            join(groups[source_place], groups[place])
+    for earlier, later in sorted(edges, key=_saving, reverse=True):
+        join(groups[earlier.place], groups[later.place])
     siblings: dict[Hashable, list[_Group]] = defaultdict(list)
     for group in list(live):
         if not any(join(other, group) for other in siblings[group.key][-_SIBLINGS_TRIED:]):

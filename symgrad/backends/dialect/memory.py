@@ -123,6 +123,15 @@ def load(items: Pointer, offset: Any, live: Value | int) -> Any:
     return branch(any_lane(~live), partly, partial(load, items, offset, live.lanes))
 
 
+def spaced_load(items: Pointer, offset: Any, step: int, live: Value | int) -> Any:
+    """Items a few places apart, which whole loads and a shuffle get sooner than a gather."""
+    mask = splat(True, live) if isinstance(live, int) else live
+    lanes, none = mask.lanes, splat(False, mask.lanes)
+    order = [lanes if place % step else place // step for place in range(lanes * step)]
+    wide = masked_load(items, offset, shuffle(mask, none, order))
+    return shuffle(wide, wide, range(0, lanes * step, step))
+
+
 def masked_store(items: Pointer, offset: Any, live: Value, item: Any) -> None:
     raw, address = (
         _for_storing(items, item, live.lanes).raw,

@@ -19,9 +19,7 @@ def first_where(mask: Value, values: Value) -> Value:
     return values[across_lanes(maths.minimum, where(mask, lane_numbers(values.lanes), 64))]
 
 
-_MEMORY = (
-    "pointer address_of on_stack load masked_load store masked_store gather scatter reverse call"
-)
+_MEMORY = "pointer address_of on_stack load masked_load spaced_load store masked_store gather scatter reverse call"
 _PRIMITIVES = "where lane_numbers first_lanes any_lane across_lanes"
 
 VOCABULARY: dict[str, Any] = {

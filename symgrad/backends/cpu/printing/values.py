@@ -140,11 +140,12 @@ class Values:
     def start_and_step(self, item: Load) -> tuple[str, Size | None]:
         """The offset in the first lane and the step to the next, if the steps are equal."""
         parts = ir.linear_part(item.offset, self.axes[-1])
-        if parts is None or parts[0] not in (1, -1):
+        if parts is None or parts[0] not in (-1, 1, 2, 3, 4):
             return "", None
         index, rest = self.axes[-1].atom.name, self.size(parts[1])
-        if parts[0] == 1:
-            return index if rest == "0" else f"{rest} + {index}", 1
+        if parts[0] != -1:
+            index = index if parts[0] == 1 else f"{parts[0]} * {index}"
+            return index if rest == "0" else f"{rest} + {index}", parts[0]
         return f"{rest} - {index} - {self.lanes - 1}", -1
 
     def load(self, item: Load) -> str:
@@ -165,6 +166,8 @@ class Values:
         if step == -1:
             mirrored = f"reverse({live})" if live else self.lanes
             return f"reverse({access}load({items}, {start}, {mirrored}))"
+        if step is not None:
+            return f"spaced_load({items}, {start}, {step}, {live or self.lanes})"
         return f"gather({items}, {self.vector(item.offset)}, {live or self.lanes})"
 
 

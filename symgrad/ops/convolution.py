@@ -1,0 +1,225 @@
+"""Convolution, as one matrix product for each image and group."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from symgrad.core import sizes
+from symgrad.core.primitive import Primitive
+from symgrad.core.shapes import Shapes
+from symgrad.core.sizes import Shape, Size
+from symgrad.core.variable import Variable
+from symgrad.ir import expressions as ir
+from symgrad.ir.arrays import Array, axes_of
+from symgrad.ir.emitter import Emitter
+from symgrad.ir.statements import identity_of
+from symgrad.ops.views import disconnected, lengths, reshaped
+
+IMAGES, FILTERS, MAPS = range(3)
+
+
+@dataclass(frozen=True)
+class Convolution(Primitive):
+    """Images, filters and the maps that correlating them gives are three operands of one sum.
+
+    The op takes two of them, the two pads, and the last two lengths of the `wanted` third, unless
+    that is the maps. So it is also both of its own gradients.
+    """
+
+    wanted: int
+    steps: tuple[int, int]
+    dilations: tuple[int, int]
+    groups: int
+    differentiable_inputs = 2
+
+    def __str__(self) -> str:
+        return ("conv2d_transpose", "conv2d_filter_gradient", "conv2d")[self.wanted]
+
+    def _three(self, first: Any, second: Any, third: Any) -> list[Any]:
+        operands = [first, second]
+        operands.insert(self.wanted, third)
+        return operands
+
+    def shapes(
+        self, shapes: Shapes, first: Variable, second: Variable, *integers: Variable
+    ) -> Shape:
+        pads, given = shapes.lengths(integers[:2]), shapes.lengths(integers[2:])
+        images, filters, maps = self._three(shapes.of(first), shapes.of(second), None)
+        images = images or (maps[0], filters[1] * self.groups, *given)
+        filters = filters or (maps[1], sizes.floor_divide(images[1], self.groups), *given)
+        template = "the images have {} channels, but the filters take {} in each of {} groups"
+        shapes.same(
+            images[1], filters[1] * self.groups, template, images[1], filters[1], self.groups
+        )
+        even = sizes.equal(sizes.remainder(filters[0], self.groups), 0)
+        shapes.require(even, "{} filters cannot be split into {} groups", filters[0], self.groups)
+        counts = []
+        for side, pad in enumerate(pads):
+            size, total = filters[2 + side], images[2 + side] + 2 * pad
+            slack = total - (size - 1) * self.dilations[side] - 1
+            template = "a filter {} does not fit images {} with padding {} and dilation {}"
+            details = filters[2:], images[2:], pads, self.dilations
+            shapes.require(sizes.less(-1, slack) * sizes.less(0, size), template, *details)
+            counts.append(sizes.floor_divide(sizes.maximum(slack, 0), self.steps[side]) + 1)
+        result = (images[0], filters[0], *counts)
+        for pair in zip(maps or (), result, strict=False):
+            shapes.same(*pair, "the maps have shape {}, but these images give {}", maps, result)
+        if self.steps == (1, 1):
+            shapes.suppose(_wastes_little(images[3] + 2 * pads[1], counts[1]), 1)
+        return (images, filters, result)[self.wanted]
+
+    def compute(self, first: np.ndarray, second: np.ndarray, *integers: np.ndarray) -> np.ndarray:
+        (top, left), given = map(int, integers[:2]), [*map(int, integers[2:])]
+        images, filters, maps = self._three(first, second, None)
+        if images is None:
+            images = np.zeros((len(maps), filters.shape[1] * self.groups, *given), first.dtype)
+        if filters is None:
+            filters = np.zeros((maps.shape[1], images.shape[1] // self.groups, *given), first.dtype)
+        padded = np.pad(images, [(0, 0), (0, 0), (top, top), (left, left)])
+        if maps is None:
+            sides = zip(
+                padded.shape[2:], filters.shape[2:], self.dilations, self.steps, strict=True
+            )
+            counts = [
+                (total - (size - 1) * gap - 1) // step + 1 for total, size, gap, step in sides
+            ]
+            maps = np.zeros((len(images), len(filters), *counts), first.dtype)
+        for group, *tap in itertools.product(range(self.groups), *map(range, filters.shape[2:])):
+            sides = zip(tap, self.dilations, self.steps, maps.shape[2:], strict=True)
+            window = [
+                slice(at * gap, at * gap + count * step, step) for at, gap, step, count in sides
+            ]
+            x = np.split(padded, self.groups, 1)[group][..., *window]
+            w, y = (
+                np.split(filters, self.groups)[group][..., *tap],
+                np.split(maps, self.groups, 1)[group],
+            )
+            target, *operands = [(x, w, y), (w, x, y), (y, x, w)][self.wanted]
+            subscripts = ("fc,bfyx->bcyx", "bcyx,bfyx->fc", "bcyx,fc->bfyx")[self.wanted]
+            target += np.einsum(subscripts, *operands, optimize=True)
+        cropped = padded[:, :, top : top + images.shape[2], left : left + images.shape[3]]
+        return (cropped, filters, maps)[self.wanted]
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        operands, terms = self._three(*inputs[:2], output_grads[0]), []
+        for role, operand in enumerate(operands):
+            if role != self.wanted:
+                given = lengths(operand)[2:] * (role != MAPS)
+                others = operands[:role] + operands[role + 1 :]
+                terms.append(replace(self, wanted=role)(*others, *inputs[2:4], *given))
+        return [*terms, *disconnected(inputs[2:])]
+
+    def lower(self, emit: Emitter, first: Array, second: Array, *_: Array) -> Array:
+        unknown = Array(emit.shape, identity_of("add", emit.dtype))
+        images, filters, maps = self._three(first, second, unknown)
+        layout = _Layout(self, emit, images.shape, filters.shape, maps.shape)
+        if self.wanted == MAPS:
+            return layout.maps_of(layout.product(layout.rows(filters), layout.columns(images)))
+        if self.wanted == IMAGES:
+            return layout.images_of(
+                layout.product(_flipped(layout.rows(filters)), layout.lines(maps))
+            )
+        each = layout.product(layout.lines(maps), _flipped(layout.columns(images)))
+        return reshaped(emit, emit.reduce("add", each, each.shape[1:]), emit.shape)
+
+
+def _wastes_little(width: Size, count: Size) -> Size:
+    return sizes.at_most(width, 2 * count)
+
+
+def _flipped(array: Array) -> Array:
+    shape = (*array.shape[:2], array.shape[3], array.shape[2])
+    image, group, row, column = axes_of(shape)
+    return Array(shape, array.at(image, group, column, row))
+
+
+class _Layout:
+    """Each operand as a matrix for each image and group. A column holds what one window sees.
+
+    With steps of 1 the windows also run across the ends of rows, which makes each row of that
+    matrix one stretch of the image. The surplus columns are dropped, or meet zeros. Fusion keeps the
+    matrices of one image at a time, so the workspace does not grow with the batch.
+    """
+
+    def __init__(
+        self, op: Convolution, emit: Emitter, images: Shape, filters: Shape, maps: Shape
+    ) -> None:
+        self.op, self.emit, self.images, self.maps = op, emit, images, maps
+        self.pads = [sizes.maximum(emit.value(place), 0) for place in (2, 3)]
+        self.padded = (*images[:2], images[2] + 2 * self.pads[0], images[3] + 2 * self.pads[1])
+        self.batch, self.taps = (images[0], op.groups), filters[1:]
+        self.outputs = sizes.floor_divide(filters[0], op.groups)
+        is_cheap = emit.simplest(_wastes_little(self.padded[3], maps[3])) == 1
+        self.is_wide = op.steps == (1, 1) and is_cheap
+        self.width = self.padded[3] if self.is_wide else maps[3]
+        self.grid = ((maps[2] - 1) * self.width + maps[3],) if self.is_wide else maps[2:]
+
+    def product(self, left: Array, right: Array) -> Array:
+        return self.emit.product(left, right, self.batch)
+
+    def rows(self, filters: Array) -> Array:
+        return reshaped(
+            self.emit, filters, (1, self.op.groups, self.outputs, sizes.product(self.taps))
+        )
+
+    def _patches(self) -> tuple[Shape, Shape, Shape]:
+        """The shape of the patches, that of the padded images with flat planes, and the map between."""
+        shape = (*self.batch, *self.taps, *self.grid)
+        image, group, channel, down, across, *place = axes_of(shape)
+        (gap_down, gap_across), (step_down, step_across), width = (
+            self.op.dilations,
+            self.op.steps,
+            self.padded[3],
+        )
+        start = place[0] if self.is_wide else place[0] * step_down * width + place[1] * step_across
+        indices = (
+            image,
+            group * self.taps[0] + channel,
+            start + down * gap_down * width + across * gap_across,
+        )
+        return shape, (*self.images[:2], self.padded[2] * width), indices
+
+    def _framed(self, array: Array, shape: Shape, pads: Any) -> Array:
+        """The array, moved by the pads, among zeros. It is never shared with another op's copy."""
+        if shape == array.shape and array.buffer:
+            return array
+        *outer, row, column = axes_of(shape)
+        inside: Size = 1
+        for index, pad, total, frame in zip(
+            (row, column), pads, array.shape[2:], shape[2:], strict=True
+        ):
+            inside *= 1 if total == frame else ir.within(index, pad, pad + total)
+        item = ir.masked(array.at(*outer, row - pads[0], column - pads[1]), inside)
+        return self.emit.copy(
+            Array(shape, ir.where(ir.holds(inside), item, ir.literal(0, array.dtype)))
+        )
+
+    def columns(self, images: Array) -> Array:
+        shape, flat, indices = self._patches()
+        planes = reshaped(self.emit, self._framed(images, self.padded, self.pads), flat)
+        patches = self.emit.copy(Array(shape, planes.at(*indices)))
+        return reshaped(
+            self.emit, patches, (*self.batch, sizes.product(self.taps), sizes.product(self.grid))
+        )
+
+    def images_of(self, columns: Array) -> Array:
+        shape, flat, indices = self._patches()
+        zeros = Array(flat, identity_of("add", columns.dtype))
+        planes = self.emit.scatter(zeros, indices, reshaped(self.emit, columns, shape), "add")
+        *outer, row, column = axes_of(self.images)
+        padded = reshaped(self.emit, planes, self.padded)
+        return Array(self.images, padded.at(*outer, row + self.pads[0], column + self.pads[1]))
+
+    def lines(self, maps: Array) -> Array:
+        framed = self._framed(maps, (*self.maps[:3], self.width), (0, 0))
+        whole = reshaped(self.emit, framed, (*self.batch, self.outputs, self.maps[2] * self.width))
+        return Array((*whole.shape[:3], sizes.product(self.grid)), whole.element)
+
+    def maps_of(self, lines: Array) -> Array:
+        flat = reshaped(self.emit, lines, (*self.maps[:2], sizes.product(self.grid)))
+        image, output, row, column = axes_of(self.maps)
+        return Array(self.maps, flat.at(image, output, row * self.width + column))

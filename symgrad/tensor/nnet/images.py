@@ -1,0 +1,207 @@
+"""Convolution, pooling and patches, on arrays whose last two axes are images."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from symgrad.core.configuration import config
+from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.shapes import known_integer
+from symgrad.core.types import is_float
+from symgrad.core.variable import Variable
+from symgrad.ops.arguments import fixed_integer, integer_scalar
+from symgrad.ops.arithmetic import maximum, minimum
+from symgrad.ops.checks import AtMost
+from symgrad.ops.convolution import IMAGES, MAPS, Convolution
+from symgrad.ops.elementwise import cast, common_dtype
+from symgrad.ops.gradient_control import disconnected_grad
+from symgrad.ops.reductions import Reduce
+from symgrad.ops.views import BroadcastTo, Reshape, SpecifyShape, lengths
+from symgrad.ops.windows import PATCH_MODES, Images2Neibs, Overlay, Windows
+from symgrad.tensor.shapes import specify_shape
+
+_POOL_MODES = ("max", "sum", "average_inc_pad", "average_exc_pad")
+
+
+def _several(value: Any, count: int, subject: str) -> list[Variable]:
+    """Integers from a sequence, a symbolic vector, or one integer that stands for them all."""
+    if isinstance(value, Variable) and value.ndim == 1:
+        vector = SpecifyShape((0,))(value, count)
+        value = [vector[place] for place in range(count)]
+    items = (
+        list(value)
+        if isinstance(value, list | tuple) or getattr(value, "ndim", 0)
+        else [value] * count
+    )
+    if len(items) != count:
+        raise ValueError(f"{subject} must hold {count} integers, not {len(items)}")
+    return [cast(integer_scalar(item, subject), "int64") for item in items]
+
+
+def _positive_pair(value: Any, subject: str) -> tuple[int, int]:
+    first, second = (fixed_integer(item, subject) for item in _several(value, 2, subject))
+    if first < 1 or second < 1:
+        raise ValueError(f"{subject} must be positive, not {(first, second)}")
+    return first, second
+
+
+def _four_axes(x: Any, subject: str, shape: Any = None) -> Variable:
+    x = as_tensor_variable(x)
+    if x.ndim != 4:
+        raise TypeError(f"{subject} must have 4 axes, but {x} is {x.type}")
+    return x if shape is None else specify_shape(x, shape)
+
+
+def _convolved(
+    wanted: int, x: Variable, filters: Variable, given: list[Variable], border_mode: Any,
+    steps: Any, flip: bool, dilation: Any, groups: int,
+) -> Variable:  # fmt: skip
+    steps, dilation = _positive_pair(steps, "the step"), _positive_pair(dilation, "filter_dilation")
+    op = Convolution(wanted, steps, dilation, _positive_pair(groups, "num_groups")[0])
+    spans = [(size - 1) * gap + 1 for size, gap in zip(lengths(filters)[2:], dilation, strict=True)]
+    if not isinstance(border_mode, str):
+        pads: list[Any] = _several(border_mode, 2, "border_mode")
+    elif border_mode in ("valid", "full", "half"):
+        pads = [{"valid": 0, "full": span - 1, "half": span // 2}[border_mode] for span in spans]
+    else:
+        raise ValueError(f'border_mode is "valid", "full", "half" or integers, not {border_mode!r}')
+    dtype = common_dtype([x.dtype, filters.dtype])
+    working = dtype if is_float(dtype) else "float64"
+    x, filters = cast(x, working), cast(filters[:, :, ::-1, ::-1] if flip else filters, working)
+    return cast(op(*((x, filters) if wanted == MAPS else (filters, x)), *pads, *given), dtype)
+
+
+def conv2d(
+    input: Any,
+    filters: Any,
+    input_shape: Any = None,
+    filter_shape: Any = None,
+    border_mode: Any = "valid",
+    subsample: Any = (1, 1),
+    filter_flip: bool = True,
+    filter_dilation: Any = (1, 1),
+    num_groups: int = 1,
+) -> Variable:
+    """Convolve images (batch, channels, H, W) with filters (count, channels / groups, h, w).
+
+    `border_mode` is "valid", "full", "half", or the zero padding. `filter_flip=False` correlates,
+    as PyTorch does. Integers are summed in float64, which is exact up to 2**53.
+    """
+    x, w = (
+        _four_axes(input, "the input", input_shape),
+        _four_axes(filters, "the filters", filter_shape),
+    )
+    return _convolved(
+        MAPS, x, w, [], border_mode, subsample, filter_flip, filter_dilation, num_groups
+    )
+
+
+def conv2d_transpose(
+    input: Any,
+    filters: Any,
+    output_shape: Any,
+    filter_shape: Any = None,
+    border_mode: Any = "valid",
+    input_dilation: Any = (1, 1),
+    filter_flip: bool = True,
+    filter_dilation: Any = (1, 1),
+    num_groups: int = 1,
+) -> Variable:
+    """The adjoint of `conv2d` on images of `output_shape`, with `input_dilation` as its subsample.
+
+    The filters are (input channels, output channels / groups, h, w). The first two entries of
+    `output_shape` may be None, or left out.
+    """
+    x, w = _four_axes(input, "the input"), _four_axes(filters, "the filters", filter_shape)
+    if isinstance(output_shape, Variable):
+        output_shape = _several(output_shape, output_shape.type.shape[0] or 4, "output_shape")
+    given = _several(list(output_shape[-2:]), 2, "output_shape")
+    options = border_mode, input_dilation, filter_flip, filter_dilation, num_groups
+    result = _convolved(IMAGES, x, w, given, *options)
+    return (
+        specify_shape(result, [*output_shape[:-2], None, None]) if len(output_shape) > 2 else result
+    )
+
+
+def pool_2d(
+    input: Any,
+    ws: Any,
+    ignore_border: bool = False,
+    stride: Any = None,
+    pad: Any = (0, 0),
+    mode: str = "max",
+) -> Variable:
+    """The max, sum, average_inc_pad or average_exc_pad of windows `ws` of the last two axes.
+
+    Windows that the edge cuts short are kept, unless `ignore_border`, which `pad` needs.
+    """
+    x = as_tensor_variable(input)
+    if x.ndim < 2:
+        raise TypeError(f"pool_2d needs at least 2 axes, but {x} is {x.type}")
+    if mode not in _POOL_MODES:
+        raise ValueError(f"mode must be one of {', '.join(_POOL_MODES)}, not {mode!r}")
+    window = _several(ws, 2, "ws")
+    steps = window if stride is None else _several(stride, 2, "stride")
+    pads = [fixed_integer(item, "pad") for item in _several(pad, 2, "pad")]
+    if any(pads) and not ignore_border:
+        raise ValueError("pool_2d with a pad needs ignore_border=True")
+    counts, is_whole = [], not any(pads)
+    for total, size, step, margin in zip(lengths(x)[-2:], window, steps, pads, strict=True):
+        x = AtMost("pool_2d", "the pad {} must be less than the window, {}")(
+            x, margin + 1, size, margin, size
+        )
+        if ignore_border:
+            counts.append(maximum((total + 2 * margin - size) // step + 1, 0))
+        else:  # Windows go on until one reaches the edge, and each starts inside.
+            counts.append(
+                minimum(maximum(total - size + step - 1, 0) // step + 1, (total + step - 1) // step)
+            )
+            is_whole &= known_integer((counts[-1] - 1) * step + size - total) == 0
+
+    def pooled(array: Variable, combine: str) -> Variable:
+        edge = "none" if is_whole else "lowest" if combine == "maximum" else "zero"
+        windows = Windows(edge)(array, *counts, *window, *steps, *pads)
+        return Reduce(combine, (array.ndim, array.ndim + 1))(windows)
+
+    if mode == "max":
+        return pooled(x, "maximum")
+    if not is_float(x.dtype):
+        x = cast(x, np.zeros(0, x.dtype).sum().dtype if mode == "sum" else config.floatX)
+    if mode == "sum":
+        return pooled(x, "add")
+    if is_whole or (mode == "average_inc_pad" and ignore_border):
+        return pooled(x, "add") / cast(disconnected_grad(window[0] * window[1]), x.dtype)
+    return pooled(x, "add") / pooled(BroadcastTo()(np.ones((), x.dtype), *lengths(x)[-2:]), "add")
+
+
+def images2neibs(
+    ten4: Any, neib_shape: Any, neib_step: Any = None, mode: str = "valid"
+) -> Variable:
+    """The patches of images (batch, channels, H, W), one to a row, in that order of axes.
+
+    The step defaults to the shape. "valid" patches must tile the image, and "ignore_borders" drops
+    the rest. "half" and "full" pad with zeros first. "wrap_centered" patches are cyclic.
+    """
+    if mode not in PATCH_MODES:
+        raise ValueError(f"mode must be one of {', '.join(PATCH_MODES)}, not {mode!r}")
+    window = _several(neib_shape, 2, "neib_shape")
+    steps = window if neib_step is None else _several(neib_step, 2, "neib_step")
+    return Images2Neibs(mode)(_four_axes(ten4, "the images"), *window, *steps)
+
+
+def neibs2images(neibs: Any, neib_shape: Any, original_shape: Any, mode: str = "valid") -> Variable:
+    """The images that `images2neibs` cut into disjoint patches, with zeros for ignored borders."""
+    if mode not in PATCH_MODES[:2]:
+        raise ValueError(f'neibs2images has the modes "valid" and "ignore_borders", not {mode!r}')
+    window, shape = (
+        _several(neib_shape, 2, "neib_shape"),
+        _several(original_shape, 4, "original_shape"),
+    )
+    patches = Images2Neibs(mode)(BroadcastTo()(0, *shape), *window, *window)
+    neibs = specify_shape(neibs, lengths(patches))
+    counts = [total // size for total, size in zip(shape[2:], window, strict=True)]
+    return Overlay("none")(
+        Reshape()(neibs, *shape[:2], *counts, *window), *shape[2:], *window, 0, 0
+    )
