@@ -1,4 +1,4 @@
-"""Ops that return their first input, once a condition has held. Messages are never a user's text."""
+"""Ops that return their first input, once a condition has held. No message is a user's text."""
 
 from __future__ import annotations
 

@@ -141,8 +141,8 @@ class _Layout:
     """Each operand as a matrix for each image and group. A column holds what one window sees.
 
     With steps of 1 the windows also run across the ends of rows, which makes each row of that
-    matrix one stretch of the image. The surplus columns are dropped, or meet zeros. Fusion keeps the
-    matrices of one image at a time, so the workspace does not grow with the batch.
+    matrix one stretch of the image. The surplus columns are dropped, or meet zeros. Fusion keeps
+    the matrices of one image at a time, so the workspace does not grow with the batch.
     """
 
     def __init__(
@@ -167,7 +167,7 @@ class _Layout:
         )
 
     def _patches(self) -> tuple[Shape, Shape, Shape]:
-        """The shape of the patches, that of the padded images with flat planes, and the map between."""
+        """The shapes of the patches and of the padded images, flattened, and the map between."""
         shape = (*self.batch, *self.taps, *self.grid)
         image, group, channel, down, across, *place = axes_of(shape)
         (gap_down, gap_across), (step_down, step_across), width = (

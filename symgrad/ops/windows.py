@@ -110,7 +110,7 @@ class Windows(_Sliding):
 
 @dataclass(frozen=True)
 class Overlay(_Sliding):
-    """Adds each window in where `Windows` reads it. Takes them, and pairs of lengths, steps, pads."""
+    """Adds each window in where `Windows` reads it. Takes them, then lengths, steps and pads."""
 
     def shapes(self, shapes: Shapes, windows: Variable, *integers: Variable) -> Shape:
         totals, shape = shapes.lengths(integers[:2]), shapes.of(windows)
