@@ -25,7 +25,7 @@ from symgrad.ir.expressions import (
     literal,
     load,
 )
-from symgrad.ir.statements import Guard, Product, Routine, Stage, Statement, identity_of
+from symgrad.ir.statements import External, Guard, Product, Routine, Stage, Statement, identity_of
 
 _FEW = 9
 
@@ -138,7 +138,7 @@ class Emitter:
         batch: Shape,
         inputs: Sequence[Array],
         outputs: Sequence[tuple[str, Shape]],
-        integers: Sequence[Size],
+        integers: Sequence[Size | External],
         work: Size,
         scratch: Sequence[tuple[str, Size]] = (),
         failures: Sequence[Failure] = (),
@@ -161,6 +161,34 @@ class Emitter:
             Routine(batch, name, arguments, written, work, (self.node,), tuple(failures))
         )
         return results
+
+    def routine_by_columns(
+        self,
+        name: str,
+        batch: Shape,
+        matrix: Array,
+        columns: Array,
+        width: Size,
+        integers: Sequence[Size | External],
+        work: Size,
+    ) -> Array:
+        """Call `name(matrix, columns, result, count, *integers)` for each strip of the columns.
+
+        A strip has `count` of them, at most `width`, and takes `work`. The routine gets the
+        address of its first item, and of that item in the result, whose matrices have that shape.
+        """
+        matrix, columns, total = self.store(matrix), self.store(columns), columns.shape[-1]
+        result = Array.of(Buffer(columns.dtype, (*batch, *columns.shape[-2:])))
+        extents = (*batch, sizes.ceiling_divide(total, width))
+        first = axes_of(extents)[-1] * width
+        strips = [
+            array.at(*map(stretched, AXES, array.shape, batch), 0, first)
+            for array in (columns, result)
+        ]
+        count = sizes.minimum(total - first, width)
+        arguments = (_first_item(matrix, batch), *strips, count, *integers)
+        self.statements.append(Routine(extents, name, arguments, (2,), work, (self.node,)))
+        return result
 
     def product(self, left: Array, right: Array, batch: Shape) -> Array:
         """Matrix products of floats. Both operands have the batch's rank and two axes more."""

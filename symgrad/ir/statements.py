@@ -70,13 +70,20 @@ class Stage:
         return replace(self, target=target, value=value, guard=guard)
 
 
+@dataclass(frozen=True)
+class External:
+    """A library's function, such as "lapack.dgetrf". A routine gets its address as an integer."""
+
+    name: str
+
+
 @dataclass(frozen=True, eq=False)
 class Routine:
     """For every index below `extents`, a call of a routine that back ends provide by name.
 
-    An argument is a size, or a Load that stands for the address of its item. The routine writes the
-    arguments at the places in `outputs`. It returns 0, or 1 for the first failure, and so on.
-    `work` is roughly the number of simple operations in one call.
+    An argument is a size, an External, or a Load that stands for the address of its item. The
+    routine writes the arguments at the places in `outputs`. It returns 0, or 1 for the first
+    failure, and so on. `work` is roughly the number of simple operations in one call.
     """
 
     extents: Shape

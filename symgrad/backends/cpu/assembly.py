@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from symgrad.backends.cpu import layout
+from symgrad.backends.cpu.externals import external_address
 from symgrad.backends.cpu.launches import Launch, launches
 from symgrad.backends.cpu.linking import function_address, kernel_address
 from symgrad.backends.cpu.mapping import THREADS
@@ -20,7 +21,7 @@ from symgrad.core import sizes
 from symgrad.core.shapes import clamped
 from symgrad.core.sizes import Operation, Polynomial, Size, Symbol
 from symgrad.ir.expressions import Buffer, Storage
-from symgrad.ir.statements import Check, Let, Program, PythonStep, Read
+from symgrad.ir.statements import Check, External, Let, Program, PythonStep, Read
 from symgrad.schedule.memory import Block, planned
 
 Instruction = tuple[list[int], Any]  # Its words, and what Python needs if the walker asks.
@@ -166,6 +167,8 @@ class Assembly:
     def _word(self, item: Any) -> int:
         if isinstance(item, Callee):
             return self._new(function_address(f"routines.{item.name}", item.parameters))
+        if isinstance(item, External):
+            return self._new(external_address(item.name))
         return self.address(item) if isinstance(item, Buffer) else self.register(item)
 
     def _step(self, step: Any, section: list[Instruction]) -> None:

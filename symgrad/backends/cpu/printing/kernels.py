@@ -16,7 +16,7 @@ from symgrad.core import sizes
 from symgrad.core.shapes import Failure
 from symgrad.core.sizes import Size
 from symgrad.ir.expressions import AXES, Load
-from symgrad.ir.statements import Product, Routine, Stage
+from symgrad.ir.statements import External, Product, Routine, Stage
 
 
 class Printed(NamedTuple):
@@ -113,6 +113,8 @@ class _KernelPrinter:
         texts = [
             f"{names.pointer(item.buffer)} + ({values.size(item.offset)})".removesuffix(" + (0)")
             if isinstance(item, Load)
+            else names.argument(item)
+            if isinstance(item, External)
             else values.size(item)
             for item in arguments
         ]

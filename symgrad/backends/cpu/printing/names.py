@@ -9,6 +9,7 @@ from symgrad.backends.cpu.mapping import CHUNK, FIRST, LAST, THREAD
 from symgrad.core.shapes import Failure
 from symgrad.core.sizes import Symbol
 from symgrad.ir.expressions import Buffer
+from symgrad.ir.statements import External
 
 
 class Callee(NamedTuple):
@@ -30,7 +31,7 @@ class Names:
     """Word 0 of the arguments is for the value that a failed check shows."""
 
     def __init__(self) -> None:
-        self.arguments: dict[Any, str] = {}  # Buffers, sizes and callees.
+        self.arguments: dict[Any, str] = {}  # Buffers, sizes, callees and externals.
         self.header: list[str] = []
         self.failures: list[Failure] = []
         self.pointers: dict[Buffer, str] = {}  # Buffers that the source itself places.
@@ -49,7 +50,8 @@ class Names:
             if isinstance(item, Buffer):
                 name, word = self.new("array"), f"pointer({word}, {dtype_text(item.dtype)})"
             else:
-                name = self.new(item.name.rpartition(".")[2] if isinstance(item, Callee) else "n")
+                is_named = isinstance(item, Callee | External)
+                name = self.new(item.name.rpartition(".")[2] if is_named else "n")
             self.arguments[item] = name
             self.header.append(f"{name} = {word}")
         return self.arguments[item]

@@ -1,0 +1,63 @@
+"""The addresses of SciPy's BLAS and LAPACK routines. They are data, so cached code holds none."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+# The words that `routines._lapack` shares OpenBLAS's thread count by. They are never freed.
+LOCKED, USERS, USUAL_COUNT, GET_COUNT, SET_COUNT = range(5)
+_threads = (ctypes.c_int64 * 5)()
+ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))(_threads)
+
+
+def _forget_users() -> None:
+    _threads[LOCKED] = _threads[USERS] = 0
+
+
+os.register_at_fork(after_in_child=_forget_users)
+
+
+@functools.cache
+def _module(name: str) -> Any:
+    """One of scipy.linalg's extensions, without the slow import of that package."""
+    import scipy
+
+    full = f"scipy.linalg.{name}"
+    if full in sys.modules:
+        return importlib.import_module(full)
+    spec = importlib.machinery.PathFinder.find_spec(full, [str(Path(scipy.__path__[0], "linalg"))])
+    if spec is None or spec.loader is None:
+        return importlib.import_module(full)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    if "scipy.linalg" not in sys.modules:
+        sys.modules.pop(full, None)  # Or a later import would not bind it in its package.
+    return module
+
+
+def _thread_words() -> int:
+    library = ctypes.CDLL(_module("cython_blas").__file__)
+    for prefix in ("scipy_openblas", "openblas"):
+        for word, verb in ((GET_COUNT, "get"), (SET_COUNT, "set")):
+            if function := getattr(library, f"{prefix}_{verb}_num_threads", None):
+                _threads[word] = ctypes.cast(function, ctypes.c_void_p).value
+    return ctypes.addressof(_threads)
+
+
+@functools.cache
+def external_address(name: str) -> int:
+    """`name` is like "blas.dgemm" or "lapack.sgetrf", or is "blas.threads"."""
+    if name == "blas.threads":
+        return _thread_words()
+    library, function = name.split(".")
+    capsule = _module(f"cython_{library}").__pyx_capi__[function]
+    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    label = name_of(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    return pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, label)
