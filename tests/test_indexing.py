@@ -156,7 +156,7 @@ def test_writing_never_loses_precision(dtype, value, error):
         (([0, 1], [0, 1, 2]), ValueError, "broadcast"),
         ("a", TypeError, "numeric"),
         (False, TypeError, "eq"),
-        (np.array([True, False]), NotImplementedError, "boolean mask"),
+        (np.array([True, False, True]), IndexError, "length 2, but its boolean mask has 3"),
     ],
 )
 def test_bad_keys(key, error, message):

@@ -71,6 +71,9 @@ class ArrayMethods:
     astype, clip, dot = _method("cast"), _method("clip"), _method("dot")
     flatten, squeeze, swapaxes = _method("flatten"), _method("squeeze"), _method("swapaxes")
     take, argsort = _method("take"), _method("argsort")
+    cumsum, cumprod, repeat = _method("cumsum"), _method("cumprod"), _method("repeat")
+    nonzero, searchsorted = _method("nonzero"), _method("searchsorted")
+    diagonal, trace = _method("diagonal"), _method("trace")
     zeros_like, ones_like = _method("zeros_like"), _method("ones_like")
 
     @property
@@ -94,6 +97,31 @@ class ArrayMethods:
     @property
     def size(self) -> Variable:
         return functions.size(self)
+
+    @property
+    def itemsize(self) -> int:
+        return np.dtype(self.dtype).itemsize
+
+    @property
+    def nbytes(self) -> Variable:
+        return self.size * self.itemsize
+
+    @property
+    def real(self) -> Any:
+        return self
+
+    @property
+    def imag(self) -> Variable:
+        return self.zeros_like()
+
+    def conjugate(self) -> Any:
+        return self
+
+    conj = conjugate
+
+    def compress(self, condition: Any, axis: int | None = None) -> Variable:
+        """The slices along an axis, or the items, for which a vector is true."""
+        return functions.compress(condition, self, axis)
 
     @property
     def T(self) -> Variable:

@@ -23,8 +23,8 @@ class Variable(ArrayMethods):
     index: int = 0
     # A weak scalar takes the dtype of the array it meets, as a Python number does.
     weak: bool = False
-    # For `x[key]`, the pair (x, key), which `set_subtensor` needs.
-    selection: tuple[Variable, Any] | None = None
+    # For `x[key]`, x with the key, which `set_subtensor` needs.
+    selection: Any = None
     # For a derivative, the inputs of what was differentiated: `function` counts them as used.
     recalled: frozenset[Variable] = frozenset()
 

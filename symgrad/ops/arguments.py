@@ -10,6 +10,7 @@ from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.shapes import known_integer
 from symgrad.core.types import is_integer
 from symgrad.core.variable import Variable
+from symgrad.ops.elementwise import cast
 
 
 def integer_scalar(value: Any, subject: str) -> Variable:
@@ -17,6 +18,18 @@ def integer_scalar(value: Any, subject: str) -> Variable:
     if variable.ndim or not is_integer(variable.dtype):
         raise TypeError(f"{subject} must be an integer scalar, but {variable} is {variable.type}")
     return variable
+
+
+def check_array(x: Variable, subject: str, axes: str, of_integers: bool = False) -> None:
+    """`axes` names those that x must have, with commas between."""
+    if x.ndim != len(axes.split(",")) or (of_integers and not is_integer(x.dtype)):
+        kind = "integers" if of_integers else "an array"
+        raise TypeError(f"{subject} must be {kind} of shape ({axes}), but {x} is {x.type}")
+
+
+def signed_scalar(value: Any, subject: str) -> Variable:
+    """An integer scalar as int64, so that arithmetic on it does not wrap."""
+    return cast(integer_scalar(value, subject), "int64")
 
 
 def fixed_integer(value: Any, subject: str) -> int:

@@ -54,6 +54,19 @@ class AtMost(Checked):
         return x
 
 
+def if_equal(
+    x: Variable,
+    left: Variable,
+    right: Variable,
+    subject: str,
+    template: str,
+    error: type[Exception] = ValueError,
+) -> Variable:
+    """x, once two integers are equal. They fill the template."""
+    check = AtMost(subject, template, error)
+    return check(check(x, left, right, left, right), right, left, left, right)
+
+
 @dataclass(frozen=True)
 class Asserted(Checked):
     """Takes x, and a bool array of any shape that must be true throughout."""

@@ -161,8 +161,8 @@ class Recurrence(Primitive):
         # A row that was not selected keeps its zeros, whatever a holds.
         is_live = total(not_equal(g, 0), [g.ndim - 1], keepdims=True)
         a = where(is_live | isfinite(a), a, 0)
-        by_b = _reversed(self(_delayed(_reversed(a)), _reversed(g)))
-        return [by_b * _delayed(outputs[0]), by_b]
+        by_b = mirrored(self(delayed(mirrored(a)), mirrored(g)))
+        return [by_b * delayed(outputs[0]), by_b]
 
     def shapes(self, shapes: Shapes, a: Variable, b: Variable) -> Shape:
         pairs = zip(shapes.of(a), shapes.of(b), strict=True)
@@ -176,11 +176,11 @@ class Recurrence(Primitive):
         )[0]
 
 
-def _reversed(x: Variable) -> Variable:
+def mirrored(x: Variable) -> Variable:
     return sliced(x, along(x.ndim - 1, slice(None, None, -1)))
 
 
-def _delayed(x: Variable) -> Variable:
+def delayed(x: Variable) -> Variable:
     """x moved one place up its last axis, with 0 first."""
     last = x.ndim - 1
     first = filled_like(0, sliced(x, along(last, slice(None, 1))))
@@ -190,7 +190,7 @@ def _delayed(x: Variable) -> Variable:
 
 def product_of_earlier(x: Variable) -> Variable:
     start = cast(equal(positions(length(x, -1)), 0), x.dtype)
-    return Recurrence()(_delayed(x), broadcast_like(start, x))
+    return Recurrence()(delayed(x), broadcast_like(start, x))
 
 
 def _product_of_others(x: Variable, axes: tuple[int, ...]) -> Variable:
@@ -199,7 +199,7 @@ def _product_of_others(x: Variable, axes: tuple[int, ...]) -> Variable:
     if len(axes) > 1:
         shape = lengths(moved)
         rows = Reshape()(moved, *shape[: -len(axes)], math.prod(shape[-len(axes) :]))
-    others = product_of_earlier(rows) * _reversed(product_of_earlier(_reversed(rows)))
+    others = product_of_earlier(rows) * mirrored(product_of_earlier(mirrored(rows)))
     if len(axes) > 1:
         others = Reshape()(others, *lengths(moved))
     return shuffle(others, [order.index(axis) for axis in range(x.ndim)])

@@ -6,32 +6,58 @@ from symgrad.core.types import TensorType
 from symgrad.core.variable import Variable as TensorVariable
 from symgrad.tensor import (
     binding,
+    contractions,
+    counting,
     creation,
+    diagonals,
     elementwise,
+    extra_ops,
     indexing,
+    linalg,
     nnet,
+    padding,
     products,
+    random,
+    rearranging,
     reductions,
+    running,
+    searching,
     shapes,
     sorting,
     special,
+    special_elementwise,
     variables,
 )
+from symgrad.tensor.contractions import *  # noqa: F403
+from symgrad.tensor.counting import *  # noqa: F403
 from symgrad.tensor.creation import *  # noqa: F403
+from symgrad.tensor.diagonals import *  # noqa: F403
 from symgrad.tensor.elementwise import *  # noqa: F403
 from symgrad.tensor.indexing import *  # noqa: F403
+from symgrad.tensor.padding import *  # noqa: F403
 from symgrad.tensor.products import *  # noqa: F403
+from symgrad.tensor.rearranging import *  # noqa: F403
 from symgrad.tensor.reductions import *  # noqa: F403
+from symgrad.tensor.running import *  # noqa: F403
+from symgrad.tensor.searching import *  # noqa: F403
 from symgrad.tensor.shapes import *  # noqa: F403
 from symgrad.tensor.sorting import *  # noqa: F403
+from symgrad.tensor.special_elementwise import *  # noqa: F403
 from symgrad.tensor.variables import *  # noqa: F403
 
 as_tensor = as_tensor_variable
 
 __all__ = [
-    "TensorType", "TensorVariable", "as_tensor", "as_tensor_variable", "constant", "grad", "nnet",
-    "special",
+    "TensorType", "TensorVariable", "as_tensor", "as_tensor_variable", "constant", "extra_ops",
+    "grad", "linalg", "nnet", "random", "special",
 ]  # fmt: skip
+__all__ += contractions.__all__
+__all__ += counting.__all__
+__all__ += diagonals.__all__
+__all__ += padding.__all__
+__all__ += rearranging.__all__
+__all__ += running.__all__
+__all__ += searching.__all__
 __all__ += creation.__all__
 __all__ += elementwise.__all__
 __all__ += indexing.__all__
@@ -39,6 +65,7 @@ __all__ += products.__all__
 __all__ += reductions.__all__
 __all__ += shapes.__all__
 __all__ += sorting.__all__
+__all__ += special_elementwise.__all__
 __all__ += variables.__all__
 
 binding.bind()

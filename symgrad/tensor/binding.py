@@ -4,15 +4,35 @@ from symgrad.compile.evaluation import evaluate_variable
 from symgrad.core.binding import functions
 from symgrad.ops import arithmetic
 from symgrad.printing import dprint
-from symgrad.tensor import creation, elementwise, indexing, products, reductions, shapes, sorting
+from symgrad.tensor import (
+    contractions,
+    counting,
+    creation,
+    diagonals,
+    elementwise,
+    indexing,
+    padding,
+    products,
+    rearranging,
+    reductions,
+    running,
+    searching,
+    shapes,
+    sorting,
+)
 
 
 def bind() -> None:
     for module in (creation, elementwise, indexing, products, reductions, shapes, sorting):
         vars(functions).update({name: getattr(module, name) for name in module.__all__})
+    for module in (contractions, counting, diagonals, padding, rearranging, running, searching):
+        vars(functions).update({name: getattr(module, name) for name in module.__all__})
+    # NumPy's functions of these names mean something else, so they must not reach ours.
+    del functions.fill_diagonal, functions.split
     for name in "absolute identity invert left_shift remainder right_shift rint".split():
         setattr(functions, name, getattr(arithmetic, name))
     vars(functions).update(
+        compress=searching.compress,
         dimshuffle=shapes.dimshuffle,
         dprint=dprint,
         evaluate_variable=evaluate_variable,

@@ -9,15 +9,16 @@ from symgrad.core.configuration import config
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.types import dtype_name, is_float
 from symgrad.core.variable import Constant, Variable
-from symgrad.ops.arguments import integer_scalar
-from symgrad.ops.arithmetic import ceil, isfinite, not_equal
-from symgrad.ops.elementwise import cast
-from symgrad.ops.views import Arange, BroadcastTo, lengths
-from symgrad.tensor.shapes import as_lengths
+from symgrad.ops.arguments import integer_scalar, one_axis, signed_scalar
+from symgrad.ops.arithmetic import ceil, equal, floor, isfinite, maximum, not_equal, where
+from symgrad.ops.checks import AtMost
+from symgrad.ops.elementwise import cast, common_dtype
+from symgrad.ops.views import Arange, BroadcastTo, lengths, move_axis, positions
+from symgrad.tensor.shapes import as_lengths, shape_padright
 
 __all__ = [
-    "alloc", "arange", "empty", "empty_like", "full", "full_like", "ones", "ones_like", "zeros",
-    "zeros_like",
+    "alloc", "arange", "empty", "empty_like", "full", "full_like", "linspace", "ones", "ones_like",
+    "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -102,3 +103,35 @@ def _float_range(start: Variable, stop: Variable, step: Variable) -> Variable:
         return places * step
     # NumPy spaces the numbers by the difference of the first two.
     return start + places * ((start + step) - start)
+
+
+def linspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Any:
+    """`num` evenly spaced numbers from start to stop, which may be arrays, along a new axis.
+
+    With `retstep` it gives the spacing too. Between Python numbers the dtype is floatX.
+    """
+    ends = [as_tensor_variable(item) for item in (start, stop) if type(item) not in (int, float)]
+    kinds = [end.dtype for end in ends if not end.weak]
+    working = common_dtype([*kinds, float]) if kinds else config.floatX
+    start, stop = (as_tensor_variable(item, dtype=working) for item in (start, stop))
+    num = signed_scalar(num, "num")
+    num = AtMost("linspace", "num cannot be negative, but it is {}")(num, 0, num, num)
+    gaps = num - 1 if endpoint else num
+    step = (stop - start) / cast(maximum(gaps, 1), working)
+    places = shape_padright(positions(num), step.ndim)
+    result = cast(places, working) * step + start
+    if endpoint:
+        result = where(equal(places, maximum(gaps, 1)), stop, result)
+    result = move_axis(result, 0, one_axis(axis, result.ndim))
+    if dtype is not None:
+        rounds_down = dtype_name(dtype)[0] in "iu"
+        result = cast(floor(result) if rounds_down else result, dtype)
+    return (result, where(gaps > 0, step, math.nan)) if retstep else result

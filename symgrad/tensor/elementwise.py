@@ -45,9 +45,9 @@ from symgrad.ops.arithmetic import (
     square,
     subtract,
     trunc,
-    where,
 )
 from symgrad.ops.elementwise import cast
+from symgrad.ops.searching import true_places
 from symgrad.ops.transcendental import (
     arccos,
     arccosh,
@@ -109,6 +109,7 @@ __all__ = [
     "greater_equal",
     "gt",
     "hypot",
+    "isclose",
     "isfinite",
     "isinf",
     "isnan",
@@ -130,6 +131,7 @@ __all__ = [
     "mod",
     "mul",
     "multiply",
+    "nan_to_num",
     "neg",
     "negative",
     "neq",
@@ -193,6 +195,40 @@ def clip(x: Any, min: Any = None, max: Any = None) -> Variable:
             return limited
     # `minimum` and `maximum` would halve the gradient at the bound.
     return arithmetic.clip(x, -np.inf if min is None else min, np.inf if max is None else max)
+
+
+def where(condition: Any, *choices: Any) -> Any:
+    """`where(condition, x, y)` is x where the condition holds, and y elsewhere.
+
+    The side that is not taken adds nothing to a gradient. `where(condition)` is `nonzero`.
+    """
+    if not choices:
+        return true_places(as_tensor_variable(condition))
+    return arithmetic.where(condition, *choices)
+
+
+def isclose(
+    a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
+) -> Variable:
+    """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
+    b = multiply(b, 1.0)
+    close = ((abs(subtract(a, b)) <= atol + rtol * abs(b)) & isfinite(b)) | equal(a, b)
+    return close | (not_equal(a, a) & isnan(b)) if equal_nan else close
+
+
+def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Variable:
+    """x with numbers in place of NaN and the infinities: by default 0 and the dtype's limits."""
+    x = result = as_tensor_variable(x)
+    if not is_float(x.dtype):
+        return x
+    limits = np.finfo(x.dtype)
+    for found, number in (
+        (isnan(x), nan),
+        (equal(x, np.inf), limits.max if posinf is None else posinf),
+        (equal(x, -np.inf), limits.min if neginf is None else neginf),
+    ):
+        result = where(found, as_tensor_variable(number, dtype=x.dtype), result)
+    return result
 
 
 mul, sub, true_divide, pow, neg, sqr = multiply, subtract, divide, power, negative, square

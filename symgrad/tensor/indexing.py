@@ -8,15 +8,17 @@ import numpy as np
 
 from symgrad.core.conversion import as_tensor_variable, constant
 from symgrad.core.shapes import clamped, known_integer
-from symgrad.core.types import is_float, is_integer
+from symgrad.core.types import is_float
 from symgrad.core.variable import Constant, Variable
 from symgrad.ops.arguments import integer_scalar, one_axis
-from symgrad.ops.arithmetic import clip
+from symgrad.ops.arithmetic import clip, where
+from symgrad.ops.checks import if_equal
 from symgrad.ops.elementwise import cast
 from symgrad.ops.gathering import Gather, Scatter, indices_along
+from symgrad.ops.searching import true_places
 from symgrad.ops.slicing import UpdateSlice, along, key_of, sliced, split_key, stacked_scalars
 from symgrad.ops.views import DimShuffle, Length, length, shuffle, with_axes
-from symgrad.tensor.shapes import flatten, shape_vector
+from symgrad.tensor.shapes import flatten, shape_padright, shape_vector, squeeze
 
 __all__ = ["inc_subtensor", "set_subtensor", "take", "take_along_axis"]
 
@@ -27,12 +29,8 @@ def _index(item: Any) -> Variable:
     if isinstance(item, list | tuple | range) and not len(item):
         return constant([], dtype="int64")
     index = as_tensor_variable(clamped(item) if type(item) is int else item)
-    if index.dtype == "bool":
-        raise NotImplementedError(
-            "indexing with a boolean mask is not supported yet: use where(mask, x, y)"
-        )
-    if not is_integer(index.dtype):
-        raise IndexError(f"an index must hold integers, but {index} is {index.type}")
+    if is_float(index.dtype):
+        raise IndexError(f"an index must hold integers or bools, but {index} is {index.type}")
     return index
 
 
@@ -52,14 +50,22 @@ def _is_array(entry: Any) -> bool:
     return isinstance(entry, Variable) and entry.ndim > 0
 
 
+def _is_mask(entry: Any) -> bool:
+    return isinstance(entry, Variable) and entry.dtype == "bool"
+
+
+def _axes_used(entry: Any) -> int:
+    return entry.ndim if _is_mask(entry) else int(entry is not None and entry is not Ellipsis)
+
+
 def _adjacent(places: list[int]) -> bool:
     return places[-1] - places[0] == len(places) - 1
 
 
 def _expanded(x: Variable, entries: list[Any]) -> list[Any]:
-    """A key with one entry for each axis of x, besides its Nones."""
+    """A key whose entries cover each axis of x, without an ellipsis."""
     ellipses = [place for place, entry in enumerate(entries) if entry is Ellipsis]
-    used = sum(entry is not None for entry in entries) - len(ellipses)
+    used = sum(map(_axes_used, entries))
     if len(ellipses) > 1:
         raise IndexError("an index can have only one ellipsis (...)")
     if used > x.ndim:
@@ -68,16 +74,44 @@ def _expanded(x: Variable, entries: list[Any]) -> list[Any]:
     return [*entries[:place], *[_WHOLE] * (x.ndim - used), *entries[place + 1 :]]
 
 
+def _fitting_masks(x: Variable, entries: list[Any]) -> tuple[Variable, list[int]]:
+    """x once its masks have the right shapes, and the axes that scalar masks add to it."""
+    axis, added = 0, []
+    for entry in _expanded(x, entries):
+        if _is_mask(entry) and not entry.ndim:
+            added.append(axis + len(added))
+        for own in range(entry.ndim if _is_mask(entry) else 0):
+            template = f"axis {axis + own} has length {{}}, but its boolean mask has {{}}"
+            pair = length(x, axis + own), length(entry, own)
+            x = if_equal(x, *pair, "indexing", template, IndexError)
+        axis += _axes_used(entry)
+    return x, added
+
+
+def _without_masks(entries: list[Any]) -> list[Any]:
+    result: list[Any] = []
+    for entry in entries:
+        if _is_mask(entry):
+            result += true_places(entry if entry.ndim else with_axes(entry, [0]))
+        else:
+            result.append(entry)
+    return result
+
+
 class Selection:
     """A key as four steps, which an update takes backwards.
 
     They are: slice by `basic`, bring the array-indexed axes together by `grouping`, gather
     `arrays` from `axis` on, and put the axes where NumPy has them by `arrangement`.
+    A mask stands for the places of its true items, and a scalar one indexes an `added` axis.
     """
 
     def __init__(self, x: Variable, key: Any) -> None:
         given = [_entry(item) for item in (key if isinstance(key, tuple) else (key,))]
-        entries = _expanded(x, given)
+        self.mask = given[0] if len(given) == 1 and _is_mask(given[0]) else None
+        self.whole, self.added = _fitting_masks(x, given)
+        given = _without_masks(given)
+        entries = _expanded(with_axes(x, self.added), given)
         self.basic = [_WHOLE if _is_array(item) else item for item in entries if item is not None]
         while self.basic and self.basic[-1] == _WHOLE:
             self.basic.pop()
@@ -106,14 +140,23 @@ class Selection:
     def _part(self, x: Variable) -> Variable:
         return sliced(x, self.basic) if self.basic else x
 
-    def read(self, x: Variable) -> Variable:
+    def read(self) -> Variable:
+        x = with_axes(self.whole, self.added)
         result = self._part(x)
         if self.arrays:
             result = Gather(self.axis)(shuffle(result, self.grouping), *self.arrays)
         result = shuffle(result, self.arrangement)
         return sliced(x, ()) if result is x else result
 
-    def write(self, x: Variable, y: Variable, adds: bool) -> Variable:
+    def write(self, y: Variable, adds: bool) -> Variable:
+        x = self.whole
+        if self.mask is not None and not y.ndim:  # This fuses, and needs no count of the places.
+            return where(
+                shape_padright(self.mask, x.ndim - self.mask.ndim), x + y if adds else y, x
+            )
+        return squeeze(self._written(with_axes(x, self.added), y, adds), self.added)
+
+    def _written(self, x: Variable, y: Variable, adds: bool) -> Variable:
         y = self._unarranged(y)
         if self.arrays:
             part = shuffle(self._part(x), self.grouping)
@@ -159,14 +202,14 @@ def _from_shape(x: Variable, selection: Selection) -> Variable | None:
 
 def getitem(x: Variable, key: Any) -> Variable:
     selection = Selection(x, key)
-    result = selection.read(x)
+    result = selection.read()
     if (part := _from_shape(x, selection)) is not None:
         result = part
-    result.selection = x, selection
+    result.selection = selection
     return result
 
 
-def _new_values(y: Any, dtype: str) -> Variable:
+def new_values(y: Any, dtype: str) -> Variable:
     """y in the dtype of the array that it is written to."""
     variable = as_tensor_variable(y)
     literal = isinstance(variable, Constant) and type(y) in (int, float, list, tuple)
@@ -186,8 +229,7 @@ def _new_values(y: Any, dtype: str) -> Variable:
 def _updated(part: Any, y: Any, adds: bool) -> Variable:
     if not isinstance(part, Variable) or part.selection is None:
         raise TypeError(f"the part to update must be written as x[index], but it is {part}")
-    x, selection = part.selection
-    return selection.write(x, _new_values(y, x.dtype), adds)
+    return part.selection.write(new_values(y, part.dtype), adds)
 
 
 def set_subtensor(part: Variable, y: Any) -> Variable:
@@ -209,6 +251,8 @@ def take(x: Any, indices: Any, axis: int | None = None, mode: str = "raise") -> 
         raise ValueError(f'mode must be "raise", "wrap" or "clip", not {mode!r}')
     x = flatten(x) if axis is None else as_tensor_variable(x)
     axis, indices = one_axis(0 if axis is None else axis, x.ndim), _index(indices)
+    if _is_mask(indices):  # NumPy takes bools for 0 and 1 here.
+        indices = cast(indices, "int64")
     if mode != "raise":
         indices, total = cast(indices, "int64"), length(x, axis)
         indices = indices % total if mode == "wrap" else clip(indices, 0, total - 1)
@@ -218,6 +262,8 @@ def take(x: Any, indices: Any, axis: int | None = None, mode: str = "raise") -> 
 def take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> Variable:
     """From each line of x along an axis, the items at the matching line of `indices`."""
     x, indices = flatten(x) if axis is None else as_tensor_variable(x), _index(indices)
+    if _is_mask(indices):
+        raise IndexError(f"take_along_axis takes integers, but {indices} is {indices.type}")
     if indices.ndim != x.ndim:
         raise ValueError(f"the indices must have {x.ndim} axes as x has, not {indices.ndim}")
     axis = one_axis(0 if axis is None else axis, x.ndim)

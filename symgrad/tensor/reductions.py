@@ -8,16 +8,17 @@ from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.types import dtype_name, is_float
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import some_axes
-from symgrad.ops.arithmetic import maximum, sqrt, square
+from symgrad.ops.arithmetic import isnan, maximum, sqrt, square, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.reductions import ArgExtreme, Reduce
 from symgrad.ops.softmax import LogSumExp
-from symgrad.ops.views import with_axes
-from symgrad.tensor.shapes import size
+from symgrad.ops.views import length, shuffle, with_axes
+from symgrad.tensor.shapes import flatten, size
+from symgrad.tensor.sorting import sort
 
 __all__ = [
-    "all", "any", "argmax", "argmin", "logsumexp", "max", "mean", "min", "prod", "std", "sum",
-    "var",
+    "all", "any", "argmax", "argmin", "logsumexp", "max", "mean", "median", "min", "prod", "std",
+    "sum", "var",
 ]  # fmt: skip
 
 
@@ -37,7 +38,7 @@ def _reduced(combine: str, x: Any, axis: Any, keepdims: bool) -> Variable:
     return with_axes(result, axes) if keepdims else result
 
 
-def _widened(x: Any, dtype: Any) -> Variable:
+def widened(x: Any, dtype: Any) -> Variable:
     x = as_tensor_variable(x)
     if dtype is None:
         dtype = x.dtype if is_float(x.dtype) else "uint64" if x.dtype[0] == "u" else "int64"
@@ -46,18 +47,32 @@ def _widened(x: Any, dtype: Any) -> Variable:
 
 def sum(x: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Variable:
     """The sum. Booleans and small integers are widened to 64 bits unless a dtype is given."""
-    return _reduced("add", _widened(x, dtype), axis, keepdims)
+    return _reduced("add", widened(x, dtype), axis, keepdims)
 
 
 def prod(x: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Variable:
     """The product. Booleans and small integers are widened to 64 bits unless a dtype is given."""
-    return _reduced("multiply", _widened(x, dtype), axis, keepdims)
+    return _reduced("multiply", widened(x, dtype), axis, keepdims)
 
 
 def mean(x: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Variable:
     """The mean. That of integers is float64."""
     x = as_float(x) if dtype is None else cast(x, dtype)
     return cast(sum(x, axis, x.dtype, keepdims) / size(x, axis), x.dtype)
+
+
+def median(x: Any, axis: Any = None, *, keepdims: bool = False) -> Variable:
+    """The middle item in sorted order, or the mean of the middle two. A NaN makes it NaN."""
+    x = as_float(x)
+    axes = sorted_axes(x, axis)
+    if not axes:
+        return x
+    kept = [place for place in range(x.ndim) if place not in axes]
+    rows = sort(flatten(shuffle(x, [*kept, *axes]), len(kept) + 1))
+    count = length(rows, -1)
+    middle = mean(rows[..., (count - 1) // 2 : count // 2 + 1], -1)
+    result = where(any(isnan(rows[..., -1:]), -1), float("nan"), middle)
+    return with_axes(result, axes) if keepdims else result
 
 
 def var(

@@ -1,0 +1,97 @@
+"""Matrices that are marked on or below a diagonal."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from symgrad.core import sizes
+from symgrad.core.nulls import grad_undefined
+from symgrad.core.primitive import Primitive
+from symgrad.core.shapes import Shapes, clamped
+from symgrad.core.sizes import Shape
+from symgrad.core.variable import Variable
+from symgrad.ir import expressions as ir
+from symgrad.ir.arrays import Array, axes_of
+from symgrad.ir.emitter import Emitter
+from symgrad.ops.arithmetic import where
+from symgrad.ops.reductions import total
+from symgrad.ops.views import lengths
+
+_WHOLE_SIZE = "a size is a whole number, so it cannot change by a small amount"
+_WHOLE_OFFSET = "an offset picks a diagonal, so it cannot change by a small amount"
+
+
+def _offsets(rows: Any, columns: Any) -> np.ndarray:
+    """For each item of a matrix, how far above the main diagonal it is."""
+    return np.arange(int(columns)) - np.arange(int(rows))[:, None]
+
+
+def _marked(comparison: str, shape: Shape, offset: sizes.Size) -> ir.Expression:
+    row, column = axes_of(shape)
+    return ir.compare(comparison, ir.position(column - row), ir.position(offset))
+
+
+@dataclass(frozen=True)
+class _Pattern(Primitive):
+    """Takes the numbers of rows and columns, and an offset to compare each item's own with."""
+
+    dtype: str
+    comparison: ClassVar[str]
+    is_view = True
+
+    def dtypes(self, *_: Variable) -> str:
+        return self.dtype
+
+    def shapes(self, shapes: Shapes, rows: Variable, columns: Variable, offset: Variable) -> Shape:
+        shapes.value(offset)
+        return shapes.lengths([rows, columns])
+
+    def compute(self, rows: np.ndarray, columns: np.ndarray, offset: np.ndarray) -> np.ndarray:
+        return getattr(np, self.comparison)(_offsets(rows, columns), clamped(offset))
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        reasons = _WHOLE_SIZE, _WHOLE_SIZE, _WHOLE_OFFSET
+        return [grad_undefined(self, at, x, reasons[at]) for at, x in enumerate(inputs)]
+
+    def lower(self, emit: Emitter, *_: Array) -> Array:
+        marked = _marked(self.comparison, emit.shape, emit.value(2))
+        return Array(emit.shape, ir.cast(marked, self.dtype))
+
+
+@dataclass(frozen=True)
+class Eye(_Pattern):
+    comparison = "equal"
+
+
+@dataclass(frozen=True)
+class Tri(_Pattern):
+    comparison = "less_equal"
+
+
+@dataclass(frozen=True)
+class FillDiagonalOffset(Primitive):
+    """A matrix with a scalar of its dtype along one diagonal."""
+
+    selects = True
+
+    def shapes(self, shapes: Shapes, a: Variable, value: Variable, offset: Variable) -> Shape:
+        shapes.value(offset)
+        return shapes.of(a)
+
+    def compute(self, a: np.ndarray, value: np.ndarray, offset: np.ndarray) -> np.ndarray:
+        return np.where(_offsets(*a.shape) == clamped(offset), value, a)
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        (a, _, offset), (g,) = inputs, output_grads
+        return [
+            self(g, np.zeros((), g.dtype), offset),
+            total(where(Eye("bool")(*lengths(a), offset), g, 0), [0, 1]),
+            grad_undefined(self, 2, offset, _WHOLE_OFFSET),
+        ]
+
+    def lower(self, emit: Emitter, a: Array, value: Array, _: Array) -> Array:
+        marked = _marked("equal", a.shape, emit.value(2))
+        return emit.store(Array(a.shape, ir.where(marked, value.element, a.element)))

@@ -1,0 +1,101 @@
+"""Extending an array at the ends of its axes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.shapes import known_integer
+from symgrad.core.types import is_float
+from symgrad.core.variable import Constant, Variable
+from symgrad.ops.arguments import signed_scalar
+from symgrad.ops.arithmetic import clip, maximum, minimum, rint
+from symgrad.ops.checks import AtMost
+from symgrad.ops.elementwise import cast
+from symgrad.ops.gathering import Gather
+from symgrad.ops.slicing import Concatenate
+from symgrad.ops.views import length, positions
+from symgrad.tensor import reductions
+from symgrad.tensor.rearranging import resized_axis
+
+__all__ = ["pad"]
+
+
+def _folded(places: Variable, period: Variable, mirror: Variable) -> Variable:
+    return minimum(places % period, mirror - places % period)
+
+
+# For places outside an axis of some length, the places inside that they copy.
+_SOURCES = {
+    "edge": lambda places, count: clip(places, 0, count - 1),
+    "wrap": lambda places, count: places % count,
+    "reflect": lambda places, count: _folded(places, maximum(2 * count - 2, 1), 2 * count - 2),
+    "symmetric": lambda places, count: _folded(places, 2 * count, 2 * count - 1),
+}
+_STATISTICS = {
+    "maximum": reductions.max,
+    "minimum": reductions.min,
+    "mean": reductions.mean,
+    "median": reductions.median,
+}
+
+
+def _pairs(value: Any, rank: int, subject: str) -> list[Any]:
+    """One item, one pair, or either for each axis, as a pair of scalars for each axis."""
+
+    def nested(item: Any) -> Any:
+        item = item.data if isinstance(item, Constant) else item
+        if isinstance(item, list | tuple) or getattr(item, "ndim", 0):
+            return [nested(part) for part in item]
+        scalars.append(item)
+        return len(scalars) - 1
+
+    scalars: list[Any] = []
+    try:
+        places = np.broadcast_to(nested(value), (rank, 2))
+    except ValueError:
+        message = f"{subject} must be a number, a pair, or a pair for each of {rank} axes"
+        raise ValueError(f"{message}, not {value}") from None
+    return [(scalars[before], scalars[after]) for before, after in places]
+
+
+def pad(x: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Variable:
+    """x with items added before and after each axis. The widths may be symbolic.
+
+    The modes are constant, edge, reflect, symmetric, wrap, maximum, minimum, mean and median.
+    NumPy's linear_ramp, empty, `stat_length` and `reflect_type` are not offered.
+    """
+    x, modes = as_tensor_variable(x), ["constant", *_SOURCES, *_STATISTICS]
+    if mode not in modes:
+        raise ValueError(f"mode must be one of {', '.join(modes)}, not {mode!r}")
+    if mode != "constant" and constant_values is not None:
+        raise ValueError(f'constant_values goes with the mode "constant", not {mode!r}')
+    values = _pairs(0 if constant_values is None else constant_values, x.ndim, "constant_values")
+    for axis, pair in enumerate(_pairs(pad_width, x.ndim, "pad_width")):
+        before, after = (signed_scalar(item, "a width") for item in pair)
+        if known_integer(before) == known_integer(after) == 0:
+            continue
+        least, count = minimum(before, after), length(x, axis)
+        x = AtMost("pad", "a width cannot be negative, but one is {}")(x, 0, least, least)
+        if mode != "constant":
+            template = f"the mode {mode} cannot extend axis {axis}, which is empty"
+            x = AtMost("pad", template)(x, minimum(before + after, 1), count)
+        if mode in _SOURCES:
+            places = positions(before + count + after) - before
+            x = Gather(axis)(x, _SOURCES[mode](places, count))
+            continue
+        if mode == "constant":
+            first, last = (
+                cast(item if isinstance(item, Variable) else np.asarray(item), x.dtype)
+                for item in values[axis]
+            )
+        else:
+            value = _STATISTICS[mode](x, axis, keepdims=True)
+            rounds = is_float(value.dtype) and not is_float(x.dtype)
+            first = last = cast(rint(value) if rounds else value, x.dtype)
+        x = Concatenate(axis)(
+            resized_axis(first, x, axis, before), x, resized_axis(last, x, axis, after)
+        )
+    return x

@@ -1,0 +1,149 @@
+"""Repeating, rolling, flipping and splitting."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from typing import Any
+
+import numpy as np
+
+from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.types import is_float
+from symgrad.core.variable import Constant, Variable
+from symgrad.ops.arguments import fixed_integer, one_axis, signed_scalar, some_axes
+from symgrad.ops.checks import AtMost, if_equal
+from symgrad.ops.elementwise import cast
+from symgrad.ops.gathering import Gather
+from symgrad.ops.reductions import total
+from symgrad.ops.running import Running
+from symgrad.ops.searching import SearchSorted
+from symgrad.ops.slicing import Concatenate, along, sliced
+from symgrad.ops.views import (
+    BroadcastLength,
+    BroadcastTo,
+    Reshape,
+    SpecifyShape,
+    length,
+    lengths,
+    positions,
+    with_axes,
+)
+from symgrad.tensor.shapes import as_lengths, flatten, shape_padleft
+
+__all__ = [
+    "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "flip", "repeat", "roll", "split",
+    "tile",
+]  # fmt: skip
+
+
+def _with_rank(arrays: tuple[Any, ...], new_axes: dict[int, list[int]]) -> Any:
+    results = tuple(with_axes(x, new_axes.get(x.ndim, [])) for x in map(as_tensor_variable, arrays))
+    return results[0] if len(results) == 1 else results
+
+
+def atleast_1d(*arrays: Any) -> Any:
+    """Each array, with a scalar made a vector. Several give a tuple."""
+    return _with_rank(arrays, {0: [0]})
+
+
+def atleast_2d(*arrays: Any) -> Any:
+    """Each array, with leading axes added until it has two. Several give a tuple."""
+    return _with_rank(arrays, {0: [0, 1], 1: [0]})
+
+
+def atleast_3d(*arrays: Any) -> Any:
+    """Each array with three axes or more: (n,) becomes (1, n, 1), and (m, n) becomes (m, n, 1)."""
+    return _with_rank(arrays, {0: [0, 1, 2], 1: [0, 2], 2: [2]})
+
+
+def broadcast_arrays(*arrays: Any) -> tuple[Variable, ...]:
+    """The arrays, broadcast to their common shape."""
+    items = [as_tensor_variable(item) for item in arrays]
+    shape = [
+        functools.reduce(BroadcastLength(), [length(x, axis) for x in items if x.ndim >= -axis])
+        for axis in range(-max((x.ndim for x in items), default=0), 0)
+    ]
+    return tuple(BroadcastTo()(x, *shape) for x in items)
+
+
+def resized_axis(value: Variable, model: Variable, axis: int, count: Any) -> Variable:
+    """`value` broadcast to the model's shape, but with `count` items along one axis."""
+    return BroadcastTo()(value, *lengths(model)[:axis], count, *lengths(model)[axis + 1 :])
+
+
+def tile(x: Any, reps: Any) -> Variable:
+    """x laid end to end, as many times along each of the last axes as `reps` says."""
+    x, counts = as_tensor_variable(x), [cast(item, "int64") for item in as_lengths(reps)]
+    x = shape_padleft(x, max(len(counts) - x.ndim, 0))
+    first = x.ndim - len(counts)
+    kept, pairs = lengths(x)[:first], list(zip(counts, lengths(x)[first:], strict=True))
+    spaced = with_axes(x, range(first, first + 2 * len(counts), 2))
+    copies = BroadcastTo()(spaced, *kept, *itertools.chain(*pairs))
+    return Reshape()(copies, *kept, *(count * size for count, size in pairs))
+
+
+def repeat(x: Any, repeats: Any, axis: int | None = None) -> Variable:
+    """Each item along an axis, or of x flattened, several times over.
+
+    `repeats` is one count for all items, or a vector with a count for each.
+    """
+    x, counts = flatten(x) if axis is None else atleast_1d(x), as_tensor_variable(repeats)
+    axis = one_axis(0 if axis is None else axis, x.ndim)
+    if counts.ndim > 1 or (is_float(counts.dtype) and counts.type.shape != (0,)):
+        raise TypeError(f"repeats must be an integer or a vector of them, not {counts.type}")
+    counts, shape = cast(counts, "int64"), lengths(x)
+    if not counts.ndim:
+        spaced = with_axes(x, [axis + 1])
+        shape[axis] *= counts
+        return Reshape()(resized_axis(spaced, spaced, axis + 1, counts), *shape)
+    counts = BroadcastTo()(counts, shape[axis])
+    negatives = total(cast(counts < 0, "int64"), [0])
+    count = AtMost("repeat", "a count cannot be negative")(total(counts, [0]), negatives, 0)
+    return Gather(axis)(x, SearchSorted("right")(Running("add")(counts), positions(count)))
+
+
+def _items(value: Any) -> list[Any]:
+    value = value.data if isinstance(value, Constant) else value
+    return list(value) if isinstance(value, list | tuple) or getattr(value, "ndim", 0) else [value]
+
+
+def roll(x: Any, shift: Any, axis: Any = None) -> Variable:
+    """x with its items moved up by `shift` along some axes, or flattened, and wrapping around."""
+    x = as_tensor_variable(x)
+    if axis is None:
+        return Reshape()(roll(flatten(x), shift, 0), *lengths(x))
+    shifts, axes = _items(shift), [one_axis(item, x.ndim) for item in _items(axis)]
+    for which, place in np.broadcast(np.arange(len(shifts)), axes):
+        axis = int(place)  # type: ignore[call-overload]
+        count = length(x, axis)
+        cut = count - signed_scalar(shifts[which], "a shift") % count  # type: ignore[call-overload]
+        parts = (sliced(x, along(axis, part)) for part in (slice(cut, None), slice(cut)))
+        x = SpecifyShape((axis,))(Concatenate(axis)(*parts), count)
+    return x
+
+
+def flip(x: Any, axis: Any = None) -> Variable:
+    """x in reverse order along some axes, by default all."""
+    x = as_tensor_variable(x)
+    axes = some_axes(axis, x.ndim)
+    return sliced(x, [slice(None, None, -1 if place in axes else None) for place in range(x.ndim)])
+
+
+def split(x: Any, splits_size: Any, n_splits: int, axis: int = 0) -> list[Variable]:
+    """x cut along an axis into `n_splits` parts, whose lengths `splits_size` gives.
+
+    The lengths must add up to the axis's. NumPy's `split` takes the places of the cuts instead.
+    """
+    x = as_tensor_variable(x)
+    axis, n_splits = one_axis(axis, x.ndim), fixed_integer(n_splits, "n_splits")
+    counts = [cast(item, "int64") for item in as_lengths(splits_size, n_splits)]
+    edges = list(itertools.accumulate(counts, initial=as_tensor_variable(0)))
+    for count in counts:
+        x = AtMost("split", "a length cannot be negative, but one is {}")(x, 0, count, count)
+    template = "the lengths add up to {}, but the axis has length {}"
+    x = if_equal(x, edges[-1], length(x, axis), "split", template)
+    return [
+        SpecifyShape((axis,))(sliced(x, along(axis, slice(*pair))), count)
+        for pair, count in zip(itertools.pairwise(edges), counts, strict=True)
+    ]
