@@ -9,8 +9,9 @@ from typing import Any
 from symgrad.core.primitive import Primitive
 from symgrad.core.traversal import ancestors
 from symgrad.core.variable import Apply, Variable, toposort
+from symgrad.ops.ctc import CTC
 from symgrad.ops.sorting import ArgSort, Permute, Sort
-from symgrad.rewrites import algebra, folding, shapes, stability
+from symgrad.rewrites import algebra, folding, linear_algebra, shapes, stability
 from symgrad.rewrites.engine import Rewriter, Rules, keeps_shape
 from symgrad.rewrites.facts import Facts
 
@@ -19,7 +20,7 @@ _TIDY = Rules(folding.numbers, shapes.rules, algebra.exact, algebra.tidy)
 _expansion = Rules()
 _PREPARE = Rules(_expansion, _SIMPLIFY, folding.arrays)
 # These look at what else the graph computes, so they run once it has settled.
-sharing = Rules()
+sharing = Rules(linear_algebra.factorising)
 
 
 @_expansion.rule(Primitive)
@@ -32,6 +33,12 @@ def expand(node: Apply, facts: Facts) -> Any:
 def sort_once(node: Apply, facts: Facts) -> Any:
     order = facts.present.get((ArgSort(), *node.inputs))
     return order and Permute(inverse=False)(node.inputs[0], order.outputs[0], node.inputs[1])
+
+
+@sharing.rule(CTC(with_slopes=False))
+def ctc_once(node: Apply, facts: Facts) -> Any:
+    both = facts.present.get((CTC(with_slopes=True), *node.inputs))
+    return both and both.outputs[0]
 
 
 def simplify(outputs: Any) -> Any:

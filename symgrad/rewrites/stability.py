@@ -23,8 +23,10 @@ from symgrad.ops.gathering import Gather
 from symgrad.ops.reductions import Reduce
 from symgrad.ops.slicing import Slice
 from symgrad.ops.softmax import LogSoftmax, LogSumExp, Softmax
+from symgrad.ops.special import log1mexp, log_ndtr, ndtr
 from symgrad.ops.transcendental import exp, expm1, log1p, logaddexp, sigmoid, softplus
 from symgrad.ops.views import DimShuffle, Length, Reshape, with_axes
+from symgrad.rewrites import linear_algebra
 from symgrad.rewrites.algebra import both_orders, negations
 from symgrad.rewrites.engine import Rules, keeps_shape
 from symgrad.rewrites.facts import Facts
@@ -32,7 +34,7 @@ from symgrad.rewrites.facts import Facts
 # A rule looks at no more variables than this, so that rewriting stays linear in the graph's size.
 _MOST_SEEN = 64
 
-rules = Rules(negations)
+rules = Rules(linear_algebra.stable, negations)
 
 
 def _argument(variable: Variable | None, op: Any, facts: Facts) -> Variable | None:
@@ -245,10 +247,24 @@ def log_of_exponential(node: Apply, facts: Facts) -> Any:
     return logaddexp(*map(log, terms)) if terms else None
 
 
+@rules.rule(log, log1p)
+def hand_written_log1mexp(node: Apply, facts: Facts) -> Any:
+    """log1p(-exp(x)) -> log1mexp(x), and so does log(-expm1(x)), which log(1 - exp(x)) becomes."""
+    taken = _argument(node.inputs[0], negative, facts)
+    x = _argument(taken, expm1 if node.op is log else exp, facts)
+    return None if x is None else log1mexp(x)
+
+
+@rules.rule(log)
+def log_of_normal_probability(node: Apply, facts: Facts) -> Any:
+    """log(ndtr(x)) -> log_ndtr(x): the probability would round to 0 or to 1."""
+    return None if (x := _argument(node.inputs[0], ndtr, facts)) is None else log_ndtr(x)
+
+
 def _has_stable_log(variable: Variable, facts: Facts) -> bool:
     inner = _views(variable, facts)[1]
-    is_probability = facts.node(inner, Softmax) or facts.node(inner, sigmoid)
-    return bool(is_probability) or _is_exponential(inner, facts)
+    is_probability = any(facts.node(inner, op) for op in (Softmax, sigmoid, ndtr))
+    return is_probability or _is_exponential(inner, facts)
 
 
 @rules.rule(log)

@@ -1,0 +1,91 @@
+"""exp(a) as the Padé approximant of degree 13 at a / 2**s, squared s times (Higham, 2005)."""
+
+from math import comb, nan, perm
+from typing import Any
+
+from symgrad.backends.cpu.routines._items import are_finite, copy, fill
+from symgrad.backends.cpu.routines._lapack import NO, count_user, fortran, letter
+from symgrad.backends.dialect.maths import absolute, maximum, minimum, sqrt
+from symgrad.backends.dialect.memory import by_reference
+from symgrad.backends.dialect.primitives import float64, int32
+from symgrad.backends.dialect.source import numba_function, numba_subroutine
+
+_REACH = 4.25  # The norm up to which the approximant is exact to float64's precision.
+_COEFFICIENTS = [comb(13, power) / perm(26, power) for power in range(14)]
+
+
+@numba_subroutine
+def _multiply(gemm: int, order: int, left: Any, right: Any, out: Any, kept: Any) -> int:
+    """out = left @ right + kept * out. All are functions of one matrix, so they commute."""
+    no = letter(NO)
+    fortran(gemm, no, no, order, order, order, 1.0, left, order, right, order, kept, out, order)
+    return 0
+
+
+@numba_function
+def _growth(a: Any, order: int, sums: Any, following: Any) -> Any:
+    """The fourth root of the norm of the fourth power of abs(a).
+
+    High powers grow no faster than that. It is far less than the norm for a large item off the
+    diagonal, which would otherwise scale the diagonal away.
+    """
+    largest, norm = float64(1), float64(0)
+    for at in range(order * order):
+        largest = maximum(largest, absolute(a[at]))
+    fill(sums, order, float64(1))
+    for _ in range(4):
+        norm = float64(0)
+        for row in range(order):
+            total = float64(0)
+            for column in range(order):
+                total += absolute(a[row * order + column]) / largest * sums[column]
+            following[row], norm = total, maximum(norm, total)
+        copy(following, sums, order)
+    return minimum(sqrt(sqrt(norm)) * largest, float64(1e308))
+
+
+def _terms(powers: Any, size: Any, at: Any, first: int) -> Any:
+    """One item of the sum of a**2, a**4 and a**6, with every other coefficient from `first` on."""
+    return sum(_COEFFICIENTS[first + 2 * place] * powers[place * size + at] for place in range(3))
+
+
+def _coefficient(power: int) -> Any:
+    return float64(_COEFFICIENTS[power])
+
+
+@numba_function
+def expm(
+    a: Any, out: Any, order: int, gemm: int, gesv: int, threads: int, work: Any, swaps: Any
+) -> int:
+    """For float64. `work` has room for seven matrices."""
+    size = order * order
+    if size == 0 or not are_finite(a, size):
+        return fill(out, size, float64(nan))
+    scaled, powers, high, odd = work, work + size, work + 4 * size, work + 5 * size
+    even, sixth = work + 6 * size, powers + 2 * size
+    growth, scale, squarings = _growth(a, order, odd, even), float64(1), 0
+    while growth * scale > _REACH:
+        scale, squarings = scale / 2, squarings + 1
+    for at in range(size):
+        scaled[at] = a[at] * scale
+    zero, one = float64(0), float64(1)
+    count_user(threads, 1)
+    _multiply(gemm, order, scaled, scaled, powers, zero)
+    _multiply(gemm, order, powers, powers, powers + size, zero)
+    _multiply(gemm, order, powers, powers + size, sixth, zero)
+    for at in range(size):
+        high[at], odd[at] = _terms(powers, size, at, 9), _terms(powers, size, at, 3)
+        out[at], even[at] = _terms(powers, size, at, 8), _terms(powers, size, at, 2)
+    for at in range(0, size, order + 1):
+        odd[at] += _coefficient(1)
+        even[at] += _coefficient(0)
+    _multiply(gemm, order, sixth, high, odd, one)
+    _multiply(gemm, order, sixth, out, even, one)
+    _multiply(gemm, order, scaled, odd, high, zero)
+    for at in range(size):
+        out[at], even[at] = even[at] + high[at], even[at] - high[at]
+    fortran(gesv, order, order, even, order, swaps, out, order, by_reference(int32(0)))
+    for _ in range(squarings):
+        copy(out, high, size)
+        _multiply(gemm, order, high, high, out, zero)
+    return count_user(threads, -1)

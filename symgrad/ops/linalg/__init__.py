@@ -1,0 +1,1 @@
+"""Linear algebra: a few factorisations, and the ops that are built from them."""

@@ -1,0 +1,146 @@
+"""Solutions, inverses and determinants. All come from one LU factorisation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from symgrad.core.nulls import is_disconnected
+from symgrad.core.shapes import Shapes
+from symgrad.core.sizes import Shape
+from symgrad.core.variable import Apply, Variable
+from symgrad.ops.arithmetic import absolute, equal, isfinite, log, not_equal, sign, where
+from symgrad.ops.elementwise import cast
+from symgrad.ops.linalg.matrices import (
+    Composite,
+    Pivots,
+    as_column,
+    as_factor,
+    as_row,
+    flip,
+    grid,
+    unless_singular,
+)
+from symgrad.ops.linalg.triangular import LU, PermuteRows, SolveTriangular
+from symgrad.ops.reductions import Reduce, product_of_earlier, total
+from symgrad.ops.slicing import along, sliced
+from symgrad.ops.transcendental import exp
+from symgrad.ops.views import sum_like
+
+_BY_L, _BY_U = SolveTriangular(True, unit_diagonal=True), SolveTriangular(False)
+
+
+@dataclass(frozen=True)
+class Solve(Composite):
+    """x, where a @ x is b, or where a.mT @ x is."""
+
+    transposed: bool = False
+
+    def checks_data(self, node: Apply) -> bool:
+        return True
+
+    def shapes(self, shapes: Shapes, a: Variable, *others: Variable) -> Shape:
+        return self.solved(shapes, a, *others)
+
+    def L_op(
+        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
+    ) -> list[Variable]:
+        (a, b), (x,), (g,) = inputs, outputs, output_grads
+        by_b = Solve(not self.transposed)(a, g)
+        by_a = -(x @ flip(by_b) if self.transposed else by_b @ flip(x))
+        return [sum_like(by_a, a), sum_like(by_b, b)]
+
+    def parts(self, a: Variable, b: Variable) -> Variable:
+        factors, sources, targets, _ = LU()(a)
+        factors = unless_singular(factors, factors, str(self))
+        if not self.transposed:
+            return _BY_U(factors, _BY_L(factors, PermuteRows()(b, sources)))
+        half = SolveTriangular(True)(flip(factors), b)
+        return PermuteRows()(SolveTriangular(False, True)(flip(factors), half), targets)
+
+
+def _times_inverse(factors: Variable, sources: Variable) -> Variable:
+    """U @ inv(a), which exists even where a is singular."""
+    return _BY_L(factors, cast(equal(as_column(sources), grid(factors)[1]), factors.dtype))
+
+
+@dataclass(frozen=True)
+class Inv(Composite):
+    """Unless it is `checked`, a singular matrix gives infinities or NaN."""
+
+    checked: bool = True
+
+    def checks_data(self, node: Apply) -> bool:
+        return self.checked
+
+    def L_op(
+        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
+    ) -> list[Variable]:
+        return [-(flip(outputs[0]) @ output_grads[0] @ flip(outputs[0]))]
+
+    def parts(self, a: Variable) -> Variable:
+        factors, sources, _, _ = LU()(a)
+        inverse = _BY_U(factors, _times_inverse(factors, sources))
+        return unless_singular(inverse, factors, str(self)) if self.checked else inverse
+
+
+def _product(x: Variable) -> Variable:
+    return Reduce("multiply", (x.ndim - 1,))(x)
+
+
+@dataclass(frozen=True)
+class Slogdet(Composite):
+    def dtypes(self, a: Variable) -> list[str]:
+        return [a.dtype] * 2
+
+    def shapes(self, shapes: Shapes, a: Variable, *_: Variable) -> list[Shape]:
+        return [self.square(shapes, a)[:-2]] * 2
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
+        g = output_grads[1]
+        return [0 if is_disconnected(g) else as_factor(g) * flip(Inv(checked=False)(inputs[0]))]
+
+    def parts(self, a: Variable) -> list[Variable]:
+        factors, _, _, parity = LU()(a)
+        pivots = Pivots()(factors)
+        # Adding 0 turns the sign of a singular matrix from -0 to 0.
+        return [parity * _product(sign(pivots)) + 0, total(log(absolute(pivots)), [a.ndim - 2])]
+
+
+@dataclass(frozen=True)
+class Det(Composite):
+    def shapes(self, shapes: Shapes, a: Variable, *_: Variable) -> Shape:
+        return self.square(shapes, a)[:-2]
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        return [as_factor(output_grads[0]) * Cofactors()(inputs[0])]
+
+    def parts(self, a: Variable) -> Variable:
+        factors, _, _, parity = LU()(a)
+        product, (signs, logarithm) = parity * _product(Pivots()(factors)), Slogdet().parts(a)
+        # The product is the more accurate, unless it left the range of floats on the way.
+        return where(isfinite(product) & not_equal(product, 0), product, signs * exp(logarithm))
+
+
+@dataclass(frozen=True)
+class Cofactors(Composite):
+    """det(a) * inv(a).mT, with no division, so that a may be singular."""
+
+    def L_op(
+        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
+    ) -> list[Variable]:
+        (a,), (cofactors,), (g,) = inputs, outputs, output_grads
+        inverse = flip(Inv(checked=False)(a))
+        trace = total(inverse * g, [a.ndim - 2, a.ndim - 1], keepdims=True)
+        return [trace * cofactors - cofactors @ flip(g) @ inverse]
+
+    def parts(self, a: Variable) -> Variable:
+        """Back substitution, with each row scaled by the product of its pivot and later ones."""
+        factors, sources, _, parity = LU()(a)
+        pivots, (row, column) = Pivots()(factors), grid(factors)
+        backwards = along(a.ndim - 2, slice(None, None, -1))
+        later = sliced(product_of_earlier(sliced(pivots, backwards)), backwards)
+        between = product_of_earlier(where(column > row, as_row(pivots), 1))
+        given = as_column(later) * _times_inverse(factors, sources)
+        scaled = SolveTriangular(False, unit_diagonal=True)(factors * between, given)
+        return flip(as_factor(parity) * as_column(product_of_earlier(pivots)) * scaled)

@@ -1,0 +1,167 @@
+"""What the ops on stacks of matrices share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from symgrad.core import sizes
+from symgrad.core.evaluator import Evaluator
+from symgrad.core.primitive import Primitive, as_list
+from symgrad.core.shapes import ActualShapes, Shapes
+from symgrad.core.sizes import Shape, Size
+from symgrad.core.source_line import inheriting
+from symgrad.core.types import TensorType
+from symgrad.core.variable import Apply, Variable
+from symgrad.ir.arrays import Array, axes_of
+from symgrad.ir.emitter import Emitter
+from symgrad.ir.statements import External
+from symgrad.ops.arithmetic import equal, not_equal, where
+from symgrad.ops.checks import Asserted
+from symgrad.ops.elementwise import cast
+from symgrad.ops.views import length, move_axis, positions, with_axes
+
+THREADS = External("blas.threads")
+_LAPACK_LIMIT = 2**31 - 1
+
+
+def externals(library: str, dtype: str, *names: str) -> list[External]:
+    return [External(f"{library}.{'s' if dtype == 'float32' else 'd'}{name}") for name in names]
+
+
+class MatrixOp(Primitive):
+    """Its operands are floats of one dtype, whose last two axes are matrices."""
+
+    maps_leading_axes = True
+
+    def fit(self, shapes: Shapes, *counts: Size) -> None:
+        for count in counts:
+            template = "the matrix is too large: LAPACK would have to count to {} in 32 bits"
+            shapes.require(sizes.at_most(count, _LAPACK_LIMIT), template, count)
+
+    def square(self, shapes: Shapes, a: Variable) -> Shape:
+        *batch, rows, columns = shape = shapes.of(a)
+        template = "the last two axes must be square, but the shape is {}"
+        shapes.require(sizes.equal(rows, columns), template, shape, error=np.linalg.LinAlgError)
+        order = shapes.same(rows, columns, template, shape)
+        self.fit(shapes, order)
+        return (*batch, order, order)
+
+    def solved(self, shapes: Shapes, a: Variable, b: Variable) -> Shape:
+        """The shape of x, where a @ x is b."""
+        left, right = self.square(shapes, a), shapes.of(b)
+        order = shapes.same(left[-1], right[-2], "shapes {} and {} do not line up", left, right)
+        self.fit(shapes, right[-1])
+        return (*shapes.broadcast(left[:-2], right[:-2]), order, right[-1])
+
+    def shapes(self, shapes: Shapes, a: Variable, *_: Variable) -> Shape | list[Shape]:
+        return self.square(shapes, a)
+
+
+class Composite(MatrixOp):
+    """Is replaced by its `parts` after the other rewrites, so equal factorisations then merge."""
+
+    def parts(self, *inputs: Any, **_: Any) -> Any:
+        raise NotImplementedError
+
+    def perform(self, node: Apply, inputs: list[np.ndarray], output_storage: list[list]) -> None:
+        ActualShapes(node.inputs, inputs).apply(self, node.inputs, node.source)
+        with inheriting(node.source):
+            operands = [TensorType(array.dtype.name, array.shape)() for array in inputs]
+            results = Evaluator(operands, as_list(self.parts(*operands)))(inputs)
+        for cell, result in zip(output_storage, results, strict=True):
+            cell[0] = result
+
+
+@dataclass(frozen=True)
+class Pivots(MatrixOp):
+    """The diagonal of a triangular factor, where no gradient is wanted."""
+
+    subject: str = "pivots"
+    is_view = True
+
+    def __str__(self) -> str:
+        return self.subject
+
+    def shapes(self, shapes: Shapes, a: Variable, *_: Variable) -> Shape:
+        return self.square(shapes, a)[:-1]
+
+    def compute(self, a: np.ndarray) -> np.ndarray:
+        return a.diagonal(0, -2, -1)
+
+    def lower(self, emit: Emitter, a: Array) -> Array:
+        indices = axes_of(emit.shape)
+        return Array(emit.shape, a.at(*indices, indices[-1]))
+
+
+def unless_singular(x: Variable, factor: Variable, subject: str) -> Variable:
+    check = Asserted(subject, "the matrix is singular", np.linalg.LinAlgError)
+    return check(x, not_equal(Pivots(subject)(factor), 0))
+
+
+def flip(x: Variable) -> Variable:
+    return move_axis(x, -1, -2)
+
+
+def as_column(x: Variable) -> Variable:
+    return with_axes(x, [x.ndim])
+
+
+def as_row(x: Variable) -> Variable:
+    return with_axes(x, [x.ndim - 1])
+
+
+def as_factor(x: Variable) -> Variable:
+    """One number for each matrix, ready to broadcast against it."""
+    return with_axes(x, [x.ndim, x.ndim + 1])
+
+
+def grid(x: Variable) -> tuple[Variable, Variable]:
+    """The row and the column of each item."""
+    return as_column(positions(length(x, -2))), positions(length(x, -1))
+
+
+def identity_like(x: Variable) -> Variable:
+    return cast(equal(*grid(x)), x.dtype)
+
+
+def triangle(x: Variable, lower: bool, strict: bool = False) -> Variable:
+    row, column = grid(x)[:: 1 if lower else -1]
+    return where(row > column if strict else row >= column, x, 0)
+
+
+def mirrored(x: Variable) -> Variable:
+    """The symmetric matrix that has the lower triangle of x."""
+    row, column = grid(x)
+    return where(row >= column, x, flip(x))
+
+
+def folded(g: Variable) -> Variable:
+    """The adjoint of `mirrored`."""
+    row, column = grid(g)
+    return where(row > column, g + flip(g), where(equal(row, column), g, 0))
+
+
+def flipped(array: Array) -> Array:
+    """Between C's order and Fortran's."""
+    shape = (*array.shape[:-2], array.shape[-1], array.shape[-2])
+    *batch, row, column = axes_of(shape)
+    return Array(shape, array.at(*batch, column, row))
+
+
+def with_rank(array: Array, rank: int) -> Array:
+    shape = (1,) * (rank - array.rank) + array.shape
+    return Array(shape, array.at(*axes_of(shape)[rank - array.rank :]))
+
+
+def nan_unless_finite(function: Callable[[np.ndarray], Any], a: np.ndarray) -> list[np.ndarray]:
+    """The function's results, with NaN for the matrices that LAPACK might never finish with."""
+    is_finite = np.isfinite(a).all((-2, -1))
+    results = function(np.where(is_finite[..., None, None], a, 0))
+    return [
+        np.where(np.expand_dims(is_finite, tuple(range(a.ndim - 2, item.ndim))), item, np.nan)
+        for item in (results if isinstance(results, tuple) else [results])
+    ]

@@ -1,0 +1,163 @@
+"""Triangular factors, and solving with them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from symgrad.core import sizes
+from symgrad.core.shapes import Shapes
+from symgrad.core.sizes import Shape
+from symgrad.core.variable import Apply, Variable
+from symgrad.ir.arrays import Array, axes_of
+from symgrad.ir.emitter import Emitter
+from symgrad.ir.expressions import as_index
+from symgrad.ops.arithmetic import equal, where
+from symgrad.ops.linalg.matrices import (
+    THREADS,
+    MatrixOp,
+    externals,
+    flip,
+    flipped,
+    folded,
+    grid,
+    triangle,
+    with_rank,
+)
+from symgrad.ops.views import sum_like
+
+_INDEFINITE = "the matrix is not positive definite"
+
+
+@dataclass(frozen=True)
+class SolveTriangular(MatrixOp):
+    """x, where a @ x is b. A zero on the diagonal gives infinities: callers check for that."""
+
+    lower_triangle: bool
+    unit_diagonal: bool = False
+
+    def shapes(self, shapes: Shapes, a: Variable, *others: Variable) -> Shape:
+        return self.solved(shapes, a, *others)
+
+    def compute(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        from scipy.linalg import get_blas_funcs
+
+        trsm, batch = get_blas_funcs("trsm", [a]), np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        a, b = (np.broadcast_to(item, batch + item.shape[-2:]) for item in (a, b))
+        x = np.empty(b.shape, b.dtype)
+        for at in np.ndindex(batch) if x.size else ():
+            x[at] = trsm(1, a[at], b[at], lower=self.lower_triangle, diag=self.unit_diagonal)
+        return x
+
+    def L_op(
+        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
+    ) -> list[Variable]:
+        (a, b), (x,), (g,) = inputs, outputs, output_grads
+        by_b = replace(self, lower_triangle=not self.lower_triangle)(flip(a), g)
+        by_a = triangle(-(by_b @ flip(x)), self.lower_triangle, self.unit_diagonal)
+        return [sum_like(by_a, a), sum_like(by_b, b)]
+
+    def lower(self, emit: Emitter, a: Array, b: Array) -> Array:
+        batch, (order, columns) = emit.shape[:-2], emit.shape[-2:]
+        a, b = (with_rank(array, len(emit.shape)) for array in (a, b))
+        is_flipped = a.buffer is None and flipped(a).buffer is not None
+        flags = map(int, (self.lower_triangle, is_flipped, self.unit_diagonal))
+        integers = [order, columns, *flags, *externals("blas", a.dtype, "trsm", "trsv"), THREADS]
+        # Each strip reads all of a, so one that is beyond the cache gets wider strips.
+        width = 48 + 144 * sizes.less(512, order)
+        work = order * (order + 8) * (4 + sizes.floor_divide(sizes.minimum(columns, width), 4))
+        a = flipped(a) if is_flipped else a
+        return emit.routine_by_columns("triangular.solve", batch, a, b, width, integers, work)
+
+
+@dataclass(frozen=True)
+class Cholesky(MatrixOp):
+    """The lower factor, from the lower triangle."""
+
+    def checks_data(self, node: Apply) -> bool:
+        return True
+
+    def compute(self, a: np.ndarray) -> np.ndarray:
+        try:
+            return np.linalg.cholesky(a)
+        except np.linalg.LinAlgError:
+            raise np.linalg.LinAlgError(_INDEFINITE) from None
+
+    def L_op(
+        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
+    ) -> list[Variable]:
+        upper, solve = flip(outputs[0]), SolveTriangular(lower_triangle=False)
+        inner, (row, column) = upper @ triangle(output_grads[0], lower=True), grid(upper)
+        half = where(row > column, inner, where(equal(row, column), 0.5 * inner, 0))
+        return [folded(solve(upper, flip(solve(upper, half))))]
+
+    def lower(self, emit: Emitter, a: Array) -> list[Array]:
+        batch, order = emit.shape[:-2], emit.shape[-1]
+        return emit.routine(
+            "elimination.cholesky",
+            batch,
+            [a],
+            [(a.dtype, (order, order))],
+            [order, *externals("lapack", a.dtype, "potrf"), THREADS],
+            order * order * (16 + sizes.floor_divide(order, 4)),
+            failures=[emit.failure(np.linalg.LinAlgError, _INDEFINITE)],
+        )
+
+
+@dataclass(frozen=True)
+class LU(MatrixOp):
+    """Both factors in one matrix, the row of a that each of their rows came from, the inverse of
+    that permutation, and its sign. It appears only after gradients have been taken."""
+
+    def dtypes(self, a: Variable) -> list[str]:
+        return [a.dtype, "int64", "int64", a.dtype]
+
+    def shapes(self, shapes: Shapes, a: Variable, *_: Variable) -> list[Shape]:
+        shape = self.square(shapes, a)
+        return [shape, shape[:-1], shape[:-1], shape[:-2]]
+
+    def compute(self, a: np.ndarray) -> list[np.ndarray]:
+        from scipy.linalg import get_lapack_funcs
+
+        getrf, factors, sign = get_lapack_funcs("getrf", [a]), a.copy(), np.ones(a.shape[:-2])
+        sources = np.broadcast_to(np.arange(a.shape[-1]), a.shape[:-1]).copy()
+        for at in np.ndindex(sign.shape) if a.size else ():
+            factors[at], swaps, _ = getrf(a[at])
+            for row, other in enumerate(swaps):
+                if other != row:
+                    sources[at][[row, other]], sign[at] = sources[at][[other, row]], -sign[at]
+        return [factors, sources, sources.argsort(), sign]
+
+    def lower(self, emit: Emitter, a: Array) -> list[Array]:
+        batch, order = emit.shape[:-2], emit.shape[-1]
+        factors, *others = emit.routine(
+            "elimination.lu",
+            batch,
+            [flipped(a)],
+            [(a.dtype, (order, order)), ("int64", (order,)), ("int64", (order,)), (a.dtype, ())],
+            [order, *externals("lapack", a.dtype, "getrf"), THREADS],
+            order * order * (32 + sizes.floor_divide(order, 2)),
+            [("int32", order)],
+        )
+        return [flipped(factors), *others]
+
+
+@dataclass(frozen=True)
+class PermuteRows(MatrixOp):
+    """The rows of b in an order that `LU` gave, and which is therefore in bounds."""
+
+    maps_leading_axes = False
+
+    def shapes(self, shapes: Shapes, b: Variable, *others: Variable) -> Shape:
+        shape, order = shapes.of(b), shapes.of(others[0])
+        rows = shapes.same(shape[-2], order[-1], "lengths {} and {} differ")
+        return (*shapes.broadcast(shape[:-2], order[:-1]), rows, shape[-1])
+
+    def compute(self, b: np.ndarray, order: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(*np.broadcast_arrays(b, order[..., None]), -2)
+
+    def lower(self, emit: Emitter, b: Array, order: Array) -> Array:
+        shape, (*batch, _, column) = emit.shape, axes_of(emit.shape)
+        row = as_index(order.broadcast(shape[:-1]))
+        return emit.store(Array(shape, b.broadcast(shape, (*batch, row, column))))

@@ -1,0 +1,86 @@
+"""Inverses become solves, determinants stay in range, and a matrix is factorised once."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from symgrad.core.source_line import inheriting
+from symgrad.core.variable import Apply, Variable
+from symgrad.ops.arithmetic import absolute, log
+from symgrad.ops.elementwise import cast
+from symgrad.ops.linalg.inverses import Cofactors, Det, Inv, Slogdet, Solve
+from symgrad.ops.linalg.matrices import Composite, as_column, flip
+from symgrad.ops.linalg.orthogonal import SVD, Eigh, Pinv
+from symgrad.ops.products import MatMul
+from symgrad.ops.views import DimShuffle, shuffle
+from symgrad.rewrites.engine import Rules, keeps_shape
+from symgrad.rewrites.facts import Facts
+
+# `grad` runs the stable ones too. The others wait until the graph has settled.
+stable, factorising = Rules(), Rules()
+
+
+def _unflipped(variable: Variable, facts: Facts) -> Variable | None:
+    """x, if `variable` is x.mT."""
+    node: Any = facts.node(variable, DimShuffle)
+    rank = node.inputs[0].ndim if node else 0
+    is_flip = rank > 1 and node.op.pattern == (*range(rank - 2), rank - 1, rank - 2)
+    return node.inputs[0] if is_flip else None
+
+
+@stable.rule(log)
+def log_of_determinant(node: Apply, facts: Facts) -> Any:
+    """log(det(a)) -> slogdet(a), which cannot overflow. A negative sign still gives NaN."""
+    magnitude = facts.operands(node.inputs[0], absolute)
+    if not (operands := facts.operands((magnitude or node.inputs)[0], Det)):
+        return None
+    sign, logarithm = Slogdet()(*operands)
+    return logarithm if magnitude else logarithm + log(sign)
+
+
+@stable.rule(MatMul)
+@keeps_shape
+def inverse_to_solve(node: Apply, facts: Facts) -> Any:
+    """inv(a) @ b -> solve(a, b), and b @ inv(a) -> solve(a.mT, b.mT).mT."""
+    for place, operand in enumerate(node.inputs):
+        unflipped, b = _unflipped(operand, facts), node.inputs[1 - place]
+        inverse = facts.node(operand if unflipped is None else unflipped, Inv)
+        if not inverse or inverse.op != Inv() or operand.dtype != node.outputs[0].dtype:
+            continue
+        b, solve = cast(b, operand.dtype), Solve(bool(place) == (unflipped is None))
+        with inheriting(inverse.source):  # A singular matrix is still reported at its `inv`.
+            x = solve(*inverse.inputs, as_column(b) if b.ndim == 1 else flip(b) if place else b)
+        return shuffle(x, range(x.ndim - 1)) if b.ndim == 1 else flip(x) if place else x
+    return None
+
+
+@stable.rule(Solve, Inv, Pinv, Cofactors, Det, Slogdet, SVD(vectors=False))
+@keeps_shape
+def transpose_moves_out(node: Apply, facts: Facts) -> Any:
+    """inv(a.mT) -> inv(a).mT, and the like, so that a and its transpose share their factors."""
+    op, (first, *others) = node.op, node.inputs
+    if (a := _unflipped(first, facts)) is None:
+        return None
+    if isinstance(op, Solve):
+        return Solve(not op.transposed)(a, *others)
+    return flip(op(a, *others)) if isinstance(op, Inv | Pinv | Cofactors) else op(a)
+
+
+@factorising.rule(Composite)
+@keeps_shape
+def by_factors(node: Apply, facts: Facts) -> Any:
+    return node.op.parts(*node.inputs)  # type: ignore[attr-defined]
+
+
+@factorising.rule(Eigh(vectors=False))
+def eigenvalues_once(node: Apply, facts: Facts) -> Any:
+    whole = facts.present.get((Eigh(), *node.inputs))
+    return whole and whole.outputs[0]
+
+
+@factorising.rule(SVD(vectors=False))
+def singular_values_once(node: Apply, facts: Facts) -> Any:
+    for op in (SVD(), SVD(complete=True)):
+        if (op, *node.inputs) in facts.present:
+            return op(*node.inputs)[1]
+    return None

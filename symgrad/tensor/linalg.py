@@ -1,0 +1,311 @@
+"""Linear algebra, after `numpy.linalg` and `scipy.linalg`.
+
+The last two axes are matrices, and the others a batch, which broadcasts. Integers become float64.
+A function of a symmetric or triangular matrix reads one triangle, and its gradient is that of the
+function as computed: the triangle that is not read gets zeros.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.variable import Variable
+from symgrad.ops.arguments import fixed_integer, some_axes
+from symgrad.ops.arithmetic import absolute, equal, maximum, not_equal, sqrt, where
+from symgrad.ops.elementwise import cast, common_dtype
+from symgrad.ops.linalg.exponential import Expm
+from symgrad.ops.linalg.inverses import Det, Inv, Slogdet, Solve
+from symgrad.ops.linalg.matrices import (
+    as_column,
+    flip,
+    identity_like,
+    mirrored,
+    unless_singular,
+)
+from symgrad.ops.linalg.orthogonal import QR, SVD, Eigh, Pinv
+from symgrad.ops.linalg.triangular import Cholesky, SolveTriangular
+from symgrad.ops.reductions import Reduce, total
+from symgrad.ops.slicing import Concatenate
+from symgrad.ops.views import (
+    BroadcastTo,
+    Reshape,
+    SpecifyShape,
+    broadcast_like,
+    length,
+    lengths,
+    shuffle,
+    with_axes,
+)
+from symgrad.tensor.reductions import as_float
+
+__all__ = [
+    "cho_solve", "cholesky", "det", "eigh", "eigvalsh", "expm", "inv", "kron", "matrix_power",
+    "norm", "pinv", "qr", "slogdet", "solve", "solve_triangular", "svd",
+]  # fmt: skip
+
+
+class SlogdetResult(NamedTuple):
+    sign: Variable
+    logabsdet: Variable
+
+
+class QRResult(NamedTuple):
+    Q: Variable
+    R: Variable
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Variable
+    eigenvectors: Variable
+
+
+class SVDResult(NamedTuple):
+    U: Variable
+    S: Variable
+    Vh: Variable
+
+
+def _matrices(a: Any, subject: str, convert: Callable[[Any], Variable] = as_float) -> Variable:
+    if (a := convert(a)).ndim < 2:
+        raise np.linalg.LinAlgError(f"{subject} needs at least two axes, but {a} has {a.ndim}")
+    return a
+
+
+def _option(value: Any, options: dict[Any, Any], subject: str) -> Any:
+    if value not in options:
+        raise ValueError(f"{subject} must be one of {', '.join(map(repr, options))}, not {value!r}")
+    return options[value]
+
+
+def _solved(method: Callable[..., Variable], a: Any, b: Any, subject: str) -> Variable:
+    a, b = _matrices(a, subject), as_float(b)
+    if not b.ndim:
+        raise ValueError(f"{subject} needs a right-hand side with at least one axis")
+    dtype = common_dtype([a.dtype, b.dtype])
+    x = method(cast(a, dtype), cast(as_column(b) if b.ndim == 1 else b, dtype))
+    return shuffle(x, range(x.ndim - 1)) if b.ndim == 1 else x
+
+
+def inv(a: Any) -> Variable:
+    """The inverse. A singular matrix raises LinAlgError. `inv(a) @ b` is computed as a solve."""
+    return Inv()(_matrices(a, "inv"))
+
+
+def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-15) -> Variable:
+    """The pseudo-inverse. Singular values up to `rcond`, or `rtol`, times the largest count as 0.
+
+    `rtol=None` means the longer side times the dtype's precision. The gradient is that at constant
+    rank. A matrix with NaN or an infinity gives NaN.
+    """
+    a, share = _matrices(a, "pinv"), rtol if rcond is None else rcond
+    if share is None:
+        share = maximum(length(a, -2), length(a, -1)) * float(np.finfo(a.dtype).eps)
+    return Pinv()(mirrored(a) if hermitian else a, cast(share, a.dtype))
+
+
+def det(a: Any) -> Variable:
+    """The determinant. `log(det(a))` is computed without overflow.
+
+    The gradient holds at singular matrices too, but the second derivative does not.
+    """
+    return Det()(_matrices(a, "det"))
+
+
+def slogdet(a: Any) -> SlogdetResult:
+    """The sign of the determinant, and the logarithm of its magnitude: 0 and -inf if singular."""
+    return SlogdetResult(*Slogdet()(_matrices(a, "slogdet")))
+
+
+def _by_factor(lower: Variable, b: Variable) -> Variable:
+    return SolveTriangular(False)(flip(lower), SolveTriangular(True)(lower, b))
+
+
+def _solve_symmetric(a: Variable, b: Variable) -> Variable:
+    return Solve()(mirrored(flip(a)), b)
+
+
+def _solve_definite(a: Variable, b: Variable) -> Variable:
+    return _by_factor(Cholesky()(flip(a)), b)
+
+
+_METHODS = {
+    **dict.fromkeys(["gen", "general"], Solve()),
+    **dict.fromkeys(["sym", "symmetric", "her", "hermitian"], _solve_symmetric),
+    **dict.fromkeys(["pos", "positive definite"], _solve_definite),
+}
+
+
+def solve(a: Any, b: Any, *, assume_a: str = "gen") -> Variable:
+    """x, where a @ x is b. A singular matrix raises LinAlgError.
+
+    As in NumPy 2, b is a vector only if it has one axis. With `assume_a` "sym" or "pos" (positive
+    definite), only the upper triangle is read, as in SciPy.
+    """
+    return _solved(_option(assume_a, _METHODS, "assume_a"), a, b, "solve")
+
+
+def solve_triangular(
+    a: Any, b: Any, *, lower: bool = False, trans: Any = 0, unit_diagonal: bool = False
+) -> Variable:
+    """x, where a @ x is b for a triangular a, or with `trans`, where a.mT @ x is.
+
+    A zero on the diagonal raises LinAlgError.
+    """
+    options = {0: False, "N": False, 1: True, "T": True, 2: True, "C": True}
+    transposed = _option(trans, options, "trans")
+
+    def method(a: Variable, b: Variable) -> Variable:
+        a = a if unit_diagonal else unless_singular(a, a, "solve_triangular")
+        op = SolveTriangular(bool(lower) != transposed, bool(unit_diagonal))
+        return op(flip(a) if transposed else a, b)
+
+    return _solved(method, a, b, "solve_triangular")
+
+
+def cho_solve(c_and_lower: tuple[Any, bool], b: Any) -> Variable:
+    """x, where a @ x is b, given a's Cholesky factor and whether that is the lower one."""
+    if not isinstance(c_and_lower, tuple | list) or len(c_and_lower) != 2:
+        raise TypeError("cho_solve takes a pair first, such as (cholesky(a), True)")
+    factor, lower = c_and_lower
+
+    def method(factor: Variable, b: Variable) -> Variable:
+        factor = unless_singular(factor, factor, "cho_solve")
+        return _by_factor(factor if lower else flip(factor), b)
+
+    return _solved(method, factor, b, "cho_solve")
+
+
+def cholesky(x: Any, lower: bool = True) -> Variable:
+    """The lower triangular L for which L @ L.mT is x, or its transpose.
+
+    It reads the triangle that it returns. A matrix that is not positive definite raises
+    LinAlgError.
+    """
+    x = _matrices(x, "cholesky")
+    return Cholesky()(x) if lower else flip(Cholesky()(flip(x)))
+
+
+def qr(a: Any, mode: str = "reduced") -> Any:
+    """Q with orthonormal columns, and upper triangular R, whose product is a. Mode "r" gives R.
+
+    The gradient needs the leading columns to be independent. In mode "complete", it supposes that
+    the cost depends on Q's extra columns only through the space that they span.
+    """
+    complete = _option(mode, {"reduced": False, "complete": True, "r": False}, "mode")
+    result = QRResult(*QR(complete)(_matrices(a, "qr")))
+    return result.R if mode == "r" else result
+
+
+def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    """U, the singular values S in falling order, and Vh; or without `compute_uv`, S alone.
+
+    A matrix with NaN or an infinity gives NaN. For the extra vectors of `full_matrices`, and for
+    those of equal singular values, the gradient leaves out their turning among themselves.
+    """
+    a = _matrices(a, "svd")
+    return SVDResult(*SVD(complete=bool(full_matrices))(a)) if compute_uv else SVD(False)(a)
+
+
+def _lower(a: Any, side: str, subject: str) -> Variable:
+    a = _matrices(a, subject)
+    return a if _option(side, {"L": True, "l": True, "U": False, "u": False}, "UPLO") else flip(a)
+
+
+def eigh(a: Any, UPLO: str = "L") -> EighResult:
+    """The rising eigenvalues of a symmetric matrix, and its eigenvectors as columns.
+
+    It reads the triangle that `UPLO` names. NaN or an infinity there gives NaN. For the vectors of
+    equal eigenvalues, the gradient leaves out their turning among themselves.
+    """
+    return EighResult(*Eigh()(_lower(a, UPLO, "eigh")))
+
+
+def eigvalsh(a: Any, UPLO: str = "L") -> Variable:
+    """The rising eigenvalues of a symmetric matrix, from the triangle that `UPLO` names."""
+    return Eigh(vectors=False)(_lower(a, UPLO, "eigvalsh"))
+
+
+def expm(a: Any) -> Variable:
+    """The matrix exponential. A matrix with NaN or an infinity gives NaN."""
+    return Expm()(_matrices(a, "expm"))
+
+
+def kron(a: Any, b: Any) -> Variable:
+    """The Kronecker product. Unlike in NumPy, axes before the last two are a batch."""
+    a, b = as_tensor_variable(a), as_tensor_variable(b)
+    rank = min(max(a.ndim, b.ndim), 2)
+    a, b = (with_axes(item, range(rank - item.ndim)) for item in (a, b))
+    shape = [length(a, axis) * length(b, axis) for axis in range(-rank, 0)]
+    left = with_axes(a, range(a.ndim - rank + 1, a.ndim + rank, 2))
+    blocks = left * with_axes(b, range(b.ndim - rank, b.ndim + rank, 2))
+    return Reshape()(blocks, *lengths(blocks)[: blocks.ndim - 2 * rank], *shape)
+
+
+def matrix_power(a: Any, n: int) -> Variable:
+    """a multiplied by itself n times, for a fixed integer. Integers stay so unless n < 0."""
+    a, n = _matrices(a, "matrix_power", as_tensor_variable), fixed_integer(n, "the exponent")
+    a = inv(a) if n < 0 else SpecifyShape((a.ndim - 1,))(a, length(a, -2))
+    if n == 0:
+        return broadcast_like(identity_like(a), a)
+    squares = [a]
+    while abs(n) >> len(squares):
+        squares.append(squares[-1] @ squares[-1])
+    chosen = [item for bit, item in enumerate(squares) if abs(n) >> bit & 1]
+    return functools.reduce(lambda left, right: left @ right, chosen)
+
+
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Variable:
+    """A norm of vectors along one axis, or of matrices along two. At zero its gradient is 0."""
+    x = as_float(x)
+    axes = some_axes(axis, x.ndim)
+    if ord is None and (axis is None or len(axes) == 2):
+        result = _vector_norm(x, 2, axes)
+    elif len(axes) == 1 and not isinstance(ord, str):
+        result = _vector_norm(x, 2 if ord is None else float(ord), axes)
+    elif len(axes) == 2:
+        result = _matrix_norm(
+            shuffle(x, [*(n for n in range(x.ndim) if n not in axes), *axes]), ord
+        )
+    else:
+        raise ValueError(f"there is no norm of order {ord!r} over {len(axes)} axes")
+    return with_axes(result, axes) if keepdims else result
+
+
+def _extreme(magnitudes: Variable, order: float, axis: int) -> Variable:
+    """The greatest, which is 0 if there are none, or for a negative order the least."""
+    if order < 0:
+        return Reduce("minimum", (axis,))(magnitudes)
+    if not magnitudes.type.shape[axis]:
+        shape: list[Any] = lengths(magnitudes)
+        shape[axis] = cast(equal(shape[axis], 0), "int64")
+        zeros = BroadcastTo()(np.zeros((), magnitudes.dtype), *shape)
+        magnitudes = Concatenate(axis)(magnitudes, zeros)
+    return Reduce("maximum", (axis,))(magnitudes)
+
+
+def _vector_norm(x: Variable, order: float, axes: tuple[int, ...]) -> Variable:
+    if order in (np.inf, -np.inf):
+        return _extreme(absolute(x), order, axes[0])
+    if order in (0, 1):
+        return total(absolute(x) if order else cast(not_equal(x, 0), x.dtype), axes)
+    powers = total(x * x if order == 2 else absolute(x) ** order, axes)
+    root = sqrt(powers) if order == 2 else powers ** (1 / order)
+    return where(equal(powers, 0), 0, root) if order > 0 else root
+
+
+def _matrix_norm(x: Variable, order: Any) -> Variable:
+    rows, columns = x.ndim - 2, x.ndim - 1
+    if order in ("fro", "f"):
+        return _vector_norm(x, 2, (rows, columns))
+    if order == "nuc":
+        return total(SVD(vectors=False)(x), [rows])
+    if order in (2, -2):
+        return _extreme(SVD(vectors=False)(x), order, rows)
+    if order in (1, -1, np.inf, -np.inf):
+        return _extreme(total(absolute(x), [rows if abs(order) == 1 else columns]), order, rows)
+    raise ValueError(f"there is no norm of order {order!r} for matrices")
