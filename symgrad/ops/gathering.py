@@ -32,6 +32,13 @@ from symgrad.ops.views import (
 )
 
 
+def check_constant_index(shapes: Shapes, index: Variable, axis: int, total: Size) -> None:
+    if isinstance(index, Constant) and index.data.size:
+        for extreme in (int(index.data.min()), int(index.data.max())):
+            inside = ir.within(extreme, -total, total)
+            shapes.require(inside, OUT_OF_BOUNDS, extreme, axis, total, error=IndexError)
+
+
 def _gathered_shape(shapes: Shapes, axis: int, x: Variable, indices: Sequence[Variable]) -> Shape:
     shape = shapes.of(x)
     picked = shapes.broadcast(*map(shapes.of, indices))
@@ -39,18 +46,14 @@ def _gathered_shape(shapes: Shapes, axis: int, x: Variable, indices: Sequence[Va
         view = applied(index, DimShuffle)
         source = view.inputs[0] if view else index
         if isinstance(index, Constant) and index.data.size:
-            for extreme in (int(index.data.min()), int(index.data.max())):
-                inside = ir.within(extreme, -shape[place], shape[place])
-                shapes.require(
-                    inside, OUT_OF_BOUNDS, extreme, place, shape[place], error=IndexError
-                )
+            check_constant_index(shapes, index, place, shape[place])
         elif len(indices) > 1 and applied(source, Arange):
             # In x[arange(n), labels] each row reads itself, and then fuses with its other work.
             shapes.suppose(sizes.product(shapes.of(index)), shape[place])
     return (*shape[:axis], *picked, *shape[axis + len(indices) :])
 
 
-def _numpy_key(axis: int, shape: tuple[int, ...], indices: Sequence[np.ndarray]) -> tuple:
+def numpy_key(axis: int, shape: tuple[int, ...], indices: Sequence[np.ndarray]) -> tuple:
     for place, index in enumerate(indices, axis):
         # NumPy lets a huge uint64 wrap around, and skips the check if the result is empty.
         outside = (index >= shape[place]) | (index < -shape[place])
@@ -112,7 +115,7 @@ class Gather(Primitive):
         return True
 
     def compute(self, x: np.ndarray, *indices: np.ndarray) -> np.ndarray:
-        return x[_numpy_key(self.axis, x.shape, indices)]
+        return x[numpy_key(self.axis, x.shape, indices)]
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
         (x, *indices), (g,) = inputs, output_grads
@@ -147,7 +150,7 @@ class Scatter(Primitive):
         return True
 
     def compute(self, x: np.ndarray, y: np.ndarray, *indices: np.ndarray) -> np.ndarray:
-        result, key = x.copy(), _numpy_key(self.axis, x.shape, indices)
+        result, key = x.copy(), numpy_key(self.axis, x.shape, indices)
         if self.adds:
             np.add.at(result, key, np.broadcast_to(y, x[key].shape))
         else:  # NumPy follows memory order, which for flat operands is the order of the indices.

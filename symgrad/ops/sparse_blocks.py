@@ -1,0 +1,184 @@
+"""Products with chosen blocks of a grid of matrices. The blocks are read where they lie."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from symgrad.core.nulls import grad_undefined
+from symgrad.core.primitive import Primitive
+from symgrad.core.shapes import Shapes
+from symgrad.core.sizes import Shape, Size
+from symgrad.core.variable import Apply, Variable
+from symgrad.ir import expressions as ir
+from symgrad.ir.arrays import Array, axes_of
+from symgrad.ir.emitter import Emitter
+from symgrad.ops.arguments import check_array
+from symgrad.ops.elementwise import cast, common_dtype
+from symgrad.ops.gathering import Scatter, check_constant_index, checked_index, numpy_key
+from symgrad.ops.views import filled_like, reshaped, shuffle
+
+
+class _OnBlocks(Primitive):
+    """`parameters` gives each input's name and axes. Axes of one name must have one length."""
+
+    parameters: ClassVar[dict[str, str]]
+
+    def dtypes(self, *inputs: Variable) -> str:
+        numbers = []
+        for x, (name, axes) in zip(inputs, self.parameters.items(), strict=True):
+            check_array(x, f"{self}'s {name}", axes, of_integers=name.endswith("Idx"))
+            numbers += [] if name.endswith("Idx") else [x.dtype]
+        return common_dtype(numbers)
+
+    def shapes(self, shapes: Shapes, *inputs: Variable) -> Shape:
+        lengths: dict[str, Size] = {}
+        owners: dict[str, str] = {}
+        for x, (name, axes) in zip(inputs, self.parameters.items(), strict=True):
+            for axis, length in zip(axes.split(", "), shapes.of(x), strict=True):
+                template = f"{axis} is {{}} in {owners.setdefault(axis, name)}, but {{}} in {name}"
+                lengths[axis] = shapes.same(lengths.get(axis, length), length, template)
+        for side, (place, name) in enumerate(self._indices()):
+            # inputIdx chooses among iBlocks, xIdx among xBlocks, and so on.
+            check_constant_index(shapes, inputs[place], side, lengths[f"{name[0]}Blocks"])
+        axes = self.parameters.get("o", "B, oWin, oSize")
+        return tuple(lengths[axis] for axis in axes.split(", "))
+
+    def checks_data(self, node: Apply) -> bool:
+        return True
+
+    def _indices(self) -> list[tuple[int, str]]:
+        return [pair for pair in enumerate(self.parameters) if pair[1].endswith("Idx")]
+
+    def _undefined(self, inputs: list[Variable]) -> list[Variable]:
+        reason = "it chooses blocks, and there is no block between two neighbours"
+        return [grad_undefined(self, place, inputs[place], reason) for place, _ in self._indices()]
+
+
+def _pairs(grid: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> Iterator[tuple]:
+    """Each example, two places in its windows, and a view of the block that they choose."""
+    numpy_key(0, grid.shape, [rows, columns])
+    for b, i, j in np.ndindex(*rows.shape, columns.shape[1]):
+        yield b, i, j, grid[rows[b, i], columns[b, j]]
+
+
+def _loops(emit: Emitter, grid: Array, rows: Array, columns: Array) -> tuple[Shape, Shape]:
+    """Extents by example, column window, row window and a block's two axes; the grid's item."""
+    extents = (*columns.shape, rows.shape[1], *grid.shape[2:])
+    b, j, i, *inside = axes_of(extents)
+    row = checked_index(emit, rows, grid.shape[0], 0, trusted=False).at(b, i)
+    column = checked_index(emit, columns, grid.shape[1], 1, trusted=False).at(b, j)
+    return extents, (ir.as_index(row), ir.as_index(column), *inside)
+
+
+def _times(
+    h: Variable, grid: Variable, rows: Variable, columns: Variable, like: Variable
+) -> Variable:
+    return SparseBlockGemv()(filled_like(0, like, h.dtype), grid, h, rows, columns)
+
+
+def _transposed(grid: Variable) -> Variable:
+    return shuffle(grid, (1, 0, 3, 2))
+
+
+def _product_terms(
+    g: Variable, grid: Variable, h: Variable, rows: Variable, columns: Variable
+) -> list[Variable]:
+    by_grid = SparseBlockOuter()(filled_like(0, grid, g.dtype), h, g, rows, columns)
+    return [by_grid, _times(g, _transposed(grid), columns, rows, like=h)]
+
+
+_PRODUCT = {"W": "iBlocks, oBlocks, iSize, oSize", "h": "B, iWin, iSize", "inputIdx": "B, iWin"}
+
+
+@dataclass(frozen=True)
+class SparseBlockGemv(_OnBlocks):
+    parameters: ClassVar = {"o": "B, oWin, oSize", **_PRODUCT, "outputIdx": "B, oWin"}
+
+    def compute(
+        self, o: np.ndarray, grid: np.ndarray, h: np.ndarray, rows: np.ndarray, columns: np.ndarray
+    ) -> np.ndarray:
+        result = o.astype(np.result_type(o, grid, h))
+        for b, i, j, block in _pairs(grid, rows, columns):
+            result[b, j] += h[b, i].astype(result.dtype) @ block
+        return result
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        (g,) = output_grads
+        return [g, *_product_terms(g, *inputs[1:]), *self._undefined(inputs)]
+
+    def lower(
+        self, emit: Emitter, o: Array, grid: Array, h: Array, rows: Array, columns: Array
+    ) -> Array:
+        o, grid, h = (array.astype(emit.dtype) for array in (o, grid, h))
+        extents, item = _loops(emit, grid, rows, columns)
+        b, _, i, k, _ = axes_of(extents)
+        terms = Array(extents, ir.call("multiply", h.at(b, i, k), grid.at(*item)))
+        sums = reshaped(emit, emit.reduce("add", terms, (*extents[:2], 1, 1, extents[4])), o.shape)
+        return emit.store(Array(o.shape, ir.call("add", o.element, sums.element)))
+
+
+@dataclass(frozen=True)
+class SparseBlockOuter(_OnBlocks):
+    parameters: ClassVar = {
+        "o": "xBlocks, yBlocks, xSize, ySize",
+        "x": "B, xWin, xSize",
+        "y": "B, yWin, ySize",
+        "xIdx": "B, xWin",
+        "yIdx": "B, yWin",
+    }
+
+    def compute(
+        self, o: np.ndarray, x: np.ndarray, y: np.ndarray, rows: np.ndarray, columns: np.ndarray
+    ) -> np.ndarray:
+        result = o.astype(np.result_type(o, x, y))
+        for b, i, j, block in _pairs(result, rows, columns):
+            block += np.outer(x[b, i].astype(result.dtype), y[b, j])
+        return result
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        (_, x, y, rows, columns), (g,) = inputs, output_grads
+        by_x = _times(cast(y, g.dtype), _transposed(g), columns, rows, like=x)
+        return [
+            g,
+            by_x,
+            _times(cast(x, g.dtype), g, rows, columns, like=y),
+            *self._undefined(inputs),
+        ]
+
+    def lower(
+        self, emit: Emitter, o: Array, x: Array, y: Array, rows: Array, columns: Array
+    ) -> Array:
+        o, x, y = (array.astype(emit.dtype) for array in (o, x, y))
+        extents, item = _loops(emit, o, rows, columns)
+        b, j, i, k, m = axes_of(extents)
+        terms = Array(extents, ir.call("multiply", x.at(b, i, k), y.at(b, j, m)))
+        return emit.scatter(o, item, terms, "add")
+
+
+@dataclass(frozen=True)
+class SparseBlockDot(_OnBlocks):
+    parameters: ClassVar = {**_PRODUCT, "b": "oBlocks, oSize", "outputIdx": "B, oWin"}
+
+    def compute(
+        self, grid: np.ndarray, h: np.ndarray, rows: np.ndarray, b: np.ndarray, columns: np.ndarray
+    ) -> np.ndarray:
+        numpy_key(0, grid.shape, [rows, columns])
+        return SparseBlockGemv().compute(b[columns], grid, h, rows, columns)
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        (grid, h, rows, b, columns), (g,) = inputs, output_grads
+        by_b = Scatter(0, adds=True)(filled_like(0, b, g.dtype), g, columns)
+        by_rows, by_columns = self._undefined(inputs)
+        return [*_product_terms(g, grid, h, rows, columns), by_rows, by_b, by_columns]
+
+    def lower(
+        self, emit: Emitter, grid: Array, h: Array, rows: Array, b: Array, columns: Array
+    ) -> Array:
+        example, j, m = axes_of(emit.shape)
+        column = checked_index(emit, columns, grid.shape[1], 1, trusted=False).at(example, j)
+        o = Array(emit.shape, b.at(ir.as_index(column), m))
+        return SparseBlockGemv().lower(emit, o, grid, h, rows, columns)

@@ -1,0 +1,36 @@
+"""Layers in which each example uses a few blocks of a large weight matrix."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.variable import Variable
+from symgrad.ops.sparse_blocks import SparseBlockDot, SparseBlockGemv, SparseBlockOuter
+
+
+def sparse_block_gemv(o: Any, W: Any, h: Any, inputIdx: Any, outputIdx: Any) -> Variable:
+    """`o[b, j]` plus the sum over i of `h[b, i] @ W[inputIdx[b, i], outputIdx[b, j]]`.
+
+    o is (B, oWin, oSize), W is (iBlocks, oBlocks, iSize, oSize) and h is (B, iWin, iSize). The
+    chosen blocks are never copied. Indices work as NumPy's do, and their gradient is undefined.
+    """
+    return SparseBlockGemv()(o, W, h, inputIdx, outputIdx)
+
+
+def sparse_block_outer(o: Any, x: Any, y: Any, xIdx: Any, yIdx: Any, alpha: Any = 1) -> Variable:
+    """o with `alpha * outer(x[b, i], y[b, j])` added to each block `[xIdx[b, i], yIdx[b, j]]`.
+
+    o is (xBlocks, yBlocks, xSize, ySize), x is (B, xWin, xSize), y is (B, yWin, ySize) and alpha
+    is a scalar. Repeated indices accumulate. The gradient for the indices is undefined.
+    """
+    if as_tensor_variable(alpha).ndim:
+        raise TypeError(f"sparse_block_outer's alpha must be a scalar, but it is {alpha}")
+    x = as_tensor_variable(x)
+    is_one = type(alpha) is int and alpha == 1
+    return SparseBlockOuter()(o, x if is_one else alpha * x, y, xIdx, yIdx)
+
+
+def sparse_block_dot(W: Any, h: Any, inputIdx: Any, b: Any, outputIdx: Any) -> Variable:
+    """`sparse_block_gemv` that starts from the biases `b[outputIdx]`. b is (oBlocks, oSize)."""
+    return SparseBlockDot()(W, h, inputIdx, b, outputIdx)
