@@ -138,7 +138,7 @@ def test_sort(dtype):
         for x in rows_to_order(dtype, count):
             result = ordered_by(sort, x, count, dtype)
             assert np.array_equal(result, np.sort(x), equal_nan=True), count
-            assert np.signbit(result[result == 0]).sum() == np.signbit(x[x == 0]).sum()
+            assert np.array_equal(np.signbit(result[result == 0]), np.signbit(x[x == 0]))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -12,7 +12,7 @@ from symgrad.backends.cpu.routines._keys import (
 )
 from symgrad.backends.cpu.routines._lanes import bit_length, greater, lesser
 from symgrad.backends.cpu.routines._merge_sort import sort_keys
-from symgrad.backends.dialect.memory import dtype_of, load, store
+from symgrad.backends.dialect.memory import Pointer, dtype_of, load, store
 from symgrad.backends.dialect.primitives import (
     across_lanes,
     first_lanes,
@@ -34,6 +34,25 @@ def sort(x: Any, out: Any, count: int, scratch: Any) -> int:
     keys = sort_keys(keys, count)
     for at in range(0, count, lanes):
         store(out, at, first_lanes(count - at, lanes), from_key(load(keys, at, lanes), dtype_of(x)))
+    return _restore_zeros(x, out, keys, count) if _has_signed_zeros(x) else 0
+
+
+def _has_signed_zeros(x: Pointer) -> bool:
+    return x.dtype.startswith("float")
+
+
+@numba_function
+def _restore_zeros(x: Any, out: Any, keys: Any, count: int) -> int:
+    """-0.0, whose key is -1, has been put before 0.0, but a stable sort keeps their order."""
+    start, stop = 0, count
+    while start < stop:
+        middle = (start + stop) // 2
+        is_below = keys[middle] < -1
+        start, stop = where(is_below, middle + 1, start), where(is_below, stop, middle)
+    if start < count and keys[start] == -1:
+        for at in range(count):
+            if (x[at] == 0) & (start < count):
+                out[start], start = x[at], start + 1
     return 0
 
 
