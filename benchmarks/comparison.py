@@ -11,6 +11,7 @@ from pathlib import Path
 from benchmarks.agreement import find_difference
 from benchmarks.libraries import LIBRARIES
 from benchmarks.process import LibraryError, WorkerProcess
+from benchmarks.workloads import find_workloads
 
 TURN_SECONDS = 0.15
 # Thread pools spin for a while after their last task, on cores that the next library needs.
@@ -41,6 +42,7 @@ class Comparison:
         self.workload = workload
         self.settings = settings
         self.measurements = {library: Measurement() for library in settings.libraries}
+        self.absent = find_workloads()[workload].absent
         self.processes: dict[str, WorkerProcess] = {}
 
     def run(self) -> dict[str, Measurement]:
@@ -63,7 +65,11 @@ class Comparison:
         return self.measurements
 
     def working(self) -> list[str]:
-        return [library for library, found in self.measurements.items() if found.error is None]
+        return [
+            library
+            for library, found in self.measurements.items()
+            if found.error is None and LIBRARIES[library].package not in self.absent
+        ]
 
     def take_turns(self, action: Callable[[str], None]) -> None:
         for library in self.working():

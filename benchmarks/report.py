@@ -104,7 +104,7 @@ def format_problems(results: Results) -> list[str]:
         for library, measurement in row.items():
             if measurement.error is not None:
                 problem = f"{library} failed with `{measurement.error.splitlines()[0]}`"
-            elif measurement.checked_against is None:
+            elif measurement.checked_against is None and measurement.call_seconds is not None:
                 problem = f"{library} had no other library to check its results against"
             else:
                 continue
