@@ -11,6 +11,7 @@ from symgrad.backends.dialect.memory import load, store
 from symgrad.backends.dialect.primitives import convert, first_lanes
 from symgrad.backends.dialect.source import numba_function
 from symgrad.backends.dialect.value import constant, writing_to
+from tests import special_references
 from tests.native import run_native
 
 FLOATS = ["float32", "float64"]
@@ -246,4 +247,5 @@ def scratch_builder():
 
 
 def test_every_function_is_tested():
-    assert set(maths.__all__) == {*ULPS, *" ".join(EXACT.values()).split()}
+    tested = {*ULPS, *" ".join(EXACT.values()).split(), *special_references.EXACT}
+    assert set(maths.__all__) == tested

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from typing import Any
 
 from symgrad.core.variable import Variable
+from symgrad.ops import special
+from symgrad.ops.arithmetic import equal, floor, log, masked_multiply, where
+from symgrad.ops.elementwise import cast
 from symgrad.ops.softmax import LogSoftmax, Softmax
+from symgrad.ops.transcendental import log1p
 from symgrad.tensor.reductions import as_float, logsumexp, sorted_axes
 
-__all__ = ["log_softmax", "logsumexp", "softmax"]
+__all__ = ["betaln", "log_softmax", "logit", "logsumexp", "softmax", "xlog1py", "xlogy"]
+
+# Stirling's series, whose next term is negligible from 10 on.
+_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
 
 
 class _Omitted:
@@ -39,3 +47,52 @@ def softmax(x: Any, axis: Any = _OMITTED) -> Variable:
 def log_softmax(x: Any, axis: Any = _OMITTED) -> Variable:
     """x - logsumexp(x). By default the sum is over all axes."""
     return _normalised(LogSoftmax, x, axis)
+
+
+def logit(x: Any) -> Variable:
+    """log(x / (1 - x)), the inverse of sigmoid."""
+    return special.logit(x)
+
+
+def xlogy(x: Any, y: Any) -> Variable:
+    """x log(y), and 0 where x is 0. Where y is not positive either, both derivatives are 0."""
+    return special.xlogy(x, y)
+
+
+def xlog1py(x: Any, y: Any) -> Variable:
+    """x log1p(y), and 0 where x is 0. Where also y <= -1, both derivatives are 0."""
+    return special.xlog1py(x, y)
+
+
+def betaln(a: Any, b: Any) -> Variable:
+    """log |gamma(a) gamma(b) / gamma(a + b)|, which stays accurate where one of the two is large.
+
+    It is computed in float64. The error is a few units in the last place of the greatest of the
+    result, gammaln(10), and gammaln of the lesser operand or of any negative one.
+    """
+    dtype = xlogy(a, b).dtype
+    a, b = cast(a, "float64"), cast(b, "float64")
+    large, small = where(a > b, a, b), where(a > b, b, a)
+    is_pole = (small <= 0) & equal(small, floor(small))
+    # A pole of gamma(a + b) can cancel that of an operand.
+    cancels = is_pole & equal(large, floor(large)) & (large > 0) & (large + small <= 0)
+    small = where(cancels, 1 - large - small, small)
+    large, small = where(large > small, large, small), where(large > small, small, large)
+    value = special.gammaln(small) + _log_gamma_ratio(large, small)
+    return cast(where(is_pole & ~cancels & equal(large, large), math.inf, value), dtype)
+
+
+def _log_gamma_ratio(x: Variable, step: Variable) -> Variable:
+    """gammaln(x) - gammaln(x + step)."""
+    total = x + step
+    leading = step - masked_multiply(x - 0.5, log1p(step / x)) - step * log(total)
+    far = leading + (_stirling_series(x) - _stirling_series(total))
+    return where((x >= 10) & (total >= 10), far, special.gammaln(x) - special.gammaln(total))
+
+
+def _stirling_series(x: Variable) -> Variable:
+    inverse = 1 / x
+    total: Any = _STIRLING[-1]
+    for term in reversed(_STIRLING[:-1]):
+        total = total * (inverse * inverse) + term
+    return total * inverse

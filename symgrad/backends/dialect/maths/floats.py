@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -85,6 +85,12 @@ def polynomial(x: Value, table: Mapping[str, Sequence[float]]) -> Value:
     return _horner(x, terms)
 
 
+def rational(
+    x: Value, above: Mapping[str, Sequence[float]], below: Mapping[str, Sequence[float]]
+) -> Value:
+    return polynomial(x, above) / polynomial(x, below)
+
+
 def _horner(x: Value, terms: Sequence[Any]) -> Any:
     return functools.reduce(lambda total, term: multiply_add(total, x, term), reversed(terms))
 
@@ -101,6 +107,9 @@ def odd_series(x: Value, square: Value, table: Mapping[str, Sequence[float]]) ->
 
 def patch_rare(is_rare: Value, usual: Value, name: str, *operands: Value) -> Value:
     """`usual`, with the C library's answer in the lanes where it does not hold."""
-    return branch(
-        any_lane(is_rare), lambda: where(is_rare, c_function(name, *operands), usual), lambda: usual
-    )
+    return rarely(is_rare, lambda: c_function(name, *operands), usual)
+
+
+def rarely(is_rare: Value, unusual: Callable[[], Value], usual: Value) -> Value:
+    """`where`, except that `unusual` runs only if some lane needs it."""
+    return branch(any_lane(is_rare), lambda: where(is_rare, unusual(), usual), lambda: usual)

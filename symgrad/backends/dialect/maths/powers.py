@@ -68,45 +68,45 @@ def _integer_power(base: Value, exponent: Value) -> Value:
 
 def _positive_power(base: Value, exponent: Value) -> Value:
     """Rounds once, at the end, so that a result such as 10^2 is exact."""
-    logarithm, logarithm_error = _long_log(base)
-    product, error = _long_product(with_log_edges(base, logarithm), exponent)
+    logarithm, logarithm_error = long_log(base)
+    product, error = long_product(with_log_edges(base, logarithm), exponent)
     rest, word = exp_parts(product)
     # The errors mean nothing where the result is 0 or infinite.
     error = where(absolute(product) < 1000, multiply_add(logarithm_error, exponent, error), 0)
-    head, tail = _long_sum(constant(1, base.dtype), rest)
+    head, tail = long_sum(constant(1, base.dtype), rest)
     curve = rest * polynomial(rest, EXP)
     tail = multiply_add(error, multiply_add(rest, curve, head), tail)
     return times_power_of_two(head + multiply_add(rest, curve, tail), word)
 
 
-def _long_log(x: Value) -> tuple[Value, Value]:
+def long_log(x: Value) -> tuple[Value, Value]:
     """log(x) as a sum, to about 64 bits: n log(2) + 2 s + 2/3 s^3 + ..., with s = f / (2 + f)."""
     whole, fraction = log_parts(x)
     inverse = 1 / (2 + fraction)
     ratio = fraction * inverse
     ratio_error = fused(-ratio, fraction, fused(ratio, -2, fraction)) * inverse
-    square, square_error = _long_product(ratio, ratio)
-    cube, cube_error = _long_product(square, ratio)
-    term, error = _long_product(cube, constant(_TWO_THIRDS[0], x.dtype))
+    square, square_error = long_product(ratio, ratio)
+    cube, cube_error = long_product(square, ratio)
+    term, error = long_product(cube, constant(_TWO_THIRDS[0], x.dtype))
     error = multiply_add(multiply_add(square_error, ratio, cube_error), _TWO_THIRDS[0], error)
     # The series' slope is 2 / (1 - s^2).
     slope = multiply_add(square, multiply_add(square, 2, 2), 2)
     error = multiply_add(ratio_error, slope, error)
     higher = multiply_add(square, polynomial(square, LOG_RATIO_TAIL), _TWO_THIRDS[1])
     high, low = log_2_parts(x)
-    series, series_error = _long_sum(ratio + ratio, term)
-    total, total_error = _long_sum(whole * high, series)
+    series, series_error = long_sum(ratio + ratio, term)
+    total, total_error = long_sum(whole * high, series)
     error = multiply_add(whole, low, error + series_error + total_error)
-    return _long_sum(total, multiply_add(cube, higher, error))
+    return long_sum(total, multiply_add(cube, higher, error))
 
 
-def _long_product(left: Value, right: Value) -> tuple[Value, Value]:
+def long_product(left: Value, right: Value) -> tuple[Value, Value]:
     """The product, and what rounding took from it."""
     product = left * right
     return product, fused(left, right, -product)
 
 
-def _long_sum(larger: Value, smaller: Value) -> tuple[Value, Value]:
+def long_sum(larger: Value, smaller: Value) -> tuple[Value, Value]:
     """The sum, and what rounding took from it. `larger` may also be 0."""
     total = larger + smaller
     return total, smaller - (total - larger)

@@ -1,0 +1,136 @@
+"""The scalar table: the special functions, with derivatives that do not cancel in the tails."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from symgrad.core.variable import Variable
+from symgrad.ir import expressions as ir
+from symgrad.ir.expressions import Expression, Literal
+from symgrad.ops.arithmetic import absolute, equal, log, masked_multiply, where
+from symgrad.ops.elementwise import Elementwise, Kinds, floating
+from symgrad.ops.transcendental import exp, expm1, log1p
+
+_ROOT_HALF = math.sqrt(0.5)
+_ERF_SLOPE = 2 / math.sqrt(math.pi)
+_NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
+
+
+def _scipy(name: str) -> Callable[..., Any]:
+    """SciPy's function, which is slow to import."""
+
+    def function(*arrays: np.ndarray) -> Any:
+        import scipy.special
+
+        wide = getattr(scipy.special, name)(*(np.asarray(array, "float64") for array in arrays))
+        return np.asarray(wide, arrays[-1].dtype)
+
+    return function
+
+
+def _row(name: str, partials: Callable[..., Any], **settings: Any) -> Elementwise:
+    return Elementwise(name, _scipy(name), partials, **settings)
+
+
+def _with_order(kinds: Kinds) -> tuple[str, ...]:
+    """The order of a derivative has no say in the dtype."""
+    return floating(kinds[1:])[:1] * 3
+
+
+def _log1mexp(x: np.ndarray) -> np.ndarray:
+    return np.where(x < -math.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+
+
+# `absolute` makes the slope -inf at either zero.
+log1mexp = Elementwise("log1mexp", _log1mexp, lambda g, out, x: g * -(exp(x) / absolute(expm1(x))))
+logit = _row("logit", lambda g, out, x: g / (x * (1 - x)))
+
+erf = _row("erf", lambda g, out, x: g * (_ERF_SLOPE * exp(-(x * x))))
+erfc = _row("erfc", lambda g, out, x: g * (-_ERF_SLOPE * exp(-(x * x))))
+erfinv = _row("erfinv", lambda g, out, x: g * (exp(out * out) / _ERF_SLOPE))
+ndtr = _row("ndtr", lambda g, out, x: g * (_NORMAL_PEAK * exp(-0.5 * x * x)))
+
+
+def _erfcx_ratio(order: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """By r(n) = n / 2 / (x + r(n + 1)), in whichever direction is stable."""
+    wide = x.astype("float64")
+    upwards, downwards = 0.5 * _ERF_SLOPE / _scipy("erfcx")(wide) - wide, np.zeros_like(wide)
+    for count in range(1, int(order.max(initial=1))):
+        upwards = np.where(count < order, 0.5 * count / upwards - wide, upwards)
+    for depth in reversed(range(100)):
+        downwards = 0.5 * (order + depth) / (wide + downwards)
+    return np.where(x > 2, downwards, upwards).astype(x.dtype)
+
+
+def _ratio_slope(order: Any, x: Variable) -> Variable:
+    ratio = erfcx_ratio(order, x)
+    return 2 * ratio * (ratio - erfcx_ratio(order + 1, x))
+
+
+# -1/2 of the n-th derivative of erfcx over the one before. It tends to n / (2 x), and derivatives
+# written with it keep their digits, where 2 x erfcx(x) - 2 / sqrt(pi) would lose them all.
+erfcx_ratio: Elementwise = Elementwise(
+    "erfcx_ratio",
+    _erfcx_ratio,
+    lambda g, out, order, x: (0, g * _ratio_slope(order, x)),
+    arity=2,
+    loop=_with_order,
+)
+erfcx = _row("erfcx", lambda g, out, x: g * (-2 * erfcx_ratio(1, x) * out))
+
+
+def _log_ndtr_slope(x: np.ndarray) -> np.ndarray:
+    return (2 * _NORMAL_PEAK / _scipy("erfcx")(-_ROOT_HALF * x.astype("float64"))).astype(x.dtype)
+
+
+def _log_ndtr_curvature(g: Variable, out: Variable, x: Variable) -> Variable:
+    # The two sides are equal, but the derivatives of each cancel in the other's tail.
+    mirrored = -_ROOT_HALF * x
+    upper = masked_multiply(out, erfcx_ratio(1, mirrored)) / _ROOT_HALF
+    return g * -where(x < 0, 1 + _ratio_slope(1, mirrored), upper)
+
+
+log_ndtr_slope = Elementwise("log_ndtr_slope", _log_ndtr_slope, _log_ndtr_curvature)
+log_ndtr = _row("log_ndtr", lambda g, out, x: g * log_ndtr_slope(x))
+
+
+def _polygamma_kernel(order: Expression, x: Expression) -> Expression:
+    if isinstance(order, Literal) and order.value in (0, 1):
+        return ir.call("trigamma" if order.value else "digamma", x)
+    return ir.call("polygamma", order, x)
+
+
+polygamma: Elementwise = _row(
+    "polygamma",
+    lambda g, out, order, x: (0, g * polygamma(order + 1, x)),
+    arity=2,
+    loop=_with_order,
+    kernel=_polygamma_kernel,
+)
+digamma = _row("digamma", lambda g, out, x: g * polygamma(1, x))
+gammaln = _row("gammaln", lambda g, out, x: g * digamma(x))
+gamma = _row("gamma", lambda g, out, x: g * (out * digamma(x)))
+
+
+def _weighted(name: str, logarithm: Elementwise, pole: int) -> Elementwise:
+    """x times a logarithm of y, and 0 where x is 0."""
+
+    def partials(g: Variable, out: Variable, x: Variable, y: Variable) -> Any:
+        # Where only the convention gives a value, both derivatives are 0.
+        safe = where(equal(x, 0) & (y <= pole), pole + 1, y)
+        return g * logarithm(safe), g * (x / (safe - pole if pole else safe))
+
+    def kernel(x: Expression, y: Expression) -> Expression:
+        zero = ir.literal(0, x.dtype)
+        vanishes = ir.call("bitwise_and", ir.compare("equal", x, zero), ir.compare("equal", y, y))
+        return ir.where(vanishes, zero, ir.call("multiply", x, ir.call(logarithm.name, y)))
+
+    return _row(name, partials, arity=2, kernel=kernel)
+
+
+xlogy = _weighted("xlogy", log, 0)
+xlog1py = _weighted("xlog1py", log1p, -1)
