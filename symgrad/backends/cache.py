@@ -27,7 +27,9 @@ def folder() -> Path:
 def _toolchain() -> bytes:
     """Numba's version is read from its files, since importing it takes longer than a warm start."""
     digest = hashlib.sha256(sys.version.encode())
-    files = sorted(Path(__file__).parent.rglob("*.py"))
+    backends = Path(__file__).parent
+    # The samplers, which kernels trace, are in the loop language's folder.
+    files = sorted([*backends.rglob("*.py"), *backends.with_name("ir").glob("*.py")])
     for package in ("numba", "llvmlite"):
         specification = importlib.util.find_spec(package)
         files.append(Path(str(specification and specification.origin)).with_name("_version.py"))

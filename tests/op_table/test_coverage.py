@@ -9,6 +9,7 @@ from tests.op_table.rows import CASES
 
 NOT_OPS = {*variables.__all__, *"TensorType TensorVariable as_tensor as_tensor_variable".split()}
 NOT_OPS |= {"constant", "grad"}
+NOT_OPS |= {"random.RandomStream"}  # Draws have no fixed values: test_random.py checks them.
 
 
 def public_functions(module, prefix=""):

@@ -1,0 +1,200 @@
+"""The stream that owns the states of random variables, and its distributions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.shared import SharedVariable, shared
+from symgrad.core.types import dtype_name, is_float
+from symgrad.core.variable import Variable
+from symgrad.ops.arguments import integer_scalar, one_axis
+from symgrad.ops.arithmetic import equal, floor, maximum
+from symgrad.ops.elementwise import cast
+from symgrad.ops.random import Draw, Drawn, following
+from symgrad.ops.views import length
+from symgrad.tensor.creation import zeros_like
+from symgrad.tensor.indexing import take
+from symgrad.tensor.random.parameters import (
+    as_real,
+    checked,
+    covariance_root,
+    float_dtype,
+    integer_range,
+    not_negative,
+    positive,
+    probability,
+    tolerance,
+)
+from symgrad.tensor.running import cumsum
+from symgrad.tensor.searching import searchsorted
+from symgrad.tensor.shapes import as_lengths
+from symgrad.tensor.sorting import argsort
+
+
+class RandomStream:
+    """A source of random variables, with the methods of NumPy's Generator but other numbers.
+
+    A variable is drawn anew at each call of a function, and has one value in all its uses there.
+    Its values depend only on the seed, on how many variables the stream made before it, and on
+    how often it has been drawn: not on the number of threads.
+
+    `size` is None for the shape that the parameters broadcast to, or a length, a tuple of lengths
+    or a shape vector, which may be symbolic. Floats are float32 if the float parameters are, and
+    otherwise floatX. A parameter outside its domain, or NaN, is a ValueError. The gradient with
+    respect to every parameter is undefined.
+    """
+
+    def __init__(self, seed: Any = None) -> None:
+        self._states: list[SharedVariable] = []
+        self.seed(seed)
+
+    def seed(self, seed: Any = None) -> None:
+        """Start all the stream's variables again, as in a new stream with this seed."""
+        self._entropy = np.random.SeedSequence(seed).entropy
+        for index, state in enumerate(self._states):
+            state.set_value(self._first_state(index))
+
+    def _first_state(self, index: int) -> np.ndarray:
+        return np.random.SeedSequence(self._entropy, spawn_key=(index,)).generate_state(
+            2, np.uint64
+        )
+
+    def _draw(
+        self, sampler: str, parameters: Sequence[Variable], size: Any, subject: str | None = None
+    ) -> Variable:
+        state = shared(self._first_state(len(self._states)), "random_state", shape=(2,))
+        state.default_update = following(state)
+        op = Draw(subject or sampler, len(parameters), sampler, sized=size is not None)
+        result = op(state, *parameters, *([] if size is None else as_lengths(size)))
+        self._states.append(state)
+        return result
+
+    def normal(
+        self, loc: Any = 0, scale: Any = 1, size: Any = None, *, dtype: Any = None
+    ) -> Variable:
+        """Normal draws with mean `loc` and standard deviation `scale`."""
+        dtype = float_dtype("normal", dtype, loc, scale)
+        scale = not_negative("normal", "scale", scale, dtype)
+        return self._draw("normal", [as_real(loc, dtype), scale], size)
+
+    def uniform(
+        self, low: Any = 0, high: Any = 1, size: Any = None, *, dtype: Any = None
+    ) -> Variable:
+        """Uniform draws from `low` up to, but without, `high`."""
+        dtype = float_dtype("uniform", dtype, low, high)
+        low, high = as_real(low, dtype), as_real(high, dtype)
+        holds = (high >= low) & (high - low < np.inf)
+        high = checked("uniform", "high - low must be finite and not negative", high, holds)
+        return self._draw("uniform", [low, high], size)
+
+    def exponential(self, scale: Any = 1, size: Any = None, *, dtype: Any = None) -> Variable:
+        """Exponential draws with mean `scale`."""
+        dtype = float_dtype("exponential", dtype, scale)
+        return self._draw("exponential", [not_negative("exponential", "scale", scale, dtype)], size)
+
+    def gamma(self, shape: Any, scale: Any = 1, size: Any = None, *, dtype: Any = None) -> Variable:
+        """Gamma draws with mean `shape * scale`."""
+        dtype = float_dtype("gamma", dtype, shape, scale)
+        parameters = [not_negative("gamma", "shape", shape), not_negative("gamma", "scale", scale)]
+        return cast(self._draw("gamma", parameters, size), dtype)
+
+    def beta(self, a: Any, b: Any, size: Any = None, *, dtype: Any = None) -> Variable:
+        """Beta draws with mean `a / (a + b)`."""
+        dtype = float_dtype("beta", dtype, a, b)
+        parameters = [positive("beta", "a", a), positive("beta", "b", b)]
+        return cast(self._draw("beta", parameters, size), dtype)
+
+    def bernoulli(self, p: Any = 0.5, size: Any = None, *, dtype: Any = "int64") -> Variable:
+        """Draws that are 1 with probability `p`, and otherwise 0."""
+        return _counts(self._draw("bernoulli", [probability("bernoulli", "p", p)], size), dtype)
+
+    def binomial(self, n: Any, p: Any, size: Any = None, *, dtype: Any = "int64") -> Variable:
+        """The successes in `n` trials, at most 2**53, that each succeed with probability `p`."""
+        n = as_real(n)
+        holds = (n >= 0) & (n <= 2.0**53) & equal(n, floor(n))
+        n = checked("binomial", "n must be a whole number from 0 to 2**53", n, holds)
+        return _counts(self._draw("binomial", [n, probability("binomial", "p", p)], size), dtype)
+
+    def poisson(self, lam: Any = 1, size: Any = None, *, dtype: Any = "int64") -> Variable:
+        """Poisson draws with mean `lam`."""
+        lam = as_real(lam)
+        lam = checked("poisson", "lam must be from 0 to 9e18", lam, (lam >= 0) & (lam <= 9e18))
+        return _counts(self._draw("poisson", [lam], size), dtype)
+
+    def integers(
+        self,
+        low: Any,
+        high: Any = None,
+        size: Any = None,
+        dtype: Any = "int64",
+        endpoint: bool = False,
+    ) -> Variable:
+        """Uniform integers from `low` up to `high`, or from 0 up to `low`.
+
+        `high` is among them only with `endpoint`. Their chances differ by less than 1 in 2**64.
+        """
+        if is_float(dtype := dtype_name("int64" if dtype is None else dtype)):
+            raise TypeError(f"integers draws integers, so its dtype cannot be {dtype}")
+        low, high = (0, low) if high is None else (low, high)
+        return cast(self._draw("integers", integer_range(low, high, endpoint, dtype), size), dtype)
+
+    def categorical(self, p: Any, size: Any = None, *, dtype: Any = "int64") -> Variable:
+        """Indices into the last axis of `p`, which holds their probabilities."""
+        given = as_tensor_variable(p)
+        if not given.ndim:
+            raise TypeError(f"categorical: p must have an axis of categories, but is {given.type}")
+        p = as_real(given)
+        holds = (p >= 0).all(axis=-1) & (abs(p.sum(axis=-1) - 1) <= tolerance(given))
+        p = checked("categorical", "p must not be negative, and must sum to 1", p, holds)
+        ends = cumsum(p, axis=-1)
+        point = self._draw(
+            "uniform", [as_real(0), ends[..., -1:].sum(axis=-1)], size, "categorical"
+        )
+        if p.ndim == 1:
+            index = searchsorted(ends[:-1], point, side="right")
+        else:
+            index = (ends[..., :-1] <= point[..., None]).sum(axis=-1)
+        return _counts(Drawn("categorical", 1)(index, given), dtype)
+
+    def permutation(self, x: Any, axis: int = 0, *, dtype: Any = None) -> Variable:
+        """x in a random order along an axis, or for an integer the numbers of `range(x)`."""
+        x = as_tensor_variable(x)
+        if x.ndim:
+            count = length(x, one_axis(axis, x.ndim))
+        else:
+            count = integer_scalar(x, "permutation's x, unless it is an array,")
+            count = checked("permutation", "x must not be negative", count, count >= 0)
+        everything = integer_range(-(2**63), 2**63, False, "int64")
+        order = argsort(self._draw("integers", everything, maximum(count, 0), "permutation"))
+        result = Drawn("permutation", 1)(take(x, order, axis=axis) if x.ndim else order, x)
+        return result if dtype is None else cast(result, dtype)
+
+    def multivariate_normal(
+        self, mean: Any, cov: Any, size: Any = None, *, dtype: Any = None
+    ) -> Variable:
+        """Normal vectors along a last axis, which follows `size`.
+
+        `mean` and `cov` may have leading axes, which broadcast. `cov` may be singular, and one
+        that is not symmetric and positive semidefinite is always an error.
+        """
+        subject = "multivariate_normal"
+        dtype = float_dtype(subject, dtype, mean, cov)
+        mean, cov = as_tensor_variable(mean), as_tensor_variable(cov)
+        if mean.ndim < 1 or cov.ndim < 2:
+            raise TypeError(
+                f"{subject}: mean must hold vectors and cov matrices, not {mean.type}, {cov.type}"
+            )
+        root = cast(covariance_root(cov, mean.type.shape[-1] or length(mean, -1)), dtype)
+        zeros = zeros_like(mean, dtype) + zeros_like(root.sum(axis=-1))
+        size = None if size is None else [*as_lengths(size), length(mean, -1)]
+        noise = self._draw("normal", [zeros, as_real(1, dtype)], size, subject)
+        spread = noise @ root if root.ndim == 2 else (root @ noise[..., None])[..., 0]
+        return Drawn(subject, 2)(cast(mean, dtype) + spread, mean, cov)
+
+
+def _counts(draws: Variable, dtype: Any) -> Variable:
+    return cast(draws, "int64" if dtype is None else dtype)
