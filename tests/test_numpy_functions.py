@@ -246,6 +246,17 @@ def test_a_size_taken_from_a_shape_does_not_make_a_gradient_undefined():
     assert_same(st.grad((x * st.eye(*x.shape)).sum(), x).eval({x: X}), np.eye(3, 4))
 
 
+def test_the_rule_of_where_can_be_overridden():
+    x = st.dvector()
+    overrides = {st.where: lambda inputs, outputs, grads: [0 * grads[0], 5 * grads[0], 0.0]}
+    assert st.grad(st.where(x > 0, x, 0).sum(), x, overrides=overrides).eval({x: [1]}) == [5]
+
+
+def test_a_mask_prints_without_its_checks():
+    x = st.dvector("x")
+    assert symgrad.pp(x[x > 0]) == "x[flatnonzero(x > 0)]"
+
+
 AT_THE_CALL = {
     "mask": (lambda x, n: x[n > 0], IndexError, "length 5, but its boolean mask has 2"),
     "mask of one": (lambda x, n: x[n[:1] > 0].set(0), IndexError, "boolean mask has 1"),

@@ -78,7 +78,8 @@ class Sweep:
     """
 
     def __init__(self, overrides: Mapping[Any, Callable[..., Any]] | None = None) -> None:
-        self.overrides = overrides or {}
+        # A public function that builds one op names it as `op`.
+        self.overrides = {getattr(key, "op", key): rule for key, rule in (overrides or {}).items()}
         self.gradients: dict[Variable, Any] = {}
         self.marked: set[Variable] = set()
         self.facts = Facts()

@@ -23,7 +23,9 @@ from symgrad.ops import (
     sorting,
     views,
 )
+from symgrad.ops.checks import Checked
 from symgrad.ops.elementwise import Cast, Elementwise, applied
+from symgrad.ops.searching import Nonzero
 
 
 @dataclass(frozen=True)
@@ -194,6 +196,16 @@ def _broadcast(op: views.BroadcastTo, inputs: list[Variable]) -> Any:
 def _specify_shape(op: views.SpecifyShape, inputs: list[Variable]) -> Any:
     given = dict(zip(op.axes, inputs[1:], strict=True))
     return Call(str(op), [inputs[0], tuple(map(given.get, range(inputs[0].ndim)))])
+
+
+@_form.register
+def _checked(op: Checked, inputs: list[Variable]) -> Any:
+    return inputs[0]
+
+
+@_form.register
+def _nonzero(op: Nonzero, inputs: list[Variable]) -> Any:
+    return Call("flatnonzero", inputs[:1])
 
 
 @_form.register

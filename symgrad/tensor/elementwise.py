@@ -207,6 +207,9 @@ def where(condition: Any, *choices: Any) -> Any:
     return arithmetic.where(condition, *choices)
 
 
+where.op = arithmetic.where  # type: ignore[attr-defined]
+
+
 def isclose(
     a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
 ) -> Variable:

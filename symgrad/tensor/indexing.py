@@ -76,7 +76,8 @@ def _expanded(x: Variable, entries: list[Any]) -> list[Any]:
 
 def _fitting_masks(x: Variable, entries: list[Any]) -> tuple[Variable, list[int]]:
     """x once its masks have the right shapes, and the axes that scalar masks add to it."""
-    axis, added = 0, []
+    axis = 0
+    added: list[int] = []
     for entry in _expanded(x, entries):
         if _is_mask(entry) and not entry.ndim:
             added.append(axis + len(added))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ _SOURCES = {
     "reflect": lambda places, count: _folded(places, maximum(2 * count - 2, 1), 2 * count - 2),
     "symmetric": lambda places, count: _folded(places, 2 * count, 2 * count - 1),
 }
-_STATISTICS = {
+_STATISTICS: dict[str, Callable[..., Variable]] = {
     "maximum": reductions.max,
     "minimum": reductions.min,
     "mean": reductions.mean,
@@ -47,7 +48,7 @@ def _pairs(value: Any, rank: int, subject: str) -> list[Any]:
 
     def nested(item: Any) -> Any:
         item = item.data if isinstance(item, Constant) else item
-        if isinstance(item, list | tuple) or getattr(item, "ndim", 0):
+        if isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0:
             return [nested(part) for part in item]
         scalars.append(item)
         return len(scalars) - 1

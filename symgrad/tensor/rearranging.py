@@ -6,8 +6,6 @@ import functools
 import itertools
 from typing import Any
 
-import numpy as np
-
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.types import is_float
 from symgrad.core.variable import Constant, Variable
@@ -105,7 +103,8 @@ def repeat(x: Any, repeats: Any, axis: int | None = None) -> Variable:
 
 def _items(value: Any) -> list[Any]:
     value = value.data if isinstance(value, Constant) else value
-    return list(value) if isinstance(value, list | tuple) or getattr(value, "ndim", 0) else [value]
+    several = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+    return list(value) if several else [value]
 
 
 def roll(x: Any, shift: Any, axis: Any = None) -> Variable:
@@ -114,10 +113,12 @@ def roll(x: Any, shift: Any, axis: Any = None) -> Variable:
     if axis is None:
         return Reshape()(roll(flatten(x), shift, 0), *lengths(x))
     shifts, axes = _items(shift), [one_axis(item, x.ndim) for item in _items(axis)]
-    for which, place in np.broadcast(np.arange(len(shifts)), axes):
-        axis = int(place)  # type: ignore[call-overload]
+    if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
+        raise ValueError(f"roll has {len(shifts)} shifts for {len(axes)} axes")
+    for turn in range(len(axes) if len(shifts) == 1 else len(shifts)):
+        axis = axes[turn % len(axes)]
         count = length(x, axis)
-        cut = count - signed_scalar(shifts[which], "a shift") % count  # type: ignore[call-overload]
+        cut = count - signed_scalar(shifts[turn % len(shifts)], "a shift") % count
         parts = (sliced(x, along(axis, part)) for part in (slice(cut, None), slice(cut)))
         x = SpecifyShape((axis,))(Concatenate(axis)(*parts), count)
     return x

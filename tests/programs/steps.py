@@ -208,6 +208,33 @@ def index_from_data(p):
     return p.choice([lambda: x[place], lambda: x[: place + 1], lambda: x[place:]])()
 
 
+@step()
+def running(p):
+    x = p.pick(1)
+    return x.variable.cumsum(p.axis(x))
+
+
+@step(2)
+def masked(p):
+    x = p.pick(1, exact=True, floats=True).variable
+    part = x[p.choice([x > 0, (..., (x > 0).all(tuple(range(x.ndim - 1))))])]
+    return p.choice([part, part, part.set(1.5), part.inc(part)])
+
+
+@step()
+def search(p):
+    x, y = p.pick(exact=True).variable, p.pick(1, exact=True).variable
+    return st.searchsorted(st.unique(y), x, p.choice(["left", "right"]))
+
+
+@step()
+def triangle(p):
+    x, offset = p.pick(2, floats=True).variable, p.integer(p.rng.integers(-2, 3, 3))
+    if x.ndim == 2 and p.chance(0.5):
+        return st.fill_diagonal_offset(x, 1.5, offset)
+    return p.choice([st.tril, st.triu, st.diagonal])(x, offset)
+
+
 class Twice(Op):
     __props__ = ()
 
