@@ -248,4 +248,5 @@ def scratch_builder():
 
 def test_every_function_is_tested():
     tested = {*ULPS, *" ".join(EXACT.values()).split(), *special_references.EXACT}
-    assert set(maths.__all__) == tested
+    # The samplers are checked in test_random.py.
+    assert {name for name in maths.__all__ if not name.startswith("draw_")} == tested
