@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import inspect
 import subprocess
 import sys
 
@@ -16,6 +15,7 @@ import symgrad
 import symgrad.tensor as st
 from symgrad.backends.cpu import externals
 from symgrad.core.variable import toposort
+from symgrad.gradient import verify_grad
 from symgrad.rewrites.pipelines import prepared
 from symgrad.tensor import linalg
 
@@ -67,7 +67,7 @@ def compiled(family, mode, dtype="float64"):
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize(
-    ("order", "columns"), [(1, 1), (7, 5), (12, 67), (13, 1), (41, 1), (41, 51), (515, 200)]
+    ("order", "columns"), [(1, 1), (7, 5), (24, 67), (25, 1), (129, 1), (129, 49), (401, 200)]
 )
 def test_each_side_of_the_thresholds(order, columns, dtype):
     a, b = definite(2, order, order, dtype=dtype), normal(2, order, columns, dtype=dtype)
@@ -112,7 +112,7 @@ def test_a_bad_matrix_spoils_only_its_own_results(mode, bad, order):
 
 
 @both_modes
-@pytest.mark.parametrize("order", [2, 20])
+@pytest.mark.parametrize("order", [2, 30])
 @pytest.mark.parametrize(
     ("build", "message"),
     [
@@ -127,7 +127,7 @@ def test_errors_name_the_users_line(mode, order, build, message):
     f = symgrad.function([A], build(), mode=mode)
     with pytest.raises(LinAlgError, match=message) as caught:
         f(np.diag(np.arange(order, dtype=float)))
-    assert f"{__file__}:{inspect.getsourcelines(build)[1]}" in str(caught.value)
+    assert f'"{__file__}", line {build.__code__.co_firstlineno}:' in str(caught.value)
     assert_array_equal(f(np.eye(order)), np.eye(order))
     with pytest.raises(LinAlgError, match="must be square"):
         f(np.ones((2, 3)))
@@ -163,7 +163,7 @@ def test_determinants_of_singular_matrices(mode):
     outputs = [linalg.det(A), *linalg.slogdet(A), st.grad(linalg.det(A), A)]
     f = symgrad.function([A], outputs, mode=mode)
     dependent = np.array([[1.0, 2, 4], [2, 4, 8], [0, 1, 5]])
-    for a in (dependent, np.zeros((1, 1)), np.zeros((3, 3)), np.eye(14, k=1), np.eye(5, k=-2)):
+    for a in (dependent, np.zeros((1, 1)), np.zeros((3, 3)), np.eye(26, k=1), np.eye(5, k=-2)):
         cofactors = np.empty_like(a)
         for row, column in np.ndindex(a.shape):
             minor = np.delete(np.delete(a, row, 0), column, 1)
@@ -214,7 +214,9 @@ def test_the_exponential_of_large_and_lopsided_matrices():
     f = symgrad.function([A], linalg.expm(A))
     for a in (normal(30, 30), 20 * normal(4, 4), 1e-9 * normal(3, 3), np.zeros((0, 0))):
         assert_all_near([f(a)], [scipy.linalg.expm(a)])
-    assert_allclose(f([[1, 1e12], [0, -1]]), [[np.e, 1e12 * np.sinh(1)], [0, 1 / np.e]], rtol=1e-13)
+    a = np.array([[1, 1e12], [0, -1]])
+    expected = np.array([[np.e, 1e12 * np.sinh(1)], [0, 1 / np.e]])
+    assert_allclose([f(a), f(a.T)], [expected, expected.T], rtol=1e-13)
     assert_array_equal(f(-1e308 * np.eye(2)), np.zeros((2, 2)))
     assert np.isnan(f([[1, np.inf], [0, 1]])).all()
 
@@ -234,10 +236,21 @@ def test_a_norm_at_zero(order):
     assert linalg.norm(V, order).eval({V: np.zeros(0)}) == 0
 
 
+def test_numpy_dispatches_to_ours():
+    assert_allclose(np.linalg.solve(A, V).eval({A: 2 * np.eye(2), V: [2, 4]}), [1, 2])
+    with pytest.raises(TypeError):
+        np.linalg.eig(A)
+
+
 def test_other_options():
     a, b, low_rank = definite(4, 4), normal(4, 2), normal(5, 2) @ normal(2, 4)
     pairs = [
         (linalg.solve(a, b, assume_a="sym"), scipy.linalg.solve(a, b, assume_a="sym")),
+        (linalg.solve(a, b, assume_a="pos"), scipy.linalg.solve(a, b, assume_a="pos")),
+        (
+            linalg.solve_triangular(a, b, unit_diagonal=True),
+            scipy.linalg.solve_triangular(a, b, unit_diagonal=True),
+        ),
         (linalg.cholesky(a, lower=False), scipy.linalg.cholesky(a)),
         (linalg.cho_solve((a, False), b), scipy.linalg.cho_solve((a, False), b)),
         (linalg.qr(b, "r"), np.linalg.qr(b, "r")),
@@ -250,6 +263,25 @@ def test_other_options():
         (linalg.matrix_power(np.ones((2, 1, 1), "int8"), 0), np.ones((2, 1, 1), "int8")),
     ]
     assert_all_near([ours.eval() for ours, _ in pairs], [theirs for _, theirs in pairs])
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (lambda a, b: linalg.solve(a.mT, b), [(2, 1, 3, 3), (2, 3, 2)]),
+        (lambda a, b: linalg.solve(a, b, assume_a="pos"), [(3, 3), (2, 3, 2)]),
+        (lambda a, b: linalg.solve(a, b, assume_a="sym"), [(2, 3, 3), (3,)]),
+        (lambda a, b: linalg.solve_triangular(a, b, unit_diagonal=True), [(1, 3, 3), (2, 3, 2)]),
+        (lambda a: linalg.pinv(st.specify_shape(a, (2, 2, 4))), [(2, 2, 4)]),
+        (lambda a: linalg.svd(a, False).U ** 2, [(2, 5, 2)]),
+        (lambda a: (u := linalg.svd(a).U[:, 2:]) @ u.T, [(5, 2)]),
+        (lambda a: linalg.qr(a).Q, [(2, 5, 2)]),
+        (lambda a: linalg.expm(a / 4), [(2, 3, 3)]),
+    ],
+)
+def test_gradients_of_other_shapes_and_options(function, shapes):
+    point = [definite(*shape) if shape[-2:] == (3, 3) else normal(*shape) for shape in shapes]
+    verify_grad(function, point, mode="FAST_COMPILE")
 
 
 def test_equal_eigenvalues_leave_an_invariant_cost_its_gradient():

@@ -203,7 +203,7 @@ class ArrayMethods:
         return ours(*operands)
 
     def __array_function__(self, function: Any, _: Any, arguments: Any, keywords: Any) -> Any:
-        ours = getattr(functions, function.__name__, None)
-        if ours is None or function.__module__ != "numpy":
+        scope = {"numpy": functions, "numpy.linalg": functions.linalg}.get(function.__module__)
+        if (ours := getattr(scope, function.__name__, None)) is None:
             return NotImplemented
         return ours(*arguments, **keywords)

@@ -46,7 +46,7 @@ def _thread_words() -> int:
     for prefix in ("scipy_openblas", "openblas"):
         for word, verb in ((GET_COUNT, "get"), (SET_COUNT, "set")):
             if function := getattr(library, f"{prefix}_{verb}_num_threads", None):
-                _threads[word] = ctypes.cast(function, ctypes.c_void_p).value
+                _threads[word] = ctypes.cast(function, ctypes.c_void_p).value or 0
     return ctypes.addressof(_threads)
 
 

@@ -246,6 +246,13 @@ def _turned(basis: Variable, s: Variable, g: Variable) -> Variable:
     return within + where(is_tall, _over(g - basis @ inner, row), 0)
 
 
+def _through_pinv(a: Variable, x: Variable, g: Variable) -> Variable:
+    """The gradient at constant rank (Golub and Pereyra, 1973), in the order that suits a tall a."""
+    inner = x @ flip(g)
+    left, right = flip(g) @ (x @ flip(x)), flip(x) @ inner
+    return left - a @ (x @ left) + right - right @ (x @ a) - flip(inner @ x)
+
+
 @dataclass(frozen=True)
 class Pinv(Composite):
     """Takes a, and the share of its largest singular value up to which others count as 0."""
@@ -263,11 +270,11 @@ class Pinv(Composite):
     def L_op(
         self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
     ) -> list[Any]:
-        """The derivative at constant rank (Golub and Pereyra, 1973)."""
-        a, x, g = inputs[0], outputs[0], flip(output_grads[0])
-        left, right = g @ x @ flip(x), flip(x) @ (x @ g)
-        outside = left - a @ (x @ left) + right - right @ x @ a
-        return [sum_like(outside - flip(x @ g @ x), a), 0]
+        a, x, g = inputs[0], outputs[0], output_grads[0]
+        rows, columns = a.type.shape[-2:]
+        if rows and columns and rows < columns:
+            return [sum_like(flip(_through_pinv(flip(a), flip(x), flip(g))), a), 0]
+        return [sum_like(_through_pinv(a, x, g), a), 0]
 
     def parts(self, a: Variable, share: Variable) -> Variable:
         u, s, vh = SVD()(a)

@@ -65,7 +65,7 @@ class SolveTriangular(MatrixOp):
         flags = map(int, (self.lower_triangle, is_flipped, self.unit_diagonal))
         integers = [order, columns, *flags, *externals("blas", a.dtype, "trsm", "trsv"), THREADS]
         # Each strip reads all of a, so one that is beyond the cache gets wider strips.
-        width = 48 + 144 * sizes.less(512, order)
+        width = 48 + 144 * sizes.less(400, order)
         work = order * (order + 8) * (4 + sizes.floor_divide(sizes.minimum(columns, width), 4))
         a = flipped(a) if is_flipped else a
         return emit.routine_by_columns("triangular.solve", batch, a, b, width, integers, work)
@@ -155,7 +155,8 @@ class PermuteRows(MatrixOp):
         return (*shapes.broadcast(shape[:-2], order[:-1]), rows, shape[-1])
 
     def compute(self, b: np.ndarray, order: np.ndarray) -> np.ndarray:
-        return np.take_along_axis(*np.broadcast_arrays(b, order[..., None]), -2)
+        b, order = np.broadcast_arrays(b, order[..., None])
+        return np.take_along_axis(b, order, -2)
 
     def lower(self, emit: Emitter, b: Array, order: Array) -> Array:
         shape, (*batch, _, column) = emit.shape, axes_of(emit.shape)

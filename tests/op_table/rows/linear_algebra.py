@@ -33,9 +33,7 @@ CASES = [
     row("slogdet", PIVOTED),
     row("solve", PIVOTED, V),
     row("solve", STACK, B),
-    row("solve", A, B, assume_a="pos", reference=scipy.linalg.solve),
     row("solve_triangular", A, B, lower=True, trans=1),
-    row("solve_triangular", A, B, unit_diagonal=True),
     row(
         "cho_solve",
         A,

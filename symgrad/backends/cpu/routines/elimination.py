@@ -10,7 +10,7 @@ from symgrad.backends.dialect.memory import by_reference, dtype_of
 from symgrad.backends.dialect.primitives import int32, int64
 from symgrad.backends.dialect.source import numba_function
 
-_SMALL = 12
+_SMALL = 24
 
 
 @numba_function

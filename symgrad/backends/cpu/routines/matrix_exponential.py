@@ -44,6 +44,24 @@ def _growth(a: Any, order: int, sums: Any, following: Any) -> Any:
     return minimum(sqrt(sqrt(norm)) * largest, float64(1e308))
 
 
+@numba_function
+def _leans_up(a: Any, order: int) -> Any:
+    excess = float64(0)
+    for row in range(order):
+        for column in range(row):
+            excess += absolute(a[column * order + row]) - absolute(a[row * order + column])
+    return excess > 0
+
+
+@numba_function
+def _transpose(a: Any, order: int) -> int:
+    for row in range(order):
+        for column in range(row):
+            below, above = row * order + column, column * order + row
+            a[below], a[above] = a[above], a[below]
+    return 0
+
+
 def _terms(powers: Any, size: Any, at: Any, first: int) -> Any:
     """One item of the sum of a**2, a**4 and a**6, with every other coefficient from `first` on."""
     return sum(_COEFFICIENTS[first + 2 * place] * powers[place * size + at] for place in range(3))
@@ -68,6 +86,10 @@ def expm(
         scale, squarings = scale / 2, squarings + 1
     for at in range(size):
         scaled[at] = a[at] * scale
+    # LAPACK sees the transpose, and must see a triangle as an upper one, or pivoting would fill it.
+    is_turned = _leans_up(scaled, order)
+    if is_turned:
+        _transpose(scaled, order)
     zero, one = float64(0), float64(1)
     count_user(threads, 1)
     _multiply(gemm, order, scaled, scaled, powers, zero)
@@ -88,4 +110,6 @@ def expm(
     for _ in range(squarings):
         copy(out, high, size)
         _multiply(gemm, order, high, high, out, zero)
+    if is_turned:
+        _transpose(out, order)
     return count_user(threads, -1)

@@ -20,8 +20,8 @@ from symgrad.backends.dialect.primitives import multiply_add, repeat, where
 from symgrad.backends.dialect.source import numba_function
 from symgrad.backends.dialect.value import Value
 
-# BLAS is quicker beyond these orders: the first for a few right-hand sides, the second for many.
-_SMALL, _MEDIUM = 32, 512
+# BLAS is quicker beyond these orders: the first for one right-hand side, the second for more.
+_SMALL, _MEDIUM = 128, 400
 _ROWS, _VECTORS = 4, 3
 
 
@@ -32,7 +32,7 @@ def solve(
 ) -> int:  # fmt: skip
     """`count` columns of x, whose rows are `step` apart. A `flipped` a is in Fortran's order."""
     lanes = lanes_of(x)
-    if order > where(count < lanes, _SMALL, _MEDIUM):
+    if order > where(count == 1, _SMALL, _MEDIUM):
         for row in range(order):
             copy(b + row * step, x + row * step, count)
         side, diagonal = letter(where(lower == flipped, LOWER, UPPER)), where(unit != 0, UNIT, NO)
