@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.variable import Variable
 from symgrad.ops import arithmetic
+from symgrad.ops.special import ndtr
+from symgrad.ops.transcendental import expm1, sigmoid
 from symgrad.tensor import special
+from symgrad.tensor.reductions import as_float
+
+# With these, mean 0 and variance 1 are a fixed point (Klambauer et al., 2017).
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+# Further out, gelu's gate is exactly 0 or 1, and its derivatives would be 0 times infinity.
+_GATE_LIMIT = 40
 
 
 def relu(x: Any, alpha: Any = 0) -> Variable:
@@ -16,6 +25,30 @@ def relu(x: Any, alpha: Any = 0) -> Variable:
     if type(alpha) in (int, float) and alpha == 0:
         return arithmetic.relu(x)
     return arithmetic.where(x < 0, alpha * x, arithmetic.relu(x))
+
+
+def elu(x: Any, alpha: Any = 1) -> Variable:
+    """x where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    x = as_float(x)
+    return arithmetic.where(x > 0, x, alpha * expm1(x))
+
+
+def selu(x: Any) -> Variable:
+    """The scaled `elu` of self-normalising networks."""
+    return _SELU_SCALE * elu(x, _SELU_ALPHA)
+
+
+def gelu(x: Any, approximate: bool = False) -> Variable:
+    """x times the normal distribution function at x, or if `approximate`, its usual tanh form."""
+    if approximate not in (False, True):
+        raise TypeError(f"gelu's approximate must be True or False, not {approximate!r}")
+    x = as_float(x)
+    near = arithmetic.clip(x, -_GATE_LIMIT, _GATE_LIMIT)
+    if approximate:  # (1 + tanh(z)) / 2 is sigmoid(2 z), which does not cancel.
+        gate = sigmoid(math.sqrt(8 / math.pi) * near * (1 + 0.044715 * near**2))
+    else:
+        gate = ndtr(near)
+    return arithmetic.where(x > 0, x, near) * gate
 
 
 def softmax(x: Any, axis: Any = -1) -> Variable:

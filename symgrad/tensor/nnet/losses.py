@@ -1,0 +1,89 @@
+"""Losses. None is summed or averaged over examples."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.types import is_float, is_integer
+from symgrad.core.variable import Constant, Variable
+from symgrad.ops.arithmetic import absolute, log, masked_multiply, square
+from symgrad.ops.checks import Asserted
+from symgrad.ops.ctc import CTC
+from symgrad.ops.elementwise import cast
+from symgrad.ops.gathering import Gather
+from symgrad.ops.views import length, positions, shuffle
+from symgrad.tensor import reductions
+from symgrad.tensor.reductions import as_float
+
+_BAD_LABEL = "a label is out of range: it must be at least 0, and less than the number of classes"
+
+
+def _floats(output: Any, target: Any) -> tuple[Variable, Variable]:
+    """A target of integers or booleans, or a Python number, does not widen a float32 output."""
+    output, given = as_float(output), as_tensor_variable(target)
+    keeps_dtype = is_float(given.dtype) and not given.weak and type(target) is not float
+    return output, given if keeps_dtype else cast(given, output.dtype)
+
+
+def squared_error(output: Any, target: Any) -> Variable:
+    """`(output - target) ** 2`, elementwise and in floats."""
+    output, target = _floats(output, target)
+    return square(output - target)
+
+
+def absolute_error(output: Any, target: Any) -> Variable:
+    """`abs(output - target)`, elementwise and in floats."""
+    output, target = _floats(output, target)
+    return absolute(output - target)
+
+
+def binary_crossentropy(output: Any, target: Any) -> Variable:
+    """`-target * log(output) - (1 - target) * log(1 - output)`, elementwise, with 0 log 0 as 0.
+
+    If `output` is a sigmoid, the value and its derivatives are stable for logits of any size.
+    """
+    output, target = _floats(output, target)
+    return masked_multiply(target, -log(output)) + masked_multiply(1 - target, -log(1 - output))
+
+
+def categorical_crossentropy(probabilities: Any, target: Any) -> Variable:
+    """`-sum(target * log(probabilities))` over the last axis, with 0 log 0 as 0.
+
+    `target` holds one-hot rows or other distributions, or with one axis fewer, integer labels. A
+    label that is negative or too large is an IndexError. If `probabilities` is a softmax, the
+    value and its derivatives are stable for logits of any size.
+    """
+    probabilities, target = as_float(probabilities), as_tensor_variable(target)
+    if target.ndim == probabilities.ndim > 0:
+        probabilities, target = _floats(probabilities, target)
+        return reductions.sum(masked_multiply(target, -log(probabilities)), axis=-1)
+    if target.ndim != probabilities.ndim - 1 or not is_integer(target.dtype):
+        raise TypeError(
+            "categorical_crossentropy needs a target with the probabilities' axes, or integer "
+            f"labels with all but the last, but got {probabilities.type} and {target.type}"
+        )
+    if not isinstance(target, Constant):
+        inside = (target >= 0) & (target < length(probabilities, -1))
+        target = Asserted("categorical_crossentropy", _BAD_LABEL, IndexError)(target, inside)
+    elif (target.data < 0).any():  # Indexing refuses the rest.
+        raise IndexError(f"categorical_crossentropy: {_BAD_LABEL}")
+    rows = [
+        shuffle(positions(length(probabilities, axis)), [0, *"x" * (target.ndim - axis - 1)])
+        for axis in range(target.ndim)
+    ]
+    return -log(Gather(0)(probabilities, *rows, target))
+
+
+def ctc(activations: Any, labels: Any, input_lengths: Any) -> Variable:
+    """The negative log-likelihood of each sequence, by connectionist temporal classification.
+
+    `activations` is (T, B, A), before the softmax, and symbol 0 is the blank. `labels` is (B, L),
+    and its negative entries are padding. Sequence b uses its first `input_lengths[b]` steps. If
+    those cannot spell its labels, its cost is inf and its gradient 0.
+
+    A label beyond the alphabet is an IndexError; a label of 0 or a length outside 0..T is a
+    ValueError. The gradient for labels and lengths is undefined, and the second derivative is
+    not implemented.
+    """
+    return CTC()(as_float(activations), labels, input_lengths)

@@ -1,0 +1,69 @@
+"""Layers that bring their input to mean 0 and variance 1."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.variable import Variable
+from symgrad.ops.arguments import one_axis
+from symgrad.ops.arithmetic import sqrt
+from symgrad.ops.views import with_axes
+from symgrad.tensor import reductions
+from symgrad.tensor.reductions import as_float, sorted_axes
+
+
+def _along(axes: tuple[int, ...], x: Variable, parameter: Any) -> Any:
+    """A parameter with one axis for each of `axes` is lined up with those axes of x."""
+    array = as_tensor_variable(parameter)
+    if not axes or array.ndim != len(axes):
+        return parameter  # As it was given, so that a Python number stays weak.
+    return with_axes(array, [at - axes[0] for at in range(axes[0], x.ndim) if at not in axes])
+
+
+def _standardised(x: Variable, axes: tuple[int, ...], eps: Any) -> Variable:
+    centred = x - reductions.mean(x, axes, keepdims=True)
+    return centred * (1 / sqrt(reductions.mean(centred**2, axes, keepdims=True) + eps))
+
+
+def _rescaled(x: Variable, axes: tuple[int, ...], scale: Any, bias: Any) -> Variable:
+    x = x if scale is None else x * _along(axes, x, scale)
+    return x if bias is None else x + _along(axes, x, bias)
+
+
+def layer_norm(
+    x: Any, scale: Any = None, bias: Any = None, axis: Any = -1, eps: Any = 1e-5
+) -> Variable:
+    """`(x - mean) / sqrt(variance + eps) * scale + bias`, over one axis or a tuple of them.
+
+    A scale or bias with as many axes as are normalised lies along those axes, in x's order. One
+    of any other rank is broadcast against x.
+    """
+    x = as_float(x)
+    axes = sorted_axes(x, axis)
+    return _rescaled(_standardised(x, axes, eps), axes, scale, bias)
+
+
+def batch_norm(
+    x: Any,
+    scale: Any = None,
+    bias: Any = None,
+    mean: Any = None,
+    variance: Any = None,
+    axis: int = 1,
+    eps: Any = 1e-5,
+) -> Variable:
+    """`(x - mean) / sqrt(variance + eps) * scale + bias`, for each channel along `axis`.
+
+    Unless both are given, the mean and the (biased) variance are the batch's own, over all other
+    axes. A vector has an entry for each channel. A parameter of any other rank is broadcast.
+    """
+    x = as_float(x)
+    channel = (one_axis(axis, x.ndim),)
+    if (mean is None) != (variance is None):
+        raise TypeError("batch_norm needs both mean and variance, or neither")
+    if mean is None:
+        result = _standardised(x, tuple(at for at in range(x.ndim) if at not in channel), eps)
+    else:
+        result = (x - _along(channel, x, mean)) / sqrt(_along(channel, x, variance) + eps)
+    return _rescaled(result, channel, scale, bias)
