@@ -345,6 +345,8 @@ RULES = {
     "log_of_one_plus": (log(1 + x), log(x - 1) + log(i + 1)),
     "hand_written_softplus": (log1p(exp(x)), log1p(-exp(x))),
     "log_of_exponential": (log(exp(x) + exp(y)), log(exp(x) + y) + log(exp(x) + -2)),
+    "hand_written_log1mexp": (log(1 - exp(x)), log(2 - exp(x)) + log(exp(x) - 1) + log1p(-x)),
+    "log_of_normal_probability": (log(st.ndtr(x)), log(st.ndtr(x) + y) + log(st.erf(x))),
     "log_moves_in": (log(sigmoid(x)[i]), log(x[i]) + log(exp(x).sum() / y.sum())),
     "hand_written_softmax": (exp(x) / exp(x).sum(), exp(x) / exp(y).sum() + exp(x) / exp(x).max()),
     "share_of_exponentials": (exp(x) / (exp(x) + exp(y)), exp(x) / (exp(x) + y)),

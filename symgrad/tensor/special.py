@@ -67,7 +67,7 @@ def xlog1py(x: Any, y: Any) -> Variable:
 def betaln(a: Any, b: Any) -> Variable:
     """log |gamma(a) gamma(b) / gamma(a + b)|, which stays accurate where one of the two is large.
 
-    It is computed in float64. The error is a few units in the last place of the greatest of the
+    It is computed in float64. The error is several units in the last place of the greatest of the
     result, gammaln(10), and gammaln of the lesser operand or of any negative one.
     """
     dtype = xlogy(a, b).dtype

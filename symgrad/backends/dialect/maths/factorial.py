@@ -50,7 +50,7 @@ _DIGAMMA_ROOT = {
     "float32": (1.4616321, 1.243815e-08),
     "float64": (1.4616321449683622, 9.549995429965697e-17),
 }
-_DIGAMMA_AT_HALF = 1.020925743952758
+_DIGAMMA_FACTOR_AT_QUARTER = 0.8722642327813634
 # B(2), B(4) and so on.
 _BERNOULLI = (
     1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510, 43867 / 798,
@@ -85,10 +85,10 @@ def gamma(x: Value) -> Value:
 
 
 def digamma(x: Value) -> Value:
-    size, (high, low) = absolute(x), _DIGAMMA_ROOT[x.dtype]
+    size, (high, low) = where(_is_reflected(x), 1 - x, absolute(x)), _DIGAMMA_ROOT[x.dtype]
     inverse = 1 / size
     slope = rational(size, DIGAMMA_ABOVE, DIGAMMA_BELOW)
-    factor = multiply_add(size - 0.5, slope, _DIGAMMA_AT_HALF)
+    factor = multiply_add(size - 0.25, slope, _DIGAMMA_FACTOR_AT_QUARTER)
     near = multiply_add(size - high, factor, factor * -low) / where(_is_reflected(x), size, x)
     series = multiply_add(inverse, polynomial(normal_square(inverse), DIGAMMA_TAIL), 0.5)
     value = where(size < 4, near, multiply_add(-inverse, series, log(size)))
@@ -96,7 +96,7 @@ def digamma(x: Value) -> Value:
     def reflected() -> Value:
         rest = x - rint(x)
         cotangent = math.pi * _sine(0.5 - absolute(rest)) / _sine(rest)
-        return where(rest == 0, math.nan, (value + inverse) - cotangent)
+        return where(rest == 0, math.nan, value - cotangent)
 
     return rarely(_is_reflected(x), reflected, value)
 
@@ -197,7 +197,7 @@ def _zeta(count: Value, x: Value) -> Value:
 
 
 def _positive_zeta(count: Value, x: Value) -> Value:
-    """Ten terms, the smallest first, after Euler and Maclaurin's formula for all the others."""
+    """Ten terms, the smallest first, and then Euler and Maclaurin's formula for all the others."""
     terms = 10
     inverse = 1 / (x + terms)
     square, series = normal_square(inverse), constant(0, x.dtype)
@@ -213,6 +213,7 @@ def _positive_zeta(count: Value, x: Value) -> Value:
         raised, is_last = power(base, -count), shift == terms
         term = where(is_last, raised * others, raised / base)
         mended = multiply_add(term, -where(is_last, count, count + 1) * lost, total)
-        return [shift - 1, where(lost == 0, total, mended) + term]
+        return [where(shift == 0, terms, shift - 1), where(lost == 0, total, mended) + term]
 
-    return repeat(terms + 1, add, [constant(terms, x.dtype), constant(0, x.dtype, x.lanes)])[1]
+    start = [constant(terms - 1, x.dtype), constant(0, x.dtype, x.lanes)]
+    return repeat(terms + 1, add, start)[1]

@@ -99,7 +99,9 @@ def log_ndtr_slope(x: Value) -> Value:
     scaled, tail = _normal_tail(x)
     peak = constant(1 / math.sqrt(2 * math.pi), x.dtype)
     density = _times_exp_of_square(peak, x, -0.5)
-    return where(x < 0, peak, density) / where(x < 0, scaled, 1 - tail)
+    ratio = where(x < 0, peak, density) / where(x < 0, scaled, 1 - tail)
+    # Far enough out, `scaled` is subnormal.
+    return where(x < -(2.0**32), -x, ratio)
 
 
 def erfcx_ratio(order: Value, x: Value) -> Value:
@@ -136,8 +138,9 @@ def _normal_tail(x: Value) -> tuple[Value, Value]:
 
 def _scaled_tail(size: Value, high: float = 1, low: float = 0) -> Value:
     """erfcx(size (high + low)), for a size that is not negative."""
-    x, middle = size * high, by_dtype(size, 2, 4)
-    excess = polynomial(1 - 2 * middle / (x + middle), ERFCX)
+    x = size * high
+    share = x / (x + by_dtype(x, 2, 4))
+    excess = share * polynomial(multiply_add(share, 2, -1), ERFCX)
     inverse = 1 / (x + 0.5)
     rough = multiply_add(excess, inverse, 0.5 * inverse)
     # One step of Newton's method takes back the roundings of x, the sum and the quotient.

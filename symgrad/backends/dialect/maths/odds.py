@@ -27,6 +27,6 @@ def log1mexp(x: Value) -> Value:
 def logit(x: Value) -> Value:
     lead, lesser = multiply_add(x, 2, -1), where(x < 0.5, x + 0, 1 - x)
     # The odds against a subnormal x would overflow.
-    is_tiny = absolute(lesser) < 2.0**-100
+    is_tiny = absolute(lesser) < 2.0**-120
     size = log1p(absolute(lead) / where(is_tiny, lesser * 2.0**64, lesser))
     return copysign(where(is_tiny, size + 64 * LOG_2, size), lead)
