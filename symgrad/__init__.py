@@ -3,26 +3,40 @@
 from symgrad import gradient, graph, printing, tensor
 from symgrad.compile.function import function
 from symgrad.compile.signature import In
+from symgrad.control.custom import OpFromGraph, as_op, custom_grad
 from symgrad.core.configuration import config
 from symgrad.core.shared import shared
-from symgrad.gradient import Lop, grad
+from symgrad.gradient import Lop, Rop, grad
+from symgrad.ifelse import ifelse
 from symgrad.printing import dprint, pp
 from symgrad.rewrites.pipelines import simplify
+from symgrad.scan import foldl, foldr, map, reduce, scan, until
 
 __version__ = "0.1.0"
 
 __all__ = [
     "In",
     "Lop",
+    "OpFromGraph",
+    "Rop",
+    "as_op",
     "config",
+    "custom_grad",
     "dprint",
+    "foldl",
+    "foldr",
     "function",
     "grad",
     "gradient",
     "graph",
+    "ifelse",
+    "map",
     "pp",
     "printing",
+    "reduce",
+    "scan",
     "shared",
     "simplify",
     "tensor",
+    "until",
 ]

@@ -1,7 +1,8 @@
 """Derivatives, and what gradient rules are written with."""
 
-from symgrad.autodiff.gradients import Lop, grad
+from symgrad.autodiff.gradients import Lop, Rop, grad, hessian_vector_product, subgraph_grad
 from symgrad.compile.verification import verify_grad
+from symgrad.control.jacobians import hessian, jacobian
 from symgrad.core.errors import (
     DisconnectedInputError,
     GradientError,
@@ -11,9 +12,15 @@ from symgrad.core.errors import (
 )
 from symgrad.core.nulls import grad_not_implemented, grad_undefined
 from symgrad.core.types import DisconnectedType, NullType, disconnected_type
-from symgrad.ops.gradient_control import disconnected_grad, zero_grad
+from symgrad.ops.gradient_control import (
+    disconnected_grad,
+    grad_clip,
+    grad_scale,
+    undefined_grad,
+    zero_grad,
+)
 
-pullback = Lop
+pullback, pushforward = Lop, Rop
 
 __all__ = [
     "DisconnectedInputError",
@@ -24,12 +31,21 @@ __all__ = [
     "Lop",
     "NullType",
     "NullTypeGradError",
+    "Rop",
     "disconnected_grad",
     "disconnected_type",
     "grad",
+    "grad_clip",
     "grad_not_implemented",
+    "grad_scale",
     "grad_undefined",
+    "hessian",
+    "hessian_vector_product",
+    "jacobian",
     "pullback",
+    "pushforward",
+    "subgraph_grad",
+    "undefined_grad",
     "verify_grad",
     "zero_grad",
 ]

@@ -1,5 +1,6 @@
 """The parts of a graph, and the functions that walk, compare and copy one."""
 
+from symgrad.control.batching import vectorize_graph
 from symgrad.core.errors import MissingInputError, UnusedInputError
 from symgrad.core.op import Op
 from symgrad.core.replacement import clone_replace, graph_replace
@@ -20,4 +21,5 @@ __all__ = [
     "equal_computations",
     "graph_inputs",
     "graph_replace",
+    "vectorize_graph",
 ]

@@ -1,4 +1,4 @@
-"""`grad` and `Lop`."""
+"""`grad`, `Lop`, `Rop`, and what follows at once from them."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from symgrad.autodiff.forward import pushed_forward
+from symgrad.autodiff.overrides import Overrides
 from symgrad.autodiff.results import (
     finished,
     items_of,
@@ -16,13 +18,14 @@ from symgrad.autodiff.results import (
     seed_for,
     variables_of,
 )
-from symgrad.autodiff.reverse import Missing, Sweep, in_gradient, zeros_for
+from symgrad.autodiff.reverse import Sweep
 from symgrad.autodiff.stable import StableForm
+from symgrad.autodiff.terms import Missing, in_gradient, zeros_for
 from symgrad.core.nulls import gradient_dtype, is_null, refuse_nulls
 from symgrad.core.replacement import as_pairs
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.types import NullType, disconnected_type
-from symgrad.core.variable import Constant, Variable
+from symgrad.core.variable import Constant, Variable, toposort
 
 
 def pulled_back(
@@ -30,19 +33,23 @@ def pulled_back(
     wrt: Sequence[Variable],
     constant: Iterable[Variable] = (),
     settled: Iterable[Variable] = (),
-    overrides: Mapping[Any, Callable[..., Any]] | None = None,
+    overrides: Overrides | None = None,
     marked: bool = False,
 ) -> tuple[list[Any], StableForm]:
     """For each of `wrt`, in the stable graph: a variable, 0, a Missing, or None if disconnected."""
     constant, settled = list(constant), list(settled)
-    form = StableForm([y for y, _ in seeds], [*wrt, *constant, *settled])
+    outputs, kept = [y for y, _ in seeds], [*wrt, *constant, *settled]
+    for node in toposort(outputs) if overrides and overrides.rules else ():
+        if overrides and overrides.get(node.op):  # A stable form would have a rule of its own.
+            kept += [*node.inputs, *node.outputs]
+    form = StableForm(outputs, kept)
     sweep = Sweep(overrides)
     for y, (original, seed) in zip(form.outputs, seeds, strict=True):
         with in_gradient(original.source):
             sweep.add(y, seed)
     sweep.marked.update(form.outputs if marked else ())
     sweep.run(*({form.final[x] for x in group} for group in (wrt, constant, settled)))
-    return [sweep.gradients.get(form.final[x]) for x in wrt], form
+    return [sweep.gradient(form.final[x]) for x in wrt], form
 
 
 def _nulls_surfaced(found: list[Any]) -> list[Any]:
@@ -55,7 +62,7 @@ def _nulls_surfaced(found: list[Any]) -> list[Any]:
     return [null_among([item]) or item for item in found] if null_among(found) else found
 
 
-def _gradients(
+def gradients_for(
     seeds: Sequence[tuple[Variable, Variable]],
     wrt: Sequence[Variable],
     consider_constant: Any,
@@ -122,8 +129,9 @@ def grad(
             )
         seeds.setdefault(cost, Constant.of(np.ones((), gradient_dtype(cost))))
     policies = disconnected_inputs, return_disconnected, null_gradients
-    options: Any = {"settled": known, "overrides": overrides}
-    results = _gradients(list(seeds.items()), variables, consider_constant, *policies, **options)
+    options: Any = {"settled": known, "overrides": Overrides(overrides)}
+    results = gradients_for(list(seeds.items()), variables, consider_constant, *policies, **options)
+    options["overrides"].warn_of_unused()
     for x, result in zip(variables, results, strict=True):
         if add_names and cost is not None and cost.name and x.name and result is not None:
             result.name = f"(d{cost.name}/d{x.name})"
@@ -144,5 +152,75 @@ def Lop(
         raise ValueError(f"f has {len(outputs)} variables, but eval_points has {len(points)}")
     seeds = [(y, seed_for(y, g, "eval_points")) for y, g in zip(outputs, points, strict=True)]
     return mirroring(
-        wrt, _gradients(seeds, variables_of(wrt, "wrt"), consider_constant, disconnected_inputs)
+        wrt, gradients_for(seeds, variables_of(wrt, "wrt"), consider_constant, disconnected_inputs)
     )
+
+
+def Rop(
+    f: Any,
+    wrt: Any,
+    eval_points: Any,
+    disconnected_outputs: str = "raise",
+    return_disconnected: str = "zero",
+) -> Any:
+    """The Jacobian-vector product: df/dwrt times `eval_points`, one for each of `wrt`."""
+    one_of("disconnected_outputs", disconnected_outputs, "raise", "warn", "ignore")
+    one_of("return_disconnected", return_disconnected, "zero", "none", "disconnected")
+    outputs, variables, points = (
+        variables_of(f, "f"),
+        variables_of(wrt, "wrt"),
+        items_of(eval_points),
+    )
+    if len(points) != len(variables):
+        raise ValueError(f"wrt has {len(variables)} variables, but eval_points has {len(points)}")
+    refuse_nulls(item for item in graph_inputs(outputs) if is_null(item))
+    seeds = [
+        (x, seed_for(x, point, "eval_points"))
+        for x, point in zip(variables, points, strict=True)
+        if point is not None
+    ]
+    found, form = pushed_forward(outputs, seeds)
+    results: list[Any] = []
+    for y, item in zip(outputs, _nulls_surfaced(found), strict=True):
+        if isinstance(item, Missing):
+            refuse_nulls([item.as_variable(y, is_forward=True)])
+        elif item is None:
+            report_disconnected(
+                disconnected_outputs.lower(),
+                f'{y} does not depend on wrt; disconnected_outputs="ignore" gives zeros\n'
+                f"  made at {y.source}",
+            )
+            item = {"zero": 0, "none": None}.get(return_disconnected.lower(), disconnected_type())
+        results.append(zeros_for(y) if isinstance(item, int) else item)
+    return mirroring(f, finished(results, form, [seed for _, seed in seeds]))
+
+
+def hessian_vector_product(cost: Variable, wrt: Any, p: Any) -> Any:
+    """The Hessian of the cost times `p`, one for each of `wrt`. It never forms the matrix."""
+    first = grad(cost, variables_of(wrt, "wrt"))
+    return Lop(first, wrt, items_of(p), disconnected_inputs="ignore")
+
+
+def subgraph_grad(
+    wrt: Sequence[Variable],
+    end: Sequence[Variable],
+    start: Mapping[Variable, Variable] | None = None,
+    cost: Variable | None = None,
+    details: bool = False,
+) -> tuple[Any, ...]:
+    """The gradients for `wrt` and for `end`, from those in `start` and from a cost.
+
+    Nothing flows back through `end`, whose gradients can be the `start` of the next part. With
+    `details`, two more lists hold what `start` and what the cost gave, for `wrt` and then `end`.
+    """
+    if cost is None and not start:
+        raise ValueError("subgraph_grad needs a cost, or gradients to start from")
+    variables = [*variables_of(wrt, "wrt"), *variables_of(end, "end")]
+    options: Any = {"consider_constant": end, "disconnected_inputs": "ignore"}
+    from_start = grad(None, variables, known_grads=start, **options) if start else None
+    from_cost = None if cost is None else grad(cost, variables, **options)
+    totals = from_start or from_cost
+    if from_start and from_cost:
+        totals = [first + second for first, second in zip(from_start, from_cost, strict=True)]
+    parts = totals[: len(wrt)], totals[len(wrt) :]  # type: ignore[index]
+    return (*parts, from_start, from_cost) if details else parts

@@ -64,19 +64,24 @@ def report_disconnected(policy: str, message: str) -> None:
         warnings.warn(message, stacklevel=4)
 
 
-def finished(results: list[Any], form: StableForm, given: Sequence[Variable]) -> list[Any]:
-    """Each real result tidied, and made a variable of its own that recalls the graph's inputs."""
-    places = [
-        place
-        for place, item in enumerate(results)
-        if isinstance(item, Variable) and isinstance(item.type, TensorType)
+def written_out(results: list[Any], form: StableForm, given: Sequence[Variable] = ()) -> list[Any]:
+    """The results that are arrays, tidied and in terms of the original graph."""
+    arrays = [
+        item for item in results if isinstance(item, Variable) and isinstance(item.type, TensorType)
     ]
+    tidy = dict(zip(arrays, tidied(form.restored(arrays), [*form.originals, *given]), strict=True))
+    return [tidy.get(item, item) for item in results]
+
+
+def finished(results: list[Any], form: StableForm, given: Sequence[Variable]) -> list[Any]:
+    """Each array is made a variable of its own, which recalls the graph's inputs."""
     old = set(ancestors([*form.originals, *given]))
     roots = {item for item in old if item.owner is None and not isinstance(item, Constant)}
-    recalled = frozenset(roots.union(*(item.recalled for item in old)))
-    results = list(results)
-    tidy = tidied(form.restored([results[place] for place in places]), old)
-    for place, result in zip(places, tidy, strict=True):
+    recalled = frozenset(roots.union(*{item.recalled for item in old}))
+    results = written_out(results, form, given)
+    for place, result in enumerate(results):
+        if not isinstance(result, Variable) or not isinstance(result.type, TensorType):
+            continue
         if isinstance(result, Constant) and result.name is None:
             result = Constant.of(result.data)
         elif result in old or result.weak or result.owner is None:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from symgrad.compile.closure import closed
+from symgrad.control.preparation import prepared
 from symgrad.core.conversion import conform
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.traversal import ancestors
 from symgrad.core.variable import Variable
-from symgrad.rewrites.pipelines import prepared
 
 
 class Interpreter:

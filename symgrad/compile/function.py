@@ -14,12 +14,12 @@ import numpy as np
 from symgrad.compile.closure import Closure, closed
 from symgrad.compile.evaluation import Interpreter
 from symgrad.compile.signature import In, Signature
+from symgrad.control.preparation import prepared
 from symgrad.core.configuration import MODES, config
 from symgrad.core.conversion import as_tensor_variable, conform
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.replacement import Pairs
 from symgrad.core.variable import Variable, toposort
-from symgrad.rewrites.pipelines import prepared
 
 _MOST_NODES_COMPILED = 5000
 _storage = operator.attrgetter("storage")
@@ -92,7 +92,9 @@ class Function:
         return "\n".join(f"{place}. {step}" for place, step in enumerate(self._runner.steps(), 1))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Function, (self._signature, self._closure, self._layout, self._mode, self.name)
+        # The rewritten graph holds no gradient rules, which pickle may be unable to store.
+        closure = self._closure._replace(results=self._graph_outputs)
+        return Function, (self._signature, closure, self._layout, self._mode, self.name)
 
     def __repr__(self) -> str:
         return (

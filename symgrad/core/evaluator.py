@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from symgrad.core.laziness import is_lazy, sequenced
 from symgrad.core.primitive import Primitive
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.types import TensorType
-from symgrad.core.variable import Apply, Constant, Variable, toposort
+from symgrad.core.variable import Apply, Constant, Variable
 
 
 def run_node(node: Apply, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -51,8 +52,9 @@ class Evaluator:
     """A graph as a function from a list of arrays to a list, which may hold views of them."""
 
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
-        self.inputs, self.outputs = list(inputs), list(outputs)
-        self.nodes = toposort(outputs, set(inputs))
+        self.inputs = list(inputs)
+        self.steps, self.outputs = sequenced(outputs, {item: item for item in inputs})
+        self.nodes = [node for node, _ in self.steps]
         self.constants = {
             root: root.data
             for root in graph_inputs(outputs, set(inputs))
@@ -60,17 +62,20 @@ class Evaluator:
         }
         last_use = {variable: node for node in self.nodes for variable in node.inputs}
         self.released: dict[Apply, list[Variable]] = {node: [] for node in self.nodes}
-        for variable in last_use.keys() - set(outputs):
+        for variable in last_use.keys() - set(self.outputs):
             self.released[last_use[variable]].append(variable)
 
     def __call__(self, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
         values = self.constants | dict(zip(self.inputs, arguments, strict=True))
-        for node in self.nodes:
-            results = self.run(node, [values[variable] for variable in node.inputs])
-            for output, result in zip(node.outputs, results, strict=True):
-                values.setdefault(output, result)
+        for node, path in self.steps:
+            if all(values[condition] == side for condition, side in path):
+                if is_lazy(node):
+                    results = [values[node.inputs[1 if values[node.inputs[0]] else 2]]]
+                else:
+                    results = self.run(node, [values[variable] for variable in node.inputs])
+                values.update(zip(node.outputs, results, strict=True))
             for variable in self.released[node]:
-                del values[variable]
+                values.pop(variable, None)
         return [values[output] for output in self.outputs]
 
     def run(self, node: Apply, inputs: list[np.ndarray]) -> list[np.ndarray]:

@@ -65,6 +65,13 @@ class Op:
         """Like `grad`, for a rule that reuses the outputs."""
         return self.grad(inputs, output_grads)
 
+    def R_op(self, inputs: list[Variable], eval_points: list[Any]) -> Sequence[Any]:
+        """Each output's tangent, given the inputs', where None means no tangent.
+
+        Without it, the tangents come from transposing the gradient rule.
+        """
+        return NotImplemented
+
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         """Whether the elements of each output depend on each input, indexed [input][output]."""
         return [[True] * len(node.outputs) for _ in node.inputs]

@@ -30,6 +30,8 @@ class Primitive(Op):
     selects: ClassVar[bool] = False
     # A view moves no data, so folding it into a constant would only cost memory.
     is_view: ClassVar[bool] = False
+    # Whether it may run on NumPy while a graph is compiled, where its operands are constants.
+    folds: ClassVar[bool] = True
     # Otherwise it has no `lower`, and runs in Python between kernels.
     is_native: ClassVar[bool] = True
 

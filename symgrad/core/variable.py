@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Container, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,9 @@ from symgrad.core.types import TensorType, Type, dtype_name
 
 if TYPE_CHECKING:
     from symgrad.core.op import Op
+
+# Nodes are numbered as they are made, which tells a loop's own from those around it.
+serials = itertools.count()
 
 
 class Variable(ArrayMethods):
@@ -84,6 +88,7 @@ class Apply:
                     f"the inputs and outputs of {op} must be variables, but one is {variable!r}: "
                     "convert it with as_tensor_variable"
                 )
+        self.serial = next(serials)
         self.source = self.outputs[0].source if self.outputs else current_line()
         for index, output in enumerate(self.outputs):
             if output.owner is not None or output in self.inputs:
@@ -94,6 +99,9 @@ class Apply:
         """A copy of this node, on inputs of the same dtypes and shapes."""
         if all(new is old for new, old in zip(inputs, self.inputs, strict=True)):
             return self
+        return self.copied(inputs)
+
+    def copied(self, inputs: Sequence[Variable]) -> Apply:
         return _restore_node(self.op, inputs, [_own_state(output) for output in self.outputs])
 
     def __repr__(self) -> str:

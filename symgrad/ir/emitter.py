@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import MutableMapping, Sequence
 from typing import Any
 
 from symgrad.core import sizes
@@ -37,7 +37,7 @@ class Emitter:
 
     def __init__(self) -> None:
         self.statements: list[Statement] = []
-        self._stored: dict[Any, Array] = {}
+        self._stored: MutableMapping[Any, Array] = {}
 
     def simplest(self, item: Any) -> Any:
         """Sizes, with lengths that are known to be equal written alike."""

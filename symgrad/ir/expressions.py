@@ -23,6 +23,8 @@ class Storage(Enum):
     TEMPORARY = "temporary"
     RESULT = "result"
     SCRATCH = "scratch"  # A routine's own room, which each thread has a copy of.
+    WINDOW = "window"  # One turn's part of a buffer that a loop fills.
+    GROWING = "growing"  # One that a loop fills, whose size is not known until it has ended.
 
 
 @dataclass(eq=False)
@@ -33,6 +35,8 @@ class Buffer:
     shape: Shape
     storage: Storage = Storage.TEMPORARY
     data: np.ndarray | None = None
+    base: Buffer | None = None  # A window starts `offset` items into it.
+    offset: Size = 0
 
     @property
     def size(self) -> Size:

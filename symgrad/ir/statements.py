@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
@@ -153,7 +153,7 @@ class Check(Barrier):
 
 @dataclass(frozen=True, eq=False)
 class Let(Barrier):
-    """Names a size, so that sizes do not nest as deeply as the graph."""
+    """Gives a symbol the value that a size has now."""
 
     symbol: Polynomial
     size: Size
@@ -182,6 +182,53 @@ class PythonStep(Barrier):
     @property
     def reads(self) -> list[Load]:
         return [whole(buffer) for buffer, _ in self.inputs]
+
+
+@dataclass(frozen=True, eq=False)
+class Grow(Barrier):
+    """Makes room for `count` items, and keeps those that are there."""
+
+    buffer: Buffer
+    count: Size
+
+
+@dataclass(frozen=True, eq=False)
+class When(Barrier):
+    """The statements up to the matching `End` run only if the condition is 1."""
+
+    condition: Size
+
+
+@dataclass(frozen=True, eq=False)
+class Loop(Barrier):
+    """The statements up to the matching `End` run for each `counter` below `limit`.
+
+    `carried` pairs each window that a turn reads with the one that it writes for the next.
+    """
+
+    counter: Polynomial
+    limit: Size
+    carried: tuple[tuple[Buffer, Buffer], ...] = ()
+    step: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class End(Barrier):
+    """If `stop` is 1, the loop's limit, which is then a symbol, becomes the count of turns made."""
+
+    begin: When | Loop
+    stop: Size = 0
+
+
+def enclosing_loops(statements: Iterable[Any]) -> dict[Any, tuple[Loop, ...]]:
+    loops: tuple[Loop, ...] = ()
+    found = {}
+    for statement in statements:
+        if isinstance(statement, End) and isinstance(statement.begin, Loop):
+            loops = loops[:-1]
+        found[statement] = loops
+        loops += (statement,) * isinstance(statement, Loop)
+    return found
 
 
 Statement: TypeAlias = Any

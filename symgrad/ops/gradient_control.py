@@ -7,8 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.nulls import grad_undefined, gradient_dtype
 from symgrad.core.primitive import Primitive
 from symgrad.core.variable import Variable
+from symgrad.ops.arithmetic import clip
+from symgrad.ops.elementwise import cast
+from symgrad.ops.views import disconnected
 
 
 @dataclass(frozen=True)
@@ -41,3 +46,60 @@ def zero_grad(x: Any) -> Variable:
 def disconnected_grad(x: Any) -> Variable:
     """x, as far as values go. For gradients, the result does not depend on x at all."""
     return DisconnectedGrad()(x)
+
+
+@dataclass(frozen=True)
+class UndefinedGrad(GradientMark):
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
+        return [grad_undefined(self, 0, inputs[0], "the program says so")]
+
+
+@dataclass(frozen=True)
+class _Reworked(GradientMark):
+    """Takes x, and what its gradient is reworked with."""
+
+    differentiable_inputs = 1
+
+    def dtypes(self, x: Variable, *others: Variable) -> str:
+        if any(item.ndim > x.ndim for item in others):
+            raise TypeError(f"the other operands of {self} cannot have more axes than {x}")
+        return x.dtype
+
+
+@dataclass(frozen=True)
+class GradClip(_Reworked):
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
+        return [clip(output_grads[0], *inputs[1:]), *disconnected(inputs[1:])]
+
+    def R_op(self, inputs: list[Variable], eval_points: list[Any]) -> list[Any]:
+        """Clipping is not linear, so it has no transpose. Tangents pass as they are."""
+        return eval_points[:1]
+
+
+@dataclass(frozen=True)
+class GradScale(_Reworked):
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
+        return [inputs[1] * output_grads[0], *disconnected(inputs[1:])]
+
+
+def undefined_grad(x: Any) -> Variable:
+    """x, as far as values go. Asking for a gradient through it is an error."""
+    return UndefinedGrad()(x)
+
+
+def _reworked(op: _Reworked, x: Any, *numbers: Any) -> Variable:
+    x = as_tensor_variable(x)
+    return op(x, *(cast(number, gradient_dtype(x)) for number in numbers))
+
+
+def grad_clip(x: Any, lower_bound: Any, upper_bound: Any) -> Variable:
+    """x, as far as values go. Each item of the gradient through it is clipped to the bounds."""
+    bounds = lower_bound, upper_bound
+    if all(type(bound) in (int, float) for bound in bounds) and lower_bound > upper_bound:
+        raise ValueError(f"the lower bound of grad_clip must not be above the upper: {bounds}")
+    return _reworked(GradClip(), x, *bounds)
+
+
+def grad_scale(x: Any, multiplier: Any) -> Variable:
+    """x, as far as values go. Derivatives through it are multiplied."""
+    return _reworked(GradScale(), x, multiplier)

@@ -25,12 +25,13 @@ from symgrad.ops.arithmetic import (
     subtract,
     where,
 )
+from symgrad.ops.choice import IfElse, Truth
 from symgrad.ops.elementwise import Cast, Elementwise, applied
 from symgrad.ops.products import MatMul
 from symgrad.ops.reductions import Reduce
 from symgrad.ops.transcendental import sigmoid, sigmoid_minus
 from symgrad.ops.views import DimShuffle, SumTo
-from symgrad.rewrites.engine import Rules
+from symgrad.rewrites.engine import Rules, keeps_shape
 from symgrad.rewrites.facts import Facts
 
 # A factor further from 1 than this may be what keeps a product in range, so it stays where it is.
@@ -85,6 +86,14 @@ def settled_choice(node: Apply, facts: Facts) -> Any:
     condition, *sides = node.inputs
     truth = facts.fill(condition)
     return sides[not truth] if truth is not None and facts.may_drop(sides[bool(truth)]) else None
+
+
+@exact.rule(IfElse)
+@keeps_shape
+def settled_branch(node: Apply, facts: Facts) -> Any:
+    condition, *sides = node.inputs
+    truth = facts.fill(next(iter(facts.operands(condition, Truth)), condition))
+    return None if truth is None else sides[not truth]
 
 
 def _factor(variable: Variable, facts: Facts) -> tuple[float, Variable]:

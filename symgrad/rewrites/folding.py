@@ -37,6 +37,8 @@ def fold_numbers(node: Apply, facts: Facts) -> Any:
 @arrays.rule(Primitive)
 @keeps_shape
 def fold_constants(node: Apply, facts: Facts) -> Any:
+    if not node.op.folds:  # type: ignore[attr-defined]
+        return None
     inputs: list[Any] = []
     for item in node.inputs:
         inputs.append(item.data if isinstance(item, Constant) else facts.views.get(item))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from symgrad.core.laziness import is_lazy
 from symgrad.core.primitive import Primitive
 from symgrad.core.variable import Apply, Constant
 from symgrad.ops.arguments import integer_scalar
@@ -37,7 +38,7 @@ def lift_length(node: Apply, facts: Facts) -> Any:
     (x,), size = node.inputs, facts.integer(node.outputs[0])
     if isinstance(size, int) and facts.may_drop(x):
         return Constant.of(np.int64(size))
-    if x.owner is None or not facts.may_skip(x.owner):
+    if x.owner is None or not facts.may_skip(x.owner) or is_lazy(x.owner):
         return None
     for holder in x.owner.inputs:
         others = [item for item in x.owner.inputs if item is not holder]

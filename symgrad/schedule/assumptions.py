@@ -6,14 +6,16 @@ lowered again, and guesses what that call showed. Lengths that depend on data ar
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from itertools import zip_longest
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from symgrad.control.loop import Scan
 from symgrad.core import sizes
+from symgrad.core.laziness import is_lazy, sequenced
 from symgrad.core.primitive import Primitive
 from symgrad.core.shapes import CANNOT_BROADCAST, Shapes, clamped
 from symgrad.core.sizes import Atom, Polynomial, Shape, Size
@@ -22,16 +24,34 @@ from symgrad.ir.arrays import either
 from symgrad.ir.statements import Check, Let, Statement
 
 _DEEPEST_SIZE = 16
+FIRST_LEVEL = 1  # That of the arguments' items.
 
 
 class Undecided(Exception):
     """The guesses contradict each other, so only a call can tell what to compile."""
 
 
+class Step(NamedTuple):
+    """A node that runs if `guard` is 1. What it computes becomes known at `level`."""
+
+    node: Apply
+    guard: Size
+    level: int
+
+
+class Body(NamedTuple):
+    """A copy of a loop's graph. Its carries and items become known at `level`."""
+
+    inputs: list[Variable]
+    steps: list[Step]
+    outputs: list[Variable]
+    level: int
+
+
 class Assumptions(Shapes):
     """Each symbol has a level: 0 if the arguments fix it, and higher the later it becomes known.
 
-    `checks` holds, for each level, what must run as soon as its symbols have their values.
+    `reads` and `checks` hold, for each level, what must run as soon as it is reached.
     """
 
     def __init__(
@@ -39,33 +59,87 @@ class Assumptions(Shapes):
     ) -> None:
         super().__init__()
         self.checks: dict[int, list[Statement]] = defaultdict(list)
-        self.reads: dict[Apply | None, list[tuple[Variable, Polynomial, int]]] = defaultdict(list)
-        self.levels: dict[Any, int] = {}  # Of symbols, and of the nodes that run in Python.
-        self.guesses, self._latest = guesses, 0
+        self.reads: dict[int, list[tuple[Variable, Polynomial]]] = defaultdict(list)
+        self.levels: dict[Any, int] = dict.fromkeys(inputs, FIRST_LEVEL)  # Also of variables.
+        self.bodies: dict[Apply, Body] = {}
+        self.late_lengths: dict[Variable, list[Let]] = defaultdict(list)
+        self.guesses, self._latest = guesses, FIRST_LEVEL
+        self._guard: Size = 1
         self._equal: dict[Any, Size] = {}
         self._simplest: dict[Any, Any] = {}
         self._weights: Counter[Any] = Counter()
-        self._arguments: dict[Variable, Any] = dict(zip_longest(inputs, example or ()))
+        self._arguments: dict[Variable, Any] = dict(itertools.zip_longest(inputs, example or ()))
         self._observed: dict[Atom, int] | None = None if example is None else {}
-        self.node: Apply
         for variable, array in self._arguments.items():
             for axis, length in enumerate(self.of(variable)):
                 if isinstance(length, Polynomial) and self._observed is not None:
                     self._observed[length.atom] = array.shape[axis]
 
-    def learn(self, node: Apply) -> None:
-        self.node = node
-        if isinstance(node.op, Primitive) and node.op.is_native:
-            shapes = self.apply(node.op, node.inputs, node.source)
-            self.known.update(zip(node.outputs, map(self._shallow, shapes), strict=True))
-            return
-        self.levels[node] = self.next_level()
-        for output in node.outputs:
-            self.levels.update(dict.fromkeys(sizes.symbols_in(self.of(output)), self._latest))
+    def learn(
+        self, outputs: Sequence[Variable], given: Mapping[Variable, Variable]
+    ) -> tuple[list[Step], list[Variable]]:
+        nodes, results = sequenced(outputs, given)
+        steps, around = [], self._guard
+        for node, path in nodes:
+            truths = ((self.value(condition), side) for condition, side in path)
+            guard = sizes.product(truth if side else 1 - truth for truth, side in truths)
+            self._guard = around * guard
+            steps.append(Step(node, guard, self._learn_node(node)))
+        self._guard = around
+        return steps, results
 
-    def next_level(self) -> int:
+    def _learn_node(self, node: Apply) -> int:
+        first = self._latest + 1
+        if isinstance(node.op, Scan):
+            shapes = self._learn_loop(node, node.op)
+        elif isinstance(node.op, Primitive) and node.op.is_native:
+            shapes = self.apply(node.op, node.inputs, node.source)
+        else:
+            shapes = [self.of(output) for output in node.outputs]
+            self.levels.update(dict.fromkeys(sizes.symbols_in(tuple(shapes)), first))
         self._latest += 1
+        for output, shape in zip(node.outputs, shapes, strict=True):
+            if isinstance(node.op, Scan):
+                is_inner = [first <= self.level(length) < self._latest for length in shape]
+                shape = self._renamed(output, shape, is_inner)
+            elif is_lazy(node):
+                sides = zip(*map(self.of, node.inputs[1:]), strict=True)
+                shape = self._renamed(output, shape, [first != second for first, second in sides])
+            self.known[output], self.levels[output] = self._shallow(shape), self._latest
         return self._latest
+
+    def _renamed(self, output: Variable, shape: Shape, which: Sequence[bool]) -> Shape:
+        """A length that is learnt inside a branch or a loop gets a symbol of its own after it."""
+        result = list(shape)
+        for axis in itertools.compress(range(len(shape)), which):
+            result[axis] = name = sizes.symbol("n")
+            self.levels[name.atom] = self._latest
+            self.late_lengths[output].append(Let(name, shape[axis]))
+        return tuple(result)
+
+    def _learn_loop(self, node: Apply, op: Scan) -> list[Shape]:
+        self.op, self.inputs, self.source = op, node.inputs, node.source
+        count, (initials, sequences, constants) = op.count(self), op.split(node.inputs[1:])
+        self._latest = level = self._latest + 1
+        inputs = [item.type(item.name) for item in (*op.carries, *op.items)]
+        shapes = [*map(self.of, initials), *(self.of(item)[1:] for item in sequences)]
+        self.known.update(zip(inputs, shapes, strict=True))
+        self.levels.update(dict.fromkeys(inputs, level))
+        around, self._guard = self._guard, self._guard * sizes.less(0, count)
+        given = dict(zip(op.inner_inputs, [*inputs, *constants], strict=True))
+        steps, outputs = self.learn(op.inner_outputs, given)
+        self.bodies[node] = Body(inputs, steps, outputs, level)
+        self.op, self.inputs, self.source = op, [], node.source
+        for label, initial, updated in zip(op.labels, initials, outputs, strict=False):
+            op.require_steady(self, label, self.of(initial), self.of(updated))
+        self._guard = around
+        if op.stop is not None:
+            self.value(outputs[-1])
+            count = sizes.symbol("turns")
+            self.levels[count.atom] = self._latest + 1
+        self.values[node.outputs[0]] = count
+        stacked = [self.of(item) for item in outputs[len(initials) :]]
+        return op.output_shapes(count, [*map(self.of, initials)], stacked)
 
     def level(self, item: Any) -> int:
         return max((self.levels.get(symbol, 0) for symbol in sizes.symbols_in(item)), default=0)
@@ -102,8 +176,8 @@ class Assumptions(Shapes):
     def read(self, variable: Variable) -> Size:
         symbol = sizes.symbol("k", signed=variable.dtype[0] == "i")
         is_early = variable in self._arguments and variable.dtype[0] == "i"
-        self.levels[symbol.atom] = level = 0 if is_early else self.next_level()
-        self.reads[None if is_early else self.node].append((variable, symbol, level))
+        self.levels[symbol.atom] = level = 0 if is_early else self.levels[variable]
+        self.reads[level].append((variable, symbol))
         if is_early and self._observed is not None:
             self._observed[symbol.atom] = clamped(self._arguments[variable])
         return symbol
@@ -113,15 +187,21 @@ class Assumptions(Shapes):
     ) -> None:
         if (condition := self.simplest(condition)) == 1:
             return
+        condition = self.simplest(
+            sizes.at_most(self._guard, condition) if self._guard != 1 else condition
+        )
         failure = self.failure(error, template, *details)
         if self._seen(condition) == 0:
             raise Undecided if self._observed is None else failure.exception(self._seen)
         self.checks[self.level(condition)].append(Check(condition, failure))
 
     def same(self, left: Size, right: Size, template: str, *details: Any) -> Size:
-        result = super().same(left, right, template, *details)
-        self._unify(left, right)
-        return result
+        # In code that may not run, the lengths need not be equal.
+        if self._guard == 1 or not self._guess((left, right)):
+            super().same(left, right, template, *details)
+        if self._guard == 1:
+            self._unify(left, right)
+        return right if isinstance(right, int) else left
 
     def _unify(self, *pair: Size) -> None:
         """Write one of two equal sizes as the other from now on, if that is known as early."""

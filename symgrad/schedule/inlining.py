@@ -10,7 +10,7 @@ from typing import Any
 from symgrad.core import sizes
 from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import AXES, Buffer, Expression, Load, Position, Storage
-from symgrad.ir.statements import Stage, Statement
+from symgrad.ir.statements import Loop, Stage, Statement, enclosing_loops
 from symgrad.schedule.cost import cost, is_gather, varies
 
 _DEEPEST = 48  # Substitution recurses over an expression, so its depth is bounded.
@@ -26,14 +26,16 @@ def inlined(statements: Sequence[Statement]) -> list[Statement]:
     for statement in statements:
         for item in statement.reads:
             uses[item.buffer].append((statement, item))
+    loops = enclosing_loops(statements)
     producers: dict[Buffer, Stage] = {}
     result = []
     for statement in statements:
         if isinstance(statement, Stage):
-            statement = _absorbing(statement, producers)
+            depth, statement = len(loops[statement]), _absorbing(statement, producers)
             buffer = statement.target.buffer
             is_plain = statement.is_map and not statement.guard and writers[buffer] == 1
-            if is_plain and _pays(statement, uses[buffer]):
+            entered = [(load, loops[reader][depth:]) for reader, load in uses[buffer]]
+            if is_plain and _pays(statement, uses[buffer]) and _pays_in_loops(statement, entered):
                 producers[buffer] = statement
         result.append(statement)
     return result
@@ -103,3 +105,15 @@ def _pays(producer: Stage, uses: list[tuple[Statement, Load]]) -> bool:
     return (
         len(uses) == 1 or work <= _CHEAP or (places > 1 and work * (places - 1) <= _CHEAP_TO_SHIFT)
     )
+
+
+def _pays_in_loops(producer: Stage, entered: list[tuple[Load, tuple[Loop, ...]]]) -> bool:
+    """Work moves into a loop only if it is cheap, and each turn does another part of it."""
+    if not any(loops for _, loops in entered):
+        return True
+    moves = all(
+        loop.counter.atom in sizes.symbols_in(load.indices)
+        for load, loops in entered
+        for loop in loops
+    )
+    return cost(producer.value, everything=True) <= (_CHEAP if moves else 0)

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import MutableMapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from symgrad.control.loop import Scan
 from symgrad.core import sizes
-from symgrad.core.primitive import as_list
+from symgrad.core.laziness import is_lazy
+from symgrad.core.primitive import Primitive, as_list
 from symgrad.core.sizes import Shape, Size
-from symgrad.core.variable import Apply, Constant, Variable, toposort
+from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ir import expressions as ir
-from symgrad.ir.arrays import Array
+from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import Buffer, Storage
-from symgrad.ir.statements import Program, PythonStep, Read
+from symgrad.ir.statements import End, Program, PythonStep, Read, When
 from symgrad.ops.arithmetic import identity
-from symgrad.schedule.assumptions import Assumptions
+from symgrad.schedule.assumptions import FIRST_LEVEL, Assumptions, Step
+from symgrad.schedule.loops import LoopLowering
 
 
 class Lowering(Emitter):
@@ -25,6 +29,9 @@ class Lowering(Emitter):
         super().__init__()
         self.assumptions = assumptions
         self.arrays: dict[Variable, Array] = {}
+        self._block: When | None = None
+        self._memories: dict[Size, MutableMapping[Any, Array]] = {1: self._stored}
+        self._unowned: set[Buffer] = set()  # Those first written where that may never happen.
 
     def simplest(self, item: Any) -> Any:
         return self.assumptions.simplest(item)
@@ -57,37 +64,85 @@ class Lowering(Emitter):
         assert buffer is not None
         return buffer
 
-    def lower(self, node: Apply) -> None:
-        self.node = node
-        for variable, symbol, level in self.assumptions.reads.get(node, ()):
-            element = self.array(variable).element
+    def run(self, steps: Sequence[Step], first_level: int) -> None:
+        """Lower a graph, or the body of a loop."""
+        around = self._block, self._memories, self._stored
+        self._block, self._memories = None, {1: ChainMap({}, self._stored)}
+        self.only_if(1)
+        self._reach(first_level)
+        for self.node, guard, level in steps:
+            self.only_if(guard)
+            self._lower(self.node, guard)
+            self._reach(level)
+        self.only_if(1)
+        self._block, self._memories, self._stored = around
+
+    def only_if(self, condition: Size) -> None:
+        """Make the statements that follow depend on the condition, in place of the last one."""
+        if self._block and self._block.condition != condition:
+            self.statements.append(End(self._block))
+            self._block = None
+        if not self._block and condition != 1:
+            self._block = When(condition)
+            self.statements.append(self._block)
+        self._stored = self._memories.setdefault(condition, ChainMap({}, self._memories[1]))
+
+    def _reach(self, level: int) -> None:
+        for variable, symbol in self.assumptions.reads.get(level, ()):
+            self.node, element = _author(variable), self.array(variable).element
             if variable.dtype == "uint64":
                 element = ir.call("minimum", element, ir.literal(sizes.LIMIT, "uint64"))
             self.statements.append(Read(symbol, self.buffer(Array((), ir.cast(element, "int64")))))
-            self.statements += self.assumptions.checks[level]
+        self.statements += self.assumptions.checks.get(level, ())
+
+    def _lower(self, node: Apply, guard: Size) -> None:
         inputs = [self.array(variable) for variable in node.inputs]
-        if node in self.assumptions.levels:
+        if isinstance(node.op, Scan):
+            results = LoopLowering(self, node, node.op).results
+            self._unowned.update(array.buffer for array in results if array.buffer)
+        elif is_lazy(node):
+            results = [self._choice(guard, *inputs[1:])]
+        elif isinstance(node.op, Primitive) and node.op.is_native:
+            results = as_list(node.op.lower(self, *inputs))
+        else:
             stored = tuple((self.buffer(array), array.shape) for array in inputs)
             self.statements.append(PythonStep(node, stored, tuple(map(self.given, node.outputs))))
-            self.statements += self.assumptions.checks[self.assumptions.levels[node]]
-        else:
-            results = as_list(node.op.lower(self, *inputs))  # type: ignore[attr-defined]
-            self.arrays.update(zip(node.outputs, results, strict=True))
+            return
+        self.arrays.update(zip(node.outputs, results, strict=True))
+
+    def _choice(self, guard: Size, *sides: Array) -> Array:
+        buffer, truth = Buffer(self.dtype, self.shape), self.value(0)
+        self.statements += self.assumptions.late_lengths.get(self.node.outputs[0], ())
+        for side, condition in zip(sides, (truth, 1 - truth), strict=True):
+            self.only_if(guard * condition)
+            self.stage(
+                side.shape,
+                ir.load(buffer, axes_of(side.shape), side.shape),
+                side.element,
+                fresh=False,
+            )
+        self.only_if(guard)
+        self._unowned.add(buffer)
+        return Array.of(buffer)
 
     def result(self, output: Variable) -> tuple[Buffer, Shape]:
         """A buffer that nothing else owns."""
         array = self.array(output)
-        self.node = output.owner or identity.make_node(output)
+        self.node = _author(output)
         own = array.buffer
-        if (
-            not own
-            or own.storage is not Storage.TEMPORARY
-            or own.size != sizes.product(array.shape)
-        ):
+        is_free = (
+            own and own.storage is Storage.TEMPORARY and own.size == sizes.product(array.shape)
+        )
+        if not is_free or (own in self._unowned and self.assumptions.level(array.shape)):
             array = self.copy(array)
         buffer = self.buffer(array)
         buffer.storage = Storage.RESULT
         return buffer, array.shape
+
+
+def _author(variable: Variable) -> Apply:
+    """The node that a copy of the variable is credited to."""
+    return variable.owner or identity.make_node(variable)
 
 
 def lower(
@@ -97,15 +152,12 @@ def lower(
     guesses: bool = True,
 ) -> Program:
     """The program for arguments that broadcast as the `example` ones do."""
-    nodes = toposort(outputs)
     assumptions = Assumptions(inputs, example, guesses)
-    for node in nodes:
-        assumptions.learn(node)
+    steps, outputs = assumptions.learn(outputs, {item: item for item in inputs})
     lowering = Lowering(assumptions)
     arguments = {variable: lowering.given(variable) for variable in inputs}
-    for node in nodes:
-        lowering.lower(node)
+    lowering.run(steps, FIRST_LEVEL)
     results = [lowering.result(output) for output in outputs]
-    reads = [Read(symbol, arguments[variable]) for variable, symbol, _ in assumptions.reads[None]]
+    reads = [Read(symbol, arguments[variable]) for variable, symbol in assumptions.reads[0]]
     prelude = [*reads, *assumptions.checks[0]]
     return Program(list(arguments.values()), prelude, lowering.statements, results)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from symgrad.core.sizes import Size
-from symgrad.ir.expressions import Buffer
+from symgrad.ir.expressions import Buffer, Storage
+from symgrad.ir.statements import End, Loop
 
 
 @dataclass(eq=False)
@@ -15,9 +17,26 @@ class Block:
     byte_count: Size
 
 
-def planned(uses: Sequence[Iterable[Buffer]]) -> dict[Buffer, Block]:
-    """`uses` lists the buffers of each step. Only buffers of one size share, so none ever moves."""
-    steps = [list(dict.fromkeys(buffers)) for buffers in uses]
+def _lasting(steps: Sequence[Any], uses: list[dict[Buffer, None]]) -> None:
+    """What a loop shares with the steps around it is in use from its start to its end."""
+    counts = Counter(buffer for buffers in uses for buffer in buffers)
+    places = {step: place for place, step in enumerate(steps)}
+    for end, step in enumerate(steps):
+        if isinstance(step, End) and isinstance(step.begin, Loop):
+            start = places[step.begin]
+            inside = Counter(buffer for buffers in uses[start:end] for buffer in buffers)
+            shared = [item for item in inside if inside[item] < counts[item]]
+            uses[start] = uses[end] = dict.fromkeys(shared)
+            counts.update(shared * 2)
+
+
+def planned(program: Sequence[Any], used_by: Callable[[Any], list[Buffer]]) -> dict[Buffer, Block]:
+    """A block for each temporary. Only buffers of one size share, so none ever moves."""
+    steps = [
+        {buffer: None for buffer in used_by(step) if buffer.storage is Storage.TEMPORARY}
+        for step in program
+    ]
+    _lasting(program, steps)
     last_use = {buffer: place for place, buffers in enumerate(steps) for buffer in buffers}
     free: dict[Size, list[Block]] = defaultdict(list)
     blocks: dict[Buffer, Block] = {}

@@ -8,7 +8,7 @@ from typing import Any
 from symgrad.core import sizes
 from symgrad.ir.arrays import Array
 from symgrad.ir.expressions import Buffer, Load, Storage
-from symgrad.ir.statements import Barrier, Stage, Statement
+from symgrad.ir.statements import Barrier, End, Stage, Statement, When, enclosing_loops
 
 
 def without_dead_work(statements: Sequence[Statement]) -> list[Statement]:
@@ -23,7 +23,29 @@ def without_dead_work(statements: Sequence[Statement]) -> list[Statement]:
         ):
             read.update(item.buffer for item in statement.reads)
             kept.append(statement)
-    return kept[::-1]
+    return _without_idle_blocks(kept[::-1])
+
+
+def _without_idle_blocks(statements: Sequence[Statement]) -> list[Statement]:
+    """Empty blocks go, and neighbours with one condition join, so that their work can fuse."""
+    kept: list[Statement] = []
+    heirs: dict[When, Any] = {}
+    for statement in statements:
+        last = kept[-1] if kept else None
+        if isinstance(statement, End) and isinstance(statement.begin, When):
+            if last is statement.begin:
+                kept.pop()
+            else:
+                kept.append(End(heirs.get(statement.begin, statement.begin)))
+        elif (
+            isinstance(statement, When)
+            and isinstance(last, End)
+            and getattr(last.begin, "condition", None) == statement.condition
+        ):
+            heirs[statement] = kept.pop().begin
+        else:
+            kept.append(statement)
+    return kept
 
 
 def without_copies(statements: Sequence[Statement]) -> list[Statement]:
@@ -34,12 +56,19 @@ def without_copies(statements: Sequence[Statement]) -> list[Statement]:
         buffers = [item.buffer for item in (*statement.reads, *statement.writes)]
         last_use.update(dict.fromkeys(buffers, statement))
         pinned.update(buffers if isinstance(statement, Barrier) else ())
-    written = {item.buffer for statement in statements for item in statement.writes}
+    loops = enclosing_loops(statements)
+    written = {
+        item.buffer: loops[statement] for statement in statements for item in statement.writes
+    }
     heirs: dict[Buffer, Buffer] = {}
     kept = []
     for statement in reversed(statements):
         source = _copied(statement)
-        if source in written and source not in pinned and last_use[source] is statement:
+        if (
+            written.get(source) == loops[statement]
+            and source not in pinned
+            and last_use[source] is statement
+        ):
             heirs[source] = heirs.get(statement.target.buffer, statement.target.buffer)
         else:
             kept.append(statement)

@@ -20,8 +20,20 @@ from symgrad.backends.cpu.printing.names import Callee
 from symgrad.core import sizes
 from symgrad.core.shapes import clamped
 from symgrad.core.sizes import Operation, Polynomial, Size, Symbol
+from symgrad.core.types import MAX_RANK
 from symgrad.ir.expressions import Buffer, Storage
-from symgrad.ir.statements import Check, External, Let, Program, PythonStep, Read
+from symgrad.ir.statements import (
+    Check,
+    End,
+    External,
+    Grow,
+    Let,
+    Loop,
+    Program,
+    PythonStep,
+    Read,
+    When,
+)
 from symgrad.schedule.memory import Block, planned
 
 Instruction = tuple[list[int], Any]  # Its words, and what Python needs if the walker asks.
@@ -30,7 +42,11 @@ Instruction = tuple[list[int], Any]  # Its words, and what Python needs if the w
 def _buffers(step: Any) -> list[Buffer]:
     if isinstance(step, Launch):
         return [item for item in step.arguments if isinstance(item, Buffer)]
-    return [item.buffer for item in step.reads]
+    return [item.buffer.base or item.buffer for item in step.reads]
+
+
+def _length(section: list[Instruction]) -> int:
+    return sum(len(words) for words, _ in section)
 
 
 def _dtype_word(buffer: Buffer) -> int:
@@ -54,12 +70,10 @@ class Assembly:
         self._results = {
             buffer: (place, shape) for place, (buffer, shape) in enumerate(program.results)
         }
-        self._blocks = planned(
-            [
-                [item for item in _buffers(step) if item.storage is Storage.TEMPORARY]
-                for step in self.steps
-            ]
-        )
+        self._blocks = planned(self.steps, _buffers)
+        self._held: dict[Any, int] = {}  # For each block, the register of its present size.
+        self._reserved: set[Block] = set()  # By the prelude.
+        self._open: list[tuple[Any, int, int]] = []  # Each block, with its start and its jump.
         for place, buffer in enumerate(program.arguments):
             self._argument(place, buffer)
         for step in program.prelude:
@@ -70,12 +84,7 @@ class Assembly:
 
     def _link(self) -> None:
         self._emit(self._prelude, layout.ADD, layout.STALE, self.register(0), self.register(0))
-        self._emit(
-            self._entry,
-            layout.JUMP_UNLESS,
-            layout.STALE,
-            sum(len(item[0]) for item in self._prelude),
-        )
+        self._emit(self._entry, layout.JUMP_UNLESS, layout.STALE, _length(self._prelude))
         self._emit(self._body, layout.END)
         words: list[int] = []
         self.subjects: dict[int, Any] = {}
@@ -83,7 +92,7 @@ class Assembly:
             self.subjects[len(words)] = subject
             words += instruction
         self.code = np.array(words, "int64")
-        self.longest = max(len(item[0]) for item in (*self._fresh, *self._body))
+        self.longest = max(len(item[0]) for item in (*self._fresh, *self._body)) + 4 * MAX_RANK
 
     def _emit(
         self, section: list[Instruction], kind: int, *operands: int, subject: Any = None
@@ -148,21 +157,72 @@ class Assembly:
 
     def address(self, buffer: Buffer) -> int:
         """The register that points to the buffer, which exists from here on."""
+        if buffer.base:
+            offset = self.register(buffer.offset * buffer.item_bytes)
+            self._emit(
+                self._body, layout.ADD, window := self._new(), self.address(buffer.base), offset
+            )
+            return window
         owner: Any = self._blocks.get(buffer, buffer)
         if owner not in self.addresses:
-            self.addresses[owner] = address = self._new(
-                0 if buffer.data is None else buffer.data.ctypes.data
-            )
-            if isinstance(owner, Block):
-                wanted, held = self.register(owner.byte_count), self._new(-1)
-                subject = owner, wanted, held, address
-                self._emit(self._section(wanted), layout.RESERVE, wanted, held, subject=subject)
-            elif buffer.storage is Storage.RESULT:
+            self.addresses[owner] = self._new(0 if buffer.data is None else buffer.data.ctypes.data)
+            if buffer.storage is Storage.RESULT:
                 place, shape = self._results[buffer]
                 lengths = [self.register(length) for length in shape]
                 section = self._fresh if self._late.isdisjoint(lengths) else self._body
-                self._emit(section, layout.RESULT, place, _dtype_word(buffer), address, *lengths)
+                self._emit(
+                    section,
+                    layout.RESULT,
+                    place,
+                    _dtype_word(buffer),
+                    self.addresses[owner],
+                    *lengths,
+                )
+        if isinstance(owner, Block) and owner not in self._reserved:
+            wanted = self.register(owner.byte_count)
+            is_small = isinstance(owner.byte_count, int) and owner.byte_count < 2**20
+            is_certain = is_small or not any(isinstance(item[0], When) for item in self._open)
+            is_early = is_certain and wanted not in self._late
+            self._reserve(owner, wanted, self._prelude if is_early else self._body)
+            self._reserved.update([owner] * is_early)
         return self.addresses[owner]
+
+    def _reserve(self, owner: Block | Buffer, wanted: int, section: list[Instruction]) -> None:
+        if owner not in self._held:
+            self._held[owner] = self._new(-1)
+        subject = owner, wanted, self._held[owner], self.addresses[owner]
+        self._emit(section, layout.RESERVE, wanted, self._held[owner], subject=subject)
+
+    def _forget(self) -> None:
+        """Sizes that depend on data are worked out anew where control flow or a symbol has changed."""
+        self._known = {key: item for key, item in self._known.items() if item not in self._late}
+
+    def _let(self, symbol: Any, size: Size, section: list[Instruction]) -> None:
+        value = self.register(size)
+        if symbol.atom not in self.symbols:
+            self._define(symbol, section is self._body)
+        else:
+            self._forget()
+        self._emit(section, layout.ADD, self.symbols[symbol.atom], value, self.register(0))
+
+    def _begin(self, step: When | Loop) -> None:
+        if isinstance(step, Loop):
+            self._let(step.counter, 0, self._body)
+            self._forget()
+        start = len(self._body)
+        goes_on = step.condition if isinstance(step, When) else sizes.less(step.counter, step.limit)
+        self._emit(self._body, layout.JUMP_UNLESS, self.register(goes_on), 0)
+        self._open.append((step, start, len(self._body)))
+
+    def _end(self, stop: Size) -> None:
+        step, start, inside = self._open.pop()
+        if isinstance(step, Loop):
+            if stop != 0:
+                self._let(step.limit, sizes.choose(stop, step.counter + 1, step.limit), self._body)
+            self._let(step.counter, step.counter + step.step, self._body)
+            self._emit(self._body, layout.REPEAT, _length(self._body[start:]) + 3)
+        self._body[inside - 1][0][-1] = _length(self._body[inside:])
+        self._forget()
 
     def _word(self, item: Any) -> int:
         if isinstance(item, Callee):
@@ -177,11 +237,22 @@ class Assembly:
             counts = self.register(step.chunks), self.register(step.work), step.has_partials
             operands = kernel_address(step.source), *counts, *map(self._word, step.arguments)
             self._emit(section, layout.KERNEL, *operands, subject=subject)
+            if step.loop and step.parts[-1].stop != 0:
+                self._emit(
+                    section, layout.READ, self.register(step.loop.limit), layout.OUTBOX, 8, False
+                )
+        elif isinstance(step, When | Loop):
+            self._begin(step)
+        elif isinstance(step, End):
+            self._end(step.stop)
+        elif isinstance(step, Grow):
+            self.address(step.buffer)
+            self._reserve(step.buffer, self.register(step.count * step.buffer.item_bytes), section)
         elif isinstance(step, Check):
             kind = layout.CHECK if step.failure else layout.GUESS
             self._emit(section, kind, self.register(step.condition), subject=subject)
         elif isinstance(step, Let):
-            self.symbols[step.symbol.atom] = self.register(step.size)
+            self._let(step.symbol, step.size, section)
         elif isinstance(step, Read):
             source, is_late = self.address(step.buffer), section is self._body
             target = self._define(step.symbol, is_late)

@@ -15,6 +15,7 @@ from symgrad.backends.cpu.launches import Launch
 from symgrad.core import sizes
 from symgrad.core.evaluator import run_node
 from symgrad.core.shapes import Failure
+from symgrad.ir.expressions import Buffer
 from symgrad.ir.statements import Check, PythonStep
 from symgrad.schedule.memory import Block
 
@@ -44,32 +45,40 @@ class Frame:
 
     def _serve(self) -> None:
         step, *details = self.assembly.subjects[self.registers[layout.PLACE]]
-        if isinstance(step, Block):
+        if isinstance(step, Block | Buffer):
             self._reserve(step, *details)
         elif isinstance(step, PythonStep):
             self._run_python(step, *details)
         elif isinstance(step, Check):
             raise self._exception(step.failure, *details)
         elif isinstance(step, Launch) and (status := self.registers[layout.STATUS]):
-            raise self._exception(step.failures[status - 1], *details)
+            failure = step.failures[status - 1]
+            raise self._exception(failure, details[0], step.reported.get(failure, ()))
         else:
             system.start_pool()
 
-    def _exception(self, failure: Any, known_symbols: int) -> Exception:
+    def _exception(self, failure: Any, known_symbols: int, reported: Any = ()) -> Exception:
         assert isinstance(failure, Failure)
         symbols = list(self.assembly.symbols.items())[:known_symbols]
         values: Any = {symbol: int(self.registers[register]) for symbol, register in symbols}
+        values.update(zip(reported, self.outbox.tolist(), strict=False))
         return failure.exception(
             lambda item: sizes.substitute(item, values),
             culprit=self.outbox[0],
             unsigned_culprit=self.outbox.view("uint64")[0],
         )
 
-    def _reserve(self, block: Block, wanted: int, held: int, address: int) -> None:
-        registers = self.registers
-        registers[held], self.held[block] = -1, None
-        self.held[block] = room = system.aligned(int(registers[wanted]), "uint8")
-        registers[address] = room.ctypes.data
+    def _reserve(self, owner: Block | Buffer, wanted: int, held: int, address: int) -> None:
+        """A block's items are dropped. A buffer that grows keeps them, and takes room for more."""
+        registers, earlier = self.registers, self.held.pop(owner, None)
+        registers[held], count = -1, int(registers[wanted])
+        if isinstance(owner, Block) or earlier is None:
+            earlier = None
+            room = system.aligned(count, "uint8")
+        else:
+            room = system.aligned(2 * count, "uint8")
+            room[: min(count, earlier.size)] = earlier[:count]
+        self.held[owner], registers[address] = room, room.ctypes.data
         registers[held] = room.size
 
     def _run_python(

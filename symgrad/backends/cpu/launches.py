@@ -1,30 +1,43 @@
-"""Maps and prints a schedule's kernels. Neighbours that are certainly small become one function."""
+"""Maps and prints a schedule's kernels. What is certainly small goes into one function.
+
+That holds for a whole loop too, so that a scalar recurrence runs as a plain loop would.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from symgrad.backends.cpu.mapping import Mapping
-from symgrad.backends.cpu.printing.kernels import printed
+from symgrad.backends.cpu.printing.functions import printed
+from symgrad.core import sizes
 from symgrad.core.sizes import Size
 from symgrad.core.variable import Apply
+from symgrad.ir.statements import End, Grow, Let, Loop, PythonStep, Read
 from symgrad.schedule.fusion import Kernel
 
 _MOST_PARTS, _MOST_NODES = 16, 400
+_WORK_OF_A_STRETCH = 2**20  # Between stretches of a loop, signals are seen and histories grow.
 
 
 class Launch:
-    def __init__(self, parts: Sequence[Mapping]) -> None:
+    """`parts` are mapped kernels, or a loop from its start to its end, of which it runs a stretch."""
+
+    def __init__(self, parts: Sequence[Any]) -> None:
         self.parts = parts
-        self.source, self.arguments, self.failures = printed(parts)
-        self.chunks: Size = parts[0].chunks
-        self.work: Size = sum(part.work for part in parts)
-        self.has_partials = bool(parts[0].partials)
+        self.kernels: list[Mapping] = [part for part in parts if isinstance(part, Mapping)]
+        self.loop: Loop | None = parts[0] if isinstance(parts[0], Loop) else None
+        self.source, self.arguments, self.failures, self.reported = printed(parts)
+        self.chunks: Size = 1 if self.loop else parts[0].chunks
+        self.work: Size = sum(part.work for part in self.kernels)
+        if self.loop:
+            self.work *= sizes.minimum(self.loop.step, self.loop.limit)
+        self.has_partials = self.chunks != 1 and bool(parts[0].partials)
 
     @property
     def nodes(self) -> list[Apply]:
-        return list(dict.fromkeys(node for part in self.parts for node in part.kernel.nodes))
+        return list(dict.fromkeys(node for part in self.kernels for node in part.kernel.nodes))
 
 
 def _fits_after(parts: Any, mapping: Mapping) -> bool:
@@ -34,13 +47,51 @@ def _fits_after(parts: Any, mapping: Mapping) -> bool:
     return parts[0].chunks == mapping.chunks == 1 and nodes <= _MOST_NODES
 
 
+def _is_small(loop: Loop, body: Sequence[Any]) -> bool:
+    """Whether it needs no threads, no Python, and no memory that depends on the turn."""
+    kernels = [step for step in body if isinstance(step, Mapping)]
+    if any(isinstance(step, PythonStep | Loop | Launch) for step in body):
+        return False
+    if any(step.chunks != 1 for step in kernels) or len(kernels) > 2 * _MOST_PARTS:
+        return False
+    local = {step.symbol.atom for step in body if isinstance(step, Read | Let)}
+    amounts = [step.count for step in body if isinstance(step, Grow)]
+    for step in kernels:
+        accesses = (item for part in step.kernel.statements for item in (*part.reads, *part.writes))
+        amounts += [step.work, *(item.buffer.size for item in accesses)]
+    return local.isdisjoint(sizes.symbols_in(tuple(amounts)))
+
+
+def _in_stretches(loop: Loop, body: Sequence[Any], end: End) -> list[Any]:
+    work = sum(step.work for step in body if isinstance(step, Mapping))
+    outer = replace(
+        loop, step=max(_WORK_OF_A_STRETCH // (work + 1), 1) if isinstance(work, int) else 256
+    )
+    last = {loop.counter.atom: sizes.minimum(loop.counter + outer.step, loop.limit) - 1}
+    growth = [
+        Grow(step.buffer, sizes.substitute(step.count, last))
+        for step in body
+        if isinstance(step, Grow)
+    ]
+    inside = [step for step in body if not isinstance(step, Grow)]
+    return [outer, *growth, Launch([outer, *inside, end]), End(outer)]
+
+
 def launches(steps: Sequence[Any]) -> list[Any]:
     """The steps, with launches in place of kernels."""
-    groups: list[Any] = []
+    mapped: list[Any] = []
     for step in steps:
-        mapping = Mapping(step) if isinstance(step, Kernel) else None
-        if mapping and groups and _fits_after(groups[-1], mapping):
-            groups[-1].append(mapping)
+        loop = step.begin if isinstance(step, End) else None
+        if isinstance(loop, Loop) and _is_small(
+            loop, body := mapped[(start := mapped.index(loop)) + 1 :]
+        ):
+            mapped[start:] = _in_stretches(loop, body, step)
         else:
-            groups.append([mapping] if mapping else step)
+            mapped.append(Mapping(step) if isinstance(step, Kernel) else step)
+    groups: list[Any] = []
+    for step in mapped:
+        if isinstance(step, Mapping) and groups and _fits_after(groups[-1], step):
+            groups[-1].append(step)
+        else:
+            groups.append([step] if isinstance(step, Mapping) else step)
     return [Launch(group) if isinstance(group, list) else group for group in groups]

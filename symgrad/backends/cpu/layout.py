@@ -2,7 +2,9 @@
 
 # An instruction is its kind, its length and its operands, which are mostly registers.
 ADD, MULTIPLY, MAXIMUM, MINIMUM, FLOOR_DIVIDE, REMAINDER, LESS, EQUAL = range(8)
-KERNEL, ARGUMENT, RESULT, JUMP_UNLESS, READ, RESERVE, CHECK, GUESS, PYTHON, END = range(8, 18)
+KERNEL, ARGUMENT, RESULT, JUMP_UNLESS, READ, RESERVE, CHECK, GUESS, PYTHON, REPEAT, END = range(
+    8, 19
+)
 
 # A frame's first registers.
 CODE, SYSTEM, OUTBOX, ARGUMENT_COUNT, RESULT_COUNT, THREAD_COUNT = range(6)

@@ -12,7 +12,7 @@ from symgrad.backends.cpu.assembly import Assembly
 from symgrad.backends.cpu.frame import Frame
 from symgrad.backends.cpu.launches import Launch
 from symgrad.core.variable import Variable
-from symgrad.ir.statements import PythonStep
+from symgrad.ir.statements import End, Loop, PythonStep, When
 from symgrad.schedule.assumptions import Undecided
 from symgrad.schedule.fusion import scheduled
 from symgrad.schedule.lowering import lower
@@ -111,6 +111,10 @@ class Runner:
         for step in self._steps:
             if isinstance(step, PythonStep):
                 yield f"Python: {step.node.op}, at {step.node.source}"
+            elif isinstance(step, Loop | When | End):
+                yield {Loop: "start of a loop", When: "start of a branch", End: "its end"}[
+                    type(step)
+                ]
             elif isinstance(step, Launch):
                 ops = ", ".join(dict.fromkeys(str(node.op) for node in step.nodes))
                 chunks = {1: "one thread"}.get(step.chunks, "threads as its size allows")  # type: ignore[arg-type]

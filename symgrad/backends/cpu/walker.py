@@ -47,6 +47,7 @@ from symgrad.backends.cpu.layout import (
     RANK,
     READ,
     REMAINDER,
+    REPEAT,
     RESERVE,
     RESTORE,
     RESULT,
@@ -108,6 +109,15 @@ def _ask_python(state: Any, registers: Any, system: Any) -> int:
     answer = call(system[CALL], state[SERVICE], 0, 0, 0)
     call(system[DECREF], answer)
     return where(answer == 0, _RAISED, _RUNNING)
+
+
+@numba_function
+def _heed_signals(registers: Any, system: Any) -> int:
+    if registers[WORK] <= _WORK_BETWEEN_SIGNALS:
+        return _RUNNING
+    registers[WORK] = 0
+    _hold_gil(registers, system)
+    return where(int32(call(system[CHECK_SIGNALS])) != 0, _RAISED, _RUNNING)
 
 
 def _assign(registers: Any, register: Any, value: Any, matters: Any) -> None:
@@ -193,11 +203,8 @@ def _launch(step: Any, state: Any, registers: Any, system: Any) -> int:
                 registers[STATUS] = call(kernel, arguments, chunk, 0)
                 if registers[STATUS] != 0:
                     return _ask_python(state, registers, system)
-        if registers[WORK] > _WORK_BETWEEN_SIGNALS:
-            registers[WORK] = 0
-            _hold_gil(registers, system)
-            if int32(call(system[CHECK_SIGNALS])) != 0:
-                return _RAISED
+        if _heed_signals(registers, system) == _RAISED:
+            return _RAISED
     if (step[5] != 0) & (chunks > 1):
         call(kernel, arguments, -1, 0)
     return _RUNNING
@@ -224,6 +231,10 @@ def _run(state: Any, arguments: Any, results: Any, registers: Any, system: Any) 
             registers[step[2]] = _arithmetic(kind, registers[step[3]], registers[step[4]])
         elif kind == JUMP_UNLESS:
             place += where(registers[step[2]] == 0, step[3], 0)
+        elif kind == REPEAT:
+            place -= step[2]
+            registers[WORK] = registers[WORK] + _WORK_OF_A_STEP
+            outcome = _heed_signals(registers, system)
         elif kind == READ:
             _assign(registers, step[2], _integer_at(registers[step[3]], step[4]), step[5])
         elif kind == GUESS:

@@ -1,48 +1,50 @@
-"""Prints `kernel(arguments, chunk, thread)`, which returns 0 or the number of a failure.
-
-After all its chunks, a kernel with partial results is called once more, with chunk -1.
-"""
+"""Prints a mapped kernel: its chunk, its tiles, and its nests and routines."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable
 
 from symgrad.backends.cpu.mapping import CHUNK, FIRST, THREAD, Mapping, Nest
 from symgrad.backends.cpu.printing.names import Callee, Names, dtype_text, indented
 from symgrad.backends.cpu.printing.nests import NestPrinter
 from symgrad.backends.cpu.printing.values import Values
 from symgrad.core import sizes
-from symgrad.core.shapes import Failure
 from symgrad.core.sizes import Size
-from symgrad.ir.expressions import AXES, Load
+from symgrad.ir.expressions import AXES, Buffer, Load
 from symgrad.ir.statements import External, Product, Routine, Stage
 
 
-class Printed(NamedTuple):
-    source: str
-    arguments: list[Any]
-    failures: list[Failure]
-
-
-def printed(parts: Sequence[Mapping]) -> Printed:
-    """One function for a mapped kernel, or for several that have one chunk each."""
-    names = Names()
-    body = [line for part in parts for line in _KernelPrinter(names, part).lines()]
-    lines = ["def kernel(arguments, chunk, thread):", *indented([*names.header, *body, "return 0"])]
-    return Printed("\n".join(lines) + "\n", list(names.arguments), names.failures)
-
-
-class _KernelPrinter:
+class KernelPrinter:
     def __init__(self, names: Names, mapping: Mapping) -> None:
         self.names, self.mapping = names, mapping
 
     def _size(self, size: Size) -> str:
         return Values(self.names).size(size)
 
+    @staticmethod
+    def window(names: Names, buffer: Buffer) -> list[str]:
+        """Lines to run, and then the text of the window's address."""
+        assert buffer.base is not None
+        values = Values(names)
+        address = f"{names.argument(buffer.base)} + ({values.size(buffer.offset)})"
+        return [*values.lines[0], address]
+
+    @staticmethod
+    def windows(names: Names, buffers: Iterable[Buffer]) -> list[str]:
+        lines = []
+        for buffer in dict.fromkeys(buffers):
+            if buffer.base and buffer not in names.cells:
+                *needed, address = KernelPrinter.window(names, buffer)
+                names.pointers[buffer] = name = names.new("window")
+                lines += [*needed, f"{name} = {address}"]
+        return lines
+
     def lines(self) -> list[str]:
         mapping, size = self.mapping, self._size
-        lines = self._partials()
+        accesses = (
+            item for part in mapping.kernel.statements for item in (*part.reads, *part.writes)
+        )
+        lines = self.windows(self.names, (item.buffer for item in accesses)) + self._partials()
         for fill in mapping.fills:
             if fill.statements[0].fresh:
                 lines += self._nest(fill)

@@ -35,6 +35,7 @@ class Names:
         self.header: list[str] = []
         self.failures: list[Failure] = []
         self.pointers: dict[Buffer, str] = {}  # Buffers that the source itself places.
+        self.cells: dict[Buffer, str] = {}  # Windows that are kept in registers.
         self.symbols: dict[Symbol, str] = {
             item.atom: str(item) for item in (CHUNK, THREAD, FIRST, LAST)
         }
@@ -57,4 +58,4 @@ class Names:
         return self.arguments[item]
 
     def pointer(self, buffer: Buffer) -> str:
-        return self.pointers.get(buffer) or self.argument(buffer)
+        return self.cells.get(buffer) or self.pointers.get(buffer) or self.argument(buffer)

@@ -1,0 +1,140 @@
+"""The forward sweep. An op needs no rule of its own for it: its gradient rule is transposed."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from symgrad.autodiff.overrides import Overrides
+from symgrad.autodiff.reverse import Sweep, chosen, reverse_rule
+from symgrad.autodiff.rules import checked_terms, connections, keeping_zeros
+from symgrad.autodiff.stable import StableForm
+from symgrad.autodiff.terms import Missing, as_term, in_gradient, summed, under_zero, zeros_for
+from symgrad.core.nulls import gradient_dtype
+from symgrad.core.types import is_float
+from symgrad.core.variable import Apply, Variable, toposort
+from symgrad.ops.arithmetic import identity
+from symgrad.ops.choice import IfElse
+from symgrad.ops.elementwise import Elementwise, cast
+from symgrad.ops.gradient_control import ZeroGrad
+from symgrad.ops.views import broadcast_like
+from symgrad.rewrites.facts import Facts
+
+
+def by_users_rule(
+    rule: Callable[..., Any],
+    subject: str,
+    inputs: list[Variable],
+    outputs: list[Variable],
+    tangents: list[Any],
+) -> Any:
+    """What a rule in the form of `R_op` gives, or NotImplemented."""
+    points = [item if isinstance(item, Variable) else None for item in tangents]
+    terms = rule(list(inputs), points)
+    if terms is NotImplemented:
+        return terms
+    if isinstance(terms, list | tuple) and len(terms) == len(outputs):
+        terms = [
+            zeros_for(y) if term is None else term for y, term in zip(outputs, terms, strict=True)
+        ]
+    return list(map(as_term, checked_terms(terms, outputs, subject, "output")))
+
+
+def transposed(node: Apply, tangents: list[Any], marked: bool, facts: Facts) -> list[Any]:
+    """The gradient rule is linear in its cotangents, so its own gradient for them is the tangent."""
+    dummies = [identity.make_node(zeros_for(y)).outputs[0] for y in node.outputs]
+    places = [place for place, item in enumerate(tangents) if item is not None]
+    terms = reverse_rule(node.op, node, dummies, places, False, Overrides())
+    results: list[Any] = [None] * len(dummies)
+    sweep, pattern = Sweep(facts=facts), connections(node)
+    for place in places:
+        term, tangent = as_term(terms[place]), tangents[place]
+        term = term if isinstance(tangent, Variable) else under_zero(term)
+        if isinstance(term, Variable):
+            sweep.add(term, cast(tangent, gradient_dtype(term)))
+            sweep.marked.update([term] * marked)
+            term = 0
+        results = [
+            summed(item, term if flag else None)
+            for item, flag in zip(results, pattern[place], strict=True)
+        ]
+    sweep.run(dummies, {*node.inputs, *node.outputs, *dummies})
+    return [
+        summed(item, sweep.gradient(dummy)) for item, dummy in zip(results, dummies, strict=True)
+    ]
+
+
+@functools.singledispatch
+def forward_rule(
+    op: Any, node: Apply, tangents: list[Any], marked: bool, facts: Facts
+) -> list[Any]:
+    """A term for each output. A tangent is a variable, 0 or None."""
+    if any(isinstance(item, Variable) for item in tangents):
+        terms = by_users_rule(op.R_op, f"R_op of {op}", node.inputs, node.outputs, tangents)
+        if terms is not NotImplemented:
+            return terms
+    return transposed(node, tangents, marked, facts)
+
+
+@forward_rule.register
+def _elementwise(
+    op: Elementwise, node: Apply, tangents: list[Any], marked: bool, facts: Facts
+) -> list[Any]:
+    (y,), total = node.outputs, 0
+    for place, tangent in enumerate(tangents):
+        if isinstance(tangent, Variable):
+            seeds = [identity.make_node(cast(tangent, gradient_dtype(y))).outputs[0]]
+            terms = op.L_op(node.inputs, node.outputs, seeds)[place : place + 1]
+            total = summed(
+                total, as_term((keeping_zeros(terms, seeds, node) if marked else terms)[0])
+            )
+    is_full = not isinstance(total, Variable) or len(tangents) == 1
+    return [total if is_full else broadcast_like(total, y)]  # type: ignore[arg-type]
+
+
+@forward_rule.register
+def _choice(op: IfElse, node: Apply, tangents: list[Any], marked: bool, facts: Facts) -> list[Any]:
+    return [chosen(node.inputs[0], tangents[1:], node.inputs[1:])]
+
+
+def _step(node: Apply, given: list[Any], marked: bool, facts: Facts) -> list[Any]:
+    pattern = connections(node)
+    given = [item if any(row) else None for item, row in zip(given, pattern, strict=True)]
+    usable = [None if isinstance(item, Missing) else item for item in given]
+    results: list[Any] = [None] * len(node.outputs)
+    if any(item is not None for item in usable):
+        results = forward_rule(node.op, node, usable, marked, facts)
+    for y in node.outputs:
+        linked = [item for item, row in zip(given, pattern, strict=True) if row[y.index]]
+        missing = [item for item in linked if isinstance(item, Missing)]
+        term = functools.reduce(summed, missing, results[y.index])
+        if all(item is None for item in linked):
+            term = None
+        elif isinstance(term, Missing):
+            term = 0 if isinstance(node.op, ZeroGrad) else term.through(node)
+        elif isinstance(term, Variable):
+            term = cast(term, y.dtype) if is_float(y.dtype) else 0
+        results[y.index] = term
+    return results
+
+
+def pushed_forward(
+    outputs: Sequence[Variable], seeds: Sequence[tuple[Variable, Any]], marked: bool = False
+) -> tuple[list[Any], StableForm]:
+    """The tangent of each output, in the stable graph."""
+    form, facts = StableForm(outputs, [x for x, _ in seeds]), Facts()
+    tangents: dict[Variable, Any] = {}
+    for x, seed in seeds:
+        tangents[form.final[x]] = summed(tangents.get(form.final[x]), as_term(seed))
+    selected = set(tangents) if marked else set()
+    for node in toposort(form.outputs):
+        given = [tangents.get(x) for x in node.inputs]
+        if any(item is not None for item in given):
+            is_marked = not selected.isdisjoint(node.inputs)
+            with in_gradient(node.source):
+                for y, term in zip(node.outputs, _step(node, given, is_marked, facts), strict=True):
+                    tangents[y] = summed(tangents.get(y), term)
+            if is_marked or getattr(node.op, "selects", False):
+                selected.update(node.outputs)
+    return [tangents.get(y) for y in form.outputs], form

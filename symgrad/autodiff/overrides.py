@@ -1,0 +1,45 @@
+"""Gradient rules that replace ops' own for one call."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from symgrad.core.op import Op
+from symgrad.core.primitive import Primitive
+
+
+class Overrides:
+    """A key is an op, a class of ops, or a public function, which stands for the op of its name."""
+
+    def __init__(self, rules: Mapping[Any, Callable[..., Any]] | None = None) -> None:
+        if not isinstance(rules, Mapping | None):
+            raise TypeError(f"overrides must be a dict from ops to rules, not {rules!r:.80}")
+        self.rules: dict[Any, Callable[..., Any]] = {}
+        self.unused: dict[str, None] = {}
+        for key, rule in (rules or {}).items():
+            if not callable(key) or not callable(rule):
+                raise TypeError(
+                    f"overrides maps an op or a function to a rule, not {key!r} to {rule!r}"
+                )
+            if not isinstance(key, Op | type):
+                key = getattr(key, "op", None) or key.__name__
+            self.rules[key] = rule
+            if isinstance(key, str):
+                self.unused[key] = None
+
+    def get(self, op: Op) -> Callable[..., Any] | None:
+        if not self.rules:
+            return None
+        name = str(op) if isinstance(op, Primitive) else ""
+        self.unused.pop(name, None)
+        return self.rules.get(op) or self.rules.get(type(op)) or self.rules.get(name)
+
+    def warn_of_unused(self) -> None:
+        for name in self.unused:
+            warnings.warn(
+                f"the override for {name} changed nothing: the cost has no op of that name. "
+                "A function that is built from other ops takes a rule through custom_grad",
+                stacklevel=3,
+            )

@@ -1,0 +1,98 @@
+"""What a derivative can be: a variable, the number 0, a `Missing`, or None where disconnected."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from symgrad.autodiff.stable import Boundary
+from symgrad.core.errors import GradNotImplementedError
+from symgrad.core.nulls import gradient_dtype, is_disconnected, null_like
+from symgrad.core.source_line import SourceLine, inheriting
+from symgrad.core.types import NullType
+from symgrad.core.variable import Apply, Variable
+from symgrad.ops.views import filled_like
+
+_LONGEST_PATH = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Missing:
+    """A derivative that does not exist. `node` is the next on the way to the rule that said so."""
+
+    kind: NullType
+    node: Apply | None = None
+    onward: Missing | None = None
+
+    @property
+    def is_undefined(self) -> bool:
+        return self.kind.error is not GradNotImplementedError
+
+    def through(self, node: Apply) -> Missing:
+        return Missing(self.kind, node, self)
+
+    def path(self) -> list[Apply]:
+        nodes = []
+        step: Missing | None = self
+        while step is not None:
+            if step.node and not isinstance(step.node.op, Boundary):
+                nodes.append(step.node)
+            step = step.onward
+        return nodes
+
+    def as_null(self, x: Variable) -> Variable:
+        return null_like(x, self.kind.why_null, self.kind.error)
+
+    def as_variable(self, x: Variable, is_forward: bool = False) -> Variable:
+        """A null with the whole story. x is the `wrt`, or in forward mode the output."""
+        if not (nodes := self.path()):
+            return self.as_null(x)
+        steps = [str(node.op) for node in nodes]
+        if len(steps) > _LONGEST_PATH:
+            steps[_LONGEST_PATH // 2 : -_LONGEST_PATH // 2] = ["..."]
+        steps = [*steps[::-1], str(x)] if is_forward else [str(x), *steps]
+        aim, culprit = (x, "that input") if is_forward else (f"with respect to {x}", x)
+        lines = [
+            f"cannot differentiate {aim}: {self.kind.why_null}",
+            f"  path: {' -> '.join(steps)}",
+            f"  at {nodes[-1].source}",
+            f"  To go on, leave {culprit} out of wrt, or wrap that argument in disconnected_grad.",
+        ]
+        return null_like(x, "\n".join(lines), self.kind.error)
+
+
+def as_term(item: Any) -> Any:
+    """From what a rule or a user gave."""
+    if not isinstance(item, Variable):
+        return item
+    return (
+        Missing(item.type)
+        if isinstance(item.type, NullType)
+        else None
+        if is_disconnected(item)
+        else item
+    )
+
+
+def summed(first: Any, second: Any) -> Any:
+    """A missing term absorbs the other, and an undefined one does so before all."""
+    if first is None or second is None:
+        return second if first is None else first
+    if isinstance(first, Missing):
+        return second if isinstance(second, Missing) and not first.is_undefined else first
+    if isinstance(first, int) or isinstance(second, Missing):
+        return second
+    return first if isinstance(second, int) else first + second
+
+
+def under_zero(term: Any) -> Any:
+    """A rule's term for a seed that is zero. No rule is needed to give zero."""
+    return term if term is None or (isinstance(term, Missing) and term.is_undefined) else 0
+
+
+def zeros_for(variable: Variable) -> Variable:
+    return filled_like(0, variable, gradient_dtype(variable))
+
+
+def in_gradient(line: SourceLine) -> Any:
+    return inheriting(line._replace(in_gradient=True))

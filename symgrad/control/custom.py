@@ -1,0 +1,286 @@
+"""Expressions with derivative rules of the user's choosing, and ops made from functions."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from symgrad.autodiff.forward import by_users_rule, forward_rule, transposed
+from symgrad.autodiff.overrides import Overrides
+from symgrad.autodiff.reverse import reverse_rule
+from symgrad.autodiff.rules import checked_terms, keeping_zeros
+from symgrad.autodiff.terms import summed, zeros_for
+from symgrad.control.batching import batched
+from symgrad.control.batching_rules import batch_rule, spread
+from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.errors import MissingInputError
+from symgrad.core.nulls import is_disconnected
+from symgrad.core.op import Op
+from symgrad.core.primitive import Primitive
+from symgrad.core.replacement import replaced, standing_for
+from symgrad.core.shapes import Shapes
+from symgrad.core.shared import SharedVariable
+from symgrad.core.sizes import Shape
+from symgrad.core.traversal import graph_inputs
+from symgrad.core.types import TensorType, Type, disconnected_type
+from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.ops.gradient_control import disconnected_grad
+from symgrad.ops.views import length
+from symgrad.rewrites.facts import Facts
+
+Rule = Callable[..., Any]
+
+
+class Custom(Primitive):
+    """Takes arguments and then `count` values computed from them, and returns the values.
+
+    The values stay in the graph, so they fuse and can close over other variables. An argument that
+    `reverse` answers for reaches them through `disconnected_grad`.
+    """
+
+    is_view = True
+    hides_all = True  # Whether no argument has a derivative through the values.
+
+    def __init__(self, name: str, count: int, reverse: Rule | None, forward: Rule | None) -> None:
+        self.name, self.count, self.reverse, self.forward = name, count, reverse, forward
+
+    def __repr__(self) -> str:
+        return self.name
+
+    __str__ = __repr__
+
+    def dtypes(self, *inputs: Variable) -> list[str]:
+        return [item.dtype for item in inputs[-self.count :]]
+
+    def shapes(self, shapes: Shapes, *inputs: Variable) -> list[Shape]:
+        return [shapes.of(item) for item in inputs[-self.count :]]
+
+    def compute(self, *inputs: Any) -> list[Any]:
+        return list(inputs[-self.count :])
+
+    expand = compute
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        own = [[place == other for other in range(self.count)] for place in range(self.count)]
+        return [[True] * self.count for _ in node.inputs[: -self.count]] + own
+
+
+@reverse_rule.register
+def _reverse(
+    op: Custom,
+    node: Apply,
+    cotangents: list[Variable],
+    places: list[int],
+    marked: bool,
+    overrides: Overrides,
+) -> list[Any]:
+    arguments, override = node.inputs[: -op.count], overrides.get(op)
+    if not (rule := override or op.reverse):
+        return [*[None] * len(arguments), *cotangents]
+    terms = rule(list(arguments), list(node.outputs), list(cotangents))
+    terms = checked_terms(terms, arguments, f"the L_op override of {op}", "input")
+    terms = keeping_zeros(terms, cotangents, node) if marked else terms
+    return [*terms, *([None] * op.count if override else cotangents)]
+
+
+@forward_rule.register
+def _forward(op: Custom, node: Apply, tangents: list[Any], marked: bool, facts: Facts) -> list[Any]:
+    given, through_values = tangents[: -op.count], tangents[-op.count :]
+    if not op.forward or not any(isinstance(item, Variable) for item in given):
+        return transposed(node, tangents, marked, facts) if op.reverse else through_values
+    subject = f"the R_op override of {op}"
+    terms = by_users_rule(op.forward, subject, node.inputs[: -op.count], node.outputs, given)
+    return list(map(summed, terms, through_values)) if op.hides_all else terms
+
+
+def _row_wise(rule: Rule | None) -> Rule | None:
+    """The rule, applied to each row of arguments that all have a batch axis."""
+
+    def mapped(*groups: list[Any]) -> list[Any]:
+        rows = {
+            x: TensorType(x.dtype, x.type.shape[1:])()
+            for group in groups
+            for x in group
+            if x is not None and not is_disconnected(x)
+        }
+        assert rule is not None
+        terms = rule(*([rows.get(x, x) for x in group] for group in groups))
+        terms = [terms] if isinstance(terms, Variable) else list(terms)
+        arrays = [x for x in terms if isinstance(getattr(x, "type", None), TensorType)]
+        size = length(groups[0][0], 0)
+        results = batched(arrays, {row: x for x, row in rows.items()}, size)
+        whole = {x: spread(*pair, size) for x, pair in zip(arrays, results, strict=True)}
+        return [whole.get(x, x) for x in terms]
+
+    return rule and mapped
+
+
+@batch_rule.register
+def _batched(op: Custom, inputs: list[Variable], flags: list[bool], size: Variable) -> Any:
+    if not op.reverse and not op.forward:
+        return list(zip(inputs, flags, strict=True))[-op.count :]
+    wide = Custom(op.name, op.count, _row_wise(op.reverse), _row_wise(op.forward))
+    wide.hides_all = op.hides_all
+    return wide.make_node(
+        *(spread(*pair, size) for pair in zip(inputs, flags, strict=True))
+    ).outputs
+
+
+def custom_grad(fn: Callable[..., Any], L_op: Rule, R_op: Rule | None = None) -> Callable[..., Any]:
+    """`fn`, with `L_op(inputs, outputs, output_grads)` as its gradient rule, for any rank and dtype.
+
+    Forward mode uses `R_op(inputs, eval_points)`, or else the transpose of `L_op`. Variables that
+    `fn` closes over keep their ordinary derivatives.
+    """
+    if not all(map(callable, (fn, L_op, R_op or fn))):
+        raise TypeError("custom_grad takes a function, and rules that are functions")
+
+    @functools.wraps(fn)
+    def with_rule(*arguments: Any) -> Any:
+        inputs = [as_tensor_variable(item) for item in arguments]
+        result = fn(*map(disconnected_grad, inputs))
+        values = list(result) if isinstance(result, list | tuple) else [result]
+        op = Custom(getattr(fn, "__name__", "custom_grad"), len(values), L_op, R_op)
+        outputs = op.make_node(*inputs, *values).outputs
+        return outputs if isinstance(result, list | tuple) else outputs[0]
+
+    return with_rule
+
+
+def _as_rule(override: Any) -> Rule | None:
+    if isinstance(override, OpFromGraph):
+        return lambda *groups: override(
+            *(
+                x if x is not None else zeros_for(groups[0][at])
+                for group in groups
+                for at, x in enumerate(group)
+            )
+        )
+    return (
+        None
+        if override is None or (isinstance(override, str) and override == "default")
+        else override
+    )
+
+
+class OpFromGraph(Custom):
+    """An op that computes `outputs` from `inputs`. It may also read shared variables.
+
+    `lop_overrides` and `rop_overrides` are rules in the form of `L_op` and `R_op`. The first may
+    also be a list with an entry for each input: None, a rule that gives that input's term, or a
+    null or disconnected variable.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[Variable],
+        outputs: Sequence[Variable],
+        *,
+        lop_overrides: Any = None,
+        rop_overrides: Any = None,
+        name: str | None = None,
+    ) -> None:
+        for group in (inputs, outputs):
+            if not isinstance(group, list | tuple) or not all(
+                isinstance(x, Variable) for x in group
+            ):
+                raise TypeError(f"OpFromGraph takes two lists of variables, not {group!r:.80}")
+        if not outputs or len(set(inputs)) < len(inputs):
+            raise ValueError("OpFromGraph needs an output, and inputs that are all different")
+        for root in graph_inputs(outputs, set(inputs)):
+            if root not in inputs and not isinstance(root, Constant | SharedVariable):
+                raise MissingInputError(f"the graph needs {root}, which is not among the inputs")
+        self.inner_inputs, self.inner_outputs = list(inputs), list(outputs)
+        if isinstance(lop_overrides, list | tuple):
+            if len(lop_overrides) != len(inputs):
+                raise ValueError(
+                    f"lop_overrides must have an entry for each of {len(inputs)} inputs"
+                )
+            self._entries = list(map(_as_rule, lop_overrides))
+            reverse: Rule | None = self._entry_by_entry
+        else:
+            reverse = _as_rule(lop_overrides)
+            self._entries = [reverse] * len(inputs)
+        super().__init__(name or "OpFromGraph", len(outputs), reverse, _as_rule(rop_overrides))
+        self.hides_all = all(entry is not None for entry in self._entries)
+
+    def _entry_by_entry(self, *groups: list[Variable]) -> list[Any]:
+        return [
+            disconnected_type()
+            if entry is None
+            else entry
+            if isinstance(entry, Variable)
+            else entry(*groups)
+            for entry in self._entries
+        ]
+
+    def make_node(self, *inputs: Any) -> Apply:
+        if len(inputs) == len(self.inner_inputs) + self.count:  # A node is being rebuilt.
+            return super().make_node(*inputs)
+        pairs = zip(self.inner_inputs, inputs, strict=True)
+        arguments = [standing_for(old, new, f"the argument of {self}") for old, new in pairs]
+        seen = [
+            x if entry is None else disconnected_grad(x)
+            for x, entry in zip(arguments, self._entries, strict=True)
+        ]
+        values = replaced(self.inner_outputs, dict(zip(self.inner_inputs, seen, strict=True)))
+        return super().make_node(*arguments, *values)
+
+    def __call__(self, *inputs: Any) -> Any:  # type: ignore[override]
+        if len(inputs) != len(self.inner_inputs):
+            raise TypeError(f"{self} takes {len(self.inner_inputs)} inputs, not {len(inputs)}")
+        return super().__call__(*inputs)
+
+
+class _FromFunction(Op):
+    def __init__(
+        self, function: Rule, itypes: Sequence[Type], otypes: Sequence[Type], shape_rule: Any
+    ) -> None:
+        self.function, self.itypes, self.otypes, self.shape_rule = (
+            function,
+            itypes,
+            otypes,
+            shape_rule,
+        )
+        self.__name__, self.__doc__ = getattr(function, "__name__", "as_op"), function.__doc__
+
+    def __repr__(self) -> str:
+        return self.__name__
+
+    def perform(self, node: Apply, inputs: list[Any], output_storage: list[list]) -> None:
+        result = self.function(*inputs)
+        is_several = isinstance(result, tuple) or (
+            len(output_storage) > 1 and isinstance(result, list)
+        )
+        results = result if is_several else [result]
+        if len(results) != len(output_storage):
+            raise ValueError(f"{self} must return {len(output_storage)} arrays, not {len(results)}")
+        for cell, item in zip(output_storage, results, strict=True):
+            cell[0] = item
+
+    def infer_shape(self, node: Apply, shapes: list[tuple[Variable, ...]]) -> Any:
+        return self.shape_rule and self.shape_rule(node, shapes)
+
+    def __reduce__(self) -> Any:
+        # As a decorator, it has taken the function's name, by which pickle would look for that.
+        module = sys.modules.get(getattr(self.function, "__module__", ""))
+        if getattr(module, self.__name__, None) is self:
+            return _in_module, (self.function.__module__, self.__name__)
+        return _FromFunction, (self.function, self.itypes, self.otypes, self.shape_rule)
+
+
+def _in_module(module: str, name: str) -> Any:
+    return getattr(importlib.import_module(module), name)
+
+
+def as_op(itypes: Any, otypes: Any, infer_shape: Rule | None = None) -> Callable[[Rule], Op]:
+    """A decorator that makes a function of NumPy arrays an op. It runs in Python, with no gradient."""
+    groups = [
+        list(group) if isinstance(group, list | tuple) else [group] for group in (itypes, otypes)
+    ]
+    if not all(isinstance(kind, TensorType) for group in groups for kind in group):
+        raise TypeError("itypes and otypes must hold types, such as symgrad.tensor.dvector")
+    return lambda function: _FromFunction(function, groups[0], groups[1], infer_shape)

@@ -1,0 +1,188 @@
+"""The one loop op. It has carries, sequences and constants, and its derivatives are loops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from symgrad.autodiff.rules import connections
+from symgrad.core import sizes
+from symgrad.core.evaluator import Evaluator
+from symgrad.core.primitive import Primitive
+from symgrad.core.shapes import ActualShapes, Shapes
+from symgrad.core.sizes import Shape, Size
+from symgrad.core.types import is_integer
+from symgrad.core.variable import Apply, Variable, toposort
+
+
+class _Lenient(Shapes):
+    """A body that runs no turn raises nothing."""
+
+    def require(self, *_: Any, **__: Any) -> None:
+        pass
+
+
+def escaped(text: str) -> str:
+    """Text as a part of an error's template."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+@dataclass(frozen=True, eq=False)
+class Scan(Primitive):
+    """Takes a count, the carries' first values, sequences that are at least so long, and constants.
+
+    It gives the count of turns made, the carries' last values, and each of `stacked` for all the
+    turns. `carries`, `items` and `constants` stand for one turn's inputs in the inner graph, where
+    `updated` are the next carries, and `stop` ends the loop after a turn. `labels` name the carries.
+    """
+
+    carries: tuple[Variable, ...]
+    items: tuple[Variable, ...]
+    constants: tuple[Variable, ...]
+    updated: tuple[Variable, ...]
+    stacked: tuple[Variable, ...]
+    labels: tuple[str, ...]
+    stop: Variable | None = None
+    name: str = "scan"
+    truncation: int | None = None  # The gradient goes back only so many turns.
+    is_prepared: bool = False
+
+    folds = False
+    UNSTEADY_OUTPUT: ClassVar[str] = (
+        "an output has length {} at one step and {} at another: every step must give one shape"
+    )
+
+    def __repr__(self) -> str:
+        return self.name
+
+    __str__ = __repr__
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in self.__match_args__}
+
+    @property
+    def inner_inputs(self) -> list[Variable]:
+        return [*self.carries, *self.items, *self.constants]
+
+    @property
+    def inner_outputs(self) -> list[Variable]:
+        return [*self.updated, *self.stacked, *([] if self.stop is None else [self.stop])]
+
+    @cached_property
+    def nodes(self) -> list[Apply]:
+        return toposort(self.inner_outputs)
+
+    @cached_property
+    def selects(self) -> bool:  # type: ignore[override]
+        return any(getattr(node.op, "selects", False) for node in self.nodes)
+
+    def split(self, items: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any]]:
+        """What goes with the carries, with the sequences and with the constants."""
+        first, second = len(self.carries), len(self.carries) + len(self.items)
+        return list(items[:first]), list(items[first:second]), list(items[second:])
+
+    def checks_data(self, node: Apply) -> bool:
+        return True
+
+    def dtypes(self, *_: Variable) -> list[str]:
+        return ["int64", *(item.dtype for item in (*self.carries, *self.stacked))]
+
+    def count(self, shapes: Shapes) -> Size:
+        """The most turns, once the sequences are known to suffice."""
+        count = shapes.value(shapes.inputs[0])
+        shapes.require(sizes.less(-1, count), "n_steps cannot be negative, but it is {}", count)
+        for sequence in self.split(shapes.inputs[1:])[1]:
+            length = shapes.of(sequence)[0]
+            shapes.require(
+                sizes.at_most(count, length), "{} steps need more than {} items", count, length
+            )
+        return sizes.maximum(count, 0)
+
+    def require_steady(self, shapes: Shapes, label: str, before: Shape, after: Shape) -> None:
+        template = (
+            f"{escaped(label)} starts with shape {{}}, but a step gives it shape {{}}: "
+            "give the initial value the shape that the step returns"
+        )
+        for pair in zip(before, after, strict=True):
+            shapes.same(*pair, template, before, after)
+
+    def output_shapes(self, turns: Size, carries: list[Shape], stacked: list[Shape]) -> list[Shape]:
+        steady = dict(zip([*self.updated, *self.carries], carries * 2, strict=True))
+        rows = [steady.get(item, shape) for item, shape in zip(self.stacked, stacked, strict=False)]
+        return [(), *carries, *((turns, *shape) for shape in rows)]
+
+    def shapes(self, shapes: Shapes, *inputs: Variable) -> list[Shape]:
+        count, (initials, sequences, constants) = self.count(shapes), self.split(inputs[1:])
+        inner, carries = _Lenient(), [shapes.of(item) for item in initials]
+        given = [*carries, *(shapes.of(item)[1:] for item in sequences), *map(shapes.of, constants)]
+        inner.known.update(zip(self.inner_inputs, given, strict=True))
+        for item, constant in zip(self.constants, constants, strict=True):
+            if not item.ndim and is_integer(item.dtype):
+                inner.values[item] = shapes.value(constant)
+        for node in self.nodes:
+            if isinstance(node.op, Primitive):
+                results = inner.apply(node.op, node.inputs, node.source)
+                inner.known.update(zip(node.outputs, results, strict=True))
+        turns = count if self.stop is None else shapes.unknown()
+        return self.output_shapes(turns, carries, [inner.of(item) for item in self.stacked])
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        return Evaluator(self.inner_inputs, self.inner_outputs)
+
+    def perform(self, node: Apply, inputs: list[np.ndarray], output_storage: list[list]) -> None:
+        checks = ActualShapes(node.inputs, inputs)
+        shapes = checks.apply(self, node.inputs, node.source)[1 + len(self.carries) :]
+        checks.inputs, (carries, sequences, constants) = [], self.split(inputs[1:])
+        rows: list[list[np.ndarray]] = [[] for _ in self.stacked]
+        turns = 0
+        while turns < inputs[0]:
+            results = self._evaluator([*carries, *(x[turns, ...] for x in sequences), *constants])
+            for label, before, after in zip(self.labels, carries, results, strict=False):
+                self.require_steady(checks, label, before.shape, after.shape)
+            for earlier, row in zip(rows, results[len(carries) :], strict=False):
+                earlier.append(row)
+                for pair in zip(earlier[0].shape, row.shape, strict=True):
+                    checks.same(*pair, self.UNSTEADY_OUTPUT)
+            carries, turns = results[: len(carries)], turns + 1
+            if self.stop is not None and results[-1]:
+                break
+        stacks = [
+            np.stack(items)
+            if items
+            else np.empty([n if isinstance(n, int) else 0 for n in shape], x.dtype)
+            for items, shape, x in zip(rows, shapes, self.stacked, strict=True)
+        ]
+        for cell, result in zip(output_storage, [np.array(turns), *carries, *stacks], strict=True):
+            cell[0] = result
+
+    @cached_property
+    def sources(self) -> dict[Variable, set[int]]:
+        """For each inner variable, the places of the inner inputs that it depends on, in any turn."""
+        found: dict[Variable, set[int]] = {item: {at} for at, item in enumerate(self.inner_inputs)}
+        while True:
+            for node in self.nodes:
+                pattern = connections(node)
+                for y in node.outputs:
+                    linked = (
+                        x for x, row in zip(node.inputs, pattern, strict=True) if row[y.index]
+                    )
+                    found[y] = set().union(*(found.get(x, ()) for x in linked))
+            pairs = list(zip(self.carries, self.updated, strict=True))
+            if all(found.get(after, set()) <= found[before] for before, after in pairs):
+                return found
+            for before, after in pairs:
+                found[before] = found[before] | found.get(after, set())
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        columns = [
+            set(),
+            *(self.sources.get(item, set()) for item in (*self.carries, *self.stacked)),
+        ]
+        return [
+            [place in column for column in columns] for place in range(-1, len(node.inputs) - 1)
+        ]

@@ -1,0 +1,246 @@
+"""Rewrites of loops: they merge, drop history that nobody reads, and move work out."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from symgrad.control.batching import batched
+from symgrad.control.building import DERIVATIVE, Draft, Results, frontier
+from symgrad.control.loop import Scan
+from symgrad.core.laziness import is_lazy, paths_to
+from symgrad.core.primitive import Primitive
+from symgrad.core.replacement import replaced
+from symgrad.core.variable import Apply, Constant, Variable, toposort
+from symgrad.ops.arithmetic import add, masked_multiply, multiply, negative, subtract
+from symgrad.ops.checks import AtMost
+from symgrad.ops.choice import Truth
+from symgrad.ops.elementwise import applied, cast
+from symgrad.ops.gathering import Scatter
+from symgrad.ops.products import MatMul
+from symgrad.ops.slicing import Slice, UpdateSlice, sliced
+from symgrad.ops.views import DimShuffle, Length, fill_value, length, shuffle
+from symgrad.rewrites import pipelines, shapes, stability
+from symgrad.rewrites.engine import Rewriter, Rules, keeps_shape
+from symgrad.rewrites.facts import Facts
+
+
+def _last_value(stack: Variable, facts: Facts) -> Variable | None:
+    """The loop's output for the carry whose history this is."""
+    if not (node := facts.node(stack, Scan)):
+        return None
+    op: Any = node.op
+    _, finals, stacks = Results.of(op, node.outputs)
+    pairs = zip(op.carries, op.updated, strict=True)
+    return next((finals[before] for before, after in pairs if stacks.get(after) is stack), None)
+
+
+# Among the stable forms, so that `grad` sees it too, and sends no zeros back for the other steps.
+@stability.rules.rule(Slice((None,)))
+@keeps_shape
+def last_state(node: Apply, facts: Facts) -> Any:
+    stack, index = node.inputs
+    if fill_value(index) != -1 or (last := _last_value(stack, facts)) is None or not last.owner:
+        return None
+    check = AtMost("scan", "there is no last step, since none was made", IndexError)
+    return check(last, 1, last.owner.outputs[0])
+
+
+@shapes.rules.rule(Length)
+def length_of_history(node: Apply, facts: Facts) -> Any:
+    (stack,), axis = node.inputs, node.op.axis  # type: ignore[attr-defined]
+    if not (loop := applied(stack, Scan)) or stack.index <= len(loop.op.carries):  # type: ignore[attr-defined]
+        return None
+    if axis == 0:
+        return loop.outputs[0]
+    return None if (last := _last_value(stack, facts)) is None else length(last, axis - 1)
+
+
+def _family(op: Any) -> Hashable:
+    return op.carries, op.items, op.constants, op.updated, op.stop
+
+
+def prepared(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]:
+    """The graph that runs, and how often each rule fired."""
+    results, fired = pipelines.prepared(outputs)
+    nodes = toposort(results)
+    loops = [node for node in nodes if isinstance(node.op, Scan) and not node.op.is_prepared]
+    if not loops:
+        return results, fired
+    used = {*results, *(item for node in nodes for item in node.inputs)}
+    wanted: dict[Hashable, dict[Variable, None]] = defaultdict(dict)
+    for node in loops:
+        stacks = Results.of(node.op, node.outputs).stacks  # type: ignore[arg-type]
+        wanted[_family(node.op)].update({x: None for x, stack in stacks.items() if stack in used})
+    merged = {
+        _family(node.op): replace(node.op, stacked=tuple(wanted[_family(node.op)]))  # type: ignore[type-var]
+        for node in loops
+    }
+    rules = Rules()
+
+    @rules.rule(Scan)
+    @keeps_shape
+    def one_loop(node: Apply, facts: Facts) -> Any:
+        op: Any = node.op
+        if op.is_prepared or _family(op) not in merged:
+            return None
+        if op is merged[_family(op)]:
+            return _Lightening(node, op, fired).outputs
+        whole: Any = merged[_family(op)]
+        turns, finals, stacks = Results.of(whole, whole.make_node(*node.inputs).outputs)
+        unread = node.outputs[1 + len(finals) :]
+        pairs = zip(op.stacked, unread, strict=True)
+        return [turns, *finals.values(), *(stacks.get(x, old.type()) for x, old in pairs)]
+
+    results, later = prepared(Rewriter(rules)(results))
+    return results, fired + later
+
+
+class _Lightening:
+    """Leaves in a loop only what has to wait for the turn before."""
+
+    def __init__(self, node: Apply, op: Scan, fired: Counter[str]) -> None:
+        self.draft = draft = Draft.of(op, node.inputs)
+        self.fired = fired
+        numbers = {
+            x: y for x, y in draft.constants.items() if isinstance(y, Constant) and y.data.size == 1
+        }
+        inner, inner_fired = prepared(replaced(op.inner_outputs, numbers))
+        fired.update(inner_fired)
+        # Moving products out takes memory for every turn, as a loop with a history does anyway.
+        may_batch = op.stop is None and (bool(op.stacked) or DERIVATIVE in op.labels)
+        inner = self._hoisted(inner, may_batch)
+        draft.updated = dict(zip(op.carries, inner, strict=False))
+        draft.stop = None if op.stop is None else inner[-1]
+        stacked = inner[len(op.carries) :][: len(op.stacked)]
+
+        self.kept: list[Variable] = []
+        self.uses = Counter([*inner, *(item for step in toposort(inner) for item in step.inputs)])
+        totals = [self._summed_outside(x) if may_batch else [] for x in op.carries]
+        stacks = [self._multiplied_outside(x) if may_batch else self._history(x) for x in stacked]
+        self.results = draft.built(self.kept, is_prepared=True)
+        finals = [self.results.finals[x] for x in op.carries]
+        for place, steps in enumerate(totals):
+            for step in steps:
+                finals[place] = step(finals[place])
+        self.outputs = [self.results.turns, *finals, *(stack() for stack in stacks)]
+
+    def _all_turns(self, item: Variable) -> Variable:
+        return sliced(self.draft.sequences[item], [slice(None, self.draft.count)])
+
+    def _hoisted(self, outputs: list[Variable], may_batch: bool) -> list[Variable]:
+        draft, nodes = self.draft, toposort(outputs)
+        paths = paths_to(nodes, outputs)
+        steady, known, products = set(draft.constants), {*draft.constants, *draft.sequences}, set()
+        for node in nodes:
+            is_plain = isinstance(node.op, Primitive) and node.op.folds and not is_lazy(node)
+            if not is_plain or paths[node] != [()] or isinstance(node.op, Truth):
+                continue
+            inputs = [item for item in node.inputs if not isinstance(item, Constant)]
+            if steady.issuperset(inputs):
+                steady.update(node.outputs)
+                known.update(node.outputs)
+            elif known.issuperset(inputs) and (
+                node.op.is_view or node.op == MatMul() or hasattr(node.op, "partials")
+            ):  # type: ignore[attr-defined]
+                if all(item in steady or item.ndim or item.dtype[0] == "f" for item in inputs):
+                    known.update(node.outputs)
+                    if (
+                        may_batch
+                        and node.op == MatMul()
+                        and sum(x not in steady for x in inputs) == 1
+                    ):
+                        products.add(node.outputs[0])
+        moved = [
+            x for x in frontier(outputs, lambda x: x not in steady and x not in products) if x.owner
+        ]
+        rows = {item: self._all_turns(item) for item in draft.sequences}
+        results = batched(moved, rows, draft.count, draft.constants)
+        self.fired.update(
+            "batch_outside_loop" if x in products else "hoist_from_loop" for x in moved
+        )
+        swaps = {
+            x: draft.item(outer) if is_batched else draft.constant(outer)
+            for x, (outer, is_batched) in zip(moved, results, strict=True)
+        }
+        return replaced(outputs, swaps)
+
+    def _history(self, x: Variable) -> Callable[[], Variable]:
+        """x for all the turns, to be asked for once the loop is built."""
+        if view := applied(x, DimShuffle):
+            inner, pattern = self._history(view.inputs[0]), view.op.pattern  # type: ignore[attr-defined]
+            return lambda: shuffle(
+                inner(), [0, *(axis if axis == "x" else axis + 1 for axis in pattern)]
+            )
+        if x in self.draft.sequences and self.draft.stop is None:
+            return lambda: self._all_turns(x)
+        self.kept.append(x)
+        return lambda: self.results.stacks[x]
+
+    def _multiplied_outside(self, x: Variable) -> Callable[[], Variable]:
+        """The product of each turn's value with one matrix is one large product."""
+        product = applied(x, MatMul)
+        if not product or self.uses[x] > 1 or product.inputs[1] not in self.draft.constants:
+            return self._history(x)
+        if (matrix := self.draft.constants[product.inputs[1]]).ndim != 2:
+            return self._history(x)
+        rows = self._history(product.inputs[0])
+        self.fired["batch_outside_loop"] += 1
+        return lambda: rows() @ matrix
+
+    def _summed_outside(self, carry: Variable) -> list[Callable[[Variable], Variable]]:
+        """Takes the costly terms out of a running total. Each step returned adds one to the last value."""
+        update = applied(self.draft.updated[carry], add)
+        is_total = update and update.inputs[0] is carry and self.draft.labels[carry] == DERIVATIVE
+        if not update or not is_total or self.uses[carry] > 1 or self.uses[update.outputs[0]] > 1:
+            return []
+        steps, rest, pending = [], carry, [(1.0, update.inputs[1])]
+        for scale, term in pending:
+            op, operands = (term.owner.op, term.owner.inputs) if term.owner else (None, [])
+            if (
+                op in (add, subtract)
+                and len(pending) < 64
+                and all(x.ndim == term.ndim for x in operands)
+            ):
+                pending += [(scale, operands[0]), (scale if op is add else -scale, operands[1])]
+            elif op is negative or (
+                op is multiply and isinstance(operands[0], Constant) and not operands[0].ndim
+            ):
+                pending.append(
+                    (scale * (-1 if op is negative else fill_value(operands[0])), operands[-1])
+                )
+            elif step := self._added_at_once(scale, op, operands, carry):
+                steps.append(step)
+            else:
+                rest = rest + (term if scale == 1 else scale * term)
+        if steps:
+            self.draft.updated[carry] = rest
+            self.fired["sum_outside_loop"] += len(steps)
+        return steps
+
+    def _added_at_once(
+        self, scale: float, op: Any, operands: list[Variable], carry: Variable
+    ) -> Any:
+        ranks = [item.ndim for item in operands]
+        if op in (multiply, masked_multiply) and ranks == [2, 1] and operands[0].type.shape[1] == 1:
+            op, operands, ranks = MatMul(), [operands[0], shuffle(operands[1], ["x", 0])], [2, 2]
+        if op == MatMul() and ranks == [2, 2] and carry.ndim == 2:
+            left, right = map(self._history, operands)
+            return lambda total: total + scale * (_rows(left().mT).T @ _rows(right()))
+        is_indexed = op == Scatter(0, adds=True) or (
+            isinstance(op, UpdateSlice) and op.adds and op.layout and not any(op.layout)
+        )
+        if not is_indexed or fill_value(operands[0]) != 0 or len(set(ranks[2:])) != 1:
+            return None
+        if ranks[1] != ranks[2] + carry.ndim - len(ranks[2:]):
+            return None
+        values, *indices = map(self._history, operands[1:])
+        return lambda total: Scatter(0, adds=True)(
+            total, cast(scale * values(), total.dtype), *(index() for index in indices)
+        )
+
+
+def _rows(x: Variable) -> Variable:
+    return x.reshape(length(x, 0) * length(x, 1), length(x, 2))

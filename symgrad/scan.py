@@ -1,0 +1,331 @@
+"""Loops: `scan`, and the maps and folds that are made of it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from symgrad.control.building import Draft, frontier
+from symgrad.control.loop import escaped
+from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.errors import MissingInputError
+from symgrad.core.nulls import refuse_nulls
+from symgrad.core.replacement import as_pairs
+from symgrad.core.shared import SharedVariable
+from symgrad.core.traversal import graph_inputs
+from symgrad.core.types import TensorType, is_float
+from symgrad.core.variable import Variable, serials, toposort
+from symgrad.ops.arguments import fixed_integer, integer_scalar
+from symgrad.ops.arithmetic import minimum
+from symgrad.ops.checks import AtMost
+from symgrad.ops.elementwise import cast
+from symgrad.ops.views import length
+
+__all__ = ["foldl", "foldr", "map", "reduce", "scan", "until"]
+
+
+@dataclass(frozen=True, eq=False)
+class until:
+    """Returned last by a step, it ends the loop after the first step where the condition holds."""
+
+    condition: Any
+
+
+def _listed(value: Any) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _entry(entry: Any, key: str, default_tap: int, subject: str) -> tuple[Any, list[int], str]:
+    """The variable or None, its taps, and its name for errors."""
+    entry = entry if isinstance(entry, Mapping) else {key: entry}
+    if unknown := entry.keys() - {key, "taps"}:
+        raise ValueError(f"{subject} is a dict with the keys {key!r} and 'taps', not {unknown}")
+    taps = [fixed_integer(tap, "a tap") for tap in _listed(entry.get("taps"))] or [default_tap]
+    variable = None if entry.get(key) is None else as_tensor_variable(entry[key])
+    if variable is None and (key == "input" or entry.get("taps")):
+        raise ValueError(f"{subject} needs a value for {key!r}")
+    return (
+        variable,
+        taps,
+        subject if variable is None or not variable.name else f"{subject} ({variable})",
+    )
+
+
+def _count_and_slices(
+    sequences: Any, n_steps: Any, backwards: bool
+) -> tuple[Variable, list[Variable]]:
+    count = None if n_steps is None else cast(integer_scalar(n_steps, "n_steps"), "int64")
+    slices, supplies = [], []
+    for place, entry in enumerate(_listed(sequences)):
+        x, taps, label = _entry(entry, "input", 0, f"sequence {place}")
+        if not x.ndim:
+            raise TypeError(f"{label} is a scalar: pass it in non_sequences")
+        before, after = -min(0, *taps), max(0, *taps)
+        supply = length(x, 0) - (before + after) if before + after else length(x, 0)
+        if before + after:
+            template = f"{escaped(label)} has {{}} items, too few for its taps {taps}"
+            supply = AtMost("scan", template)(supply, 0, supply, length(x, 0))
+        if count is not None:
+            template = f"{escaped(label)} has items for {{}} steps, but n_steps is {{}}: lower it"
+            count = AtMost("scan", template)(count, count, supply, supply, count)
+        supplies.append(supply)
+        for tap in taps:
+            part = x[before + tap : (tap - after) or None] if before + after else x
+            slices.append(part[::-1] if backwards else part)
+    if count is None and not supplies:
+        raise ValueError("scan needs n_steps, or a sequence to take the number of steps from")
+    return functools.reduce(minimum, supplies) if count is None else count, slices
+
+
+def _past_values(draft: Draft, initial: Variable, taps: list[int], label: str) -> list[Variable]:
+    """A carry for each step back that the taps reach, oldest first."""
+    if max(taps) >= 0:
+        raise ValueError(f"the taps of {label} must be negative, but they are {taps}")
+    if taps == [-1]:
+        return [draft.carry(initial, label)]
+    if not initial.ndim:
+        raise TypeError(
+            f"{label} has the taps {taps}, so its first axis must list {-min(taps)} values"
+        )
+    depth, given = -min(taps), length(initial, 0)
+    check = AtMost(
+        "scan", f"{escaped(label)} must list {depth} values for its taps {taps}, not {{}}"
+    )
+    initial = check(check(initial, depth, given, given), given, depth, given)
+    return [draft.carry(initial[place], label) for place in range(depth)]
+
+
+def _parts_of(result: Any) -> tuple[list[Any], list[Any], Any]:
+    """The outputs, the updates and the condition that a step returned."""
+
+    def is_pair(item: Any) -> bool:
+        return (
+            isinstance(item, list | tuple)
+            and len(item) == 2
+            and isinstance(item[0], SharedVariable)
+        )
+
+    def is_updates(item: Any) -> bool:
+        return isinstance(item, Mapping) or (
+            isinstance(item, list | tuple) and bool(item) and all(is_pair(part) for part in item)
+        )
+
+    parts = [result] if is_updates(result) else _listed(result)
+    condition = parts.pop().condition if parts and isinstance(parts[-1], until) else None
+    updates = [
+        pair for part in parts if is_updates(part) for pair in as_pairs(part, "a step's updates")
+    ]
+    outputs = [item for part in parts if not is_updates(part) for item in _listed(part)]
+    if any(isinstance(item, until) for item in outputs):
+        raise ValueError("until(...) must be the last thing that a step returns")
+    return outputs, updates, condition
+
+
+def _next_value(carry: Variable, value: Any, label: str) -> Variable:
+    new = as_tensor_variable(value)
+    adapts = (type(value) in (int, float) or new.weak) and (
+        is_float(carry.dtype) or not is_float(new.dtype)
+    )
+    if not adapts and not np.can_cast(new.dtype, carry.dtype):
+        raise TypeError(
+            f"{label} starts as {carry.dtype}, but a step gives {new.dtype}, which would lose "
+            f"precision: make the initial value {new.dtype}, or cast the step's result"
+        )
+    if not TensorType(carry.dtype, carry.type.shape).admits(new.type.shape):
+        error = ValueError if new.ndim == carry.ndim else TypeError
+        raise error(
+            f"{label} starts with rank {carry.ndim} and shape {carry.type.shape}, but a step gives "
+            f"rank {new.ndim} and shape {new.type.shape}: give the initial value the shape that "
+            "the step returns"
+        )
+    return cast(new, carry.dtype)
+
+
+class _Closure:
+    """Tells a step's own variables from those around it, and carries the shared ones that change."""
+
+    def __init__(self, draft: Draft, first_serial: int) -> None:
+        self.draft, self.first_serial = draft, first_serial
+        self.carried: dict[SharedVariable, Variable] = {}
+        self.changing: set[Variable] = set()
+
+    def update(self, shared: Any, value: Any) -> None:
+        if not isinstance(shared, SharedVariable):
+            raise TypeError(f"a step can update only shared variables, and {shared} is none")
+        label = f"the shared variable {shared}"
+        self.carried[shared] = carry = self.draft.carry(shared, label)
+        self.draft.updated[carry] = _next_value(carry, value, label)
+        self.changing.add(shared)
+
+    def is_own(self, x: Variable | None) -> bool:
+        return x is not None and x.owner is not None and x.owner.serial > self.first_serial
+
+    def _is_inside(self, x: Variable) -> bool:
+        return (
+            x in self.changing
+            or x in self.draft.initials
+            or x in self.draft.sequences
+            or self.is_own(x)
+        )
+
+    def outer_variables(self, outputs: list[Variable]) -> list[Variable]:
+        """Default updates, such as those of random draws, are made at every step."""
+        while True:
+            results = [*outputs, *self.draft.updated.values()]
+            for node in toposort(results) if self.changing else ():
+                if not self.changing.isdisjoint(node.inputs):
+                    self.changing.update(node.outputs)
+            outer = frontier(results, self._is_inside)
+            pending = [x for x in outer if getattr(x, "default_update", None) is not None]
+            if not pending:
+                return outer
+            for shared in pending:
+                self.update(shared, shared.default_update)  # type: ignore[attr-defined]
+
+
+def _run(
+    fn: Callable[..., Any], sequences: Any, outputs_info: Any, non_sequences: Any, n_steps: Any,
+    truncation: int, backwards: bool, name: str | None, strict: bool, last_only: bool,
+) -> tuple[Any, dict[SharedVariable, Variable]]:  # fmt: skip
+    if fixed_integer(truncation, "truncate_gradient") < 1 and truncation != -1:
+        raise ValueError(
+            f"truncate_gradient must be positive, or -1 for all steps, not {truncation}"
+        )
+    count, slices = _count_and_slices(sequences, n_steps, backwards)
+    draft = Draft(count, name or "scan", None if truncation == -1 else int(truncation))
+    states = [
+        _entry(entry, "initial", -1, f"state {at}")
+        for at, entry in enumerate(_listed(outputs_info))
+    ]
+    pasts = [[] if state[0] is None else _past_values(draft, *state) for state in states]
+    tapped = [
+        past[tap] for past, (_, taps, _) in zip(pasts, states, strict=True) if past for tap in taps
+    ]
+    fixed = [as_tensor_variable(item) for item in _listed(non_sequences)]
+    for item, given in zip(fixed, _listed(non_sequences), strict=True):
+        item.weak |= type(given) in (int, float)
+    closure = _Closure(draft, next(serials))
+    values, updates, condition = _parts_of(fn(*[draft.item(x) for x in slices], *tapped, *fixed))
+    if states and len(values) != len(states):
+        raise ValueError(
+            f"a step returns {len(values)} outputs, but outputs_info has {len(states)} entries: "
+            "give one for each output, with None for those that are not fed back"
+        )
+    pasts, outputs = pasts or [[] for _ in values], []
+    for past, value in zip(pasts, values, strict=True):
+        outputs.append(
+            _next_value(past[-1], value, draft.labels[past[-1]])
+            if past
+            else as_tensor_variable(value)
+        )
+        draft.updated.update(zip(past, [*past[1:], outputs[-1]], strict=False))
+    for pair in updates:
+        closure.update(*pair)
+    if condition is not None:
+        draft.stop = cast(condition, "bool")
+        if draft.stop.ndim:
+            raise TypeError(
+                f"the condition of until must be a scalar, not {draft.stop.type}: use any or all"
+            )
+    outer = closure.outer_variables([*outputs, *_listed(draft.stop)])
+    refuse_nulls(outer)
+    for root in graph_inputs(outer, set(fixed)) if strict else ():
+        if isinstance(root, SharedVariable) and root not in fixed:
+            raise MissingInputError(
+                f"a step reads {root}, which strict=True wants in non_sequences"
+            )
+    loop = draft.built(outputs, {x: draft.constant(x) for x in outer} | closure.carried)  # type: ignore[operator]
+    new_values = {shared: loop.finals[carry] for shared, carry in closure.carried.items()}
+    for shared, value in new_values.items():
+        if closure.is_own(shared.default_update):
+            shared.default_update = value
+    results = [
+        loop.stacks[x] if not last_only else loop.finals[past[-1]] if past else loop.stacks[x][-1]
+        for x, past in zip(outputs, pasts, strict=True)
+    ]
+    return results[0] if len(results) == 1 else results or None, new_values
+
+
+def scan(
+    fn: Callable[..., Any],
+    sequences: Any = None,
+    outputs_info: Any = None,
+    non_sequences: Any = None,
+    n_steps: Any = None,
+    truncate_gradient: int = -1,
+    go_backwards: bool = False,
+    *,
+    name: str | None = None,
+    strict: bool = False,
+    return_updates: bool = True,
+) -> Any:
+    """Run `fn` once a step, and return its outputs for all the steps, and the updates it made.
+
+    `fn` takes the taps of the sequences, then those of the states in `outputs_info`, then
+    `non_sequences`. It returns outputs, then perhaps updates, then perhaps `until(condition)`.
+    """
+    given = fn, sequences, outputs_info, non_sequences, n_steps
+    outputs, updates = _run(*given, truncate_gradient, go_backwards, name, strict, last_only=False)
+    if not return_updates and any(
+        value is not shared.default_update for shared, value in updates.items()
+    ):
+        raise ValueError("a step updates shared variables, so return_updates cannot be False")
+    return (outputs, updates) if return_updates else outputs
+
+
+def map(
+    fn: Callable[..., Any],
+    sequences: Any,
+    non_sequences: Any = None,
+    truncate_gradient: int = -1,
+    go_backwards: bool = False,
+    *,
+    name: str | None = None,
+) -> Any:
+    """A `scan` with no state. It returns the outputs and the updates."""
+    return scan(
+        fn, sequences, None, non_sequences, None, truncate_gradient, go_backwards, name=name
+    )
+
+
+def reduce(
+    fn: Callable[..., Any],
+    sequences: Any,
+    outputs_info: Any,
+    non_sequences: Any = None,
+    go_backwards: bool = False,
+    *,
+    name: str | None = None,
+) -> Any:
+    """The last states of a `scan`, which are the initial ones after no step, and the updates."""
+    return _run(
+        fn, sequences, outputs_info, non_sequences, None, -1, go_backwards, name, False, True
+    )
+
+
+def foldl(
+    fn: Callable[..., Any],
+    sequences: Any,
+    outputs_info: Any,
+    non_sequences: Any = None,
+    *,
+    name: str | None = None,
+) -> Any:
+    """`reduce`, from the first item to the last."""
+    return reduce(fn, sequences, outputs_info, non_sequences, name=name)
+
+
+def foldr(
+    fn: Callable[..., Any],
+    sequences: Any,
+    outputs_info: Any,
+    non_sequences: Any = None,
+    *,
+    name: str | None = None,
+) -> Any:
+    """`reduce`, from the last item to the first."""
+    return reduce(fn, sequences, outputs_info, non_sequences, True, name=name)

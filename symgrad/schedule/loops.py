@@ -1,0 +1,113 @@
+"""Lowers a scan. Each turn reads and writes windows, so that no state is copied between turns."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from symgrad.control.loop import Scan
+from symgrad.core import sizes
+from symgrad.core.sizes import Shape, Size
+from symgrad.core.variable import Apply, Variable
+from symgrad.ir import expressions as ir
+from symgrad.ir.arrays import Array, axes_of
+from symgrad.ir.expressions import Buffer, Storage
+from symgrad.ir.statements import Check, End, Grow, Let, Loop
+
+if TYPE_CHECKING:
+    from symgrad.schedule.lowering import Lowering
+
+
+def _window(base: Buffer, row: Size, shape: Shape) -> Buffer:
+    return Buffer(base.dtype, shape, Storage.WINDOW, base=base, offset=row * sizes.product(shape))
+
+
+def _row(array: Array, row: Size) -> Array:
+    return Array(array.shape[1:], array.at(row, *axes_of(array.shape[1:])))
+
+
+class LoopLowering:
+    """A carry has two rows, which take turns, unless its history is wanted."""
+
+    def __init__(self, emit: Lowering, node: Apply, op: Scan) -> None:
+        self.emit, self.node, self.op = emit, node, op
+        self.turn, self.count = sizes.symbol("turn"), emit.value_of(node.outputs[0])
+        initials, sequences, _ = op.split([emit.array(item) for item in node.inputs[1:]])
+        if op.stop is not None:
+            emit.statements.append(Let(self.count, sizes.maximum(emit.value(0), 0)))  # type: ignore[arg-type]
+        self.histories: dict[Variable, tuple[Buffer, int]] = {}
+        carried, finals = (
+            zip(*map(self._carry, op.carries, op.updated, initials), strict=True)
+            if initials
+            else ((), ())
+        )
+        stacks = node.outputs[1 + len(initials) :]
+        for output in stacks:
+            emit.statements += [Let(item.symbol, 0) for item in self._late_lengths(output)]
+
+        emit.statements.append(loop := Loop(self.turn, self.count, carried))
+        body = emit.assumptions.bodies[node]
+        arrays = [*(Array.of(old) for old, _ in carried), *(_row(x, self.turn) for x in sequences)]
+        emit.arrays.update(zip(body.inputs, arrays, strict=True))
+        growth = len(emit.statements)
+        emit.run(body.steps, body.level)
+        emit.node, values = node, [emit.array(item) for item in body.outputs]
+        self.growth = [self._room(new, self.turn + 2) for _, new in carried]
+        for (_, new), value in zip(carried, values, strict=False):
+            self._write(new, value)
+        stacked = list(map(self._stack, op.stacked, stacks, values[len(initials) :]))
+        emit.statements[growth:growth] = [item for items in self.growth for item in items]
+        stop = 0 if op.stop is None else sizes.less(0, emit.value_of(body.outputs[-1]))
+        emit.statements.append(End(loop, stop))
+        self.results = [Array((), ir.position(self.count)), *finals, *stacked]
+
+    def _late_lengths(self, output: Variable) -> list[Let]:
+        return self.emit.assumptions.late_lengths.get(output, [])
+
+    def _room(self, window: Buffer, rows: Size) -> list[Grow]:
+        base = window.base
+        return [Grow(base, rows * window.size)] if base and base.storage is Storage.GROWING else []
+
+    def _write(self, window: Buffer, value: Array, may_move: bool = True) -> None:
+        """Unless `may_move`, the value's own stage cannot take the write over."""
+        target = ir.load(window, axes_of(window.shape))
+        self.emit.stage(window.shape, target, value.at(*axes_of(window.shape)), fresh=may_move)
+
+    def _carry(
+        self, before: Variable, after: Variable, initial: Array
+    ) -> tuple[tuple[Buffer, Buffer], Array]:
+        """The windows that a turn reads and writes, and the last value."""
+        shape, rows = initial.shape, [self.turn, self.turn + 1, self.count]
+        if before in self.op.stacked or (after in self.op.stacked and after not in self.histories):
+            storage = Storage.TEMPORARY if self.op.stop is None else Storage.GROWING
+            base = Buffer(initial.dtype, (self.count + 1, *shape), storage)
+            self.histories = {after: (base, 1)} | self.histories | {before: (base, 0)}
+        else:
+            base, rows = (
+                Buffer(initial.dtype, (2, *shape)),
+                [sizes.remainder(row, 2) for row in rows],
+            )
+        first, old, new = (_window(base, row, shape) for row in (0, *rows[:2]))
+        self.emit.statements += self._room(first, 1)
+        self._write(first, initial, may_move=False)
+        return (old, new), _row(Array.of(base), rows[2])
+
+    def _stack(self, inner: Variable, output: Variable, value: Array) -> Array:
+        emit, shape = self.emit, self.emit.shape_of(output)
+        if inner in self.histories:
+            base, shift = self.histories[inner]
+            turn, *others = axes_of(shape)
+            return Array(shape, Array.of(base).at(turn + shift, *others))
+        late = self._late_lengths(output)
+        is_growing = late or self.op.stop is not None
+        base = Buffer(value.dtype, shape, Storage.GROWING if is_growing else Storage.TEMPORARY)
+        window = _window(base, self.turn, value.shape)
+        for item in late:
+            steady = sizes.maximum(sizes.equal(self.turn, 0), sizes.equal(item.symbol, item.size))
+            failure = emit.failure(ValueError, Scan.UNSTEADY_OUTPUT, item.symbol, item.size)
+            emit.statements += [Check(steady, failure), item]
+        if late:
+            emit.statements += self._room(window, self.turn + 1)
+        else:
+            self.growth.append(self._room(window, self.turn + 1))
+        self._write(window, value, may_move=not late)
+        return Array.of(base)
