@@ -120,8 +120,10 @@ class _Lightening:
         self.uses = Counter([*inner, *(item for step in toposort(inner) for item in step.inputs)])
         totals = [self._summed_outside(x) if may_batch else [] for x in op.carries]
         stacks = [self._multiplied_outside(x) if may_batch else self._history(x) for x in stacked]
+        idle = {x: draft.initials.pop(x) for x in op.carries if draft.updated[x] is x}
+        draft.constants |= idle
         self.results = draft.built(self.kept, is_prepared=True)
-        finals = [self.results.finals[x] for x in op.carries]
+        finals = [(idle | self.results.finals)[x] for x in op.carries]
         for place, steps in enumerate(totals):
             for step in steps:
                 finals[place] = step(finals[place])

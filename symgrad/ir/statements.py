@@ -220,14 +220,15 @@ class End(Barrier):
     stop: Size = 0
 
 
-def enclosing_loops(statements: Iterable[Any]) -> dict[Any, tuple[Loop, ...]]:
-    loops: tuple[Loop, ...] = ()
+def enclosing(statements: Iterable[Any], kind: Any) -> dict[Any, tuple[Any, ...]]:
+    """For each statement, the blocks of that kind that it is in, outermost first."""
+    blocks: tuple[Any, ...] = ()
     found = {}
     for statement in statements:
-        if isinstance(statement, End) and isinstance(statement.begin, Loop):
-            loops = loops[:-1]
-        found[statement] = loops
-        loops += (statement,) * isinstance(statement, Loop)
+        if isinstance(statement, End) and isinstance(statement.begin, kind):
+            blocks = blocks[:-1]
+        found[statement] = blocks
+        blocks += (statement,) * isinstance(statement, kind)
     return found
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from symgrad.core import sizes
 from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import AXES, Buffer, Expression, Load, Position, Storage
-from symgrad.ir.statements import Loop, Stage, Statement, enclosing_loops
+from symgrad.ir.statements import Loop, Stage, Statement, enclosing
 from symgrad.schedule.cost import cost, is_gather, varies
 
 _DEEPEST = 48  # Substitution recurses over an expression, so its depth is bounded.
@@ -26,7 +26,7 @@ def inlined(statements: Sequence[Statement]) -> list[Statement]:
     for statement in statements:
         for item in statement.reads:
             uses[item.buffer].append((statement, item))
-    loops = enclosing_loops(statements)
+    loops = enclosing(statements, Loop)
     producers: dict[Buffer, Stage] = {}
     result = []
     for statement in statements:

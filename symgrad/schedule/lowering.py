@@ -133,7 +133,9 @@ class Lowering(Emitter):
         is_free = (
             own and own.storage is Storage.TEMPORARY and own.size == sizes.product(array.shape)
         )
-        if not is_free or (own in self._unowned and self.assumptions.level(array.shape)):
+        # A result with a late length is made at its first write, which must not be skipped.
+        is_late = own in self._unowned and self.assumptions.level(array.shape)
+        if not is_free or is_late:
             array = self.copy(array)
         buffer = self.buffer(array)
         buffer.storage = Storage.RESULT

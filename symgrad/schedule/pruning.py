@@ -8,7 +8,7 @@ from typing import Any
 from symgrad.core import sizes
 from symgrad.ir.arrays import Array
 from symgrad.ir.expressions import Buffer, Load, Storage
-from symgrad.ir.statements import Barrier, End, Stage, Statement, When, enclosing_loops
+from symgrad.ir.statements import Barrier, End, Loop, Stage, Statement, When, enclosing
 
 
 def without_dead_work(statements: Sequence[Statement]) -> list[Statement]:
@@ -56,16 +56,16 @@ def without_copies(statements: Sequence[Statement]) -> list[Statement]:
         buffers = [item.buffer for item in (*statement.reads, *statement.writes)]
         last_use.update(dict.fromkeys(buffers, statement))
         pinned.update(buffers if isinstance(statement, Barrier) else ())
-    loops = enclosing_loops(statements)
+    blocks = enclosing(statements, Loop | When)
     written = {
-        item.buffer: loops[statement] for statement in statements for item in statement.writes
+        item.buffer: blocks[statement] for statement in statements for item in statement.writes
     }
     heirs: dict[Buffer, Buffer] = {}
     kept = []
     for statement in reversed(statements):
         source = _copied(statement)
         if (
-            written.get(source) == loops[statement]
+            written.get(source) == blocks[statement]
             and source not in pinned
             and last_use[source] is statement
         ):

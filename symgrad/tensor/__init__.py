@@ -27,6 +27,7 @@ from symgrad.tensor import (
     special,
     special_elementwise,
     variables,
+    vectorization,
 )
 from symgrad.tensor.contractions import *  # noqa: F403
 from symgrad.tensor.counting import *  # noqa: F403
@@ -44,6 +45,7 @@ from symgrad.tensor.shapes import *  # noqa: F403
 from symgrad.tensor.sorting import *  # noqa: F403
 from symgrad.tensor.special_elementwise import *  # noqa: F403
 from symgrad.tensor.variables import *  # noqa: F403
+from symgrad.tensor.vectorization import *  # noqa: F403
 
 as_tensor = as_tensor_variable
 
@@ -67,5 +69,6 @@ __all__ += shapes.__all__
 __all__ += sorting.__all__
 __all__ += special_elementwise.__all__
 __all__ += variables.__all__
+__all__ += vectorization.__all__
 
 binding.bind()

@@ -26,7 +26,9 @@ class KernelPrinter:
         """Lines to run, and then the text of the window's address."""
         assert buffer.base is not None
         values = Values(names)
-        address = f"{names.argument(buffer.base)} + ({values.size(buffer.offset)})"
+        address = f"{names.argument(buffer.base)} + ({values.size(buffer.offset)})".removesuffix(
+            " + (0)"
+        )
         return [*values.lines[0], address]
 
     @staticmethod
