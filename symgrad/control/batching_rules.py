@@ -36,7 +36,8 @@ from symgrad.ops.views import (
     with_axes,
 )
 
-Inputs, Flags = list[Variable], list[bool]
+Inputs = list[Variable]
+Flags = list[bool]
 
 
 def spread(x: Variable, flag: bool, size: Variable) -> Variable:
