@@ -52,6 +52,9 @@ class RandomStream:
         self._states: list[SharedVariable] = []
         self.seed(seed)
 
+    def __repr__(self) -> str:
+        return "<RandomStream>"
+
     def seed(self, seed: Any = None) -> None:
         """Start all the stream's variables again, as in a new stream with this seed."""
         self._entropy = np.random.SeedSequence(seed).entropy
