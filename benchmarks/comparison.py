@@ -68,7 +68,7 @@ class Comparison:
         return [
             library
             for library, found in self.measurements.items()
-            if found.error is None and LIBRARIES[library].package not in self.absent
+            if found.error is None and {library, LIBRARIES[library].package}.isdisjoint(self.absent)
         ]
 
     def take_turns(self, action: Callable[[str], None]) -> None:

@@ -31,7 +31,7 @@ class Workload(ABC):
     name: str
     task = Task.GRADIENT
     learning_rate = 0.01
-    absent: Sequence[str] = ()  # The packages that lack the op, and sit the workload out.
+    absent: Sequence[str] = ()  # The packages or libraries that sit the workload out.
 
     arguments: Sequence[np.ndarray]
     held: Mapping[str, np.ndarray] = MappingProxyType({})
