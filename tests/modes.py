@@ -5,7 +5,25 @@ import pytest
 import symgrad
 from symgrad.gradient import GradUndefinedError
 
-in_both_modes = pytest.mark.parametrize("mode", ["FAST_COMPILE", "FAST_RUN"])
+MODES = ["FAST_COMPILE", "FAST_RUN"]
+in_both_modes = pytest.mark.parametrize("mode", MODES)
+
+
+def run(inputs, outputs, *values, mode="FAST_COMPILE"):
+    return symgrad.function(inputs, outputs, mode=mode, on_unused_input="ignore")(*values)
+
+
+def derivatives(value, wrt, order, weights=1):
+    """The gradient of the sum, and then that of each one's weighted sum."""
+    results = [symgrad.grad(value.sum(), wrt)]
+    while len(results) < order:
+        cost = (results[-1] * weights).sum()
+        results.append(symgrad.grad(cost, wrt, disconnected_inputs="ignore"))
+    return results
+
+
+def with_derivatives(value, wrt, order=2, weights=1):
+    return [value, *derivatives(value, wrt, order, weights)]
 
 
 def assert_undefined(inputs, cost, argument, op):

@@ -18,22 +18,10 @@ from symgrad.gradient import (
     zero_grad,
 )
 from symgrad.graph import Op, ancestors
+from tests.modes import derivatives, in_both_modes, run
 
 x, y, m = st.dvector("x"), st.dvector("y"), st.dmatrix("m")
 k, i = st.lscalar("k"), st.lvector("i")
-both_modes = pytest.mark.parametrize("mode", ["FAST_COMPILE", "FAST_RUN"])
-
-
-def run(inputs, outputs, *values, mode="FAST_COMPILE"):
-    return function(inputs, outputs, mode=mode, on_unused_input="ignore")(*values)
-
-
-def derivatives(value, wrt, order, weights=1):
-    """The gradient of the sum, and then that of each one's weighted sum."""
-    results = [grad(value.sum(), wrt)]
-    while len(results) < order:
-        results.append(grad((results[-1] * weights).sum(), wrt, disconnected_inputs="ignore"))
-    return results
 
 
 class Ruled(Op):
@@ -152,7 +140,7 @@ def test_a_null_that_was_built_on_is_refused(name, monkeypatch):
             function([x, y, m, i], output, on_unused_input="ignore")
 
 
-@both_modes
+@in_both_modes
 def test_prod_at_zeros(mode):
     rows = np.array([[2.0, 0, 3], [0, 0, 5], [0, 0, 0], [1, 2, 4]])
     outputs = derivatives(m.prod(1), m, 2 if mode == "FAST_RUN" else 3)
@@ -161,7 +149,7 @@ def test_prod_at_zeros(mode):
     assert_array_equal(run([m], outputs, rows, mode=mode), expected[: len(outputs)])
 
 
-@both_modes
+@in_both_modes
 def test_power_at_zeros(mode):
     by_base, by_exponent = grad((x**y).sum(), [x, y])
     outputs = [by_base, by_exponent, grad(by_base.sum(), x), *derivatives(x**2 + x**0, x, 4)]
@@ -172,7 +160,7 @@ def test_power_at_zeros(mode):
     assert_array_equal(np.array(results[3:])[:, 0], [0, 2, 0, 0])
 
 
-@both_modes
+@in_both_modes
 def test_a_group_of_minus_infinities_has_gradient_zero(mode):
     rows = np.array([[-np.inf, -np.inf], [-np.inf, 1], [0, 1]])
     forms = [st.logsumexp(m, 1), st.log(st.exp(m).sum(1)), st.logaddexp(m[:, 0], m[:, 1])]
@@ -197,7 +185,7 @@ def guarded_forms(v):
     ]
 
 
-@both_modes
+@in_both_modes
 def test_the_unselected_side_adds_nothing_to_third_order(mode):
     forms = guarded_forms(x)[: 2 if mode == "FAST_RUN" else None]
     outputs = [item for form in forms for item in derivatives(form, x, 3)]
@@ -251,7 +239,7 @@ def test_the_selected_side_keeps_its_nan_and_its_curvature_at_zero():
     assert_array_equal(results, [[0], [2], [0], [-8]])
 
 
-@both_modes
+@in_both_modes
 def test_ties_and_bounds(mode):
     cases = [
         (x.max(), [0, 0, 0, 0.5, 0.5]),
@@ -269,7 +257,7 @@ def test_ties_and_bounds(mode):
     assert_array_equal(results, [expected for _, expected in cases])
 
 
-@both_modes
+@in_both_modes
 def test_repeated_indices(mode):
     weights = np.array([1.0, 10, 100])
     outputs = [

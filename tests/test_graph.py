@@ -21,8 +21,8 @@ from symgrad.graph import (
     graph_inputs,
     graph_replace,
 )
+from tests.modes import in_both_modes
 
-MODES = pytest.mark.parametrize("mode", ["FAST_COMPILE", "FAST_RUN"])
 x, y, z = st.dvectors("xyz")
 
 
@@ -143,7 +143,7 @@ def test_ops_are_equal_by_their_properties():
     assert len({Scale(2), Scale(2), Scale(3), Wrapped(np.sort), Wrapped(np.sort)}) == 3
 
 
-@MODES
+@in_both_modes
 def test_a_users_op_runs_and_differentiates(mode):
     result = st.sin(Scale(3)(x + 1))
     value, slope = symgrad.function([x], [result, symgrad.grad(result.sum(), x)], mode=mode)([0, 1])
@@ -162,7 +162,7 @@ def test_itypes_are_checked():
         Wrapped(np.sort)(x, y)
 
 
-@MODES
+@in_both_modes
 @pytest.mark.parametrize(
     ("function", "error", "message"),
     [

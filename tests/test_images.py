@@ -8,10 +8,10 @@ import symgrad
 import symgrad.tensor as st
 from symgrad.gradient import GradUndefinedError, verify_grad
 from tests import image_references as reference
+from tests.modes import MODES
 from tests.op_table.case import real, whole
 
 x, w = st.dtensor4("x"), st.dtensor4("w")
-MODES = ["FAST_COMPILE", "FAST_RUN"]
 
 
 def check(build, expected, *arrays, mode):
@@ -121,7 +121,14 @@ REFUSED = [
     (lambda x: st.nnet.images2neibs(x, (2, 2), (0, 1)), ValueError, "positive"),
     (lambda x: st.nnet.pool_2d(x, (2, 2), True, pad=(2, 0)), ValueError, "less than the window"),
     (lambda x: st.nnet.pool_2d(x, (2, 2), pad=(1, 1)), ValueError, "ignore_border"),
-    (lambda x: st.nnet.pool_2d(x, (2, 2), stride=(0, 1)), ValueError, "step 0"),
+    (lambda x: st.nnet.pool_2d(x, (2, 2), stride=(0, 1)), ValueError, "stride 0 must be pos"),
+    (lambda x: st.nnet.pool_2d(x, 2, stride=-1), ValueError, "stride -1 must be positive"),
+    (lambda x: st.nnet.pool_2d(x, 0), ValueError, "window 0 and"),
+    (lambda x: st.nnet.pool_2d(x, 2, True, pad=-1), ValueError, "cannot be negative"),
+    (lambda x: st.nnet.conv2d(x, x, border_mode=-1), ValueError, "padding cannot be negative"),
+    (lambda x: st.nnet.conv2d_transpose(x, x, (2, 9, 9)), ValueError, "2 or 4 lengths"),
+    (lambda x: st.nnet.neibs2images(x[0, 0], (1, 5), (1, 1, 4, 5)), ValueError, "4 patches"),
+    (lambda x: st.nnet.neibs2images(x[0], (1, 5), (1, 1, 5, 5)), TypeError, "the patches must"),
 ]
 
 

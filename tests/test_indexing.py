@@ -8,8 +8,8 @@ import pytest
 import symgrad
 import symgrad.tensor as st
 from symgrad.core.evaluator import Evaluator
+from tests.modes import in_both_modes
 
-MODES = pytest.mark.parametrize("mode", ["FAST_COMPILE", "FAST_RUN"])
 BOUNDS = [None, -7, -4, -3, -1, 0, 1, 3, 4, 7]
 STEPS = [None, 1, 2, 5, -1, -2, -5]
 ENTRIES = [1, slice(None), slice(None, 0, -1), None, ..., [0, -1], np.array([[1], [0], [1]])]
@@ -67,7 +67,7 @@ def test_every_fixed_slice(length):
         check_key(np.arange(length), slice(*bounds), declared=True)
 
 
-@MODES
+@in_both_modes
 @pytest.mark.parametrize("given", list(itertools.product([False, True], repeat=3))[1:], ids=str)
 def test_every_symbolic_slice(given, mode):
     x, bounds = st.lvector("x"), st.lscalars("start", "stop", "step")
@@ -83,7 +83,7 @@ def test_every_symbolic_slice(given, mode):
         assert all(map(np.array_equal, results, expected)), (length, key)
 
 
-@MODES
+@in_both_modes
 def test_an_index_out_of_range_is_an_index_error(mode):
     x, index, indices = st.dvector("x"), st.lscalar("i"), st.lvector("indices")
     for key, wrap in ((index, int), (indices, lambda place: [0, place])):

@@ -9,14 +9,8 @@ import symgrad
 import symgrad.tensor as st
 from symgrad.tensor import nnet
 from tests.layer_references import standardised
-from tests.modes import in_both_modes
+from tests.modes import in_both_modes, with_derivatives
 from tests.op_table.case import real, single, whole
-
-
-def orders(loss, x, direction=1):
-    """The loss, its gradient and the product of its Hessian with a direction."""
-    slope = symgrad.grad(loss.sum(), x)
-    return [loss, slope, symgrad.grad((slope * direction).sum(), x)]
 
 
 def assert_orders(results, expected, atol=0):
@@ -29,7 +23,9 @@ def assert_orders(results, expected, atol=0):
 def test_activations_far_from_zero(mode, dtype):
     x = st.vector("x", dtype)
     activations = [nnet.gelu(x), nnet.gelu(x, approximate=True), nnet.elu(x)]
-    function = symgrad.function([x], [item for y in activations for item in orders(y, x)], mode)
+    function = symgrad.function(
+        [x], [item for y in activations for item in with_derivatives(y, x)], mode
+    )
     far = np.array([1000, np.finfo(dtype).max, np.inf], dtype)
     assert_orders(function(far), [far, 1, 0])
     assert_array_equal(function(-far), np.outer([0, 0, 0, 0, 0, 0, -1, 0, 0], [1, 1, 1]))
@@ -49,7 +45,9 @@ def test_binary_crossentropy_of_a_sigmoid_is_stable(mode):
     x, t = st.dvectors("x", "t")
     spellings = [st.sigmoid(x), 1 / (1 + st.exp(-x)), st.exp(x) / (1 + st.exp(x))]
     spellings.append(st.sigmoid(x[:, None]).flatten())
-    outputs = [item for p in spellings for item in orders(nnet.binary_crossentropy(p, t), x)]
+    outputs = [
+        item for p in spellings for item in with_derivatives(nnet.binary_crossentropy(p, t), x)
+    ]
     z, y = (item.ravel() for item in np.meshgrid([-1000, -50, 0.5, 50, 1000], [0, 0.25, 1]))
     p, q = special.expit(z), special.expit(-z)
     loss = -y * special.log_expit(z) - (1 - y) * special.log_expit(-z)
@@ -65,7 +63,9 @@ def test_categorical_crossentropy_of_a_softmax_is_stable(mode, one_hot):
     powers = [st.exp(x), st.exp(x - x.max(1, keepdims=True))]
     spellings = [nnet.softmax(x), *(item / item.sum(1, keepdims=True) for item in powers)]
     losses = [nnet.categorical_crossentropy(p, t) for p in spellings]
-    function = symgrad.function([x, t], [item for y in losses for item in orders(y, x, way)], mode)
+    function = symgrad.function(
+        [x, t], [item for y in losses for item in with_derivatives(y, x, 2, way)], mode
+    )
     p, rows = special.softmax(z, 1), np.eye(3)[labels]
     curvature = p * (way - (p * way).sum(1, keepdims=True))
     expected = [-special.log_softmax(z, 1)[range(4), labels], p - rows, curvature]
@@ -76,7 +76,9 @@ def test_categorical_crossentropy_of_a_softmax_is_stable(mode, one_hot):
 def test_a_zero_target_ignores_a_zero_probability(mode):
     p, t = st.dvectors("p", "t")
     losses = [nnet.binary_crossentropy(p, t), nnet.categorical_crossentropy(p, t)]
-    function = symgrad.function([p, t], [item for y in losses for item in orders(y, p)], mode)
+    function = symgrad.function(
+        [p, t], [item for y in losses for item in with_derivatives(y, p)], mode
+    )
     expected = [[0, 0], [1, -1], [1, 1], 0, [0, -1], [0, 1]]
     for pair in zip(function([0, 1], [0, 1]), expected, strict=True):
         assert_array_equal(*pair)

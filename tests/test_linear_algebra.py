@@ -18,8 +18,8 @@ from symgrad.core.variable import toposort
 from symgrad.gradient import verify_grad
 from symgrad.rewrites.pipelines import prepared
 from symgrad.tensor import linalg
+from tests.modes import in_both_modes
 
-both_modes = pytest.mark.parametrize("mode", ["FAST_RUN", "FAST_COMPILE"])
 A, B, V = st.dmatrix("a"), st.dmatrix("b"), st.dvector("v")
 
 
@@ -90,7 +90,7 @@ def test_orthogonal_factors(shape):
     assert_all_near(compiled(orthogonals, "FAST_RUN")(a), orthogonals(np.linalg, a), 1e-10)
 
 
-@both_modes
+@in_both_modes
 def test_empty_matrices(mode):
     for batch, order, columns in [(2, 0, 3), (0, 3, 3), (2, 3, 0), (2, 0, 0)]:
         a, b = definite(batch, order, order), normal(batch, order, columns)
@@ -98,7 +98,7 @@ def test_empty_matrices(mode):
         assert_all_near(compiled(orthogonals, mode)(b), orthogonals(np.linalg, b))
 
 
-@both_modes
+@in_both_modes
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 @pytest.mark.parametrize("order", [3, 40])
 def test_a_bad_matrix_spoils_only_its_own_results(mode, bad, order):
@@ -111,7 +111,7 @@ def test_a_bad_matrix_spoils_only_its_own_results(mode, bad, order):
     assert not np.isfinite(results[-1][0])
 
 
-@both_modes
+@in_both_modes
 @pytest.mark.parametrize("order", [2, 30])
 @pytest.mark.parametrize(
     ("build", "message"),
@@ -158,7 +158,7 @@ def test_a_length_beyond_32_bits_is_refused_at_the_call():
         f(np.empty((0, 0)), np.empty((0, 2**31)))
 
 
-@both_modes
+@in_both_modes
 def test_determinants_of_singular_matrices(mode):
     outputs = [linalg.det(A), *linalg.slogdet(A), st.grad(linalg.det(A), A)]
     f = symgrad.function([A], outputs, mode=mode)

@@ -8,6 +8,7 @@ import pytest
 import symgrad
 import symgrad.tensor as st
 from symgrad.gradient import GradUndefinedError
+from tests.modes import in_both_modes
 from tests.op_table.case import given, positive, real, truth, whole
 from tests.op_table.checks import assert_same, evaluator, variable_for
 
@@ -210,6 +211,21 @@ def test_fill_diagonal_offset(offset):
         assert_same(by_value, np.asarray(X[on].sum()))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "offset"), [("int64", -(2**63)), ("int64", 2**63 - 1), ("uint64", 2**64 - 1)]
+)
+def test_the_most_extreme_offsets_do_not_wrap(dtype, offset):
+    def parts(x, k):
+        return [np.diagonal(x, k), np.triu(x, k), np.tril(x, k)]
+
+    a, k = st.dmatrix(), st.scalar(dtype=dtype)
+    fixed = [part.eval({a: X}) for part in parts(a, np.array(offset, dtype))]
+    symbolic = [build([a, k], parts(a, k))(X, offset) for build in (native, evaluator)]
+    for results in (fixed, *symbolic):
+        for result, expected in zip(results, parts(X, 9 if offset > 0 else -9), strict=True):
+            assert_same(result, expected)
+
+
 @pytest.mark.parametrize("shape", [(3, 3), (5, 2), (2, 5), (2, 2, 2), (0, 3), (3, 0)])
 def test_fill_diagonal(shape):
     for value, wrap in itertools.product([7, [7, 8]], [False, True]):
@@ -275,7 +291,7 @@ AT_THE_CALL = {
 
 
 @pytest.mark.parametrize("name", AT_THE_CALL)
-@pytest.mark.parametrize("mode", ["FAST_RUN", "FAST_COMPILE"])
+@in_both_modes
 def test_errors_at_the_call(name, mode):
     build, error, message = AT_THE_CALL[name]
     x, n = st.dvector(), st.lvector()

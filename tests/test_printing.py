@@ -11,6 +11,7 @@ import pytest
 import symgrad
 import symgrad.tensor as st
 from symgrad.graph import Op
+from symgrad.ops.checks import Asserted
 from symgrad.printing import dprint, pp
 from tests.op_table.checks import variable_for
 from tests.op_table.rows import CASES
@@ -144,6 +145,10 @@ def test_a_compiled_function_shows_its_rewritten_graph():
     function = symgrad.function([x], st.log(1 + x))
     assert pp(function) == "log1p(x)"
     assert dprint(function, file="str") == "log1p [id 1]\n └─ x\n"
+
+
+def test_a_check_is_printed_as_its_operand():
+    assert pp(Asserted("subject", "it must be positive")(x + 1, x > 0) * 2) == "(x + 1) * 2"
 
 
 def test_bad_arguments():

@@ -13,9 +13,9 @@ from symgrad.gradient import GradUndefinedError
 from symgrad.ir import samplers
 from symgrad.ir.philox import philox
 from symgrad.tensor.random import RandomStream
+from tests.modes import MODES, in_both_modes
 from tests.test_runtime import in_child
 
-MODES = ("FAST_RUN", "FAST_COMPILE")
 COUNT, UNLIKELY = 50_000, 1e-4
 
 # The law that each method follows, and parameters on both sides of each change of algorithm.
@@ -97,12 +97,12 @@ def test_huge_counts_are_normal(name, parameters, mean, variance):
 @pytest.mark.parametrize("name", LAWS)
 def test_the_modes_agree_where_neighbours_have_different_parameters(name):
     parameters = [np.resize(column, 5003) for column in zip(*LAWS[name][1], strict=True)]
-    fast, plain = (drawn(name, *parameters, size=5003, mode=mode) for mode in MODES)
+    plain, fast = (drawn(name, *parameters, size=5003, mode=mode) for mode in MODES)
     assert fast.dtype == plain.dtype
     np.testing.assert_allclose(fast, plain, rtol=1e-11)
 
 
-@pytest.mark.parametrize("mode", MODES)
+@in_both_modes
 def test_the_ends_of_domains(mode):
     for name, parameters, expected in [
         ("normal", (3, 0), 3), ("uniform", (2, 2), 2), ("exponential", (0,), 0),
@@ -117,7 +117,7 @@ def test_the_ends_of_domains(mode):
         assert drawn(name, *cases[0], size=0, mode=mode).shape == (0,)
 
 
-@pytest.mark.parametrize("mode", MODES)
+@in_both_modes
 @pytest.mark.parametrize(
     ("name", "parameters", "words"),
     [
@@ -139,7 +139,7 @@ def test_a_parameter_outside_its_domain_is_named(name, parameters, words, mode):
         getattr(RandomStream(0), name)(*([item, item] for item in parameters))
 
 
-@pytest.mark.parametrize("mode", MODES)
+@in_both_modes
 def test_integers_scale_a_fraction_of_128_bits(mode):
     stream, low, high = RandomStream(2), st.lvector(), st.lvector()
     draws = stream.integers(low, high, endpoint=True)
@@ -219,7 +219,7 @@ def test_a_draw_is_the_same_however_it_is_read():
         draws.owner.inputs[0].set_value(RandomStream(5)._first_state(0))
 
 
-@pytest.mark.parametrize("mode", MODES)
+@in_both_modes
 def test_variables_calls_and_neighbours_are_independent(mode):
     stream = RandomStream(6)
     first, second = stream.uniform(size=50_000), stream.uniform(size=50_000)
@@ -266,7 +266,7 @@ print(hashlib.sha256(symgrad.function([x], draws)(np.linspace(0, 30, 9001))).hex
     assert len(one) == 1 and one == three
 
 
-@pytest.mark.parametrize("mode", MODES)
+@in_both_modes
 def test_categorical(mode):
     stream, p = RandomStream(9), st.dmatrix()
     draws = [stream.categorical(p, (20_000, 2)), stream.categorical(p[0], 20_000)]
@@ -283,7 +283,7 @@ def test_categorical(mode):
     assert stream.categorical(np.eye(3, dtype="float32")).eval().tolist() == [0, 1, 2]
 
 
-@pytest.mark.parametrize("mode", MODES)
+@in_both_modes
 def test_permutation(mode):
     stream, n, x = RandomStream(10), st.lscalar(), np.arange(12).reshape(3, 4)
     f = symgrad.function([n], stream.permutation(n), mode=mode)
@@ -296,7 +296,7 @@ def test_permutation(mode):
     assert sorted(shuffled[0]) == [0, 1, 2, 3] and (shuffled == x[:, shuffled[0]]).all()
 
 
-@pytest.mark.parametrize("mode", MODES)
+@in_both_modes
 def test_multivariate_normal(mode):
     stream, mean, cov = RandomStream(11), st.dvector(), st.dmatrix()
     f = symgrad.function([mean, cov], stream.multivariate_normal(mean, cov, 20_000), mode=mode)
@@ -356,7 +356,7 @@ def test_a_reparameterised_draw_has_gradients_and_its_size_has_none():
             symgrad.grad(cost, unrelated)
 
 
-@pytest.mark.parametrize("mode", MODES)
+@in_both_modes
 def test_dropout(mode):
     x, rate = st.fmatrix(), st.dscalar()
     y = st.nnet.dropout(x, rate, RandomStream(13))

@@ -12,13 +12,10 @@ from symgrad.graph import Constant, ancestors
 from symgrad.ops.arithmetic import identity, masked_divide, masked_multiply
 from symgrad.rewrites.pipelines import prepared
 from symgrad.tensor import exp, log, log1p, sigmoid
+from tests.modes import in_both_modes, run, with_derivatives
 
 x, y, m, i = st.dvector("x"), st.dvector("y"), st.dmatrix("m"), st.lvector("i")
 ODD = np.array([np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, -2.5])
-
-
-def run(inputs, outputs, *values, mode="FAST_COMPILE"):
-    return function(inputs, outputs, mode=mode, on_unused_input="ignore")(*values)
 
 
 def count(outputs, name):
@@ -47,7 +44,7 @@ KEPT = {
 }
 
 
-@pytest.mark.parametrize("mode", ["FAST_COMPILE", "FAST_RUN"])
+@in_both_modes
 def test_nan_infinities_and_signed_zeros_survive(mode):
     results = run([x], [build(st, x) for build in KEPT.values()], ODD, mode=mode)
     for (name, build), result in zip(KEPT.items(), results, strict=True):
@@ -178,11 +175,6 @@ POINTS = {
 WIDE = [-1000, -40, -2, -1e-20, 0, 1e-20, 2, 40, 1000]
 
 
-def with_derivatives(value, v):
-    slope = grad(value.sum(), v)
-    return [value, slope, grad(slope.sum(), v)]
-
-
 def check_form(name, spellings, v, points, results, rtol):
     with mpmath.workdps(60):
         exact = np.array([FORMS[name][0](mpmath.mpf(float(t))) for t in points], float).T
@@ -293,7 +285,7 @@ def normalised_references(rows):
     }
 
 
-@pytest.mark.parametrize("mode", ["FAST_COMPILE", "FAST_RUN"])
+@in_both_modes
 @pytest.mark.parametrize("family", [softmaxes, log_softmaxes, log_sums])
 def test_normalising_forms_are_stable_to_second_order(family, mode):
     outputs = []

@@ -8,9 +8,9 @@ from scipy import special
 
 import symgrad.tensor as st
 from symgrad import function, grad
+from tests.modes import in_both_modes, with_derivatives
 from tests.special_references import EXACT
 
-MODES = pytest.mark.parametrize("mode", ["FAST_COMPILE", "FAST_RUN"])
 x, y = st.dvector("x"), st.dvector("y")
 TAILS = {
     "log_ndtr": [-1e4, -40, -4.3, -4.2, -1, 0, 3, 30],
@@ -20,14 +20,17 @@ TAILS = {
 }
 
 
-def with_derivatives(output, variable, count):
-    results = [output]
-    for _ in range(count):
-        results.append(grad(results[-1].sum(), variable))
-    return results
+@pytest.mark.parametrize(
+    "name",
+    "erf erfc erfcx erfinv ndtr log_ndtr gamma gammaln digamma expit logit betaln xlogy".split(),
+)
+def test_scipy_dispatches_to_ours(name):
+    ufunc, points = getattr(special, name), np.array([0.25, 0.75])
+    others = [points + 1] * (ufunc.nin - 1)
+    assert_allclose(ufunc(x, *others).eval({x: points}), ufunc(points, *others), 1e-14, strict=True)
 
 
-@MODES
+@in_both_modes
 @pytest.mark.parametrize("name", TAILS)
 def test_three_derivatives_are_accurate_in_the_tails(name, mode):
     results = function([x], with_derivatives(getattr(st, name)(x), x, 3), mode=mode)(TAILS[name])
@@ -36,7 +39,7 @@ def test_three_derivatives_are_accurate_in_the_tails(name, mode):
     assert_allclose(np.transpose(results), exact, rtol=1e-11)
 
 
-@MODES
+@in_both_modes
 def test_float32_keeps_its_dtype_and_its_tails(mode):
     v = st.fvector("v")
     outputs = with_derivatives(st.log_ndtr(-v), v, 2)[1:] + with_derivatives(st.erfcx(v), v, 1)[1:]
@@ -45,7 +48,7 @@ def test_float32_keeps_its_dtype_and_its_tails(mode):
     assert_allclose(results, expected, rtol=1e-6, strict=True)
 
 
-@MODES
+@in_both_modes
 def test_slopes_beyond_the_range_of_exp(mode):
     outputs = with_derivatives(st.log_ndtr(x), x, 2)[1:]
     outputs += with_derivatives(st.log1mexp(y), y, 1)[1:]
@@ -57,7 +60,7 @@ def test_slopes_beyond_the_range_of_exp(mode):
     assert_array_equal(other, [0, 0, -np.inf, -np.inf])
 
 
-@MODES
+@in_both_modes
 @pytest.mark.parametrize(("name", "pole"), [("xlogy", 0), ("xlog1py", -1)])
 def test_a_zero_weight_hides_the_logarithm(name, pole, mode):
     output = getattr(st.special, name)(x, y)
@@ -69,7 +72,7 @@ def test_a_zero_weight_hides_the_logarithm(name, pole, mode):
     assert_array_equal(by_y, [0, 0])
 
 
-@MODES
+@in_both_modes
 def test_betaln_far_apart_and_at_poles(mode):
     output = st.special.betaln(x, y)
     f = function([x, y], [output, grad(output.sum(), x)], mode=mode)
@@ -85,7 +88,7 @@ def test_betaln_far_apart_and_at_poles(mode):
     assert_allclose(f(a, b)[0], special.betaln(a, b), rtol=1e-14)
 
 
-@MODES
+@in_both_modes
 def test_the_order_of_polygamma_may_be_symbolic(mode):
     n, v, values = st.lscalar("n"), st.fvector("v"), np.float32([0.3, 2, 50])
     f = function([n, v], with_derivatives(st.polygamma(n, v), v, 1), mode=mode)
@@ -102,7 +105,7 @@ def test_the_order_of_polygamma_is_an_integer(order):
         st.polygamma(order, x)
 
 
-@MODES
+@in_both_modes
 def test_hand_written_logarithms_are_stable(mode):
     outputs = [st.log(1 - st.exp(x)), st.log1p(-st.exp(x)), st.log(st.ndtr(y)[::-1])]
     outputs.append(grad(outputs[2].sum(), y))

@@ -47,6 +47,8 @@ class Convolution(Primitive):
     def shapes(
         self, shapes: Shapes, first: Variable, second: Variable, *integers: Variable
     ) -> Shape:
+        for pad in map(shapes.value, integers[:2]):
+            shapes.require(sizes.less(-1, pad), "the padding cannot be negative, but is {}", pad)
         pads, given = shapes.lengths(integers[:2]), shapes.lengths(integers[2:])
         images, filters, maps = self._three(shapes.of(first), shapes.of(second), None)
         images = images or (maps[0], filters[1] * self.groups, *given)
@@ -90,12 +92,12 @@ class Convolution(Primitive):
             maps = np.zeros((len(images), len(filters), *counts), first.dtype)
         for group, *tap in itertools.product(range(self.groups), *map(range, filters.shape[2:])):
             sides = zip(tap, self.dilations, self.steps, maps.shape[2:], strict=True)
-            window = [
+            rows, columns = [
                 slice(at * gap, at * gap + count * step, step) for at, gap, step, count in sides
             ]
-            x = np.split(padded, self.groups, 1)[group][..., *window]
+            x = np.split(padded, self.groups, 1)[group][..., rows, columns]
             w, y = (
-                np.split(filters, self.groups)[group][..., *tap],
+                np.split(filters, self.groups)[group][..., tap[0], tap[1]],
                 np.split(maps, self.groups, 1)[group],
             )
             target, *operands = [(x, w, y), (w, x, y), (y, x, w)][self.wanted]
@@ -105,7 +107,7 @@ class Convolution(Primitive):
         return (cropped, filters, maps)[self.wanted]
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
-        operands, terms = self._three(*inputs[:2], output_grads[0]), []
+        operands, terms = self._three(inputs[0], inputs[1], output_grads[0]), []
         for role, operand in enumerate(operands):
             if role != self.wanted:
                 given = lengths(operand)[2:] * (role != MAPS)

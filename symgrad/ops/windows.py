@@ -53,8 +53,8 @@ class _Sliding(Primitive):
                 fits * sizes.less(0, step) * sizes.less(-1, pad), template, size, step, total
             )
 
-    def _numpy_places(self, *pairs: Sequence[int]) -> tuple[np.ndarray, ...]:
-        """The rows and columns of the windows' items. All that is outside is one past the end."""
+    def _numpy_places(self, *pairs: Sequence[int]) -> tuple[Any, ...]:
+        """The index of the windows' items. All that is outside is one past the end."""
         places = []
         for total, count, size, step, pad in zip(*pairs, strict=True):
             place = np.arange(count)[:, None] * step + np.arange(size) - pad
@@ -62,7 +62,7 @@ class _Sliding(Primitive):
             places.append(
                 place % total if self.edge == "cyclic" else np.where(inside, place, total)
             )
-        return places[0][:, None, :, None], places[1][None, :, None, :]
+        return ..., places[0][:, None, :, None], places[1][None, :, None, :]
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Windows(_Sliding):
     def compute(self, x: np.ndarray, *integers: np.ndarray) -> np.ndarray:
         widths = [(0, 0)] * (x.ndim - 2) + [(0, 1)] * 2
         padded = np.pad(x, widths, constant_values=self._outside(x.dtype.name).value)
-        return padded[..., *self._numpy_places(x.shape[-2:], *_pairs([*map(int, integers)]))]
+        return padded[self._numpy_places(x.shape[-2:], *_pairs([*map(int, integers)]))]
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
         x, *integers = inputs
@@ -122,7 +122,7 @@ class Overlay(_Sliding):
         totals, steps, pads = _pairs([*map(int, integers)])
         result = np.zeros((*windows.shape[:-4], totals[0] + 1, totals[1] + 1), windows.dtype)
         places = self._numpy_places(totals, *_pairs(windows.shape[-4:]), steps, pads)
-        np.add.at(result, (..., *places), windows)
+        np.add.at(result, places, windows)
         return result[..., :-1, :-1]
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:

@@ -1,4 +1,4 @@
-"""Gives variables their operators and methods, and NumPy's functions something to dispatch to."""
+"""Gives variables their operators and methods, and NumPy's and SciPy's functions their dispatch."""
 
 from symgrad.compile.evaluation import evaluate_variable
 from symgrad.core.binding import functions
@@ -20,13 +20,16 @@ from symgrad.tensor import (
     searching,
     shapes,
     sorting,
+    special,
+    special_elementwise,
 )
 
 
 def bind() -> None:
-    for module in (creation, elementwise, indexing, products, reductions, shapes, sorting):
-        vars(functions).update({name: getattr(module, name) for name in module.__all__})
-    for module in (contractions, counting, diagonals, padding, rearranging, running, searching):
+    for module in (
+        contractions, counting, creation, diagonals, elementwise, indexing, padding, products,
+        rearranging, reductions, running, searching, shapes, sorting, special, special_elementwise,
+    ):  # fmt: skip
         vars(functions).update({name: getattr(module, name) for name in module.__all__})
     # NumPy's functions of these names mean something else, so they must not reach ours.
     del functions.fill_diagonal, functions.split

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.sizes import LIMIT
 from symgrad.core.types import dtype_name
-from symgrad.core.variable import Variable
-from symgrad.ops.arguments import integer_scalar, signed_scalar, some_axes
+from symgrad.core.variable import Constant, Variable
+from symgrad.ops.arguments import integer_scalar, some_axes
 from symgrad.ops.arithmetic import maximum, minimum, where
 from symgrad.ops.checks import if_equal
 from symgrad.ops.diagonals import Eye, FillDiagonalOffset, Tri
+from symgrad.ops.elementwise import cast
 from symgrad.ops.gathering import Gather, Scatter
 from symgrad.ops.views import Reshape, length, lengths, positions
 from symgrad.tensor import reductions
@@ -41,6 +43,15 @@ def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Variable:
     return Tri(dtype_name(dtype))(*_sizes(N, M, k))
 
 
+def _offset(value: Any, subject: str) -> Variable:
+    """As an int64 whose arithmetic cannot wrap. An offset that is cut stays outside any matrix."""
+    offset, far = integer_scalar(value, subject), LIMIT // 2
+    if isinstance(offset, Constant) and abs(int(offset.data)) < far:
+        return cast(offset, "int64")
+    offset = minimum(offset, far) if offset.dtype == "uint64" else offset
+    return maximum(minimum(cast(offset, "int64"), far), -far)
+
+
 def _lower_part(x: Variable, k: Any) -> Variable:
     if not x.ndim:
         raise TypeError(f"a scalar has no triangle, and {x} is one")
@@ -56,11 +67,11 @@ def tril(x: Any, k: Any = 0) -> Variable:
 def triu(x: Any, k: Any = 0) -> Variable:
     """x with zeros below diagonal k of its last two axes. The gradient for k is undefined."""
     x = as_tensor_variable(x)
-    return where(_lower_part(x, signed_scalar(k, "k") - 1), np.zeros((), x.dtype), x)
+    return where(_lower_part(x, _offset(k, "k") - 1), np.zeros((), x.dtype), x)
 
 
 def _diagonal_places(x: Variable, offset: Any) -> list[Variable]:
-    offset = signed_scalar(offset, "the offset of a diagonal")
+    offset = _offset(offset, "the offset of a diagonal")
     row, column = maximum(-offset, 0), maximum(offset, 0)
     steps = positions(minimum(length(x, -2) - row, length(x, -1) - column))
     return [steps + row, steps + column]
@@ -87,7 +98,7 @@ def diag(v: Any, k: Any = 0) -> Variable:
         return diagonal(v, k)
     if v.ndim != 1:
         raise ValueError(f"diag takes a vector or a matrix, but {v} has {v.ndim} axes")
-    k, steps = signed_scalar(k, "k"), positions(length(v, 0))
+    k, steps = _offset(k, "k"), positions(length(v, 0))
     blank = zeros([length(v, 0) + abs(k)] * 2, v.dtype)
     return Scatter(0, adds=True)(blank, v, steps + maximum(-k, 0), steps + maximum(k, 0))
 

@@ -11,14 +11,14 @@ from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.shapes import known_integer
 from symgrad.core.types import is_float
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import fixed_integer, integer_scalar
+from symgrad.ops.arguments import check_array, fixed_integer, integer_scalar
 from symgrad.ops.arithmetic import maximum, minimum
-from symgrad.ops.checks import AtMost
+from symgrad.ops.checks import AtMost, if_equal
 from symgrad.ops.convolution import IMAGES, MAPS, Convolution
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.gradient_control import disconnected_grad
 from symgrad.ops.reductions import Reduce
-from symgrad.ops.views import BroadcastTo, Reshape, SpecifyShape, lengths
+from symgrad.ops.views import BroadcastTo, Reshape, SpecifyShape, length, lengths
 from symgrad.ops.windows import PATCH_MODES, Images2Neibs, Overlay, Windows
 from symgrad.tensor.shapes import specify_shape
 
@@ -30,11 +30,8 @@ def _several(value: Any, count: int, subject: str) -> list[Variable]:
     if isinstance(value, Variable) and value.ndim == 1:
         vector = SpecifyShape((0,))(value, count)
         value = [vector[place] for place in range(count)]
-    items = (
-        list(value)
-        if isinstance(value, list | tuple) or getattr(value, "ndim", 0)
-        else [value] * count
-    )
+    are_several = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+    items = list(value) if are_several else [value] * count
     if len(items) != count:
         raise ValueError(f"{subject} must hold {count} integers, not {len(items)}")
     return [cast(integer_scalar(item, subject), "int64") for item in items]
@@ -117,6 +114,8 @@ def conv2d_transpose(
     x, w = _four_axes(input, "the input"), _four_axes(filters, "the filters", filter_shape)
     if isinstance(output_shape, Variable):
         output_shape = _several(output_shape, output_shape.type.shape[0] or 4, "output_shape")
+    if len(output_shape) not in (2, 4):
+        raise ValueError(f"output_shape must hold 2 or 4 lengths, not {len(output_shape)}")
     given = _several(list(output_shape[-2:]), 2, "output_shape")
     options = border_mode, input_dilation, filter_flip, filter_dilation, num_groups
     result = _convolved(IMAGES, x, w, given, *options)
@@ -145,13 +144,16 @@ def pool_2d(
     window = _several(ws, 2, "ws")
     steps = window if stride is None else _several(stride, 2, "stride")
     pads = [fixed_integer(item, "pad") for item in _several(pad, 2, "pad")]
+    if min(pads) < 0:
+        raise ValueError(f"the pad of pool_2d cannot be negative, but is {tuple(pads)}")
     if any(pads) and not ignore_border:
         raise ValueError("pool_2d with a pad needs ignore_border=True")
     counts, is_whole = [], not any(pads)
     for total, size, step, margin in zip(lengths(x)[-2:], window, steps, pads, strict=True):
-        x = AtMost("pool_2d", "the pad {} must be less than the window, {}")(
-            x, margin + 1, size, margin, size
-        )
+        positive = AtMost("pool_2d", "the window {} and the stride {} must be positive")
+        x = positive(x, 1, minimum(size, step), size, step)
+        covered = AtMost("pool_2d", "the pad {} must be less than the window, {}")
+        x = covered(x, margin + 1, size, margin, size)
         if ignore_border:
             counts.append(maximum((total + 2 * margin - size) // step + 1, 0))
         else:  # Windows go on until one reaches the edge, and each starts inside.
@@ -200,7 +202,13 @@ def neibs2images(neibs: Any, neib_shape: Any, original_shape: Any, mode: str = "
         _several(original_shape, 4, "original_shape"),
     )
     patches = Images2Neibs(mode)(BroadcastTo()(0, *shape), *window, *window)
-    neibs = specify_shape(neibs, lengths(patches))
+    neibs = as_tensor_variable(neibs)
+    check_array(neibs, "the patches", "patches, items")
+    for axis, name in enumerate(["patches", "items in a patch"]):
+        template = f"these images have {{}} {name}, but {{}} are given"
+        neibs = if_equal(
+            neibs, length(patches, axis), length(neibs, axis), "neibs2images", template
+        )
     counts = [total // size for total, size in zip(shape[2:], window, strict=True)]
     return Overlay("none")(
         Reshape()(neibs, *shape[:2], *counts, *window), *shape[2:], *window, 0, 0
