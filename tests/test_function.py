@@ -314,11 +314,12 @@ def test_calls_leak_nothing(function):
     calls(3)
     tracemalloc.start()
     try:
-        (before, counts_before), (after, counts_after) = calls(20), calls(200)
+        memory, counts = zip(calls(20), calls(200), calls(200), strict=True)
     finally:
         tracemalloc.stop()
-    assert counts_after == counts_before
-    assert after - before < 200 * 16  # Less than the smallest object a round.
+    assert counts[0] == counts[1] == counts[2]
+    # A leak shows in both stretches. An older table that is rebuilt, and so traced, shows in one.
+    assert np.diff(memory).min() < 200 * 16  # Less than the smallest object a round.
 
 
 def test_a_function_and_its_results_are_freed(function):

@@ -12,6 +12,7 @@ from symgrad.backends.cpu import linking, machine_code
 from symgrad.backends.dialect.frontend import to_llvm
 from symgrad.backends.dialect.vocabulary import defined
 from symgrad.ir.statements import PythonStep
+from symgrad.rewrites.pipelines import prepared
 from symgrad.schedule.fusion import Kernel
 from symgrad.schedule.lowering import lower
 from tests.op_table.checks import cost, gradients, has_gradient, variable_for
@@ -79,7 +80,7 @@ def test_no_built_in_op_runs_in_python(family):
         inputs = [variable_for(array) for array in case.inputs]
         outputs = case.build(inputs)
         outputs += gradients(case, cost(case, outputs), inputs) if has_gradient(case) else []
-        steps = lower(inputs, outputs, case.inputs).statements
+        steps = lower(inputs, prepared(outputs)[0], case.inputs).statements
         assert not any(isinstance(step, PythonStep) for step in steps), str(case)
 
 
