@@ -111,6 +111,15 @@ def test_the_shape_and_step_of_patches_have_no_gradient():
             symgrad.function([x, *pair], symgrad.grad(cost, variable, null_gradients="return"))
 
 
+def test_padding_that_fills_half_a_vector_is_zero():
+    images, filters = real(2, 2, 4, 2).astype("float32"), real(1, 2, 2, 5).astype("float32")
+    inputs = [st.ftensor4(shape=(2, None, 4, 2)), st.ftensor4(shape=(None, 2, None, 5))]
+    options = {"border_mode": "half", "subsample": (1, 2), "filter_dilation": (1, 2)}
+    output = st.nnet.conv2d(*inputs, **options)
+    plain, fast = (symgrad.function(inputs, output, mode)(images, filters) for mode in MODES)
+    np.testing.assert_allclose(fast, plain, atol=1e-5)
+
+
 REFUSED = [
     (lambda x: st.nnet.conv2d(x, np.ones((1, 3, 2, 2))), ValueError, "2 channels"),
     (lambda x: st.nnet.conv2d(x, np.ones((1, 2, 6, 2))), ValueError, "does not fit"),

@@ -106,7 +106,10 @@ def masked_load(items: Pointer, offset: Any, live: Value) -> Any:
     """Consecutive items, with 0 in the lanes that are not live."""
     kind, address = llvm_type(items.stored, live.lanes), _vector_address(items, offset, live.lanes)
     alignment = ir.IntType(32)(_alignment(items))
-    raw = _masked("load", kind, address, kind, address, alignment, live.raw, kind(None))
+    loaded = _masked("load", kind, address, kind, address, alignment, live.raw, kind(None))
+    # Otherwise LLVM 22 makes the zeros of unused lanes poison, and with AVX2 then loads dead lanes.
+    raw = ir.Instruction(builder().block, kind, "freeze", [loaded])
+    builder()._insert(raw)
     return convert(Value(raw, items.stored, live.lanes), items.dtype)
 
 
