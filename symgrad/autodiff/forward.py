@@ -42,7 +42,7 @@ def by_users_rule(
 
 
 def transposed(node: Apply, tangents: list[Any], marked: bool, facts: Facts) -> list[Any]:
-    """The gradient rule is linear in its cotangents, so its own gradient for them is the tangent."""
+    """The gradient rule is linear in its cotangents, so its gradient for them is the tangent."""
     dummies = [identity.make_node(zeros_for(y)).outputs[0] for y in node.outputs]
     places = [place for place, item in enumerate(tangents) if item is not None]
     terms = reverse_rule(node.op, node, dummies, places, False, Overrides())

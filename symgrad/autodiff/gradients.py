@@ -11,9 +11,9 @@ from symgrad.autodiff.forward import pushed_forward
 from symgrad.autodiff.overrides import Overrides
 from symgrad.autodiff.results import (
     finished,
-    items_of,
     mirroring,
     one_of,
+    points_for,
     report_disconnected,
     seed_for,
     variables_of,
@@ -147,9 +147,7 @@ def Lop(
 ) -> Any:
     """The vector-Jacobian product: `eval_points`, one for each of `f`, times df/dwrt."""
     outputs = variables_of(f, "f")
-    points = items_of(eval_points)
-    if len(points) != len(outputs):
-        raise ValueError(f"f has {len(outputs)} variables, but eval_points has {len(points)}")
+    points = points_for(f, eval_points, "f")
     seeds = [(y, seed_for(y, g, "eval_points")) for y, g in zip(outputs, points, strict=True)]
     return mirroring(
         wrt, gradients_for(seeds, variables_of(wrt, "wrt"), consider_constant, disconnected_inputs)
@@ -166,13 +164,8 @@ def Rop(
     """The Jacobian-vector product: df/dwrt times `eval_points`, one for each of `wrt`."""
     one_of("disconnected_outputs", disconnected_outputs, "raise", "warn", "ignore")
     one_of("return_disconnected", return_disconnected, "zero", "none", "disconnected")
-    outputs, variables, points = (
-        variables_of(f, "f"),
-        variables_of(wrt, "wrt"),
-        items_of(eval_points),
-    )
-    if len(points) != len(variables):
-        raise ValueError(f"wrt has {len(variables)} variables, but eval_points has {len(points)}")
+    outputs, variables = variables_of(f, "f"), variables_of(wrt, "wrt")
+    points = points_for(wrt, eval_points, "wrt")
     refuse_nulls(item for item in graph_inputs(outputs) if is_null(item))
     seeds = [
         (x, seed_for(x, point, "eval_points"))
@@ -198,7 +191,7 @@ def Rop(
 def hessian_vector_product(cost: Variable, wrt: Any, p: Any) -> Any:
     """The Hessian of the cost times `p`, one for each of `wrt`. It never forms the matrix."""
     first = grad(cost, variables_of(wrt, "wrt"))
-    return Lop(first, wrt, items_of(p), disconnected_inputs="ignore")
+    return Lop(first, wrt, points_for(wrt, p, "wrt"), disconnected_inputs="ignore")
 
 
 def subgraph_grad(

@@ -32,6 +32,8 @@ class Overrides:
     def get(self, op: Op) -> Callable[..., Any] | None:
         if not self.rules:
             return None
+        if origin := getattr(op, "origin", None):  # A user's name for it may be a built-in's too.
+            return self.rules.get(origin) or self.rules.get(type(origin))
         name = str(op) if isinstance(op, Primitive) else ""
         self.unused.pop(name, None)
         return self.rules.get(op) or self.rules.get(type(op)) or self.rules.get(name)

@@ -24,6 +24,20 @@ def items_of(container: Any) -> list[Any]:
     return list(container) if isinstance(container, list | tuple) else [container]
 
 
+def points_for(container: Any, points: Any, subject: str) -> list[Any]:
+    """One of `eval_points` for each item of the container. Two dicts are matched by key."""
+    if isinstance(container, Mapping) and isinstance(points, Mapping):
+        if container.keys() != points.keys():
+            raise ValueError(
+                f"eval_points must have the keys of {subject}, {[*container]}, not {[*points]}"
+            )
+        return [points[key] for key in container]
+    count, items = len(items_of(container)), items_of(points)
+    if len(items) != count:
+        raise ValueError(f"{subject} has {count} variables, but eval_points has {len(items)}")
+    return items
+
+
 def variables_of(container: Any, subject: str) -> list[Variable]:
     items = items_of(container)
     for item in items:

@@ -14,7 +14,7 @@ from symgrad.core.laziness import is_lazy, paths_to
 from symgrad.core.primitive import Primitive, as_list
 from symgrad.core.replacement import Pairs, as_pairs, rebuilt, replaced
 from symgrad.core.source_line import inheriting
-from symgrad.core.types import TensorType
+from symgrad.core.types import TensorType, is_float
 from symgrad.core.variable import Apply, Constant, Variable, toposort
 from symgrad.ops.slicing import Slice
 from symgrad.ops.views import BroadcastLength, BroadcastTo, Length, length, lengths, move_axis
@@ -33,21 +33,23 @@ def batched(
         x: (y, True) for x, y in rows.items()
     }
     nodes = toposort(outputs, found)
-    copies = dict(found)
+    copies, may_fail = dict(found), functools.cache(lambda: _may_fail(nodes, outputs))
+    looped: set[Variable] = set()  # What has to be computed row by row, up to the outputs.
     for node in nodes:
-        if not any(item in copies for item in node.inputs):
-            continue
-        inputs, flags = map(
-            list, zip(*(copies.get(item, (item, False)) for item in node.inputs), strict=True)
-        )
-        if is_lazy(node) and flags[0] and _may_fail(nodes, outputs):
-            # Both sides would be computed for every row, and one of them might raise.
-            return [(item, True) for item in _mapped(outputs, found, size)]
-        with inheriting(node.source):
-            for output, result in zip(
-                node.outputs, _batched_node(node, inputs, flags, size), strict=True
-            ):
+        pairs = [copies.get(item, (item, False)) for item in node.inputs]
+        # If the rows choose, both sides are computed for every row, and one of them might raise.
+        if not looped.isdisjoint(node.inputs) or (is_lazy(node) and pairs[0][1] and may_fail()):
+            looped.update(set(node.outputs).difference(found))
+        elif any(item in copies for item in node.inputs):
+            with inheriting(node.source):
+                results = _batched_node(node, [x for x, _ in pairs], [at for _, at in pairs], size)
+            if results is None:
+                looped.update(set(node.outputs).difference(found))
+            for output, result in zip(node.outputs, results or (), strict=False):
                 copies.setdefault(output, result)
+    if rest := [output for output in outputs if output in looped]:
+        given = found if any(map(is_lazy, nodes)) else copies  # Branches must stay lazy.
+        copies |= {x: (y, True) for x, y in zip(rest, _mapped(rest, given, size), strict=True)}
     return [copies.get(output, (output, False)) for output in outputs]
 
 
@@ -62,14 +64,28 @@ def _may_fail(nodes: Sequence[Apply], outputs: Sequence[Variable]) -> bool:
     )
 
 
+def _may_be_ragged(node: Apply, flags: Sequence[bool]) -> bool:
+    if all(None not in y.type.shape for y in node.outputs):
+        return False
+    if not isinstance(node.op, Primitive):
+        return node.op.infer_shape(node, [tuple(lengths(x)) for x in node.inputs]) is None
+    return isinstance(node.op, Scan) or any(
+        flag and not x.ndim and not is_float(x.dtype)
+        for x, flag in zip(node.inputs, flags, strict=True)
+    )
+
+
 def _batched_node(
     node: Apply, inputs: list[Any], flags: list[Any], size: Variable
-) -> list[Batched]:
+) -> list[Batched] | None:
+    """None if the shapes of the node's outputs may differ from row to row."""
     if not any(flags):
         return [(output, False) for output in rebuilt(node, inputs).outputs]
     if isinstance(node.op, Length):
         return [(length(inputs[0], node.op.axis + 1), False)]
     if (results := batch_rule(node.op, inputs, flags, size)) is None:
+        if _may_be_ragged(node, flags):
+            return None
         stand_ins = [item.type() for item in node.inputs]
         pairs = dict(zip(stand_ins, zip(inputs, flags, strict=True), strict=True))
         results = _mapped(node.copied(stand_ins).outputs, pairs, size)
@@ -79,7 +95,7 @@ def _batched_node(
 def _mapped(
     outputs: Sequence[Variable], given: Mapping[Variable, Batched], size: Variable
 ) -> list[Variable]:
-    draft = Draft(size, "map")
+    draft = Draft(size, "map over the rows of a batch")
     swaps = {x: (draft.item if flag else draft.constant)(y) for x, (y, flag) in given.items()}
     for item in (*outputs, *(item for node in toposort(outputs, given) for item in node.inputs)):
         if item.owner is None and item not in swaps and not isinstance(item, Constant):
@@ -146,7 +162,9 @@ def vectorize_graph(outputs: Any, replace: Pairs) -> Any:
                 f"the replacement for {old} must end like {old.type}, but it is {new.type}"
             )
     results = [outputs] if isinstance(outputs, Variable) else list(outputs)
-    current = {old: old for old in pairs}
+    # One key may be computed from another, so all are cut loose first.
+    current = {old: old.type() for old in pairs}
+    results = replaced(results, current)
     # The innermost batch axis goes in first, on stand-ins that have only the axes so far.
     while lacking := [old for old, new in pairs.items() if current[old].ndim < new.ndim]:
         wider = {

@@ -10,19 +10,23 @@ import functools
 from dataclasses import replace
 from typing import Any
 
+from symgrad.core.primitive import Primitive
 from symgrad.core.variable import Variable
 from symgrad.ops.arithmetic import maximum, minimum, where
 from symgrad.ops.checks import Asserted, AtMost
 from symgrad.ops.choice import IfElse, Truth
 from symgrad.ops.convolution import FILTERS, MAPS, Convolution
+from symgrad.ops.diagonals import FillDiagonalOffset
 from symgrad.ops.elementwise import Elementwise
 from symgrad.ops.gathering import Gather, Scatter
 from symgrad.ops.gradient_control import GradientMark
 from symgrad.ops.products import MatMul
-from symgrad.ops.reductions import ArgExtreme, Recurrence, Reduce, total
+from symgrad.ops.random import Draw, Drawn
+from symgrad.ops.reductions import ArgExtreme, Reduce, total
+from symgrad.ops.searching import SearchSorted
 from symgrad.ops.slicing import WHOLE, Concatenate, Slice, UpdateSlice
 from symgrad.ops.softmax import LogSoftmax, LogSumExp, Softmax
-from symgrad.ops.sorting import ArgSort, Permute, Sort, TopK
+from symgrad.ops.sorting import ArgSort, Permute, Sort
 from symgrad.ops.views import (
     BroadcastTo,
     DimShuffle,
@@ -35,6 +39,7 @@ from symgrad.ops.views import (
     shuffle,
     with_axes,
 )
+from symgrad.ops.windows import Images2Neibs
 
 Inputs = list[Variable]
 Flags = list[bool]
@@ -56,14 +61,18 @@ def _shifted(axes: tuple[int, ...]) -> tuple[int, ...]:
 @functools.singledispatch
 def batch_rule(op: Any, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     """The default serves ops that map over leading axes, whose scalar inputs are settings."""
-    if not getattr(op, "maps_leading_axes", False) and not isinstance(op, Recurrence | TopK):
+    if not isinstance(op, Primitive) or not op.maps_leading_axes:
         return None
-    ranks = {item.ndim - flag for item, flag in zip(inputs, flags, strict=True) if flag}
-    if 0 in ranks:
+    pairs = list(zip(inputs, flags, strict=True))
+    if op.core_ranks:  # An operand that the rows share stays one, and is factorised once.
+        triples = list(zip(inputs, flags, op.core_ranks, strict=True))
+        leading = max(x.ndim - flag - core for x, flag, core in triples)
+        operands = [_lined_up(x, flag, leading + core) for x, flag, core in triples]
+    elif any(flag and x.ndim == 1 for x, flag in pairs):
         return None
-    return op.make_node(
-        *(spread(x, flag, size) if x.ndim else x for x, flag in zip(inputs, flags, strict=True))
-    ).outputs
+    else:
+        operands = [spread(x, flag, size) if x.ndim else x for x, flag in pairs]
+    return op.make_node(*operands).outputs
 
 
 @batch_rule.register
@@ -88,7 +97,7 @@ def _choice(op: IfElse, inputs: Inputs, flags: Flags, size: Variable) -> Any:
 
 
 @batch_rule.register
-def _check(op: AtMost | Asserted, inputs: Inputs, flags: Flags, size: Variable) -> Any:
+def _check(op: AtMost | Asserted | Drawn, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     return None if isinstance(op, AtMost) and any(flags[1:]) else [(op(*inputs), flags[0])]
 
 
@@ -219,3 +228,42 @@ def _convolution(op: Convolution, inputs: Inputs, flags: Flags, size: Variable) 
         *inputs[:place], Reshape()(inputs[place], size * count, *rest), *inputs[place + 1 :]
     )
     return Reshape()(result, size, count, *lengths(result)[1:])
+
+
+@batch_rule.register
+def _patches(op: Images2Neibs, inputs: Inputs, flags: Flags, size: Variable) -> Any:
+    if any(flags[1:]):
+        return None
+    _, count, *rest = lengths(inputs[0])
+    of_one_row = op(BroadcastTo()(0, count, *rest), *inputs[1:])
+    patches = op(Reshape()(inputs[0], size * count, *rest), *inputs[1:])
+    return Reshape()(patches, size, *lengths(of_one_row))
+
+
+@batch_rule.register
+def _search(op: SearchSorted, inputs: Inputs, flags: Flags, size: Variable) -> Any:
+    ordered, values = inputs
+    if ordered.ndim == 1:
+        return op(ordered, values)
+    return op(spread(ordered, flags[0], size), spread(values, flags[1], size))
+
+
+@batch_rule.register
+def _fill_diagonal(op: FillDiagonalOffset, inputs: Inputs, flags: Flags, size: Variable) -> Any:
+    if flags[2]:
+        return None
+    a = spread(inputs[0], flags[0], size)
+    return op(a, _lined_up(inputs[1], flags[1], a.ndim - 3), inputs[2])
+
+
+@batch_rule.register
+def _draw(op: Draw, inputs: Inputs, flags: Flags, size: Variable) -> Any:
+    """A row gets the draw that it would get alone, so the rows share their random bits."""
+    state, *rest = inputs
+    pairs, shape = list(zip(rest[: op.count], flags[1:], strict=False)), rest[op.count :]
+    if flags[0] or any(flags[1 + op.count :]):
+        return None
+    rank = len(shape) if op.sized else max(x.ndim - flag for x, flag in pairs)
+    parameters = [_lined_up(x, flag, rank) for x, flag in pairs]
+    wide = replace(op, batch_rank=op.batch_rank + 1)
+    return wide(state, *parameters, *([size, *shape] if op.sized else []))

@@ -6,6 +6,7 @@ import functools
 import importlib
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from symgrad.autodiff.forward import by_users_rule, forward_rule, transposed
@@ -27,7 +28,7 @@ from symgrad.core.sizes import Shape
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.types import TensorType, Type, disconnected_type
 from symgrad.core.variable import Apply, Constant, Variable
-from symgrad.ops.gradient_control import disconnected_grad
+from symgrad.ops.gradient_control import GradientMark, disconnected_grad
 from symgrad.ops.views import length
 from symgrad.rewrites.facts import Facts
 
@@ -42,10 +43,18 @@ class Custom(Primitive):
     """
 
     is_view = True
-    hides_all = True  # Whether no argument has a derivative through the values.
+    hides_all = True  # Whether no argument has a gradient through the values.
 
-    def __init__(self, name: str, count: int, reverse: Rule | None, forward: Rule | None) -> None:
+    def __init__(
+        self,
+        name: str,
+        count: int,
+        reverse: Rule | None,
+        forward: Rule | None,
+        origin: Custom | None = None,
+    ) -> None:
         self.name, self.count, self.reverse, self.forward = name, count, reverse, forward
+        self.origin: Custom = origin or self  # What `overrides` knows it by.
 
     def __repr__(self) -> str:
         return self.name
@@ -83,17 +92,32 @@ def _reverse(
     terms = rule(list(arguments), list(node.outputs), list(cotangents))
     terms = checked_terms(terms, arguments, f"the L_op override of {op}", "input")
     terms = keeping_zeros(terms, cotangents, node) if marked else terms
-    return [*terms, *([None] * op.count if override else cotangents)]
+    return [*terms, *([None] * op.count if override and not op.hides_all else cotangents)]
 
 
 @forward_rule.register
 def _forward(op: Custom, node: Apply, tangents: list[Any], marked: bool, facts: Facts) -> list[Any]:
     given, through_values = tangents[: -op.count], tangents[-op.count :]
-    if not op.forward or not any(isinstance(item, Variable) for item in given):
+    if not op.forward:
         return transposed(node, tangents, marked, facts) if op.reverse else through_values
-    subject = f"the R_op override of {op}"
-    terms = by_users_rule(op.forward, subject, node.inputs[: -op.count], node.outputs, given)
-    return list(map(summed, terms, through_values)) if op.hides_all else terms
+    terms = [0 if any(item is not None for item in given) else None] * op.count
+    if any(isinstance(item, Variable) for item in given):
+        subject = f"the R_op override of {op}"
+        terms = by_users_rule(op.forward, subject, node.inputs[: -op.count], node.outputs, given)
+    return list(map(summed, terms, through_values))
+
+
+@dataclass(frozen=True)
+class NoTangent(GradientMark):
+    """Lets gradients through, and stops the tangents that a forward rule answers for."""
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        return output_grads
+
+
+@forward_rule.register
+def _stopped(op: NoTangent, *_: Any) -> list[Any]:
+    return [None]
 
 
 def _row_wise(rule: Rule | None) -> Rule | None:
@@ -120,9 +144,7 @@ def _row_wise(rule: Rule | None) -> Rule | None:
 
 @batch_rule.register
 def _batched(op: Custom, inputs: list[Variable], flags: list[bool], size: Variable) -> Any:
-    if not op.reverse and not op.forward:
-        return list(zip(inputs, flags, strict=True))[-op.count :]
-    wide = Custom(op.name, op.count, _row_wise(op.reverse), _row_wise(op.forward))
+    wide = Custom(op.name, op.count, _row_wise(op.reverse), _row_wise(op.forward), op.origin)
     wide.hides_all = op.hides_all
     return wide.make_node(
         *(spread(*pair, size) for pair in zip(inputs, flags, strict=True))
@@ -130,23 +152,26 @@ def _batched(op: Custom, inputs: list[Variable], flags: list[bool], size: Variab
 
 
 def custom_grad(fn: Callable[..., Any], L_op: Rule, R_op: Rule | None = None) -> Callable[..., Any]:
-    """`fn`, with `L_op(inputs, outputs, output_grads)` as its gradient rule, for any rank and dtype.
+    """`fn`, for any rank and dtype, with the gradient rule `L_op(inputs, outputs, output_grads)`.
 
     Forward mode uses `R_op(inputs, eval_points)`, or else the transpose of `L_op`. Variables that
-    `fn` closes over keep their ordinary derivatives.
+    `fn` closes over keep their ordinary derivatives. Those that a rule closes over are not in the
+    graph until it is differentiated, so pass them as arguments if they may be replaced before.
     """
     if not all(map(callable, (fn, L_op, R_op or fn))):
         raise TypeError("custom_grad takes a function, and rules that are functions")
+    origin = Custom(getattr(fn, "__name__", "custom_grad"), 0, L_op, R_op)
 
-    @functools.wraps(fn)
+    @functools.wraps(fn, updated=())
     def with_rule(*arguments: Any) -> Any:
         inputs = [as_tensor_variable(item) for item in arguments]
         result = fn(*map(disconnected_grad, inputs))
         values = list(result) if isinstance(result, list | tuple) else [result]
-        op = Custom(getattr(fn, "__name__", "custom_grad"), len(values), L_op, R_op)
+        op = Custom(origin.name, len(values), L_op, R_op, origin)
         outputs = op.make_node(*inputs, *values).outputs
         return outputs if isinstance(result, list | tuple) else outputs[0]
 
+    with_rule.op = origin  # type: ignore[attr-defined]
     return with_rule
 
 
@@ -159,11 +184,11 @@ def _as_rule(override: Any) -> Rule | None:
                 for at, x in enumerate(group)
             )
         )
-    return (
-        None
-        if override is None or (isinstance(override, str) and override == "default")
-        else override
-    )
+    if override is None or (isinstance(override, str) and override == "default"):
+        return None
+    if not callable(override):
+        raise TypeError(f"an override must be a rule or None, not {override!r:.80}")
+    return override
 
 
 class OpFromGraph(Custom):
@@ -199,7 +224,7 @@ class OpFromGraph(Custom):
                 raise ValueError(
                     f"lop_overrides must have an entry for each of {len(inputs)} inputs"
                 )
-            self._entries = list(map(_as_rule, lop_overrides))
+            self._entries = [x if isinstance(x, Variable) else _as_rule(x) for x in lop_overrides]
             reverse: Rule | None = self._entry_by_entry
         else:
             reverse = _as_rule(lop_overrides)
@@ -223,7 +248,7 @@ class OpFromGraph(Custom):
         pairs = zip(self.inner_inputs, inputs, strict=True)
         arguments = [standing_for(old, new, f"the argument of {self}") for old, new in pairs]
         seen = [
-            x if entry is None else disconnected_grad(x)
+            disconnected_grad(x) if entry is not None else NoTangent()(x) if self.forward else x
             for x, entry in zip(arguments, self._entries, strict=True)
         ]
         values = replaced(self.inner_outputs, dict(zip(self.inner_inputs, seen, strict=True)))
@@ -277,7 +302,7 @@ def _in_module(module: str, name: str) -> Any:
 
 
 def as_op(itypes: Any, otypes: Any, infer_shape: Rule | None = None) -> Callable[[Rule], Op]:
-    """A decorator that makes a function of NumPy arrays an op. It runs in Python, with no gradient."""
+    """A decorator that makes a NumPy function an op, which runs in Python and has no gradient."""
     groups = [
         list(group) if isinstance(group, list | tuple) else [group] for group in (itypes, otypes)
     ]

@@ -34,6 +34,10 @@ class Primitive(Op):
     folds: ClassVar[bool] = True
     # Otherwise it has no `lower`, and runs in Python between kernels.
     is_native: ClassVar[bool] = True
+    # Whether it maps over any leading axes that its array operands share. Scalars are settings.
+    maps_leading_axes: ClassVar[bool] = False
+    # Where the leading axes also broadcast, how many axes of each operand follow them.
+    core_ranks: ClassVar[tuple[int, ...] | None] = None
 
     def dtypes(self, *inputs: Any, **_: Any) -> str | list[str]:
         """The output dtypes. It raises TypeError for inputs of a wrong dtype or rank."""

@@ -18,7 +18,7 @@ from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.arithmetic import where
 from symgrad.ops.reductions import total
-from symgrad.ops.views import lengths
+from symgrad.ops.views import lengths, sum_like
 
 _WHOLE_SIZE = "a size is a whole number, so it cannot change by a small amount"
 _WHOLE_OFFSET = "an offset picks a diagonal, so it cannot change by a small amount"
@@ -30,7 +30,7 @@ def _offsets(rows: Any, columns: Any) -> np.ndarray:
 
 
 def _marked(comparison: str, shape: Shape, offset: sizes.Size) -> ir.Expression:
-    row, column = axes_of(shape)
+    row, column = axes_of(shape)[-2:]
     return ir.compare(comparison, ir.position(column - row), ir.position(offset))
 
 
@@ -73,25 +73,29 @@ class Tri(_Pattern):
 
 @dataclass(frozen=True)
 class FillDiagonalOffset(Primitive):
-    """A matrix with a scalar of its dtype along one diagonal."""
+    """Matrices, each with a scalar of their dtype along one diagonal. The scalars broadcast."""
 
     selects = True
 
     def shapes(self, shapes: Shapes, a: Variable, value: Variable, offset: Variable) -> Shape:
         shapes.value(offset)
+        shapes.broadcast_to(shapes.of(value), shapes.of(a)[:-2])
         return shapes.of(a)
 
     def compute(self, a: np.ndarray, value: np.ndarray, offset: np.ndarray) -> np.ndarray:
-        return np.where(_offsets(*a.shape) == clamped(offset), value, a)
+        return np.where(_offsets(*a.shape[-2:]) == clamped(offset), value[..., None, None], a)
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
-        (a, _, offset), (g,) = inputs, output_grads
+        (a, value, offset), (g,) = inputs, output_grads
+        marked = where(Eye("bool")(*lengths(a)[-2:], offset), g, 0)
         return [
             self(g, np.zeros((), g.dtype), offset),
-            total(where(Eye("bool")(*lengths(a), offset), g, 0), [0, 1]),
+            sum_like(total(marked, [a.ndim - 2, a.ndim - 1]), value),
             grad_undefined(self, 2, offset, _WHOLE_OFFSET),
         ]
 
     def lower(self, emit: Emitter, a: Array, value: Array, _: Array) -> Array:
         marked = _marked("equal", a.shape, emit.value(2))
-        return emit.store(Array(a.shape, ir.where(marked, value.element, a.element)))
+        return emit.store(
+            Array(a.shape, ir.where(marked, value.broadcast(a.shape[:-2]), a.element))
+        )

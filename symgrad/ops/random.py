@@ -60,10 +60,14 @@ class Random(Primitive):
 
 @dataclass(frozen=True)
 class Draw(Random):
-    """Takes a state, the sampler's parameters in one dtype, and if `sized` the result's lengths."""
+    """Takes a state, the sampler's parameters in one dtype, and if `sized` the result's lengths.
+
+    Along the first `batch_rank` axes, every row is made from the same random bits.
+    """
 
     sampler: str
     sized: bool
+    batch_rank: int = 0
 
     def dtypes(self, state: Variable, first: Variable, *_: Variable) -> str:
         return "bool" if self.sampler == "bernoulli" else first.dtype
@@ -81,13 +85,15 @@ class Draw(Random):
     def compute(self, state: np.ndarray, *rest: np.ndarray) -> np.ndarray:
         parameters, size = rest[: self.count], tuple(map(int, rest[self.count :]))
         shape = size if self.sized else np.broadcast_shapes(*(item.shape for item in parameters))
-        places = np.arange(math.prod(shape), dtype="uint64").reshape(shape)
+        row = shape[self.batch_rank :]
+        places = np.broadcast_to(np.arange(math.prod(row), dtype="uint64").reshape(row), shape)
         source = samplers.Source(state[0], state[1], places)
         spread = (np.broadcast_to(item, shape) for item in parameters)
         return getattr(samplers, self.sampler)(_TOOLS, source, *spread)
 
     def lower(self, emit: Emitter, state: Array, *rest: Array) -> Array:
-        place = ir.cast(ir.position(ir.flat_index(axes_of(emit.shape), emit.shape)), "uint64")
+        axes, row = axes_of(emit.shape)[self.batch_rank :], emit.shape[self.batch_rank :]
+        place = ir.cast(ir.position(ir.flat_index(axes, row)), "uint64")
         parameters = (array.broadcast(emit.shape) for array in rest[: self.count])
         operands = (state.at(0), state.at(1), place, *parameters)
         element = ir.call(f"draw_{self.sampler}", *operands, dtype=emit.dtype)

@@ -148,6 +148,8 @@ class Recurrence(Primitive):
     without a division.
     """
 
+    maps_leading_axes = True
+
     def compute(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         result = b.copy()
         for place in range(1, b.shape[-1]):

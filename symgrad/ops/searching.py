@@ -64,7 +64,10 @@ def true_places(x: Variable) -> tuple[Variable, ...]:
 
 @dataclass(frozen=True)
 class SearchSorted(_Places):
-    """Where values would go in an ascending vector of their dtype."""
+    """Where values would go in an ascending vector of their dtype.
+
+    The axes before the vector's own are also the first axes of the values.
+    """
 
     side: str
 
@@ -72,14 +75,24 @@ class SearchSorted(_Places):
         return "searchsorted"
 
     def shapes(self, shapes: Shapes, ordered: Variable, values: Variable) -> Shape:
+        for pair in zip(shapes.of(ordered)[:-1], shapes.of(values), strict=False):
+            shapes.same(*pair, "lengths {} and {} differ")
         return shapes.of(values)
 
     def compute(self, ordered: np.ndarray, values: np.ndarray) -> Any:
-        return ordered.searchsorted(values, "right" if self.side == "right" else "left")
+        side: Any = self.side
+        places = np.empty(values.shape, "int64")
+        for at in np.ndindex(ordered.shape[:-1]):
+            places[at] = ordered[at].searchsorted(values[at], side)
+        return places
 
     def lower(self, emit: Emitter, ordered: Array, values: Array) -> Array:
-        inputs = [reshaped(emit, ordered, (*[1] * values.rank, *ordered.shape)), values]
-        integers = [*ordered.shape, int(self.side == "right")]
+        *batch, count = ordered.shape
+        inputs = [
+            reshaped(emit, ordered, (*batch, *[1] * (values.rank - len(batch)), count)),
+            values,
+        ]
+        integers = [count, int(self.side == "right")]
         return emit.routine("searching.place", values.shape, inputs, [("int64", ())], integers, 64)[
             0
         ]

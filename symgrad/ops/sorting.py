@@ -140,7 +140,7 @@ class TopK(Primitive):
     """The k largest entries of the last axis (the smallest, for a negative k), and their places."""
 
     index_dtype: str = "int64"
-    selects = True
+    selects = maps_leading_axes = True
 
     def __str__(self) -> str:
         return "topk"

@@ -55,7 +55,7 @@ def vectorize(func: Callable[..., Any], signature: str | None = None) -> Callabl
         for argument, own in zip(map(as_tensor_variable, arguments), names, strict=True):
             if (extra := argument.ndim - len(own)) < 0:
                 raise ValueError(
-                    f"the signature {signature} needs {len(own)} axes, but {argument} is {argument.type}"
+                    f"{signature} needs {len(own)} axes, but {argument} is {argument.type}"
                 )
             pairs[TensorType(argument.dtype, argument.type.shape[extra:])()] = _with_named_lengths(
                 argument, own, known

@@ -57,8 +57,6 @@ class Expm(MatrixOp):
 class ExpmDerivative(Composite):
     """Takes a, and directions of its shape. It is differentiated once along each of them."""
 
-    maps_leading_axes = False
-
     def shapes(self, shapes: Shapes, a: Variable, *directions: Variable) -> Shape:
         shape = self.square(shapes, a)
         for direction in directions:

@@ -35,6 +35,7 @@ class Solve(Composite):
     """x, where a @ x is b, or where a.mT @ x is."""
 
     transposed: bool = False
+    core_ranks = (2, 2)
 
     def checks_data(self, node: Apply) -> bool:
         return True

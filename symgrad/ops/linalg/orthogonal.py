@@ -258,7 +258,7 @@ class Pinv(Composite):
     """Takes a, and the share of its largest singular value up to which others count as 0."""
 
     differentiable_inputs = 1
-    maps_leading_axes = False
+    core_ranks = (2, 0)
 
     def shapes(self, shapes: Shapes, a: Variable, *others: Variable) -> Shape:
         *batch, rows, columns = shapes.of(a)

@@ -36,6 +36,7 @@ class SolveTriangular(MatrixOp):
 
     lower_triangle: bool
     unit_diagonal: bool = False
+    core_ranks = (2, 2)
 
     def shapes(self, shapes: Shapes, a: Variable, *others: Variable) -> Shape:
         return self.solved(shapes, a, *others)
@@ -147,7 +148,7 @@ class LU(MatrixOp):
 class PermuteRows(MatrixOp):
     """The rows of b in an order that `LU` gave, and which is therefore in bounds."""
 
-    maps_leading_axes = False
+    core_ranks = (2, 1)
 
     def shapes(self, shapes: Shapes, b: Variable, *others: Variable) -> Shape:
         shape, order = shapes.of(b), shapes.of(others[0])
