@@ -146,10 +146,10 @@ def _next_value(carry: Variable, value: Any, label: str) -> Variable:
 
 
 class _Closure:
-    """Tells a step's own variables from those around it, and carries the shared ones that change."""
+    """Tells a step's own variables from those around it, and carries shared ones that change."""
 
-    def __init__(self, draft: Draft, first_serial: int) -> None:
-        self.draft, self.first_serial = draft, first_serial
+    def __init__(self, draft: Draft, first_serial: int, fixed: list[Variable]) -> None:
+        self.draft, self.first_serial, self.fixed = draft, first_serial, set(fixed)
         self.carried: dict[SharedVariable, Variable] = {}
         self.changing: set[Variable] = set()
 
@@ -178,7 +178,7 @@ class _Closure:
             results = [*outputs, *self.draft.updated.values()]
             for node in toposort(results) if self.changing else ():
                 if not self.changing.isdisjoint(node.inputs):
-                    self.changing.update(node.outputs)
+                    self.changing.update(set(node.outputs) - self.fixed)
             outer = frontier(results, self._is_inside)
             pending = [x for x in outer if getattr(x, "default_update", None) is not None]
             if not pending:
@@ -208,7 +208,7 @@ def _run(
     fixed = [as_tensor_variable(item) for item in _listed(non_sequences)]
     for item, given in zip(fixed, _listed(non_sequences), strict=True):
         item.weak |= type(given) in (int, float)
-    closure = _Closure(draft, next(serials))
+    closure = _Closure(draft, next(serials), fixed)
     values, updates, condition = _parts_of(fn(*[draft.item(x) for x in slices], *tapped, *fixed))
     if states and len(values) != len(states):
         raise ValueError(

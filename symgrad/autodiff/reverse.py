@@ -28,7 +28,7 @@ def reverse_rule(
     marked: bool,
     overrides: Overrides,
 ) -> list[Any]:
-    """A term for each input, of which those at `places` are wanted. Ops with inner graphs register."""
+    """A term for each input. Those at `places` are wanted. Ops with inner graphs register."""
     terms = terms_of(node, cotangents, overrides.get(op))
     return keeping_zeros(terms, cotangents, node) if marked else terms
 
@@ -112,7 +112,7 @@ class Sweep:
             ]
             missing = [item for item in linked if isinstance(item, Missing)]
             if wanted[place] and missing:
-                term = 0 if isinstance(node.op, ZeroGrad) else missing[0].through(node)
+                term: Any = 0 if isinstance(node.op, ZeroGrad) else missing[0].through(node)
                 self.add(node.inputs[place], term, onward(path, node, place))
             elif wanted[place] and linked:
                 places.append(place)

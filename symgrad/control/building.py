@@ -77,13 +77,10 @@ class Draft:
         swaps: Mapping[Variable, Variable] | None = None,
         **settings: Any,
     ) -> Results:
-        """The loop, after `swaps` in its graph. Sequences and constants that it ignores are left out."""
+        """The loop, after `swaps` in its graph, without the inputs that it ignores."""
         wanted = list(dict.fromkeys(stacked))
-        outputs = [
-            *map(self.updated.__getitem__, self.initials),
-            *wanted,
-            *filter(_is_given, [self.stop]),
-        ]
+        outputs = [*map(self.updated.__getitem__, self.initials), *wanted]
+        outputs += [] if self.stop is None else [self.stop]
         outputs = replaced(outputs, swaps) if swaps else outputs
         used = {*outputs, *(item for node in toposort(outputs) for item in node.inputs)}
         sequences, constants = (
@@ -92,7 +89,10 @@ class Draft:
         )
         count = len(self.initials)
         op = Scan(
-            *map(tuple, (self.initials, sequences, constants, outputs[:count])),  # type: ignore[arg-type]
+            carries=tuple(self.initials),
+            items=tuple(sequences),
+            constants=tuple(constants),
+            updated=tuple(outputs[:count]),
             stacked=tuple(dict.fromkeys(outputs[count : count + len(wanted)])),
             labels=tuple(map(self.labels.__getitem__, self.initials)),
             stop=None if self.stop is None else outputs[-1],
@@ -106,10 +106,6 @@ class Draft:
         turns, finals, stacks = Results.of(op, node.outputs)
         stacks = {old: stacks[new] for old, new in zip(wanted, outputs[count:], strict=False)}
         return Results(turns, finals, stacks)
-
-
-def _is_given(item: Any) -> bool:
-    return item is not None
 
 
 def frontier(outputs: Sequence[Variable], is_inside: Callable[[Variable], bool]) -> list[Variable]:

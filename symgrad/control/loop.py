@@ -37,7 +37,8 @@ class Scan(Primitive):
 
     It gives the count of turns made, the carries' last values, and each of `stacked` for all the
     turns. `carries`, `items` and `constants` stand for one turn's inputs in the inner graph, where
-    `updated` are the next carries, and `stop` ends the loop after a turn. `labels` name the carries.
+    `updated` are the next carries, and `stop` ends the loop after a turn. `labels` name the
+    carries in errors.
     """
 
     carries: tuple[Variable, ...]
@@ -162,7 +163,7 @@ class Scan(Primitive):
 
     @cached_property
     def sources(self) -> dict[Variable, set[int]]:
-        """For each inner variable, the places of the inner inputs that it depends on, in any turn."""
+        """For each inner variable, the places of the inner inputs that reach it, in any turn."""
         found: dict[Variable, set[int]] = {item: {at} for at, item in enumerate(self.inner_inputs)}
         while True:
             for node in self.nodes:

@@ -86,9 +86,9 @@ def prepared(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]
         op: Any = node.op
         if op.is_prepared or _family(op) not in merged:
             return None
-        if op is merged[_family(op)]:
-            return _Lightening(node, op, fired).outputs
         whole: Any = merged[_family(op)]
+        if op is whole:
+            return _Lightening(node, whole, fired).outputs
         turns, finals, stacks = Results.of(whole, whole.make_node(*node.inputs).outputs)
         unread = node.outputs[1 + len(finals) :]
         pairs = zip(op.stacked, unread, strict=True)
@@ -144,16 +144,11 @@ class _Lightening:
             if steady.issuperset(inputs):
                 steady.update(node.outputs)
                 known.update(node.outputs)
-            elif known.issuperset(inputs) and (
-                node.op.is_view or node.op == MatMul() or hasattr(node.op, "partials")
-            ):  # type: ignore[attr-defined]
-                if all(item in steady or item.ndim or item.dtype[0] == "f" for item in inputs):
+            elif known.issuperset(inputs):
+                varying = [item for item in inputs if item not in steady]
+                if _batches_freely(node.op, varying):
                     known.update(node.outputs)
-                    if (
-                        may_batch
-                        and node.op == MatMul()
-                        and sum(x not in steady for x in inputs) == 1
-                    ):
+                    if may_batch and node.op == MatMul() and len(varying) == 1:
                         products.add(node.outputs[0])
         moved = [
             x for x in frontier(outputs, lambda x: x not in steady and x not in products) if x.owner
@@ -193,7 +188,7 @@ class _Lightening:
         return lambda: rows() @ matrix
 
     def _summed_outside(self, carry: Variable) -> list[Callable[[Variable], Variable]]:
-        """Takes the costly terms out of a running total. Each step returned adds one to the last value."""
+        """Takes costly terms out of a running total. Each step returned adds one back."""
         update = applied(self.draft.updated[carry], add)
         is_total = update and update.inputs[0] is carry and self.draft.labels[carry] == DERIVATIVE
         if not update or not is_total or self.uses[carry] > 1 or self.uses[update.outputs[0]] > 1:
@@ -234,7 +229,10 @@ class _Lightening:
         is_indexed = op == Scatter(0, adds=True) or (
             isinstance(op, UpdateSlice) and op.adds and op.layout and not any(op.layout)
         )
-        if not is_indexed or fill_value(operands[0]) != 0 or len(set(ranks[2:])) != 1:
+        if not is_indexed or len(set(ranks[2:])) != 1:
+            return None
+        # The zeros that are added to have usually been hoisted by now.
+        if fill_value(self.draft.constants.get(operands[0], operands[0])) != 0:
             return None
         if ranks[1] != ranks[2] + carry.ndim - len(ranks[2:]):
             return None
@@ -242,6 +240,12 @@ class _Lightening:
         return lambda total: Scatter(0, adds=True)(
             total, cast(scale * values(), total.dtype), *(index() for index in indices)
         )
+
+
+def _batches_freely(op: Any, varying: list[Variable]) -> bool:
+    """An integer scalar that varies may be a length or a position, which has no batched form."""
+    is_simple = op.is_view or op == MatMul() or hasattr(op, "partials")
+    return is_simple and all(item.ndim or item.dtype[0] == "f" for item in varying)
 
 
 def _rows(x: Variable) -> Variable:

@@ -13,7 +13,7 @@ from symgrad.core.variable import Apply, Variable, toposort
 
 Path: TypeAlias = tuple[tuple[Variable, bool], ...]
 # A node that more paths lead to runs whenever the choices that they share are made.
-_MOST_PATHS = 8
+_MOST_PATHS = 32
 
 
 def is_lazy(node: Apply) -> bool:

@@ -31,6 +31,11 @@ class Undecided(Exception):
     """The guesses contradict each other, so only a call can tell what to compile."""
 
 
+def taken(truth: Size, side: bool) -> Size:
+    """One factor for either side: a product of many `1 - truth` would have too many terms."""
+    return truth if side else sizes.equal(truth, 0)
+
+
 class Step(NamedTuple):
     """A node that runs if `guard` is 1. What it computes becomes known at `level`."""
 
@@ -80,9 +85,13 @@ class Assumptions(Shapes):
     ) -> tuple[list[Step], list[Variable]]:
         nodes, results = sequenced(outputs, given)
         steps, around = [], self._guard
+        guards: dict[tuple[Size, Variable, bool], Size] = {}
         for node, path in nodes:
-            truths = ((self.value(condition), side) for condition, side in path)
-            guard = sizes.product(truth if side else 1 - truth for truth, side in truths)
+            guard: Size = 1
+            for condition, side in path:
+                if (key := (guard, condition, side)) not in guards:
+                    guards[key] = guard * taken(self.value(condition), side)
+                guard = guards[key]
             self._guard = around * guard
             steps.append(Step(node, guard, self._learn_node(node)))
         self._guard = around

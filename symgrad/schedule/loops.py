@@ -30,7 +30,10 @@ class LoopLowering:
 
     def __init__(self, emit: Lowering, node: Apply, op: Scan) -> None:
         self.emit, self.node, self.op = emit, node, op
-        self.turn, self.count = sizes.symbol("turn"), emit.value_of(node.outputs[0])
+        # Not the simplest count, which is true only once the checks after the loop have passed.
+        self.turn, self.count = sizes.symbol("turn"), emit.assumptions.values[node.outputs[0]]
+        if op.stop is None:
+            self.count = emit.simplest(self.count)
         initials, sequences, _ = op.split([emit.array(item) for item in node.inputs[1:]])
         if op.stop is not None:
             emit.statements.append(Let(self.count, sizes.maximum(emit.value(0), 0)))  # type: ignore[arg-type]

@@ -20,7 +20,7 @@ from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import Buffer, Storage
 from symgrad.ir.statements import End, Program, PythonStep, Read, When
 from symgrad.ops.arithmetic import identity
-from symgrad.schedule.assumptions import FIRST_LEVEL, Assumptions, Step
+from symgrad.schedule.assumptions import FIRST_LEVEL, Assumptions, Step, taken
 from symgrad.schedule.loops import LoopLowering
 
 
@@ -111,10 +111,11 @@ class Lowering(Emitter):
         self.arrays.update(zip(node.outputs, results, strict=True))
 
     def _choice(self, guard: Size, *sides: Array) -> Array:
-        buffer, truth = Buffer(self.dtype, self.shape), self.value(0)
+        # Not the simplest shape, which is true only once the checks after this node have passed.
+        buffer = Buffer(self.dtype, self.assumptions.known[self.node.outputs[0]])
         self.statements += self.assumptions.late_lengths.get(self.node.outputs[0], ())
-        for side, condition in zip(sides, (truth, 1 - truth), strict=True):
-            self.only_if(guard * condition)
+        for side, is_first in zip(sides, (True, False), strict=True):
+            self.only_if(guard * taken(self.value(0), is_first))
             self.stage(
                 side.shape,
                 ir.load(buffer, axes_of(side.shape), side.shape),
@@ -123,7 +124,7 @@ class Lowering(Emitter):
             )
         self.only_if(guard)
         self._unowned.add(buffer)
-        return Array.of(buffer)
+        return Array.of(buffer, self.shape)
 
     def result(self, output: Variable) -> tuple[Buffer, Shape]:
         """A buffer that nothing else owns."""

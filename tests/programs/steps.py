@@ -7,6 +7,7 @@ import operator
 
 import numpy as np
 
+import symgrad
 import symgrad.tensor as st
 from symgrad.graph import Apply, Op
 
@@ -233,6 +234,32 @@ def triangle(p):
     if x.ndim == 2 and p.chance(0.5):
         return st.fill_diagonal_offset(x, 1.5, offset)
     return p.choice([st.tril, st.triu, st.diagonal])(x, offset)
+
+
+@step(3, rounds=True)
+def loop(p):
+    x = p.pick(1, floats=True)
+    rows, shapes = x.variable[: p.choice([1, 4, 7])], [shape[1:] for shape in x.shapes]
+    start, weight = p.input(shapes, "float64"), p.beside(shapes)
+    limit = p.integer(p.rng.integers(0, 5, 3)) if p.chance(0.3) else None
+
+    def turn(row, state, count):
+        new = st.tanh(state * weight + row)
+        outputs = [new, count + 1, (new * row).sum()]
+        return outputs if limit is None else (outputs, symgrad.until(count >= limit))
+
+    starts = [start, np.int64(0), None]
+    (states, _, totals), _ = symgrad.scan(turn, rows, starts, go_backwards=p.chance(0.3))
+    return p.choice([lambda: states, lambda: states[-1], lambda: totals])()
+
+
+@step(3)
+def branch(p):
+    x, y = p.pick(1), p.pick(exact=True).variable
+    items = _numeric(x.variable)
+    condition = p.choice([y.sum() > 0, p.given([np.array(p.chance(0.5)) for _ in x.shapes])])
+    other = p.choice([items * p.beside(x.shapes), items[1:] * 2, items.T, p.input(x.shapes)])
+    return symgrad.ifelse(condition, *p.choice([(items, other), (other, items)]))
 
 
 class Twice(Op):

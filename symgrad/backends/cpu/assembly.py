@@ -194,7 +194,7 @@ class Assembly:
         self._emit(section, layout.RESERVE, wanted, self._held[owner], subject=subject)
 
     def _forget(self) -> None:
-        """Sizes that depend on data are worked out anew where control flow or a symbol has changed."""
+        """Sizes that depend on data are worked out anew after a jump, or a symbol's change."""
         self._known = {key: item for key, item in self._known.items() if item not in self._late}
 
     def _let(self, symbol: Any, size: Size, section: list[Instruction]) -> None:

@@ -22,7 +22,7 @@ _WORK_OF_A_STRETCH = 2**20  # Between stretches of a loop, signals are seen and 
 
 
 class Launch:
-    """`parts` are mapped kernels, or a loop from its start to its end, of which it runs a stretch."""
+    """`parts` are mapped kernels, or a whole loop, of which it runs a stretch."""
 
     def __init__(self, parts: Sequence[Any]) -> None:
         self.parts = parts

@@ -1,7 +1,7 @@
 """Prints `kernel(arguments, chunk, thread)`, which returns 0 or the number of a failure.
 
-After all its chunks, a kernel with partial results is called once more, with chunk -1. One that runs
-a stretch of a loop leaves the loop's limit in the first argument.
+After all its chunks, a kernel with partial results is called once more, with chunk -1. One that
+runs a stretch of a loop leaves the loop's limit in the first argument.
 """
 
 from __future__ import annotations
