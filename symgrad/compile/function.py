@@ -39,8 +39,9 @@ class Function:
         layout: Any,
         mode: str | None,
         name: str | None,
+        device: str,
     ) -> None:
-        self.name = name
+        self.name, self._device = name, device
         self._signature, self._closure, self._layout, self._mode = signature, closure, layout, mode
         self._graph_outputs, self._fired = prepared(closure.results)
         self._count = len(closure.results) - len(closure.updated)
@@ -50,6 +51,10 @@ class Function:
 
     def _make_runner(self) -> Any:
         inputs, outputs = self._inputs, self._graph_outputs
+        if self._device == "cuda":
+            from symgrad.backends.cuda.runner import DeviceRunner
+
+            return DeviceRunner(inputs, outputs, self._converted, self._count)
         if self._mode is None and (count := len(toposort(outputs))) > _MOST_NODES_COMPILED:
             warnings.warn(
                 f"this graph has {count} nodes, and compiling it could take minutes, so it runs on "
@@ -94,7 +99,14 @@ class Function:
     def __reduce__(self) -> tuple[Any, ...]:
         # The rewritten graph holds no gradient rules, which pickle may be unable to store.
         closure = self._closure._replace(results=self._graph_outputs)
-        return Function, (self._signature, closure, self._layout, self._mode, self.name)
+        return Function, (
+            self._signature,
+            closure,
+            self._layout,
+            self._mode,
+            self.name,
+            self._device,
+        )
 
     def __repr__(self) -> str:
         return (
@@ -113,16 +125,22 @@ def function(
     name: str | None = None,
     allow_input_downcast: bool = False,
     on_unused_input: str = "raise",
+    device: str = "cpu",
 ) -> Function:
     """Compile `outputs`, a variable, list or dict, into a function of `inputs`.
 
     After each call, the shared variables in `updates` take their new values, all of them or none.
     `givens` replaces variables first. The mode "FAST_COMPILE" runs on NumPy, and compiles nothing.
+    With `device="cuda"` it runs on the GPU, or raises RuntimeError if there is none.
     """
     if mode is not None and mode not in MODES:
         raise ValueError(f"mode must be one of {', '.join(MODES)}, not {mode!r}")
     if on_unused_input not in ("raise", "warn", "ignore"):
         raise ValueError(f'on_unused_input is "raise", "warn" or "ignore", not {on_unused_input!r}')
+    if device not in ("cpu", "cuda"):
+        raise ValueError(f'device is "cpu" or "cuda", not {device!r}')
+    if device == "cuda" and mode not in (None, "FAST_RUN"):
+        raise ValueError(f'the mode {mode} runs on NumPy, so it cannot go with device="cuda"')
     signature = Signature(inputs, name or "the function", bool(allow_input_downcast))
     layout: Any
     if isinstance(outputs, Mapping):
@@ -136,4 +154,4 @@ def function(
         signature.variables, variables, updates, givens, no_default_updates, on_unused_input
     )
     chosen = mode or (None if config.mode == "FAST_RUN" else config.mode)
-    return Function(signature, closure, layout, chosen, name)
+    return Function(signature, closure, layout, chosen, name, device)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -48,10 +49,22 @@ def as_tensor_variable(value: Any, name: str | None = None, dtype: Any = None) -
     return variable if dtype is None else functions.cast(variable, dtype)
 
 
+@dataclass(frozen=True)
+class Outline:
+    """Stands for an array in another memory. `conform` checks it, and returns it as it is."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+
 def conform(value: Any, kind: Type, subject: str, allow_downcast: bool = False) -> np.ndarray:
     """`value` as an aligned, C-ordered array of that type. It may share memory with `value`."""
     try:
-        array = np.asarray(value)
+        array: Any = value if isinstance(value, Outline) else np.asarray(value)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{subject} is not an array: {error}") from None
     if array.dtype.kind not in "biuf":
@@ -75,6 +88,8 @@ def conform(value: Any, kind: Type, subject: str, allow_downcast: bool = False) 
             f"{subject} must be {kind.dtype}, and converting it from {array.dtype.name} would lose "
             "precision: convert it yourself, or pass allow_input_downcast=True to function"
         )
+    if isinstance(array, Outline):
+        return value
     if array.dtype is dtype and array.flags.c_contiguous and array.flags.aligned:
         return array
     # The view gives it the one dtype object that compiled code recognises.

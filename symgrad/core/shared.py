@@ -27,7 +27,7 @@ class SharedVariable(Variable):
 
     def get_value(self, borrow: bool = False) -> np.ndarray:
         """A copy of the value, or with `borrow` the array itself."""
-        return self.storage if borrow else self.storage.copy()
+        return np.asarray(self.storage) if borrow else np.array(self.storage)
 
     def set_value(self, value: Any, borrow: bool = False) -> None:
         """Store a copy of `value`, or with `borrow` the array itself where its layout allows."""

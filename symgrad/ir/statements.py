@@ -185,6 +185,23 @@ class PythonStep(Barrier):
 
 
 @dataclass(frozen=True, eq=False)
+class LibraryStep(Barrier):
+    """Hands a node's whole arrays to a target's library, which fills the outputs."""
+
+    node: Apply
+    inputs: tuple[tuple[Buffer, Shape], ...]
+    outputs: tuple[Buffer, ...]
+
+    @property
+    def reads(self) -> list[Load]:
+        return [whole(buffer) for buffer, _ in self.inputs]
+
+    @property
+    def writes(self) -> list[Load]:
+        return [whole(buffer) for buffer in self.outputs]
+
+
+@dataclass(frozen=True, eq=False)
 class Grow(Barrier):
     """Makes room for `count` items, and keeps those that are there."""
 
@@ -197,6 +214,9 @@ class When(Barrier):
     """The statements up to the matching `End` run only if the condition is 1."""
 
     condition: Size
+
+    def __str__(self) -> str:
+        return "start of a branch"
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,6 +231,9 @@ class Loop(Barrier):
     carried: tuple[tuple[Buffer, Buffer], ...] = ()
     step: int = 1
 
+    def __str__(self) -> str:
+        return "start of a loop"
+
 
 @dataclass(frozen=True, eq=False)
 class End(Barrier):
@@ -218,6 +241,9 @@ class End(Barrier):
 
     begin: When | Loop
     stop: Size = 0
+
+    def __str__(self) -> str:
+        return str(self.begin).replace("start of a", "end of the")
 
 
 def enclosing(statements: Iterable[Any], kind: Any) -> dict[Any, tuple[Any, ...]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -65,12 +65,8 @@ def _same_item(earlier: Access, later: Access) -> bool:
     return is_plain and earlier.writes and not later.writes and earlier.load is later.load
 
 
-def _kernel_key(statement: Statement) -> Any:
-    return (
-        statement
-        if isinstance(statement, Product) and not statement.extents
-        else rows_of(statement)
-    )
+def _is_lone_product(statement: Statement) -> bool:
+    return isinstance(statement, Product) and not statement.extents
 
 
 def _nest_key(statement: Statement) -> Any:
@@ -85,8 +81,12 @@ def _accesses(statements: Any) -> Counter[Buffer]:
     return Counter(item.buffer for part in statements for item in (*part.reads, *part.writes))
 
 
-def fused(statements: Sequence[Statement]) -> list[Any]:
+def fused(statements: Sequence[Statement], runs_alone: Callable[[Statement], bool]) -> list[Any]:
     """Kernels, and the barriers between them."""
+
+    def kernel_key(statement: Statement) -> Any:
+        return statement if runs_alone(statement) else rows_of(statement)
+
     statements = without_copies(without_dead_work(inlined(without_dead_work(statements))))
     steps: list[Any] = []
     for is_barrier, run in itertools.groupby(statements, lambda item: isinstance(item, Barrier)):
@@ -94,7 +94,7 @@ def fused(statements: Sequence[Statement]) -> list[Any]:
             steps += run
             continue
         ordered = list(map(in_memory_order, run))
-        for group in clusters(ordered, _kernel_key, _same_row, _weight, _LARGEST_KERNEL):
+        for group in clusters(ordered, kernel_key, _same_row, _weight, _LARGEST_KERNEL):
             nests = clusters(group, _nest_key, _same_item, _weight, _LARGEST_NEST)
             steps.append(Kernel(rows_of(group[0]), nests))
     everywhere = _accesses(
@@ -121,5 +121,7 @@ def fused(statements: Sequence[Statement]) -> list[Any]:
     return steps
 
 
-def scheduled(program: Program) -> Program:
-    return replace(program, statements=fused(program.statements))
+def scheduled(
+    program: Program, runs_alone: Callable[[Statement], bool] = _is_lone_product
+) -> Program:
+    return replace(program, statements=fused(program.statements, runs_alone))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Container, MutableMapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,16 +18,16 @@ from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import Buffer, Storage
-from symgrad.ir.statements import End, Program, PythonStep, Read, When
+from symgrad.ir.statements import End, LibraryStep, Program, PythonStep, Read, When
 from symgrad.ops.arithmetic import identity
 from symgrad.schedule.assumptions import FIRST_LEVEL, Assumptions, Step
 from symgrad.schedule.loops import LoopLowering
 
 
 class Lowering(Emitter):
-    def __init__(self, assumptions: Assumptions) -> None:
+    def __init__(self, assumptions: Assumptions, library: Container[type]) -> None:
         super().__init__()
-        self.assumptions = assumptions
+        self.assumptions, self.library = assumptions, library
         self.arrays: dict[Variable, Array] = {}
         self._block: When | None = None
         self._memories: dict[Size, MutableMapping[Any, Array]] = {1: self._stored}
@@ -102,6 +102,11 @@ class Lowering(Emitter):
             self._unowned.update(array.buffer for array in results if array.buffer)
         elif is_lazy(node):
             results = [self._choice(guard, *inputs[1:])]
+        elif type(node.op) in self.library:
+            stored = tuple((self.buffer(array), array.shape) for array in inputs)
+            outputs = tuple(Buffer(item.dtype, self.shape_of(item)) for item in node.outputs)
+            self.statements.append(LibraryStep(node, stored, outputs))
+            results = list(map(Array.of, outputs))
         elif isinstance(node.op, Primitive) and node.op.is_native:
             results = as_list(node.op.lower(self, *inputs))
         else:
@@ -152,11 +157,15 @@ def lower(
     outputs: Sequence[Variable],
     example: Sequence[np.ndarray] | None = None,
     guesses: bool = True,
+    library: Container[type] = (),
 ) -> Program:
-    """The program for arguments that broadcast as the `example` ones do."""
+    """The program for arguments that broadcast as the `example` ones do.
+
+    Ops whose class is in `library` are not lowered, but left to the target.
+    """
     assumptions = Assumptions(inputs, example, guesses)
     steps, outputs = assumptions.learn(outputs, {item: item for item in inputs})
-    lowering = Lowering(assumptions)
+    lowering = Lowering(assumptions, library)
     arguments = {variable: lowering.given(variable) for variable in inputs}
     lowering.run(steps, FIRST_LEVEL)
     results = [lowering.result(output) for output in outputs]

@@ -6,15 +6,16 @@ The cuts depend on shapes alone, so results do not depend on the number of threa
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from symgrad.backends.cpu.layout import CHUNKS_A_ROUND
 from symgrad.core import sizes
-from symgrad.core.sizes import Operation, Polynomial, Size
+from symgrad.core.sizes import Size
 from symgrad.ir import expressions as ir
-from symgrad.ir.expressions import AXES, Buffer, Load, Position, Storage
+from symgrad.ir.expressions import AXES, Buffer, Storage
 from symgrad.ir.statements import Product, Routine, Stage, Statement, identity_of
+from symgrad.schedule.collapsing import Nest, collapsed, row_items
 from symgrad.schedule.cost import cost
 from symgrad.schedule.fusion import Kernel, in_own_row
 
@@ -29,20 +30,10 @@ _TILE_BYTES = _STACK_BYTES = 16384
 _LINE_BYTES = 64
 
 
-@dataclass
-class Nest:
-    loops: Sequence[tuple[Polynomial, Size, Size]]  # The axis, start and stop of each.
-    statements: list[Statement]
-
-
 def padded(count: Size, buffer: Buffer) -> Size:
     """A count of items that fills whole cache lines, so that threads share none."""
     line = _LINE_BYTES // buffer.item_bytes
     return sizes.ceiling_divide(count, line) * line
-
-
-def _row_items(load: Load) -> Size:
-    return sizes.product(load.shape[1:])
 
 
 def _work(nest: Sequence[Statement]) -> Size:
@@ -80,11 +71,11 @@ class Mapping:
         row_fills = [self._row_fills(nest) for nest in kernel.nests]
         if len(nests) == 1 and not kernel.private and not row_fills[0]:
             # A lone nest can be cut anywhere, also across the ends of short rows.
-            nests = [_collapsed(nests[0])]
+            nests = [collapsed(nests[0])]
             self.rows = nests[0].loops[0][2] if nests[0].loops else 1
         self._cut(crossing)
         self.tiles = {
-            item.buffer: _row_items(item) if statement.extents else item.buffer.size
+            item.buffer: row_items(item) if statement.extents else item.buffer.size
             for statement in kernel.statements
             for item in statement.writes
             if item.buffer in kernel.private
@@ -138,7 +129,7 @@ class Mapping:
 
     def _tile(self) -> Size | None:
         row_bytes = {
-            item.buffer: _row_items(item) * item.buffer.item_bytes
+            item.buffer: row_items(item) * item.buffer.item_bytes
             for statement in self.kernel.statements
             for item in (*statement.reads, *statement.writes)
             if in_own_row(item, statement) and item.buffer not in self.kernel.forwarded
@@ -193,10 +184,10 @@ class Mapping:
         first, last = (0, self.rows) if self.is_whole else (FIRST, LAST)
         parts: list[Any] = []
         for item in fills:
-            width = _row_items(item.target) if item.extents else item.target.buffer.size
+            width = row_items(item.target) if item.extents else item.target.buffer.size
             parts.append(self.fill(item, first * width, last * width))
         loops = [(nest.loops[0][0], first, last), *nest.loops[1:]] if nest.loops else []
-        return [*parts, _collapsed(Nest(loops, nest.statements))]
+        return [*parts, collapsed(Nest(loops, nest.statements))]
 
 
 def writes_once(stage: Stage) -> bool:
@@ -204,34 +195,3 @@ def writes_once(stage: Stage) -> bool:
     count = len(stage.target.indices)
     is_prefix = (stage.target.indices, stage.target.shape) == (AXES[:count], stage.extents[:count])
     return stage.fresh and is_prefix and (count > 0 or not stage.extents)
-
-
-def _collapsed(nest: Nest) -> Nest:
-    """Two loops become one where every access runs straight on from one row to the next."""
-    loops, statements = list(nest.loops), nest.statements
-    for place in reversed(range(len(loops) - 1) if isinstance(statements[0], Stage) else ()):
-        (outer, start, stop), (inner, _, width) = loops[place : place + 2]
-        if all(_runs_on(item, outer, inner, width) for item in statements):
-            zero = {outer.atom: 0}
-            statements = [
-                item.changed(lambda part, zero=zero: sizes.substitute(part, zero))
-                for item in statements
-            ]
-            loops[place : place + 2] = [(inner, start * width, stop * width)]
-    return Nest(loops, statements)
-
-
-def _runs_on(stage: Stage, outer: Polynomial, inner: Polynomial, width: Size) -> bool:
-    guarded = (stage.guard.condition, stage.guard.culprit) if stage.guard else ()
-    for atom in sizes.all_atoms((stage.value, stage.target, guarded)):
-        if isinstance(atom, Operation) and {outer.atom, inner.atom} & atom.symbols:
-            return False
-        if isinstance(atom, Load | Position):
-            terms = sizes.terms_of(atom.offset if isinstance(atom, Load) else atom.size)
-            plain = {
-                key: item for key, item in terms.items() if {outer.atom, inner.atom} & set(key)
-            }
-            steps = [ir.linear_part(sizes.from_terms(plain), axis) for axis in (outer, inner)]
-            if not steps[0] or not steps[1] or steps[0][0] != steps[1][0] * width:
-                return False
-    return True

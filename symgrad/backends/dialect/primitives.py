@@ -14,6 +14,7 @@ from symgrad.backends.dialect.value import (
     builder,
     call_symbol,
     constant,
+    is_on_gpu,
     llvm_type,
     splat,
     type_suffix,
@@ -82,6 +83,8 @@ def reinterpret(value: Value, dtype: Dtype) -> Value:
 def intrinsic(name: str, *operands: Any) -> Value:
     """An LLVM intrinsic whose operands and result have one type, such as `sqrt` or `fma`."""
     values = unify(*operands)
+    if is_on_gpu():
+        return c_function(name.replace("fmuladd", "fma"), *values)
     kind = values[0].raw.type
     symbol = f"llvm.{name}.{type_suffix(kind)}"
     return values[0].like(call_symbol(symbol, kind, *(value.raw for value in values)))
@@ -159,7 +162,7 @@ def lane_by_lane(function: Callable[..., Value], *operands: Value) -> Value:
 def c_function(name: str, *operands: Any) -> Value:
     """A function of the C maths library, such as `tan`, on floats."""
     values = unify(*operands)
-    symbol = name + "f" * (values[0].dtype == "float32")
+    symbol = "__nv_" * is_on_gpu() + name + "f" * (values[0].dtype == "float32")
 
     def call(*items: Value) -> Value:
         raws = [item.raw for item in items]

@@ -10,16 +10,20 @@ import numpy as np
 from llvmlite import ir
 
 # Compilation holds a process-wide lock, so one stack serves every thread.
-_builders: list[ir.IRBuilder] = []
+_builders: list[tuple[ir.IRBuilder, bool]] = []
 
 
 def builder() -> ir.IRBuilder:
-    return _builders[-1]
+    return _builders[-1][0]
+
+
+def is_on_gpu() -> bool:
+    return _builders[-1][1]
 
 
 @contextmanager
-def writing_to(target: ir.IRBuilder) -> Iterator[None]:
-    _builders.append(target)
+def writing_to(target: ir.IRBuilder, on_gpu: bool = False) -> Iterator[None]:
+    _builders.append((target, on_gpu))
     try:
         yield
     finally:
@@ -120,6 +124,8 @@ class Value:
     __eq__, __ne__ = _comparison("=="), _comparison("!=")  # type: ignore[assignment]
 
     def __neg__(self) -> Value:
+        if self.is_float and is_on_gpu():  # NVVM's version of LLVM has no `fneg`.
+            return -0.0 - self
         return self.like(builder().fneg(self.raw)) if self.is_float else 0 - self
 
     def __invert__(self) -> Value:

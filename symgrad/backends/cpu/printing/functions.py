@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 from symgrad.backends.cpu.mapping import Mapping
 from symgrad.backends.cpu.printing.kernels import KernelPrinter
-from symgrad.backends.cpu.printing.names import Names, dtype_text, indented
+from symgrad.backends.cpu.printing.names import Names
 from symgrad.backends.cpu.printing.values import Values
+from symgrad.backends.printing import dtype_text, indented
 from symgrad.core import sizes
 from symgrad.core.shapes import Failure
 from symgrad.core.sizes import Size, Symbol

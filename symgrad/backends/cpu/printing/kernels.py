@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from symgrad.backends.cpu.mapping import CHUNK, FIRST, THREAD, Mapping, Nest
-from symgrad.backends.cpu.printing.names import Callee, Names, dtype_text, indented
+from symgrad.backends.cpu.mapping import CHUNK, FIRST, THREAD, Mapping
+from symgrad.backends.cpu.printing.names import Callee, Names
 from symgrad.backends.cpu.printing.nests import NestPrinter
 from symgrad.backends.cpu.printing.values import Values
+from symgrad.backends.printing import dtype_text, indented
 from symgrad.core import sizes
 from symgrad.core.sizes import Size
 from symgrad.ir.expressions import AXES, Buffer, Load
 from symgrad.ir.statements import External, Product, Routine, Stage
+from symgrad.schedule.collapsing import Nest
 
 
 class KernelPrinter:

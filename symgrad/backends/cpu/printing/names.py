@@ -6,6 +6,7 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from symgrad.backends.cpu.mapping import CHUNK, FIRST, LAST, THREAD
+from symgrad.backends.printing import dtype_text
 from symgrad.core.shapes import Failure
 from symgrad.core.sizes import Symbol
 from symgrad.ir.expressions import Buffer
@@ -17,14 +18,6 @@ class Callee(NamedTuple):
 
     name: str
     parameters: tuple[str, ...]
-
-
-def dtype_text(dtype: str) -> str:
-    return "boolean" if dtype == "bool" else dtype
-
-
-def indented(lines: list[str]) -> list[str]:
-    return [f"    {line}" for line in lines or ["pass"]]
 
 
 class Names:

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from symgrad.backends.cpu.mapping import Nest
-from symgrad.backends.cpu.printing.names import Names, indented
-from symgrad.backends.cpu.printing.values import Values, item_bytes, literal_text
+from symgrad.backends.cpu.printing.names import Names
+from symgrad.backends.cpu.printing.values import Values, item_bytes
 from symgrad.backends.dialect.machine import HAS_MASKS, VECTOR_BYTES
+from symgrad.backends.printing import indented, literal_text
 from symgrad.core import sizes
 from symgrad.core.sizes import Operation, Polynomial, Size
 from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import Buffer, Expression
 from symgrad.ir.statements import Guard, Stage, identity_of
+from symgrad.schedule.collapsing import Nest
 from symgrad.schedule.cost import cost, varies
 
 _REGISTERS_A_TURN = 2  # Two chains of dependent instructions hide each other's latency.

@@ -44,6 +44,7 @@ def _traced(sampler: Callable[..., Any]) -> Callable[..., Value]:
         return sampler(_TOOLS, samplers.Source(key, counter, place), *parameters)
 
     draw.__name__ = draw.__qualname__ = f"draw_{sampler.__name__}"
+    draw.arity = sampler.__code__.co_argcount + 1  # type: ignore[attr-defined]
     return draw
 
 

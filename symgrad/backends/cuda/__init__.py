@@ -1,0 +1,1 @@
+"""The CUDA target: the shared schedule, mapped to blocks of threads and printed for Numba."""

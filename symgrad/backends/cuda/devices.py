@@ -1,0 +1,131 @@
+"""Where kernels run: a GPU, or Numba's simulator with NumPy in CuPy's place."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from symgrad.backends.cuda import vocabulary
+
+Launcher = Callable[..., None]  # Takes the count of blocks, and then the kernel's arguments.
+
+
+def defined(source: str, scope: dict[str, Any]) -> dict[str, Any]:
+    scope = {"__name__": "generated", **scope}
+    exec(source, scope)
+    return scope
+
+
+class Device:
+    """`xp` is the module of the device's arrays. A block has `threads` threads, a power of 2."""
+
+    xp: Any
+    threads = 256
+
+    def __init__(self) -> None:
+        self.launcher = functools.cache(self.compile)
+
+    def compile(self, source: str) -> Launcher:
+        raise NotImplementedError
+
+    def holds(self, value: Any) -> bool:
+        """Whether it is an array of some library that is on the device already."""
+        return hasattr(value, "__cuda_array_interface__")
+
+    def upload(self, array: np.ndarray) -> Any:
+        return self.xp.array(array)
+
+    def download(self, array: Any) -> np.ndarray:
+        return np.array(array)
+
+    def handle(self, flat: Any) -> Any:
+        """What a launch takes for a flat array."""
+        return flat
+
+
+def gpu_scope() -> dict[str, Any]:
+    """The names of kernel source, for Numba's CUDA target. This needs no driver."""
+    # numba-cuda 0.30 looks this name up, which NumPy 2.5 has dropped.
+    vars(np).setdefault("row_stack", np.vstack)
+    from numba import cuda
+    from numba.cuda import types
+    from numba.cuda.extending import intrinsic
+
+    names = vocabulary.for_numba(intrinsic, types, on_gpu=True)
+    return names | {"cuda": cuda, "device_function": cuda.jit(device=True, inline="always")}
+
+
+class Gpu(Device):
+    def __init__(self) -> None:
+        super().__init__()
+        try:
+            self.xp = importlib.import_module("cupy")
+            importlib.import_module("numba_cuda")
+        except ImportError as error:
+            raise RuntimeError(
+                f'device="cuda" needs a GPU and the cuda extra, but {error.name} is not installed: '
+                "run pip install '.[cuda]' in symgrad's folder"
+            ) from error
+        try:
+            self.xp.cuda.runtime.getDeviceCount()
+        except RuntimeError as error:
+            raise RuntimeError(
+                f'device="cuda" found no GPU with a working CUDA driver: {error}'
+            ) from None
+        self.scope = gpu_scope()
+        self.cuda = self.scope["cuda"]
+        self.cuda.config.CUDA_LOW_OCCUPANCY_WARNINGS = False  # Small arrays take few blocks.
+
+    def compile(self, source: str) -> Launcher:
+        # Numba must leave registers for a whole block.
+        kernel = self.cuda.jit(launch_bounds=self.threads)(defined(source, self.scope)["kernel"])
+        return lambda blocks, *arguments: kernel[blocks, self.threads](*arguments)
+
+    def download(self, array: Any) -> np.ndarray:
+        return array.get()
+
+    def handle(self, flat: Any) -> Any:
+        # All work is on the default stream, so nothing has to be waited for.
+        return self.cuda.as_cuda_array(
+            flat if flat.size else self.xp.empty(1, flat.dtype), sync=False
+        )
+
+
+_QUIETLY = """
+def quietly(*arguments):
+    with numpy.errstate(all="ignore"):
+        kernel(*arguments)
+"""
+
+
+class Simulator(Device):
+    xp = np
+    threads = 4  # Each is a Python thread.
+
+    def __init__(self) -> None:
+        super().__init__()
+        from numba import cuda
+
+        self.cuda, self.lock = cuda, threading.RLock()
+        names = {"cuda": cuda, "device_function": lambda function: function}
+        self.scope = vocabulary.for_simulator(threading.Lock()) | names
+
+    def compile(self, source: str) -> Launcher:
+        kernel = self.cuda.jit(defined(source + _QUIETLY, self.scope)["quietly"])
+
+        def launch(blocks: int, *arguments: Any) -> None:
+            with self.lock:  # The simulator keeps its state in globals.
+                kernel[blocks, self.threads](*arguments)
+
+        return launch
+
+
+@functools.cache
+def current() -> Device:
+    return Simulator() if os.environ.get("NUMBA_ENABLE_CUDASIM") == "1" else Gpu()

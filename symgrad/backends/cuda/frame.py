@@ -1,0 +1,213 @@
+"""The device memory of one call at a time, and the host's walk through a plan."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from symgrad.backends.cuda.libraries import LIBRARY, strided
+from symgrad.backends.cuda.plan import Launch, Plan
+from symgrad.backends.cuda.printing import ERRORS, FIRST_ERROR
+from symgrad.core import sizes
+from symgrad.core.evaluator import run_node
+from symgrad.core.shapes import ActualShapes, Failure, clamped
+from symgrad.core.sizes import Polynomial, Size
+from symgrad.ir.expressions import AXES, Buffer, Load, Storage, at, linear_part
+from symgrad.ir.statements import (
+    Check,
+    End,
+    Grow,
+    Let,
+    LibraryStep,
+    Loop,
+    Product,
+    PythonStep,
+    Read,
+    When,
+)
+
+
+class Frame:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.device, self.xp = plan, plan.device, plan.device.xp
+        self.errors = self.xp.zeros(len(plan.failures) + 1, "int64")
+        self.workspace: dict[Any, Any] = {}  # The bytes of each block.
+        self.handles: dict[Any, tuple[Any, Any]] = {}  # Converting an array for a launch is slow.
+        self.values: dict[Any, int] = defaultdict(int)  # A branch not taken sets none of its own.
+        self.arrays: dict[Buffer, Any] = {}  # What is given and what is returned, flat.
+        self.is_unchecked = False
+
+    def sizes(self, *items: Size) -> tuple[int, ...]:
+        return self.plan.function_for(items)(self.values)
+
+    def run(self, arrays: Sequence[Any]) -> list[Any] | None:
+        """The results, or None if a guess of the plan's does not hold."""
+        program, steps, place = self.plan.program, self.plan.steps, 0
+        try:
+            for buffer, array in zip(program.arguments, arrays, strict=True):
+                self._give(buffer, array)
+            while place < len(steps):
+                step = steps[place]
+                if isinstance(step, Check) and self.sizes(step.condition) == (0,):
+                    if step.failure is None:
+                        return None
+                    self._raise_any_error()
+                    raise self._exception(step.failure)
+                self._do(step)
+                place = self._next_place(step, place) if place in self.plan.partners else place + 1
+            self._raise_any_error()
+            return [
+                self.flat(buffer).reshape(self.sizes(*shape)) for buffer, shape in program.results
+            ]
+        finally:
+            self.arrays.clear()
+            if self.is_unchecked:
+                self.errors.fill(0)
+                self.is_unchecked = False
+
+    def _give(self, buffer: Buffer, array: Any) -> None:
+        self.arrays[buffer] = array.reshape(-1)
+        for length, value in zip(buffer.shape, array.shape, strict=True):
+            if isinstance(length, Polynomial):
+                self.values[length.atom] = value
+
+    def _next_place(self, step: When | Loop | End, place: int) -> int:
+        block, partner = step.begin if isinstance(step, End) else step, self.plan.partners[place]
+        if isinstance(block, When):
+            return place + 1 if step is not block or self.sizes(block.condition)[0] else partner + 1
+        counter = block.counter.atom
+        turn = self.values[counter] + 1 if isinstance(step, End) else 0
+        if isinstance(step, End) and self.sizes(step.stop)[0]:
+            self.values[block.limit.atom] = turn  # type: ignore[union-attr]
+        self.values[counter] = turn
+        return (min if turn < self.sizes(block.limit)[0] else max)(place, partner) + 1
+
+    def _do(self, step: Any) -> None:
+        if isinstance(step, Launch):
+            self._launch(step)
+        elif isinstance(step, Product):
+            self._multiply(step)
+        elif isinstance(step, Let):
+            (self.values[step.symbol.atom],) = self.sizes(step.size)
+        elif isinstance(step, Grow):
+            self._grow(step.buffer, *self.sizes(step.count))
+        elif isinstance(step, Read):
+            self._raise_any_error()
+            self.values[step.symbol.atom] = clamped(self.device.download(self.flat(step.buffer))[0])
+        elif isinstance(step, LibraryStep | PythonStep):
+            self._raise_any_error()
+            self._hand_over(
+                step, [self.flat(x).reshape(self.sizes(*shape)) for x, shape in step.inputs]
+            )
+
+    def _hand_over(self, step: LibraryStep | PythonStep, inputs: list[Any]) -> None:
+        node, device = step.node, self.device
+        if isinstance(step, PythonStep):
+            results = run_node(node, [device.download(array) for array in inputs])
+            for buffer, result in zip(step.outputs, results, strict=True):
+                self._give(buffer, device.upload(np.array(result, order="C")))
+            return
+        try:
+            results = LIBRARY[type(node.op)](device, node.op, *inputs)
+        except np.linalg.LinAlgError as error:
+            shapes = ActualShapes(node.inputs, inputs)
+            shapes.op, shapes.inputs, shapes.source = node.op, node.inputs, node.source
+            raise shapes.failure(type(error), "{}", str(error)).exception() from None
+        for buffer, result in zip(step.outputs, results, strict=True):
+            self.flat(buffer).reshape(result.shape)[...] = result
+
+    def _allocated(self, count: int, dtype: str) -> Any:
+        try:
+            return self.xp.empty(count, dtype)
+        except (MemoryError, OverflowError, ValueError) as error:
+            size = count * np.dtype(dtype).itemsize
+            raise MemoryError(
+                f"the GPU has too little free memory for an array of {size} bytes"
+            ) from error
+
+    def _grow(self, buffer: Buffer, count: int) -> None:
+        earlier = self.arrays.get(buffer)
+        if earlier is None or earlier.size < count:
+            self.arrays[buffer] = self._allocated(2 * count, buffer.dtype)
+            if earlier is not None:
+                self.arrays[buffer][: earlier.size] = earlier
+
+    def _owner(self, buffer: Buffer) -> Any:
+        """The array behind a buffer that is no window. A block's holds bytes."""
+        if block := self.plan.blocks.get(buffer):
+            (count,) = self.sizes(block.byte_count)
+            if block not in self.workspace or self.workspace[block].size != count:
+                self.workspace[block] = self._allocated(count, "uint8")
+            return self.workspace[block]
+        if buffer.storage is Storage.CONSTANT:
+            return self.plan.constants[buffer]
+        if buffer not in self.arrays:
+            count = 0 if buffer.storage is Storage.GROWING else self.sizes(buffer.size)[0]
+            self.arrays[buffer] = self._allocated(count, buffer.dtype)
+        return self.arrays[buffer]
+
+    def flat(self, buffer: Buffer) -> Any:
+        start, count = self.sizes(buffer.offset, buffer.size)
+        return self._owner(buffer.base or buffer).view(buffer.dtype)[start : start + count]
+
+    def _handle(self, key: Any, owner: Any, dtype: str) -> Any:
+        if key in self.arrays:
+            return self.device.handle(owner)
+        if key not in self.handles or self.handles[key][0] is not owner:
+            self.handles[key] = owner, self.device.handle(owner.view(dtype))
+        return self.handles[key][1]
+
+    def _launch(self, step: Launch) -> None:
+        blocks, *numbers = self.sizes(
+            step.blocks, *(x for x in step.arguments if isinstance(x, Polynomial))
+        )
+        remaining, arguments = iter(numbers), []
+        for item in step.arguments:
+            if isinstance(item, Buffer):
+                arguments.append(self._handle(item, self._owner(item), item.dtype))
+            elif item == ERRORS:
+                arguments.append(self._handle(item, self.errors, "int64"))
+            else:
+                arguments.append(
+                    step.first_error if item == FIRST_ERROR else clamped(next(remaining))
+                )
+        self.is_unchecked |= bool(step.failures)
+        self.device.launcher(step.source)(blocks, *arguments)
+
+    def _matrices(self, address: Load, batch: Any, shape: Any, steps: Any) -> Any:
+        parts: Any = [linear_part(address.offset, axis) for axis in AXES[: len(batch)]]
+        start, *steps = self.sizes(
+            at(address.offset, (0,) * len(batch)), *(part[0] for part in parts), *steps
+        )
+        return strided(self.xp, self.flat(address.buffer), start, (*batch, *shape), steps)
+
+    def _multiply(self, step: Product) -> None:
+        left, right, result, *numbers = step.arguments
+        batch, (rows, columns, inner) = self.sizes(*step.extents), self.sizes(*numbers[:3])
+        out = self.flat(result.buffer).reshape(*batch, rows, columns)
+        if math.prod(out.shape) * inner == 0:
+            out.fill(0)
+            return
+        a = self._matrices(left, batch, (rows, inner), numbers[3:5])
+        b = self._matrices(right, batch, (inner, columns), numbers[5:])
+        with np.errstate(all="ignore"):
+            self.xp.matmul(a, b, out=out)
+
+    def _raise_any_error(self) -> None:
+        if not self.is_unchecked:
+            return
+        errors = self.device.download(self.errors)
+        if number := errors[0]:
+            culprits = {
+                "culprit": errors[number],
+                "unsigned_culprit": errors.view("uint64")[number],
+            }
+            raise self._exception(self.plan.failures[number - 1], **culprits)
+        self.is_unchecked = False
+
+    def _exception(self, failure: Failure, **culprits: Any) -> Exception:
+        return failure.exception(lambda item: sizes.substitute(item, self.values), **culprits)

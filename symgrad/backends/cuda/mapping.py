@@ -1,0 +1,241 @@
+"""Gives each block of threads a range of a kernel's rows, and each nest one or more sweeps.
+
+In a sweep the block's threads share a tile's items, with neighbours on neighbouring items. A barrier
+follows, so that the next sweep can read the tile's rows. The cuts depend on shapes alone.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from symgrad.core import sizes
+from symgrad.core.sizes import Polynomial, Size
+from symgrad.ir.expressions import AXES, Buffer, Load
+from symgrad.ir.statements import Stage, identity_of
+from symgrad.schedule.collapsing import Nest, collapsed, row_items
+from symgrad.schedule.fusion import Kernel, in_own_row
+
+# What a kernel's own source defines.
+BLOCK, FIRST, LAST = sizes.symbol("block"), sizes.symbol("first"), sizes.symbol("last")
+
+ATOMIC_DTYPES = ("float32", "float64", "int32", "int64", "uint32", "uint64")
+_MOST_BLOCKS = 2048
+_ITEMS_A_THREAD, _TILE_ITEMS_A_THREAD = 4, 16
+_TILE_BYTES = 16384
+_MOST_TOTALS = 4  # Each takes shared memory.
+
+Loop = tuple[Polynomial, Size, Size]
+
+
+@dataclass
+class Sweep:
+    """`totals` are combined over the loops whose axes are not `kept`, through shared memory.
+
+    Of the other `stages`, those not in `stored` only supply values, and those in `atomic` add to
+    items that other threads may be adding to.
+    """
+
+    loops: Sequence[Loop]
+    stages: list[Stage]
+    stored: Sequence[Stage]
+    totals: Sequence[Stage] = ()
+    kept: Sequence[Polynomial] = ()
+    kept_are_near: bool = False  # Whether neighbouring threads take neighbouring kept items.
+    is_serial: bool = False
+    atomic: Sequence[Stage] = ()
+    carries_over: bool = False  # Whether each tile adds to the totals of the tile before.
+
+
+def is_plain(stage: Stage) -> bool:
+    """Whether its target's items are the turns of some of its loops."""
+    own = dict(zip(AXES, stage.extents, strict=False))
+    pairs = list(zip(stage.target.indices, stage.target.shape, strict=True))
+    return len(set(pairs)) == len(pairs) and all(own.get(index) == n for index, n in pairs)
+
+
+def scatters(stage: Stage) -> bool:
+    """Whether two threads may write one item."""
+    return not stage.distinct and not is_plain(stage)
+
+
+def is_atomic(stage: Stage) -> bool:
+    return stage.combine == "add" and stage.target.dtype in ATOMIC_DTYPES
+
+
+def _reduces(stage: Stage) -> bool:
+    return not stage.distinct and is_plain(stage) and len(stage.target.indices) < len(stage.extents)
+
+
+def _is_serial(stage: Stage) -> bool:
+    """Of repeated plain writes the last must stay, and only sums have atomic instructions."""
+    return (scatters(stage) and not is_atomic(stage)) or (_reduces(stage) and not stage.combine)
+
+
+def _filling(stage: Stage, start: Size, stop: Size) -> Sweep:
+    assert stage.combine is not None
+    target = Load(stage.target.dtype, stage.target.buffer, (stop,), AXES[:1], 1)
+    fill = Stage((stop,), target, identity_of(stage.combine, target.dtype), stage.nodes[-1:])
+    return Sweep([(AXES[0], start, stop)], [fill], [fill])
+
+
+@dataclass
+class Mapping:
+    """A launch of `blocks` blocks, each with `span` of the rows, taken `tile` at a time.
+
+    If `is_flat`, the rows are all the items of the one sweep. `places` sends the accesses of a
+    buffer to another array, from an offset. `shared` are such arrays in shared memory.
+    """
+
+    rows: Size
+    sweeps: list[Sweep]
+    span: Size = 1
+    blocks: Size = 1
+    tile: Size | None = None
+    is_flat: bool = False
+    forwarded: Sequence[Buffer] = ()
+    places: dict[Buffer, tuple[Buffer, Size]] = field(default_factory=dict)
+    shared: list[Buffer] = field(default_factory=list)
+
+    def cut(self, wanted: Size) -> Mapping:
+        self.span = sizes.maximum(
+            sizes.ceiling_divide(self.rows, sizes.clamp(wanted, 1, _MOST_BLOCKS)), 1
+        )
+        self.blocks = sizes.maximum(sizes.ceiling_divide(self.rows, self.span), 1)
+        return self
+
+
+def _flat(sweep: Sweep, threads: int, forwarded: Sequence[Buffer] = ()) -> Mapping:
+    rows = sizes.product(stop for _, _, stop in sweep.loops)
+    mapping = Mapping(rows, [sweep], is_flat=True, forwarded=forwarded)
+    return mapping.cut(
+        1 if sweep.is_serial else sizes.ceiling_divide(rows, threads * _ITEMS_A_THREAD)
+    )
+
+
+def _sweeps(stages: list[Stage], loops: Sequence[Loop]) -> list[Sweep]:
+    """One for each set of axes that reductions keep. Each computes again the values that it needs."""
+    is_serial = any(map(_is_serial, stages))
+    flags = [_reduces(stage) and not is_serial for stage in stages]
+    settled = [
+        replace(stage, fresh=False)
+        if stage.combine and (scatters(stage) or (is_serial and _reduces(stage)))
+        else stage
+        for stage in stages
+    ]
+    nest = collapsed(Nest(loops, settled))
+    groups: dict[tuple[Polynomial, ...], list[Stage]] = defaultdict(list)
+    for stage, flag in zip(nest.statements, flags, strict=True):
+        used = sizes.symbols_in(stage.target.offset)
+        if flag:
+            groups[tuple(axis for axis, _, _ in nest.loops if axis.atom in used)].append(stage)
+    others = [stage for stage, flag in zip(nest.statements, flags, strict=True) if not flag]
+    sweeps: list[Sweep] = []
+    for kept, totals in groups.items():
+        for start in range(0, len(totals), _MOST_TOTALS):
+            sweep = Sweep(
+                nest.loops,
+                others,
+                () if sweeps else others,
+                totals[start : start + _MOST_TOTALS],
+                kept,
+            )
+            sweep.kept_are_near, sweep.carries_over = (
+                nest.loops[-1][0] in kept,
+                nest.loops[0][0] not in kept,
+            )
+            sweeps.append(sweep)
+    sweeps = sweeps or [Sweep(nest.loops, others, others, is_serial=is_serial)]
+    if not is_serial:
+        pairs = zip(nest.statements, stages, strict=True)
+        sweeps[0].atomic = [stage for stage, original in pairs if scatters(original)]
+    return sweeps
+
+
+def _needs_filling(stage: Stage, nest: list[Stage]) -> bool:
+    is_in_place = scatters(stage) or (_reduces(stage) and any(map(_is_serial, nest)))
+    return bool(stage.combine) and stage.fresh and is_in_place
+
+
+def mapped(kernel: Kernel, threads: int) -> list[Mapping]:
+    """The kernel's launch, after any that fill its targets, and before any that join its partials."""
+    fills = [item for nest in kernel.nests for item in nest if _needs_filling(item, nest)]
+    is_lone = len(kernel.nests) == 1 and not kernel.private
+    early = [item for item in fills if is_lone or not in_own_row(item.target, item)]
+    before = [_flat(_filling(item, 0, item.target.buffer.size), threads) for item in early]
+    sweeps: list[Sweep] = []
+    rows = kernel.rows
+    for nest in kernel.nests:
+        loops: list[Any] = [(axis, 0, n) for axis, n in zip(AXES, nest[0].extents, strict=False)]
+        if is_lone:
+            sweeps = _sweeps(nest, loops)
+            if not sweeps[0].totals:
+                return [*before, _flat(sweeps[0], threads, kernel.forwarded)]
+            axis, _, rows = sweeps[0].loops[0]
+            sweeps = [
+                replace(item, loops=[(axis, FIRST, LAST), *item.loops[1:]]) for item in sweeps
+            ]
+            break
+        for item in nest:
+            if item in fills and item not in early:
+                width = row_items(item.target) if item.extents else item.target.buffer.size
+                sweeps.append(_filling(item, FIRST * width, LAST * width))
+        sweeps += _sweeps(nest, [(AXES[0], FIRST, LAST), *loops[1:]] if loops else [])
+    mapping = Mapping(rows, sweeps, forwarded=kernel.forwarded)
+    totals = [item for sweep in sweeps if sweep.carries_over for item in sweep.totals]
+    items = sum(sizes.product(nest[0].extents) for nest in kernel.nests)
+    copied = sum(item.target.buffer.size for item in totals)
+    wanted = sizes.floor_divide(items, sizes.maximum(threads * _ITEMS_A_THREAD, 4 * copied))
+    is_ordered = any(
+        not item.distinct and not in_own_row(item.target, item)
+        for nest in kernel.nests
+        for item in nest
+        if any(map(_is_serial, nest))
+    )
+    mapping.cut(1 if is_ordered else wanted)
+    if not is_lone:
+        _tile(mapping, kernel, threads)
+    return [*before, mapping, *_joining(mapping, threads)]
+
+
+def _tile(mapping: Mapping, kernel: Kernel, threads: int) -> None:
+    widths = {
+        item.target.buffer: row_items(item.target) if item.extents else item.target.buffer.size
+        for item in kernel.statements
+        if item.target.buffer in kernel.private
+    }
+    row_bytes = sum(width * buffer.item_bytes for buffer, width in widths.items())
+    row = sum(sizes.product(nest[0].extents[1:]) for nest in kernel.nests)
+    tile = sizes.floor_divide(threads * _TILE_ITEMS_A_THREAD * len(kernel.nests), row)
+    if widths:
+        tile = sizes.minimum(tile, sizes.floor_divide(_TILE_BYTES, row_bytes))
+    mapping.tile = tile = sizes.maximum(tile, 1)
+    fits = sizes.at_most(tile * row_bytes, _TILE_BYTES) == 1
+    for buffer, width in widths.items():
+        count = tile * width if fits else sizes.minimum(tile, mapping.span) * width
+        room = Buffer(buffer.dtype, (count,) if fits else (mapping.blocks, count))
+        mapping.places[buffer] = room, (0 if fits else BLOCK * count) - FIRST * width
+        mapping.shared += [room] * fits
+
+
+def _joining(mapping: Mapping, threads: int) -> list[Mapping]:
+    """Each block has its own copy of a total over all the rows. These launches combine the copies."""
+    launches = []
+    for sweep in mapping.sweeps if mapping.blocks != 1 else ():
+        for total in sweep.totals if sweep.carries_over else ():
+            buffer, count = total.target.buffer, total.target.buffer.size
+            room = Buffer(buffer.dtype, (mapping.blocks, count))
+            mapping.places[buffer] = room, BLOCK * count
+            target = Load(buffer.dtype, buffer, (count,), AXES[:1], 1)
+            value = Load(buffer.dtype, room, room.shape, (AXES[1], AXES[0]), 1)
+            join = Stage((), target, value, total.nodes[-1:], total.combine, total.fresh)
+            loops: Any = [(AXES[0], FIRST, LAST), (AXES[1], 0, mapping.blocks)]
+            joined = Sweep(loops, [], (), [join], AXES[:1], kept_are_near=True)
+            launches.append(
+                Mapping(count, [joined]).cut(sizes.ceiling_divide(count, min(threads, 32)))
+            )
+        if sweep.carries_over:
+            sweep.totals = [replace(total, fresh=True) for total in sweep.totals]
+    return launches

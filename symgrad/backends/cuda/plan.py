@@ -1,0 +1,96 @@
+"""A schedule as the steps that the host takes: launches, library calls, checks and jumps."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from symgrad.backends.cuda.arithmetic import as_function
+from symgrad.backends.cuda.devices import Device
+from symgrad.backends.cuda.mapping import mapped
+from symgrad.backends.cuda.printing import Printed, printed_kernel, printed_routine
+from symgrad.core.shapes import Failure
+from symgrad.core.variable import Apply
+from symgrad.ir.expressions import Buffer
+from symgrad.ir.statements import (
+    End,
+    LibraryStep,
+    Loop,
+    Product,
+    Program,
+    PythonStep,
+    Read,
+    Routine,
+    When,
+)
+from symgrad.schedule.fusion import Kernel
+from symgrad.schedule.memory import planned
+
+
+class Launch:
+    def __init__(self, printed: Printed, first_error: int, nodes: list[Apply]) -> None:
+        self.source, self.blocks, self.arguments, self.failures = printed
+        self.first_error, self.nodes = first_error, nodes
+
+
+def _buffers(step: Any) -> list[Buffer]:
+    if isinstance(step, Launch):
+        return [item for item in step.arguments if isinstance(item, Buffer)]
+    return [item.buffer.base or item.buffer for item in (*step.reads, *step.writes)]
+
+
+class Plan:
+    """`failures` are numbered from 1, as kernels report them. `partners` joins each block's ends."""
+
+    def __init__(self, program: Program, device: Device) -> None:
+        self.program, self.device = program, device
+        self.failures: list[Failure] = []
+        self.steps: list[Any] = list(program.prelude)
+        kernels = [step for step in program.statements if isinstance(step, Kernel)]
+        may_fail = any(item.can_fail for kernel in kernels for item in kernel.statements)
+        for step in program.statements:
+            self.steps += self._launches(step, may_fail) if isinstance(step, Kernel) else [step]
+        self.blocks = planned(self.steps, _buffers)
+        self.partners: dict[int, int] = {}
+        places = {step: place for place, step in enumerate(self.steps)}
+        for place, step in enumerate(self.steps):
+            if isinstance(step, End):
+                self.partners |= {place: places[step.begin], places[step.begin]: place}
+        self.constants = {
+            buffer: device.upload(buffer.data.reshape(-1))
+            for step in self.steps
+            for buffer in _buffers(step)
+            if buffer.data is not None
+        }
+        self.function_for = functools.cache(as_function)
+
+    def _launches(self, kernel: Kernel, may_fail: bool) -> Iterator[Any]:
+        first, threads = kernel.nests[0][0], self.device.threads
+        if isinstance(first, Product):
+            yield first
+            return
+        if isinstance(first, Routine):
+            parts = [printed_routine(first, threads)]
+        else:
+            parts = [printed_kernel(item, threads, may_fail) for item in mapped(kernel, threads)]
+        for printed in parts:
+            yield Launch(printed, len(self.failures) + 1, kernel.nodes)
+            self.failures += printed.failures
+
+    def described(self) -> Iterator[str]:
+        count = 0
+        for step in self.steps[len(self.program.prelude) :]:
+            if isinstance(step, Launch):
+                yield f"kernel_{count}: {', '.join(dict.fromkeys(str(node.op) for node in step.nodes))}"
+                count += 1
+            elif isinstance(step, Product):
+                yield f"CuPy: matmul, for {step.nodes[-1].op}"
+            elif isinstance(step, LibraryStep):
+                yield f"CuPy: {step.node.op}, after a wait for errors"
+            elif isinstance(step, Read):
+                yield "wait, and transfer one integer to the host"
+            elif isinstance(step, PythonStep):
+                yield f"wait, transfer to the host and back, for Python: {step.node.op}, at {step.node.source}"
+            elif isinstance(step, Loop | When | End):
+                yield str(step)

@@ -1,0 +1,306 @@
+"""Prints mapped kernels, and calls of routines, as source for `numba.cuda`.
+
+A failed check leaves its number in `errors[0]`, and its culprit in the item of that number. From
+then on no kernel follows an index that comes from data.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from symgrad.backends.cuda import routines
+from symgrad.backends.cuda.mapping import BLOCK, FIRST, LAST, Loop, Mapping, Sweep
+from symgrad.backends.printing import INFIX, Scalars, dtype_text, indented, literal_text
+from symgrad.core import sizes
+from symgrad.core.shapes import Failure
+from symgrad.core.sizes import Size
+from symgrad.ir import expressions as ir
+from symgrad.ir.expressions import AXES, Buffer, Call, Load, Storage
+from symgrad.ir.statements import Routine, Stage, identity_of
+
+ERRORS, FIRST_ERROR = "errors", "first_error"
+_BARRIER = "cuda.syncthreads()"
+_MOST_ROUTINE_BLOCKS = 64
+
+
+class Printed(NamedTuple):
+    source: str
+    blocks: Size
+    arguments: list[Any]  # Buffers, sizes, ERRORS and FIRST_ERROR.
+    failures: list[Failure]
+
+
+class _Names:
+    def __init__(self, places: dict[Buffer, tuple[Buffer, Size]]) -> None:
+        self.places = places
+        self.arguments: dict[Any, str] = {}
+        self.shared: dict[Any, str] = {}
+        self.header = ["thread, block = int64(cuda.threadIdx.x), int64(cuda.blockIdx.x)"]
+        self.failures: list[Failure] = []
+        self.symbols = {item.atom: str(item) for item in (BLOCK, FIRST, LAST)}
+        self._counts: Counter[str] = Counter()
+
+    def new(self, prefix: str) -> str:
+        self._counts[prefix] += 1
+        return f"{prefix}{self._counts[prefix] - 1}"
+
+    def argument(self, item: Any) -> str:
+        if item not in self.arguments:
+            prefix = "array" if isinstance(item, Buffer) else "n"
+            self.arguments[item] = item if isinstance(item, str) else self.new(prefix)
+        return self.arguments[item]
+
+    def in_shared_memory(self, key: Any, dtype: str, count: Any) -> str:
+        if key not in self.shared:
+            self.shared[key] = name = self.new("shared")
+            self.header.append(
+                f"{name} = cuda.shared.array({max(count, 1)}, numpy.{dtype.replace('bool', 'bool_')})"
+            )
+        return self.shared[key]
+
+    def located(self, item: Load) -> tuple[str, Size]:
+        """The array and the offset of an item."""
+        buffer = item.buffer
+        array, start = self.places.get(buffer) or (buffer.base or buffer, buffer.offset)
+        return self.shared.get(array) or self.argument(array), start + item.offset
+
+    def reporting(self, failure: Failure, culprit: str = "0") -> list[str]:
+        self.failures.append(failure)
+        number = f"{self.argument(FIRST_ERROR)} + {len(self.failures) - 1}"
+        return [f"{self.argument(ERRORS)}[{number}] = {culprit}", f"errors[0] = {number}"]
+
+    def printed(self, body: list[str], blocks: Size, before: str = "") -> Printed:
+        lines = [
+            f"def kernel({', '.join(self.arguments.values())}):",
+            *indented(self.header + body),
+        ]
+        return Printed(
+            before + "\n".join(lines) + "\n", blocks, list(self.arguments), self.failures
+        )
+
+
+class _Values(Scalars):
+    """Nothing is hoisted, as a thread's loops are flat. All goes to `lines[0]`, in order."""
+
+    def level(self, item: Any) -> int:
+        return 0
+
+    def item(self, load: Load) -> str:
+        array, offset = self.names.located(load)
+        return f"{array}[{self.size(offset)}]"
+
+    def load(self, item: Load) -> str:
+        if item.mask == 1:
+            return self.item(item)
+        return f"{self.item(item)} if {self.condition(item.mask)} else {dtype_text(item.dtype)}(0)"
+
+    def call(self, item: Call) -> str:
+        """Numba's own operators widen integers, and take it that they never overflow."""
+        if item.dtype[0] in "iu" and item.name in ("add", "subtract", "multiply"):
+            return f"{item.name}({', '.join(map(self.value, item.arguments))})"
+        if item.name == "invert" and item.dtype == "bool":
+            return f"not {self.value(item.arguments[0])}"
+        text = super().call(item)
+        return (
+            f"{item.dtype}({text})"
+            if item.dtype != "bool" and item.name in (*INFIX, "invert")
+            else text
+        )
+
+
+def _decoding(values: _Values, flat: str, loops: Sequence[Loop]) -> list[str]:
+    """Lines that give each axis its value, from a count through all the loops."""
+    lines = []
+    for place, (axis, start, stop) in reversed(list(enumerate(loops))):
+        extent = f"({values.size(stop - start)})"
+        index = f"{flat} % {extent}" if place else flat
+        lines.append(f"{axis} = {index}" + f" + {values.size(start)}" * (start != 0))
+        if place:
+            lines.append(f"rest = {flat} // {extent}")
+            flat = "rest"
+    return lines
+
+
+def _count(loops: Sequence[Loop]) -> Size:
+    return sizes.product(stop - start for _, start, stop in loops)
+
+
+class _KernelPrinter:
+    def __init__(self, mapping: Mapping, threads: int, heeds_errors: bool) -> None:
+        self.mapping, self.threads, self.names = mapping, threads, _Names(mapping.places)
+        for room in mapping.shared:
+            self.names.in_shared_memory(room, room.dtype, room.size)
+        self.outer = _Values(self.names)
+        stages = [item for sweep in mapping.sweeps for item in (*sweep.stages, *sweep.totals)]
+        self.is_cautious = heeds_errors and any(
+            item.guard or any(ir.loads_in(load.indices) for load in (*item.reads, item.target))
+            for item in stages
+        )
+
+    def printed(self) -> Printed:
+        mapping, size = self.mapping, self.outer.size
+        body = []
+        for sweep in mapping.sweeps:
+            body += self._reduction(sweep) if sweep.totals else self._map(sweep)
+            if any(item.guard for item in sweep.stored) and not mapping.is_flat:
+                body += self._halting()
+            elif mapping.tile is not None or sweep is not mapping.sweeps[-1]:
+                body.append(_BARRIER)
+        lines = [f"start = {size(BLOCK * mapping.span)}"]
+        lines.append(f"stop = min(start + {size(mapping.span)}, {size(mapping.rows)})")
+        if mapping.tile is None:
+            lines += ["first, last = start, stop", *body]
+        else:  # With no rows there is still one tile, which gives totals their identity.
+            lines.append(f"for first in range(start, max(stop, start + 1), {size(mapping.tile)}):")
+            lines += indented([f"last = min(first + {size(mapping.tile)}, stop)", *body])
+        if self.is_cautious and mapping.is_flat:
+            lines[:0] = [f"if {self.names.argument(ERRORS)}[0] != 0:", "    return"]
+        elif self.is_cautious:
+            flag = f"    {self._flag}[0] = {self.names.argument(ERRORS)}[0]"
+            lines[:0] = ["if thread == 0:", flag, *self._halting()]
+        return self.names.printed(lines, mapping.blocks)
+
+    @property
+    def _flag(self) -> str:
+        return self.names.in_shared_memory("halt", "int64", 1)
+
+    def _halting(self) -> list[str]:
+        """All of a block's threads leave together, or the rest would wait at a barrier for ever."""
+        return [_BARRIER, f"halt = {self._flag}[0]", _BARRIER, "if halt != 0:", "    return"]
+
+    def _values(self, sweep: Sweep) -> _Values:
+        return _Values(self.names, [axis for axis, _, _ in sweep.loops])
+
+    def _stages(self, sweep: Sweep, values: _Values) -> None:
+        needed = {item.buffer for stage in sweep.totals for item in stage.reads}
+        for stage in reversed(sweep.stages):
+            if stage.target.buffer in needed:
+                needed.update(item.buffer for item in stage.reads)
+        for stage in sweep.stages:
+            if stage in sweep.stored and stage.guard:
+                condition, culprit = map(values.value, (stage.guard.condition, stage.guard.culprit))
+                report = self.names.reporting(stage.guard.failure, culprit)
+                report += [] if self.mapping.is_flat else [f"{self._flag}[0] = 1"]
+                values.lines[0] += [f"if not {condition}:", *indented(report)]
+            if stage in sweep.stored or (stage.is_map and stage.target.buffer in needed):
+                value = values.value(stage.value)
+                if stage in sweep.stored and stage.target.buffer not in self.mapping.forwarded:
+                    line = self._writing(stage, value, values, stage in sweep.atomic)
+                    values.lines[0].append(line)
+                if stage.is_map:
+                    values.known[stage.target] = value
+
+    def _writing(self, stage: Stage, value: str, values: _Values, is_atomic: bool) -> str:
+        if is_atomic:
+            array, offset = self.names.located(stage.target)
+            return f"cuda.atomic.add({array}, {values.size(offset)}, {value})"
+        item = values.item(stage.target)
+        return f"{item} = {value if stage.fresh or not stage.combine else f'{stage.combine}({item}, {value})'}"
+
+    def _map(self, sweep: Sweep) -> list[str]:
+        values = self._values(sweep)
+        self._stages(sweep, values)
+        start, stop = (
+            ("first", "last") if self.mapping.is_flat else ("0", values.size(_count(sweep.loops)))
+        )
+        body = indented(_decoding(values, "item", sweep.loops) + values.lines[0])
+        if sweep.is_serial:
+            return ["if thread == 0:", *indented([f"for item in range({start}, {stop}):", *body])]
+        return [
+            f"for item in range({start} + thread, {stop}, {self.threads}):".replace("(0 + ", "("),
+            *body,
+        ]
+
+    def _reduction(self, sweep: Sweep) -> list[str]:
+        """The threads form a grid of kept items by shares of the reduction, which a tree then joins."""
+        names, values, ending = self.names, self._values(sweep), self._values(sweep)
+        kept = [loop for loop in sweep.loops if loop[0] in sweep.kept]
+        reduced = [loop for loop in sweep.loops if loop[0] not in sweep.kept]
+        kept_count, reduced_count = values.size(_count(kept)), values.size(_count(reduced))
+        self._stages(sweep, values)
+        starts, saves, joins, writes = [], [], [], []
+        for place, stage in enumerate(sweep.totals):
+            assert stage.combine is not None
+            dtype, total = stage.target.dtype, names.new("total")
+            cells = names.in_shared_memory((dtype, place), dtype, self.threads)
+            starts.append(f"{total} = {literal_text(identity_of(stage.combine, dtype))}")
+            value = values.value(stage.value)
+            values.lines[0].append(f"{total} = {stage.combine}({total}, {value})")
+            saves.append(f"{cells}[thread] = {total}")
+            joins.append(f"{cells}[thread] = {stage.combine}({cells}[thread], {cells}[other])")
+            item, result = ending.item(stage.target), f"{cells}[thread]"
+            combined = f"{stage.combine}({item}, {result})"
+            if stage.fresh and sweep.carries_over and self.mapping.tile is not None:
+                combined = f"{result} if first == start else {combined}"
+            elif stage.fresh:
+                combined = result
+            writes.append(f"{item} = {combined}")
+        near, far = ("keep", "share") if sweep.kept_are_near else ("share", "keep")
+        inner = [f"for item in range(share, {reduced_count}, shares):"]
+        inner += indented(_decoding(values, "item", reduced) + values.lines[0])
+        place = _decoding(values, "(base + keep)", kept)
+        is_live = f"base + keep < {kept_count}"
+        turn = [
+            *starts,
+            f"if {is_live}:",
+            *indented(place + inner),
+            *saves,
+            _BARRIER,
+            "half = shares // 2",
+            "while half > 0:",
+            "    if share < half:",
+            f"        other = thread + half{' * keeps' * sweep.kept_are_near}",
+            *indented(indented(joins)),
+            f"    {_BARRIER}",
+            "    half //= 2",
+            f"if share == 0 and {is_live}:",
+            *indented(place + ending.lines[0] + writes),
+        ]
+        return [
+            f"{near}s = 1",
+            f"while {near}s < min({kept_count if sweep.kept_are_near else reduced_count}, {self.threads}):",
+            f"    {near}s *= 2",
+            f"{far}s, {far}, {near} = {self.threads} // {near}s, thread // {near}s, thread % {near}s",
+            f"for base in range(0, {kept_count}, keeps):",
+            *indented(turn),
+        ]
+
+
+def printed_kernel(mapping: Mapping, threads: int, heeds_errors: bool) -> Printed:
+    return _KernelPrinter(mapping, threads, heeds_errors).printed()
+
+
+def printed_routine(routine: Routine, threads: int) -> Printed:
+    """One thread makes each call. The routine's source goes in as a device function."""
+    loops: Any = [(axis, 0, n) for axis, n in zip(AXES, routine.extents, strict=False)]
+    count, function = _count(loops), routines.named(routine.name)
+    blocks = sizes.clamp(sizes.ceiling_divide(count, threads), 1, _MOST_ROUTINE_BLOCKS)
+    worker = sizes.symbol("worker")
+    rooms = {
+        item.buffer: (
+            Buffer(item.dtype, (sizes.minimum(count, blocks * threads), item.buffer.size)),
+            worker * item.buffer.size,
+        )
+        for item in routine.writes
+        if item.buffer.storage is Storage.SCRATCH
+    }
+    names = _Names(rooms)
+    names.symbols[worker.atom] = "worker"
+    values = _Values(names, [axis for axis, _, _ in loops])
+    texts = []
+    for item in routine.arguments:
+        array, offset = names.located(item) if isinstance(item, Load) else (None, item)
+        texts.append(f"{array}[{values.size(offset)} :]" if array else values.integer(offset))
+    body = [*_decoding(values, "item", loops), *values.lines[0]]
+    body.append(f"status = {function.__name__}({', '.join(texts)})")
+    for number, failure in enumerate(routine.failures, 1):
+        body += [f"if status == {number}:", *indented(names.reporting(failure))]
+    head = f"for item in range(worker, {values.size(count)}, {values.size(blocks * threads)}):"
+    lines = [f"worker = block * {threads} + thread", head, *indented(body)]
+    sources = (
+        f"@device_function\n{inspect.getsource(item)}\n\n" for item in routines.needed_by(function)
+    )
+    return names.printed(lines, blocks, "".join(sources))

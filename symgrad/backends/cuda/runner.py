@@ -1,0 +1,100 @@
+"""Runs a graph on the device, and moves across only what has to move."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from symgrad.backends.cuda import devices
+from symgrad.backends.cuda.frame import Frame
+from symgrad.backends.cuda.libraries import LIBRARY
+from symgrad.backends.cuda.plan import Launch, Plan
+from symgrad.backends.variants import Variants
+from symgrad.core.conversion import Outline
+from symgrad.core.shared import SharedVariable
+from symgrad.core.variable import Variable
+from symgrad.ir.statements import Routine
+from symgrad.schedule.fusion import scheduled
+from symgrad.schedule.lowering import lower
+
+
+class Resident:
+    """A shared variable's value while it is on the device. NumPy sees a copy of it."""
+
+    def __init__(self, array: Any, device: devices.Device) -> None:
+        self.array, self.device = array, device
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self.device.download(self.array), dtype)
+
+    def __reduce__(self) -> Any:
+        return np.asarray(self).__reduce__()
+
+
+class _Variant:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.idle: list[Frame] = []
+
+    def run(self, arrays: Sequence[Any]) -> list[Any] | None:
+        try:
+            frame = self.idle.pop()
+        except IndexError:
+            frame = Frame(self.plan)
+        try:
+            return frame.run(arrays)
+        finally:
+            self.idle.append(frame)
+
+
+class DeviceRunner(Variants):
+    """The first `count` outputs go to the caller, and the others to shared variables."""
+
+    def __init__(
+        self,
+        inputs: Sequence[Variable],
+        outputs: Sequence[Variable],
+        convert: Callable[[int, Any], np.ndarray],
+        count: int,
+    ) -> None:
+        self.device, self.convert, self.count = devices.current(), convert, count
+        super().__init__(inputs, outputs)
+
+    def compile(self, example: Sequence[Any] | None, guesses: bool) -> _Variant:
+        if example is not None:  # The lowering reads scalars, and the shapes of the rest.
+            example = [array if array.ndim else self.device.download(array) for array in example]
+        program = lower(self.inputs, self.outputs, example, guesses, LIBRARY)
+        return _Variant(
+            Plan(scheduled(program, lambda item: isinstance(item, Routine)), self.device)
+        )
+
+    def _on_device(self, place: int, value: Any) -> Any:
+        variable, xp = self.inputs[place], self.device.xp
+        if isinstance(value, Resident):
+            return value.array
+        if self.device.holds(value):
+            array = xp.asarray(value)
+            self.convert(place, Outline(array.shape, array.dtype))
+            return xp.asarray(array, variable.dtype, order="C")
+        array = self.device.upload(self.convert(place, value))
+        if isinstance(variable, SharedVariable) and variable.storage is value:
+            variable.storage = Resident(array, self.device)
+        return array
+
+    def run(self, *values: Any) -> list[Any]:
+        results = self.run_a_variant([self._on_device(*pair) for pair in enumerate(values)])
+        stays = any(map(self.device.holds, values))
+        return [
+            *(array if stays else self.device.download(array) for array in results[: self.count]),
+            *(Resident(array, self.device) for array in results[self.count :]),
+        ]
+
+    def kernel_sources(self) -> list[str]:
+        return [step.source for step in self.current.plan.steps if isinstance(step, Launch)]
+
+    def steps(self) -> Iterator[str]:
+        yield "transfer to the device the arguments that are not there"
+        yield from self.current.plan.described() if self.current else ()
+        yield "wait, and transfer the results to the host, unless an argument was on the device"

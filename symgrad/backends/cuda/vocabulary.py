@@ -1,0 +1,93 @@
+"""The scalar functions that kernels call. They are the CPU's own, traced for one item at a time."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from symgrad.backends.dialect import maths, primitives
+from symgrad.backends.dialect.primitives import Dtype
+from symgrad.backends.dialect.value import Value, llvm_type, writing_to
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(maths, name) for name in maths.__all__},
+    **{name: item for name, item in vars(primitives).items() if isinstance(item, Dtype)},
+    "where": primitives.where,
+}
+_CONSTANTS = {"inf": math.inf, "nan": math.nan, "numpy": np}
+# Numba reads an intrinsic's parameters from its signature, which cannot be open-ended.
+_WITH_ARITY: dict[int, Callable[[Any], Any]] = {
+    1: lambda rule: lambda _, a: rule(a),
+    2: lambda rule: lambda _, a, b: rule(a, b),
+    3: lambda rule: lambda _, a, b, c: rule(a, b, c),
+    4: lambda rule: lambda _, a, b, c, d: rule(a, b, c, d),
+    5: lambda rule: lambda _, a, b, c, d, e: rule(a, b, c, d, e),
+}
+
+
+def _arity(function: Callable[..., Any]) -> int:
+    return getattr(function, "arity", None) or len(inspect.signature(function).parameters)
+
+
+def _traced(function: Callable[..., Any], dtypes: tuple[str, ...]) -> tuple[ir.IRBuilder, Value]:
+    """The function's instructions in a module of their own, on operands that are given by address."""
+    parameters = [llvm_type(dtype).as_pointer() for dtype in dtypes] + [ir.IntType(8).as_pointer()]
+    entry = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), parameters), "entry")
+    with writing_to(builder := ir.IRBuilder(entry.append_basic_block())):
+        pairs = zip(entry.args, dtypes, strict=False)
+        return builder, function(*(Value(builder.load(place), dtype) for place, dtype in pairs))
+
+
+def for_numba(intrinsic: Any, types: Any, on_gpu: bool) -> dict[str, Any]:
+    """The vocabulary as intrinsics of one of Numba's targets."""
+
+    def as_intrinsic(name: str, function: Callable[..., Any]) -> Any:
+        def rule(*kinds: Any) -> Any:
+            kinds = tuple(map(types.unliteral, kinds))
+            dtypes = tuple(kind.name for kind in kinds)
+            result = _traced(function, dtypes)[1].dtype
+
+            def emit(_: Any, builder: ir.IRBuilder, __: Any, raws: Any) -> Any:
+                with writing_to(builder, on_gpu):
+                    return function(*map(Value, raws, dtypes)).raw
+
+            return getattr(types, result.replace("bool", "boolean"))(*kinds), emit
+
+        typer = _WITH_ARITY[_arity(function)](rule)
+        typer.__name__ = typer.__qualname__ = name
+        return intrinsic(typer)
+
+    return _CONSTANTS | {name: as_intrinsic(name, item) for name, item in _FUNCTIONS.items()}
+
+
+@functools.cache
+def _native(name: str, dtypes: tuple[str, ...]) -> tuple[Any, str]:
+    from symgrad.backends.cpu import machine_code
+
+    builder, result = _traced(_FUNCTIONS[name], dtypes)
+    raw = builder.zext(result.raw, ir.IntType(8)) if result.dtype == "bool" else result.raw
+    builder.store(raw, builder.bitcast(builder.function.args[-1], raw.type.as_pointer()))
+    builder.ret_void()
+    address = machine_code.load(machine_code.object_code(str(builder.module)))
+    return ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * (len(dtypes) + 1))(address), result.dtype
+
+
+def for_simulator(lock: Any) -> dict[str, Any]:
+    """The vocabulary as functions of NumPy scalars, which run the same instructions on the CPU."""
+
+    def call(name: str, *operands: Any) -> Any:
+        arrays = [np.array(item) for item in operands]
+        with lock:
+            function, dtype = _native(name, tuple(array.dtype.name for array in arrays))
+        result = np.empty((), dtype)
+        function(*(array.ctypes.data for array in (*arrays, result)))
+        return result[()]
+
+    return _CONSTANTS | {name: functools.partial(call, name) for name in _FUNCTIONS}

@@ -1,0 +1,53 @@
+"""Loops with bounds, as a target runs them, and the joining of those that memory runs through."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from symgrad.core import sizes
+from symgrad.core.sizes import Operation, Polynomial, Size
+from symgrad.ir import expressions as ir
+from symgrad.ir.expressions import Load, Position
+from symgrad.ir.statements import Stage, Statement
+
+
+@dataclass
+class Nest:
+    loops: Sequence[tuple[Polynomial, Size, Size]]  # The axis, start and stop of each.
+    statements: list[Statement]
+
+
+def row_items(load: Load) -> Size:
+    return sizes.product(load.shape[1:])
+
+
+def collapsed(nest: Nest) -> Nest:
+    """Two loops become one where every access runs straight on from one row to the next."""
+    loops, statements = list(nest.loops), nest.statements
+    for place in reversed(range(len(loops) - 1) if isinstance(statements[0], Stage) else ()):
+        (outer, start, stop), (inner, _, width) = loops[place : place + 2]
+        if all(_runs_on(item, outer, inner, width) for item in statements):
+            zero = {outer.atom: 0}
+            statements = [
+                item.changed(lambda part, zero=zero: sizes.substitute(part, zero))
+                for item in statements
+            ]
+            loops[place : place + 2] = [(inner, start * width, stop * width)]
+    return Nest(loops, statements)
+
+
+def _runs_on(stage: Stage, outer: Polynomial, inner: Polynomial, width: Size) -> bool:
+    guarded = (stage.guard.condition, stage.guard.culprit) if stage.guard else ()
+    for atom in sizes.all_atoms((stage.value, stage.target, guarded)):
+        if isinstance(atom, Operation) and {outer.atom, inner.atom} & atom.symbols:
+            return False
+        if isinstance(atom, Load | Position):
+            terms = sizes.terms_of(atom.offset if isinstance(atom, Load) else atom.size)
+            plain = {
+                key: item for key, item in terms.items() if {outer.atom, inner.atom} & set(key)
+            }
+            steps = [ir.linear_part(sizes.from_terms(plain), axis) for axis in (outer, inner)]
+            if not steps[0] or not steps[1] or steps[0][0] != steps[1][0] * width:
+                return False
+    return True
