@@ -281,7 +281,7 @@ def test_source_and_explain():
     f = symgrad.function([secret], st.exp(Twice()(secret)).sum())
     assert "exp(" in f.source and "a_name" not in f.source
     compile(f.source, "kernels", "exec")
-    first, second = f.explain().splitlines()
+    first, second = (line for line in f.explain().splitlines() if line[0].isdigit())
     assert "Python: Twice" in first and "exp, sum" in second
     assert "exp" in symgrad.function([x], st.exp(x), "FAST_COMPILE").explain()
 

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from symgrad.backends.description import Described
 from symgrad.compile.closure import closed
 from symgrad.control.preparation import prepared
 from symgrad.core.conversion import conform
-from symgrad.core.evaluator import Evaluator
+from symgrad.core.evaluator import Evaluator, watching
 from symgrad.core.traversal import ancestors
-from symgrad.core.variable import Variable
+from symgrad.core.variable import Apply, Variable
 
 
 class Interpreter:
@@ -20,15 +22,41 @@ class Interpreter:
 
     source = ""
 
-    def __init__(self, evaluator: Evaluator, convert: Callable[[int, Any], np.ndarray]) -> None:
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        convert: Callable[[int, Any], np.ndarray],
+        is_timed: bool = False,
+    ) -> None:
         self.evaluator, self.convert = evaluator, convert
+        self._times = {node: [0, 0.0] for node in evaluator.nodes} if is_timed else {}
 
     def run(self, *values: Any) -> list[np.ndarray]:
         arrays = [self.convert(place, value) for place, value in enumerate(values)]
-        return [np.array(result, order="C") for result in self.evaluator(arrays)]
+        return [np.array(result, order="C") for result in self.compute(arrays)]
 
-    def steps(self) -> Sequence[str]:
-        return [f"NumPy: {node.op}, at {node.source}" for node in self.evaluator.nodes]
+    def compute(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
+        if not self._times:
+            return self.evaluator(arrays)
+        last = time.perf_counter()
+
+        def clock(node: Apply, _: Any, results: list[np.ndarray]) -> list[np.ndarray]:
+            nonlocal last
+            if totals := self._times.get(node):  # Those inside a loop count towards the loop.
+                earlier, last = last, time.perf_counter()
+                totals[:] = totals[0] + 1, totals[1] + last - earlier
+            return results
+
+        with watching(clock):
+            return self.evaluator(arrays)
+
+    def steps(self) -> Sequence[Described]:
+        return [
+            Described(f"NumPy: {node.op}", [node], (), *self._times.get(node, ()))  # type: ignore[arg-type]
+            for node in self.evaluator.nodes
+        ]
+
+    all_steps = steps
 
 
 def _named(output: Variable, name: Any) -> Variable:

@@ -7,12 +7,14 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from symgrad.compile.closure import Closure, closed
+from symgrad.compile.debugging import Debugger, NanGuard
 from symgrad.compile.evaluation import Interpreter
+from symgrad.compile.reports import Profile, explanation
 from symgrad.compile.signature import In, Signature
 from symgrad.control.preparation import prepared
 from symgrad.core.configuration import MODES, config
@@ -25,50 +27,67 @@ _MOST_NODES_COMPILED = 5000
 _storage = operator.attrgetter("storage")
 
 
+class Settings(NamedTuple):
+    name: str | None
+    mode: str | None
+    device: str
+    profile: bool
+
+
 class Function:
-    """A compiled graph. `source` is the code of its kernels, and `explain()` lists its steps."""
+    """A compiled graph. `source` is the code of its kernels, and `explain()` lists its steps.
+
+    `profile` is None, unless one was asked for.
+    """
 
     # A slot, so that each instance can be called straight into its native code.
     __slots__ = ("__call__", "__dict__", "__weakref__")
     __call__: Callable[..., Any]
 
     def __init__(
-        self,
-        signature: Signature,
-        closure: Closure,
-        layout: Any,
-        mode: str | None,
-        name: str | None,
-        device: str,
+        self, signature: Signature, closure: Closure, layout: Any, settings: Settings
     ) -> None:
-        self.name, self._device = name, device
-        self._signature, self._closure, self._layout, self._mode = signature, closure, layout, mode
+        self.name, self._settings = settings.name, settings
+        self._signature, self._closure, self._layout = signature, closure, layout
         self._graph_outputs, self._fired = prepared(closure.results)
         self._count = len(closure.results) - len(closure.updated)
         self._inputs = [*closure.inputs, *closure.shared]
         self.__call__ = self._call
         self._runner = self._make_runner()
+        self.profile = Profile(self._runner) if settings.profile else None
 
     def _make_runner(self) -> Any:
-        inputs, outputs = self._inputs, self._graph_outputs
-        if self._device == "cuda":
+        inputs, outputs, (_, mode, device, is_timed) = (
+            self._inputs,
+            self._graph_outputs,
+            self._settings,
+        )
+        if device == "cuda":
             from symgrad.backends.cuda.runner import DeviceRunner
 
             return DeviceRunner(inputs, outputs, self._converted, self._count)
-        if self._mode is None and (count := len(toposort(outputs))) > _MOST_NODES_COMPILED:
+        if mode == "DebugMode":
+            return Debugger(inputs, self._closure.results, outputs, self._converted, self._on_cpu)
+        if mode is None and (count := len(toposort(outputs))) > _MOST_NODES_COMPILED:
             warnings.warn(
                 f"this graph has {count} nodes, and compiling it could take minutes, so it runs on "
                 'the NumPy evaluator. Pass mode="FAST_RUN" to compile it anyway',
                 stacklevel=4,
             )
-        elif self._mode in (None, "FAST_RUN"):
-            from symgrad.backends.cpu.runner import Runner, Shortcut
+        elif mode in (None, "FAST_RUN"):
+            closure = self._closure
+            is_plain = (
+                not closure.shared and not closure.updated and self._layout in (Variable, list)
+            )
+            return self._on_cpu(outputs, is_plain)
+        runner = NanGuard if mode == "NanGuardMode" else Interpreter
+        return runner(Evaluator(inputs, outputs), self._converted, is_timed)
 
-            closure, layout = self._closure, self._layout
-            is_plain = not closure.shared and not closure.updated and layout in (Variable, list)
-            shortcut = Shortcut(self, layout is Variable, self._call) if is_plain else None
-            return Runner(inputs, outputs, self._converted, shortcut)
-        return Interpreter(Evaluator(inputs, outputs), self._converted)
+    def _on_cpu(self, outputs: Sequence[Variable], is_direct: bool = False) -> Any:
+        from symgrad.backends.cpu.runner import Runner, Shortcut
+
+        shortcut = Shortcut(self, self._layout is Variable, self._call) if is_direct else None
+        return Runner(self._inputs, outputs, self._converted, shortcut, self._settings.profile)
 
     def _converted(self, place: int, value: Any) -> np.ndarray:
         if place < len(self._closure.inputs):
@@ -93,20 +112,13 @@ class Function:
         return self._runner.source
 
     def explain(self) -> str:
-        """The steps of a call, in order."""
-        return "\n".join(f"{place}. {step}" for place, step in enumerate(self._runner.steps(), 1))
+        """Each step of a call, with its threads, memory and lines, and the rewrites that fired."""
+        return explanation(self._runner.steps(), self._fired)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The rewritten graph holds no gradient rules, which pickle may be unable to store.
         closure = self._closure._replace(results=self._graph_outputs)
-        return Function, (
-            self._signature,
-            closure,
-            self._layout,
-            self._mode,
-            self.name,
-            self._device,
-        )
+        return Function, (self._signature, closure, self._layout, self._settings)
 
     def __repr__(self) -> str:
         return (
@@ -125,12 +137,14 @@ def function(
     name: str | None = None,
     allow_input_downcast: bool = False,
     on_unused_input: str = "raise",
+    profile: bool = False,
     device: str = "cpu",
 ) -> Function:
     """Compile `outputs`, a variable, list or dict, into a function of `inputs`.
 
     After each call, the shared variables in `updates` take their new values, all of them or none.
     `givens` replaces variables first. The mode "FAST_COMPILE" runs on NumPy, and compiles nothing.
+    "NanGuardMode" finds the op that makes a NaN, and "DebugMode" checks the compiler.
     With `device="cuda"` it runs on the GPU, or raises RuntimeError if there is none.
     """
     if mode is not None and mode not in MODES:
@@ -141,6 +155,9 @@ def function(
         raise ValueError(f'device is "cpu" or "cuda", not {device!r}')
     if device == "cuda" and mode not in (None, "FAST_RUN"):
         raise ValueError(f'the mode {mode} runs on NumPy, so it cannot go with device="cuda"')
+    chosen = mode or (None if config.mode == "FAST_RUN" else config.mode)
+    if profile and (device == "cuda" or chosen in ("NanGuardMode", "DebugMode")):
+        raise ValueError("a profile needs the CPU, and the mode FAST_RUN or FAST_COMPILE")
     signature = Signature(inputs, name or "the function", bool(allow_input_downcast))
     layout: Any
     if isinstance(outputs, Mapping):
@@ -153,5 +170,4 @@ def function(
     closure = closed(
         signature.variables, variables, updates, givens, no_default_updates, on_unused_input
     )
-    chosen = mode or (None if config.mode == "FAST_RUN" else config.mode)
-    return Function(signature, closure, layout, chosen, name, device)
+    return Function(signature, closure, layout, Settings(name, chosen, device, bool(profile)))

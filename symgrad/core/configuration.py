@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-MODES = ("FAST_RUN", "FAST_COMPILE")
+MODES = ("FAST_RUN", "FAST_COMPILE", "NanGuardMode", "DebugMode")
 _CHOICES = {"floatX": ("float32", "float64"), "mode": MODES}
 
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +14,20 @@ from symgrad.core.primitive import Primitive
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.types import TensorType
 from symgrad.core.variable import Apply, Constant, Variable
+
+_watcher: ContextVar[Any] = ContextVar("watcher", default=None)
+
+
+@contextmanager
+def watching(
+    watcher: Callable[[Apply, Any, list[np.ndarray]], list[np.ndarray]] | None,
+) -> Iterator[None]:
+    """Each node's operands and results pass through the watcher, also inside loops."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
 
 
 def run_node(node: Apply, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -67,16 +84,16 @@ class Evaluator:
 
     def __call__(self, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
         values = self.constants | dict(zip(self.inputs, arguments, strict=True))
+        watch = _watcher.get()
         for node, path in self.steps:
             if all(values[condition] == side for condition, side in path):
                 if is_lazy(node):
                     results = [values[node.inputs[1 if values[node.inputs[0]] else 2]]]
                 else:
-                    results = self.run(node, [values[variable] for variable in node.inputs])
+                    operands = [values[variable] for variable in node.inputs]
+                    results = run_node(node, operands)
+                    results = watch(node, operands, results) if watch else results
                 values.update(zip(node.outputs, results, strict=True))
             for variable in self.released[node]:
                 values.pop(variable, None)
         return [values[output] for output in self.outputs]
-
-    def run(self, node: Apply, inputs: list[np.ndarray]) -> list[np.ndarray]:
-        return run_node(node, inputs)

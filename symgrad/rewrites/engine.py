@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 from symgrad.core.primitive import as_list
@@ -16,6 +18,17 @@ from symgrad.rewrites.facts import Facts
 # A rule returns what replaces the node's outputs, or None.
 Rule: TypeAlias = Callable[[Apply, Facts], Any]
 _LARGEST_MERGED_CONSTANT = 4096
+_log: ContextVar[Any] = ContextVar("log", default=None)
+
+
+@contextmanager
+def recording() -> Iterator[list[tuple[str, Apply, list[Variable]]]]:
+    """Collects the name, the node and the replacements of each rule that fires."""
+    token = _log.set([])
+    try:
+        yield _log.get()
+    finally:
+        _log.reset(token)
 
 
 class Rules:
@@ -105,6 +118,8 @@ class Rewriter:
                 result = rule(current, self.facts)
             if result is not None and self.accepts(rule, current, as_list(result)):
                 self.fired[rule.__name__] += 1
+                if (log := _log.get()) is not None:
+                    log.append((rule.__name__, current, as_list(result)))
                 return key, as_list(result), rule
         self._settle_node(node, key, current.outputs)
         for output in current.outputs:

@@ -24,9 +24,13 @@ def varies(atom: Atom) -> bool:
     return not AXIS_SYMBOLS.isdisjoint(atom.symbols)
 
 
+def cost_of_call(name: str) -> int:
+    return 1 if name in _SIMPLE or name.startswith("to_") else 8 if name in _DIVISIONS else 40
+
+
 def _weight(atom: Atom) -> int:
     if isinstance(atom, Call):
-        return 1 if atom.name in _SIMPLE else 8 if atom.name in _DIVISIONS else 40
+        return cost_of_call(atom.name)
     if isinstance(atom, Load):
         return 8 if is_gather(atom) else 1
     return (

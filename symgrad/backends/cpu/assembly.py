@@ -56,7 +56,7 @@ def _dtype_word(buffer: Buffer) -> int:
 class Assembly:
     """`code` and the first values of the `registers` serve all the frames of a program."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, is_timed: bool = False) -> None:
         self.program, self.steps = program, launches(program.statements)
         self.registers: list[int] = [0] * layout.FIRST_REGISTER
         self.symbols: dict[Symbol, int] = {THREADS.atom: layout.THREAD_COUNT}
@@ -78,9 +78,23 @@ class Assembly:
             self._argument(place, buffer)
         for step in program.prelude:
             self._step(step, self._entry if isinstance(step, Read) else self._prelude)
+        self.timers: dict[Any, int] = {}  # The first of two registers: nanoseconds, and runs.
         for step in self.steps:
             self._step(step, self._body)
+            if is_timed and isinstance(step, Launch | PythonStep):
+                self._time(step)
         self._link()
+
+    def _time(self, step: Launch | PythonStep) -> None:
+        """Reads the clock on both sides of the step's own instruction, the last of its kind."""
+        place = max(
+            at
+            for at, (words, _) in enumerate(self._body)
+            if words[0] in (layout.KERNEL, layout.PYTHON)
+        )
+        between, _, self.timers[step], _ = (self._new() for _ in range(4))
+        before, after = (([layout.CLOCK, 3, timer], None) for timer in (between, self.timers[step]))
+        self._body[place : place + 1] = before, self._body[place], after
 
     def _link(self) -> None:
         self._emit(self._prelude, layout.ADD, layout.STALE, self.register(0), self.register(0))

@@ -2,27 +2,20 @@
 
 # An instruction is its kind, its length and its operands, which are mostly registers.
 ADD, MULTIPLY, MAXIMUM, MINIMUM, FLOOR_DIVIDE, REMAINDER, LESS, EQUAL = range(8)
-KERNEL, ARGUMENT, RESULT, JUMP_UNLESS, READ, RESERVE, CHECK, GUESS, PYTHON, REPEAT, END = range(
-    8, 19
-)
+KERNEL, ARGUMENT, RESULT, JUMP_UNLESS, READ, RESERVE = range(8, 14)
+CHECK, GUESS, PYTHON, REPEAT, CLOCK, END = range(14, 20)
 
 # A frame's first registers.
 CODE, SYSTEM, OUTBOX, ARGUMENT_COUNT, RESULT_COUNT, THREAD_COUNT = range(6)
-BUSY, STALE, PLACE, STATUS, SAVED_THREAD, WORK, FIRST_REGISTER = range(6, 13)
+BUSY, STALE, PLACE, STATUS, SAVED_THREAD, WORK, TIME, FIRST_REGISTER = range(6, 14)
 
 # The table of this process's addresses.
 ARRAY_TYPE, FLOAT_TYPE, FLOAT64_TYPE, NONE, NEW_ARRAY, POOL = range(6)
-PYTHON_FUNCTIONS = (
-    *("PyList_New", "Py_IncRef", "Py_DecRef", "PyObject_Vectorcall", "PyErr_CheckSignals"),
-    *(
-        "PyEval_SaveThread",
-        "PyEval_RestoreThread",
-        "PyThread_acquire_lock",
-        "PyThread_release_lock",
-    ),
-    "sched_yield",
-)
-NEW_LIST, INCREF, DECREF, CALL, CHECK_SIGNALS, SAVE, RESTORE, ACQUIRE, RELEASE, YIELD = range(6, 16)
+PYTHON_FUNCTIONS = """PyList_New Py_IncRef Py_DecRef PyObject_Vectorcall PyErr_CheckSignals
+PyEval_SaveThread PyEval_RestoreThread PyThread_acquire_lock PyThread_release_lock
+sched_yield clock_gettime""".split()
+NEW_LIST, INCREF, DECREF, CALL, CHECK_SIGNALS = range(6, 11)
+SAVE, RESTORE, ACQUIRE, RELEASE, YIELD, GET_TIME = range(11, 17)
 
 # The pool. Words that different threads write are on cache lines of their own.
 SERVE, POOL_SYSTEM, POOL_THREADS, OWNED = 0, 1, 2, 8

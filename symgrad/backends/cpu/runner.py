@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from symgrad.backends.cpu import system
 from symgrad.backends.cpu.assembly import Assembly
+from symgrad.backends.cpu.describing import described
 from symgrad.backends.cpu.frame import Frame
 from symgrad.backends.cpu.launches import Launch
+from symgrad.backends.description import Described
 from symgrad.backends.variants import Variants
 from symgrad.core.variable import Variable
-from symgrad.ir.statements import End, Loop, PythonStep, When
 from symgrad.schedule.fusion import scheduled
 from symgrad.schedule.lowering import lower
 
@@ -36,7 +38,7 @@ def _occupied(*_: Any) -> bool:
 class _Variant:
     def __init__(self, assembly: Assembly, shortcut: Shortcut | None) -> None:
         self.assembly, frame = assembly, Frame(assembly)
-        self.entries = [frame.entry(_misfit, _occupied)]
+        self.frames, self.entries = [frame], [frame.entry(_misfit, _occupied)]
         self.direct = shortcut and frame.entry(
             shortcut.fallback, shortcut.fallback, shortcut.unwrap
         )
@@ -47,7 +49,8 @@ class _Variant:
             for entry in self.entries:
                 if (results := entry(*arrays)) is not False:
                     return results
-            self.entries.append(Frame(self.assembly).entry(_misfit, _occupied))
+            self.frames.append(frame := Frame(self.assembly))
+            self.entries.append(frame.entry(_misfit, _occupied))
 
 
 class Runner(Variants):
@@ -57,14 +60,17 @@ class Runner(Variants):
         outputs: Sequence[Variable],
         convert: Callable[[int, Any], np.ndarray],
         shortcut: Shortcut | None = None,
+        is_timed: bool = False,
     ) -> None:
-        self.convert, self.shortcut = convert, shortcut
+        self.convert, self.shortcut, self.is_timed = convert, shortcut, is_timed
+        if is_timed:  # Or starting the threads would count as a kernel's time.
+            system.start_pool()
         self._entry: Callable[..., Any] = _misfit
         super().__init__(inputs, outputs)
 
     def compile(self, example: Sequence[np.ndarray] | None, guesses: bool) -> _Variant:
         program = lower(self.inputs, self.outputs, example, guesses)
-        return _Variant(Assembly(scheduled(program)), self.shortcut)
+        return _Variant(Assembly(scheduled(program), self.is_timed), self.shortcut)
 
     def prefer(self, variant: _Variant) -> None:
         self.current, self._entry = variant, variant.entries[0]
@@ -76,22 +82,11 @@ class Runner(Variants):
             return results
         return self.run_a_variant([self.convert(*pair) for pair in enumerate(values)])
 
-    @property
-    def _steps(self) -> list[Any]:
-        return self.current.assembly.steps if self.current else []
-
     def kernel_sources(self) -> list[str]:
-        return [step.source for step in self._steps if isinstance(step, Launch)]
+        return [step.source for step in self.current.assembly.steps if isinstance(step, Launch)]
 
-    def steps(self) -> Iterator[str]:
-        count = 0
-        for step in self._steps:
-            if isinstance(step, PythonStep):
-                yield f"Python: {step.node.op}, at {step.node.source}"
-            elif isinstance(step, Loop | When | End):
-                yield str(step)
-            elif isinstance(step, Launch):
-                ops = ", ".join(dict.fromkeys(str(node.op) for node in step.nodes))
-                chunks = {1: "one thread"}.get(step.chunks, "threads as its size allows")  # type: ignore[arg-type]
-                yield f"kernel_{count}, on {chunks}: {ops}"
-                count += 1
+    def steps(self) -> Iterator[Described]:
+        yield from described(self.current.frames) if self.current else ()
+
+    def all_steps(self) -> list[Described]:
+        return [step for variant in self.variants for step in described(variant.frames)]

@@ -4,6 +4,7 @@ It is a CPython built-in function. It calls back into Python only to word an err
 workspace, to start the threads, or for an op that has no kernel.
 """
 
+import time
 from typing import Any
 
 from symgrad.backends.cpu.layout import (
@@ -15,6 +16,7 @@ from symgrad.backends.cpu.layout import (
     CALL,
     CHECK_SIGNALS,
     CHUNKS_A_ROUND,
+    CLOCK,
     CODE,
     CONTIGUOUS_AND_ALIGNED,
     DATA,
@@ -26,6 +28,7 @@ from symgrad.backends.cpu.layout import (
     FLOAT64_TYPE,
     FLOAT_TYPE,
     FLOOR_DIVIDE,
+    GET_TIME,
     GUESS,
     HEAD,
     INCREF,
@@ -61,13 +64,14 @@ from symgrad.backends.cpu.layout import (
     STATUS,
     SYSTEM,
     THREAD_COUNT,
+    TIME,
     TUPLE_ITEMS,
     TYPE,
     UNWRAP,
     WORK,
 )
 from symgrad.backends.dialect.maths import absolute, floor_divide, maximum, minimum, remainder
-from symgrad.backends.dialect.memory import address_of, atomic_read, call, pointer
+from symgrad.backends.dialect.memory import address_of, atomic_read, call, on_stack, pointer
 from symgrad.backends.dialect.primitives import float64, int8, int16, int32, int64, where
 from symgrad.backends.dialect.source import numba_function, numba_subroutine
 from symgrad.core.sizes import LIMIT
@@ -118,6 +122,15 @@ def _heed_signals(registers: Any, system: Any) -> int:
     registers[WORK] = 0
     _hold_gil(registers, system)
     return where(int32(call(system[CHECK_SIGNALS])) != 0, _RAISED, _RUNNING)
+
+
+def _clock(timer: Any, registers: Any, system: Any) -> None:
+    """Adds to a timer's two words the nanoseconds since the last reading, and 1."""
+    now = on_stack(int64, 2)
+    call(system[GET_TIME], time.CLOCK_MONOTONIC, now)
+    nanoseconds = now[0] * 10**9 + now[1]
+    timer[0], timer[1] = timer[0] + nanoseconds - registers[TIME], timer[1] + 1
+    registers[TIME] = nanoseconds
 
 
 def _assign(registers: Any, register: Any, value: Any, matters: Any) -> None:
@@ -239,6 +252,8 @@ def _run(state: Any, arguments: Any, results: Any, registers: Any, system: Any) 
             _assign(registers, step[2], _integer_at(registers[step[3]], step[4]), step[5])
         elif kind == GUESS:
             outcome = where(registers[step[2]] == 0, _UNFIT, _RUNNING)
+        elif kind == CLOCK:
+            _clock(registers + step[2], registers, system)
         elif kind == END:
             outcome = int64(_DONE)
         elif _needs_python(step, registers):

@@ -10,6 +10,7 @@ from symgrad.backends.cuda.arithmetic import as_function
 from symgrad.backends.cuda.devices import Device
 from symgrad.backends.cuda.mapping import mapped
 from symgrad.backends.cuda.printing import Printed, printed_kernel, printed_routine
+from symgrad.backends.description import Described, byte_text, op_names
 from symgrad.core.shapes import Failure
 from symgrad.core.variable import Apply
 from symgrad.ir.expressions import Buffer
@@ -78,19 +79,28 @@ class Plan:
             yield Launch(printed, len(self.failures) + 1, kernel.nodes)
             self.failures += printed.failures
 
-    def described(self) -> Iterator[str]:
+    def described(self) -> Iterator[Described]:
         count = 0
         for step in self.steps[len(self.program.prelude) :]:
             if isinstance(step, Launch):
-                yield f"kernel_{count}: {', '.join(dict.fromkeys(str(node.op) for node in step.nodes))}"
+                blocks = (
+                    step.blocks if isinstance(step.blocks, int) else "as many as the sizes need"
+                )
+                room = sum(x.size * x.item_bytes for x in _buffers(step) if x in self.blocks)
+                details = (
+                    f"blocks of {self.device.threads} threads: {blocks}",
+                    f"memory: workspace {byte_text(room)}",
+                )
+                yield Described(f"kernel_{count}: {op_names(step.nodes)}", step.nodes, details)
                 count += 1
             elif isinstance(step, Product):
-                yield f"CuPy: matmul, for {step.nodes[-1].op}"
+                yield Described(f"CuPy: matmul, for {step.nodes[-1].op}", step.nodes)
             elif isinstance(step, LibraryStep):
-                yield f"CuPy: {step.node.op}, after a wait for errors"
+                yield Described(f"CuPy: {step.node.op}, after a wait for errors", [step.node])
             elif isinstance(step, Read):
-                yield "wait, and transfer one integer to the host"
+                yield Described("wait, and transfer one integer to the host")
             elif isinstance(step, PythonStep):
-                yield f"wait, transfer to the host and back, for Python: {step.node.op}, at {step.node.source}"
+                title = f"wait, transfer to the host and back, for Python: {step.node.op}"
+                yield Described(title, [step.node])
             elif isinstance(step, Loop | When | End):
-                yield str(step)
+                yield Described(str(step))

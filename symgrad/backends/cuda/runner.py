@@ -11,6 +11,7 @@ from symgrad.backends.cuda import devices
 from symgrad.backends.cuda.frame import Frame
 from symgrad.backends.cuda.libraries import LIBRARY
 from symgrad.backends.cuda.plan import Launch, Plan
+from symgrad.backends.description import Described
 from symgrad.backends.variants import Variants
 from symgrad.core.conversion import Outline
 from symgrad.core.shared import SharedVariable
@@ -94,7 +95,7 @@ class DeviceRunner(Variants):
     def kernel_sources(self) -> list[str]:
         return [step.source for step in self.current.plan.steps if isinstance(step, Launch)]
 
-    def steps(self) -> Iterator[str]:
-        yield "transfer to the device the arguments that are not there"
+    def steps(self) -> Iterator[Described]:
+        yield Described("transfer to the device the arguments that are not there")
         yield from self.current.plan.described() if self.current else ()
-        yield "wait, and transfer the results to the host, unless an argument was on the device"
+        yield Described("wait, and transfer the results, unless an argument was on the device")

@@ -1,0 +1,62 @@
+"""The steps of a CPU program in words, with the sizes of its last call where there has been one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from symgrad.backends.cpu import layout, system
+from symgrad.backends.cpu.frame import Frame
+from symgrad.backends.cpu.launches import Launch
+from symgrad.backends.cpu.mapping import THREADS
+from symgrad.backends.cpu.printing.names import Callee
+from symgrad.backends.description import Described, byte_text, op_names
+from symgrad.core import sizes
+from symgrad.ir.expressions import Buffer, Storage
+from symgrad.ir.statements import End, External, Loop, PythonStep, When
+
+_HOMES = {
+    "arguments and constants": (Storage.GIVEN, Storage.CONSTANT),
+    "results": (Storage.RESULT,),
+    "workspace": (Storage.TEMPORARY, Storage.GROWING),
+}
+
+
+def _details(step: Launch, values: dict[Any, int]) -> Iterator[str]:
+    chunks, threads = sizes.substitute(step.chunks, values), system.thread_count()
+    if not isinstance(chunks, int):
+        yield f"threads: up to {threads}, as the sizes allow"
+    else:
+        yield f"threads: {min(chunks, threads)}" + f", on {chunks} chunks" * (chunks > 1)
+    buffers = [item for item in step.arguments if isinstance(item, Buffer)]
+    amounts = {
+        home: sizes.substitute(
+            sum(x.size * x.item_bytes for x in buffers if x.storage in kinds), values
+        )
+        for home, kinds in _HOMES.items()
+    }
+    if parts := [f"{home} {byte_text(count)}" for home, count in amounts.items() if count != 0]:
+        yield f"memory: {', '.join(parts)}"
+    if calls := [item.name for item in step.arguments if isinstance(item, Callee | External)]:
+        yield f"calls: {', '.join(dict.fromkeys(calls))}"
+
+
+def described(frames: Sequence[Frame]) -> Iterator[Described]:
+    assembly, registers = frames[0].assembly, frames[0].registers
+    values = {THREADS.atom: system.thread_count()}
+    if not registers[layout.STALE]:
+        values |= {symbol: int(registers[place]) for symbol, place in assembly.symbols.items()}
+    count = 0
+    for step in assembly.steps:
+        timer = assembly.timers.get(step)
+        nanoseconds, runs = (
+            sum(x.registers[timer : timer + 2] for x in frames).tolist() if timer else (0, 0)
+        )  # type: ignore[union-attr]
+        if isinstance(step, PythonStep):
+            yield Described(f"Python: {step.node.op}", [step.node], (), runs, nanoseconds / 1e9)
+        elif isinstance(step, Launch):
+            title = f"kernel_{count}: {op_names(step.nodes)}"
+            yield Described(title, step.nodes, [*_details(step, values)], runs, nanoseconds / 1e9)
+            count += 1
+        elif isinstance(step, Loop | When | End):
+            yield Described(str(step))

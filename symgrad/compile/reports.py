@@ -1,0 +1,82 @@
+"""What `explain()` and `profile` show."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from symgrad.backends.description import Described
+from symgrad.core.source_line import SourceLine
+from symgrad.core.variable import Apply
+from symgrad.ops.elementwise import Elementwise
+from symgrad.schedule.cost import cost_of_call
+
+
+def _line_text(line: SourceLine) -> str:
+    return str(line).replace(line.file, os.path.basename(line.file), 1)
+
+
+def explanation(steps: Iterable[Described], fired: Counter[str]) -> str:
+    lines = []
+    for number, step in enumerate(steps, 1):
+        places = sorted({node.source for node in step.nodes}, key=lambda at: (at.in_gradient, at))
+        details = [*step.details, *(f"from {_line_text(place)}" for place in places)]
+        lines += [f"{number}. {step.title}", *(f"     {detail}" for detail in details)]
+    rules = [name + f" x{count}" * (count > 1) for name, count in fired.most_common()]
+    return "\n".join([*lines, f"rewrites: {', '.join(rules) or 'none'}"])
+
+
+def _share(node: Apply) -> float:
+    """A guess at a node's part in a fused kernel. An axis counts as ten times the work."""
+    each = cost_of_call(node.op.name) if isinstance(node.op, Elementwise) else 2
+    return each * 10.0 ** max(item.ndim for item in (*node.inputs, *node.outputs))
+
+
+class Profile:
+    """The time that a function's calls have taken so far. It prints as two tables.
+
+    `by_kernel` and `by_line` map a step's title and a line of the program to seconds, largest first.
+    A kernel that covers several lines is timed whole, and shared out by an estimate.
+    """
+
+    def __init__(self, runner: Any) -> None:
+        self._runner = runner
+
+    @property
+    def _steps(self) -> list[Described]:
+        return [step for step in self._runner.all_steps() if step.runs]
+
+    @property
+    def by_kernel(self) -> dict[str, float]:
+        return _totals((step.title, step.seconds) for step in self._steps)
+
+    @property
+    def by_line(self) -> dict[str, float]:
+        parts = []
+        for step in self._steps:
+            shares = [_share(node) for node in step.nodes]
+            unit = step.seconds / sum(shares)
+            parts += [
+                (_line_text(x.source), unit * n) for x, n in zip(step.nodes, shares, strict=True)
+            ]
+        return _totals(parts)
+
+    def __str__(self) -> str:
+        return "\n\n".join([_table("kernel", self.by_kernel), _table("line", self.by_line)])
+
+    __repr__ = __str__
+
+
+def _totals(parts: Iterable[tuple[str, float]]) -> dict[str, float]:
+    totals: dict[str, float] = defaultdict(float)
+    for key, seconds in parts:
+        totals[key] += seconds
+    return dict(sorted(totals.items(), key=lambda item: -item[1]))
+
+
+def _table(subject: str, times: Mapping[str, float]) -> str:
+    total = sum(times.values()) or 1
+    rows = [f"{1000 * time:10.3f} {time / total:6.1%}  {key}" for key, time in times.items()]
+    return "\n".join([f"{'ms':>10} {'share':>6}  {subject}", *rows])
