@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Container, MutableMapping, Sequence
+from collections.abc import Callable, MutableMapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,9 +25,9 @@ from symgrad.schedule.loops import LoopLowering
 
 
 class Lowering(Emitter):
-    def __init__(self, assumptions: Assumptions, library: Container[type]) -> None:
+    def __init__(self, assumptions: Assumptions, is_for_library: Callable[[Apply], bool]) -> None:
         super().__init__()
-        self.assumptions, self.library = assumptions, library
+        self.assumptions, self.is_for_library = assumptions, is_for_library
         self.arrays: dict[Variable, Array] = {}
         self._block: When | None = None
         self._memories: dict[Size, MutableMapping[Any, Array]] = {1: self._stored}
@@ -102,7 +102,7 @@ class Lowering(Emitter):
             self._unowned.update(array.buffer for array in results if array.buffer)
         elif is_lazy(node):
             results = [self._choice(guard, *inputs[1:])]
-        elif type(node.op) in self.library:
+        elif self.is_for_library(node):
             stored = tuple((self.buffer(array), array.shape) for array in inputs)
             outputs = tuple(Buffer(item.dtype, self.shape_of(item)) for item in node.outputs)
             self.statements.append(LibraryStep(node, stored, outputs))
@@ -157,15 +157,15 @@ def lower(
     outputs: Sequence[Variable],
     example: Sequence[np.ndarray] | None = None,
     guesses: bool = True,
-    library: Container[type] = (),
+    is_for_library: Callable[[Apply], bool] = lambda node: False,
 ) -> Program:
     """The program for arguments that broadcast as the `example` ones do.
 
-    Ops whose class is in `library` are not lowered, but left to the target.
+    The nodes that `is_for_library` picks are not lowered, but left to the target.
     """
     assumptions = Assumptions(inputs, example, guesses)
     steps, outputs = assumptions.learn(outputs, {item: item for item in inputs})
-    lowering = Lowering(assumptions, library)
+    lowering = Lowering(assumptions, is_for_library)
     arguments = {variable: lowering.given(variable) for variable in inputs}
     lowering.run(steps, FIRST_LEVEL)
     results = [lowering.result(output) for output in outputs]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import os
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from symgrad.backends.cuda import vocabulary
+from symgrad.ops.linalg.triangular import SolveTriangular
 
 Launcher = Callable[..., None]  # Takes the count of blocks, and then the kernel's arguments.
 
@@ -47,6 +49,20 @@ class Device:
     def handle(self, flat: Any) -> Any:
         """What a launch takes for a flat array."""
         return flat
+
+    def raising_linalg_errors(self) -> Any:
+        return contextlib.nullcontext()
+
+    def lu_factor(self, a: Any) -> Any:
+        """The factors of one matrix, and the row that each row was swapped with."""
+        from scipy.linalg import lu_factor
+
+        return tuple(map(self.upload, lu_factor(self.download(a), check_finite=False)))
+
+    def solve_triangular(self, a: Any, b: Any, lower: bool, unit_diagonal: bool) -> Any:
+        """Of two matrices, or two equal stacks. Unlike SciPy's, it divides by a zero pivot."""
+        op = SolveTriangular(lower, unit_diagonal)
+        return self.upload(op.compute(self.download(a), self.download(b)))
 
 
 def gpu_scope() -> dict[str, Any]:
@@ -89,6 +105,21 @@ class Gpu(Device):
 
     def download(self, array: Any) -> np.ndarray:
         return array.get()
+
+    def raising_linalg_errors(self) -> Any:
+        import cupyx
+
+        return cupyx.errstate(linalg="raise")
+
+    def lu_factor(self, a: Any) -> Any:
+        from cupyx.scipy.linalg import lu_factor
+
+        return lu_factor(a, check_finite=False)
+
+    def solve_triangular(self, a: Any, b: Any, lower: bool, unit_diagonal: bool) -> Any:
+        from cupyx.scipy.linalg import solve_triangular
+
+        return solve_triangular(a, b, lower=lower, unit_diagonal=unit_diagonal)
 
     def handle(self, flat: Any) -> Any:
         # All work is on the default stream, so nothing has to be waited for.

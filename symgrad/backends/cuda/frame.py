@@ -112,7 +112,8 @@ class Frame:
                 self._give(buffer, device.upload(np.array(result, order="C")))
             return
         try:
-            results = LIBRARY[type(node.op)](device, node.op, *inputs)
+            with np.errstate(all="ignore"):
+                results = LIBRARY[type(node.op)](device, node.op, *inputs)
         except np.linalg.LinAlgError as error:
             shapes = ActualShapes(node.inputs, inputs)
             shapes.op, shapes.inputs, shapes.source = node.op, node.inputs, node.source

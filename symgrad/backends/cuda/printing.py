@@ -276,7 +276,7 @@ def printed_kernel(mapping: Mapping, threads: int, heeds_errors: bool) -> Printe
 def printed_routine(routine: Routine, threads: int) -> Printed:
     """One thread makes each call. The routine's source goes in as a device function."""
     loops: Any = [(axis, 0, n) for axis, n in zip(AXES, routine.extents, strict=False)]
-    count, function = _count(loops), routines.named(routine.name)
+    count, function = _count(loops), routines.named(routine.name, routine.reads[0].dtype)
     blocks = sizes.clamp(sizes.ceiling_divide(count, threads), 1, _MOST_ROUTINE_BLOCKS)
     worker = sizes.symbol("worker")
     rooms = {
@@ -291,7 +291,7 @@ def printed_routine(routine: Routine, threads: int) -> Printed:
     names.symbols[worker.atom] = "worker"
     values = _Values(names, [axis for axis, _, _ in loops])
     texts = []
-    for item in routine.arguments:
+    for item in routine.arguments[: function.__code__.co_argcount]:
         array, offset = names.located(item) if isinstance(item, Load) else (None, item)
         texts.append(f"{array}[{values.size(offset)} :]" if array else values.integer(offset))
     body = [*_decoding(values, "item", loops), *values.lines[0]]

@@ -9,7 +9,7 @@ import numpy as np
 
 from symgrad.backends.cuda import devices
 from symgrad.backends.cuda.frame import Frame
-from symgrad.backends.cuda.libraries import LIBRARY
+from symgrad.backends.cuda.libraries import is_for_library
 from symgrad.backends.cuda.plan import Launch, Plan
 from symgrad.backends.description import Described
 from symgrad.backends.variants import Variants
@@ -66,7 +66,7 @@ class DeviceRunner(Variants):
     def compile(self, example: Sequence[Any] | None, guesses: bool) -> _Variant:
         if example is not None:  # The lowering reads scalars, and the shapes of the rest.
             example = [array if array.ndim else self.device.download(array) for array in example]
-        program = lower(self.inputs, self.outputs, example, guesses, LIBRARY)
+        program = lower(self.inputs, self.outputs, example, guesses, is_for_library)
         return _Variant(
             Plan(scheduled(program, lambda item: isinstance(item, Routine)), self.device)
         )

@@ -38,7 +38,7 @@ from symgrad.ops.slicing import Concatenate, along, sliced
 from symgrad.ops.views import SpecifyShape, filled_like, length, sum_like
 
 _BLOCK = 64  # LAPACK is quickest with room for this many rows and columns.
-_NO_CONVERGENCE = "the iteration did not converge"
+NO_CONVERGENCE = "the iteration did not converge"
 
 
 def _split(x: Variable, count: Variable) -> tuple[Variable, Variable]:
@@ -165,7 +165,7 @@ class Eigh(MatrixOp):
             [order, int(self.vectors), room, *externals("lapack", a.dtype, "syevd"), THREADS],
             4096 + order * order * (512 + 4 * order),
             [(a.dtype, room), ("int32", 5 * order + 3)],
-            [emit.failure(np.linalg.LinAlgError, _NO_CONVERGENCE)],
+            [emit.failure(np.linalg.LinAlgError, NO_CONVERGENCE)],
         )
         return [values, flipped(vectors)][: 1 + self.vectors]
 
@@ -232,7 +232,7 @@ class SVD(MatrixOp):
             [rows, columns, lefts, rights, room, *externals("lapack", a.dtype, "gesdd"), THREADS],
             8192 + rows * columns * (512 + 8 * least),
             [(a.dtype, rows * columns), (a.dtype, room), ("int32", 8 * least)],
-            [emit.failure(np.linalg.LinAlgError, _NO_CONVERGENCE)],
+            [emit.failure(np.linalg.LinAlgError, NO_CONVERGENCE)],
         )
         return [flipped(u), s, flipped(vh)] if self.vectors else [s]
 

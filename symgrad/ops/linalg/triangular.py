@@ -27,7 +27,7 @@ from symgrad.ops.linalg.matrices import (
 )
 from symgrad.ops.views import sum_like
 
-_INDEFINITE = "the matrix is not positive definite"
+INDEFINITE = "the matrix is not positive definite"
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Cholesky(MatrixOp):
         try:
             return np.linalg.cholesky(a)
         except np.linalg.LinAlgError:
-            raise np.linalg.LinAlgError(_INDEFINITE) from None
+            raise np.linalg.LinAlgError(INDEFINITE) from None
 
     def L_op(
         self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
@@ -101,7 +101,7 @@ class Cholesky(MatrixOp):
             [(a.dtype, (order, order))],
             [order, *externals("lapack", a.dtype, "potrf"), THREADS],
             order * order * (16 + sizes.floor_divide(order, 4)),
-            failures=[emit.failure(np.linalg.LinAlgError, _INDEFINITE)],
+            failures=[emit.failure(np.linalg.LinAlgError, INDEFINITE)],
         )
 
 
