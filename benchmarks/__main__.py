@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import report
 from benchmarks.comparison import Comparison, Settings
-from benchmarks.libraries import LIBRARIES
+from benchmarks.libraries import LIBRARIES, ON_CPU
 from benchmarks.machine import describe_machine
 from benchmarks.workloads import find_workloads
 
@@ -18,7 +18,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("names", nargs="*", default=workloads, help=f"of {', '.join(workloads)} (default: all)")
-    add("--libraries", nargs="+", choices=LIBRARIES, default=list(LIBRARIES), help="default: all")
+    add("--libraries", nargs="+", choices=LIBRARIES, default=ON_CPU, help="default: the CPU's")
     add("--scale", type=float, default=1.0, help="factor on the size of the data (default: 1)")
     add("--rounds", type=int, default=5, help="timed turns of each library (default: 5)")
     add("--no-warm", action="store_true", help="skip the warm start")

@@ -19,10 +19,17 @@ class Library:
     def is_peer(self) -> bool:
         return self.package != "symgrad"
 
+    @property
+    def is_on_gpu(self) -> bool:
+        return self.options.get("on_gpu", False)
+
+    @property
+    def module(self) -> Any:
+        return importlib.import_module(f"benchmarks.programs.with_{self.package}")
+
     def load(self) -> Callable[[Workload], Callable[..., Any]]:
         """Import the library, and return what builds a workload with it."""
-        module = importlib.import_module(f"benchmarks.programs.with_{self.package}")
-        return partial(module.build, **self.options)
+        return partial(self.module.build, **self.options)
 
 
 LIBRARIES = {
@@ -32,4 +39,9 @@ LIBRARIES = {
     "jax": Library("jax"),
     "torch": Library("torch", compiles=False),
     "torch-compile": Library("torch", {"compiled": True}),
+    "symgrad-cuda": Library("symgrad", {"on_gpu": True}),
+    "jax-cuda": Library("jax", {"on_gpu": True}),
+    "torch-cuda": Library("torch", {"on_gpu": True}, compiles=False),
 }
+ON_GPU = [name for name, library in LIBRARIES.items() if library.is_on_gpu]
+ON_CPU = [name for name in LIBRARIES if name not in ON_GPU]

@@ -7,7 +7,7 @@ import sys
 import tracemalloc
 
 from benchmarks import probes
-from benchmarks.libraries import LIBRARIES
+from benchmarks.libraries import LIBRARIES, ON_CPU
 from benchmarks.workloads.chain import Chain64
 from benchmarks.workloads.radon import Radon
 
@@ -65,7 +65,7 @@ def check_growth(library: str) -> bool:
 
 
 def main() -> int:
-    libraries = [name for name, library in LIBRARIES.items() if not library.is_peer]
+    libraries = [name for name in ON_CPU if not LIBRARIES[name].is_peer]
     outcomes = [check(library) for check in (check_chain, check_growth) for library in libraries]
     print("passed" if all(outcomes) else "FAILED")
     return int(not all(outcomes))

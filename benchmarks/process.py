@@ -27,6 +27,7 @@ def child_environment(cache: Path) -> dict[str, str]:
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
         "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "-1",
         "JAX_PLATFORMS": "cpu",
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # The libraries share a GPU's memory.
         "TORCHINDUCTOR_CACHE_DIR": str(cache / "inductor"),
         # Inductor keeps precompiled headers here, whatever its cache directory is.
         "TMPDIR": str(cache),

@@ -27,13 +27,16 @@ class Worker:
         self.batch_size = 1
         began = time.perf_counter()
         self.function = self.build(self.workload)
+        if self.library.is_on_gpu:
+            self.workload.arguments = list(map(self.library.module.upload, self.workload.arguments))
         self.function(*self.workload.arguments)
         return time.perf_counter() - began
 
     def results(self) -> list[np.ndarray]:
         """Call again. This is not the first call, so a step's loss shows its earlier update."""
         results = self.function(*self.workload.arguments)
-        return [np.asarray(item) for item in (results if isinstance(results, list) else [results])]
+        download = self.library.module.download if self.library.is_on_gpu else np.asarray
+        return [download(item) for item in (results if isinstance(results, list) else [results])]
 
     def fastest_batch(self, seconds: float) -> float:
         """Run batches for about this long, and return the seconds per call of the fastest."""
@@ -53,7 +56,7 @@ class Worker:
 
     def peak_bytes(self) -> int | None:
         """The memory that a call needs beyond its arguments and held data, results included."""
-        if not probes.CAN_READ_RESIDENT:
+        if self.library.is_on_gpu or not probes.CAN_READ_RESIDENT:
             return None
         peak = probes.resident_peak_bytes(lambda: self.function(*self.workload.arguments))
         return peak if self.library.is_peer else peak + self._workspace_bytes()

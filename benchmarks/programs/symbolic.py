@@ -1,6 +1,7 @@
 """Build a workload through the API that symgrad and PyTensor share."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 from benchmarks.workload import Task, Workload
 
 
-def build_function(library: Any, workload: Workload, declare_shapes: bool) -> Callable[..., Any]:
+def build_function(
+    library: Any, workload: Workload, declare_shapes: bool, **options: Any
+) -> Callable[..., Any]:
     def shape_of(array: np.ndarray) -> tuple[int | None, ...]:
         return array.shape if declare_shapes else (None,) * array.ndim
 
@@ -19,16 +22,18 @@ def build_function(library: Any, workload: Workload, declare_shapes: bool) -> Ca
     # Constants, because PyTensor copies a shared matrix on every call of `logistic`.
     held = {name: library.tensor.constant(array) for name, array in workload.held.items()}
 
+    function = partial(library.function, **options)
+
     match workload.task:
         case Task.VALUE:
-            return library.function(inputs, workload.symbolic(library, *inputs, **held))
+            return function(inputs, workload.symbolic(library, *inputs, **held))
         case Task.GRADIENT:
             loss = workload.symbolic(library, *inputs, **held)
-            return library.function(inputs, [loss, *library.grad(loss, inputs)])
+            return function(inputs, [loss, *library.grad(loss, inputs)])
         case Task.HESSIAN_VECTOR:
             x, vector = inputs
             gradient = library.grad(workload.symbolic(library, x, **held), x)
-            return library.function(inputs, library.grad((gradient * vector).sum(), x))
+            return function(inputs, library.grad((gradient * vector).sum(), x))
         case Task.STEP:
             weights = [library.shared(array, shape=shape_of(array)) for array in workload.weights]
             loss = workload.symbolic(library, weights, *inputs, **held)
@@ -36,4 +41,4 @@ def build_function(library: Any, workload: Workload, declare_shapes: bool) -> Ca
                 (weight, weight - workload.learning_rate * gradient)
                 for weight, gradient in zip(weights, library.grad(loss, weights), strict=True)
             ]
-            return library.function(inputs, loss, updates=updates)
+            return function(inputs, loss, updates=updates)

@@ -9,9 +9,21 @@ import torch
 from benchmarks.workload import Task, Workload
 
 
-def build(workload: Workload, compiled: bool = False) -> Callable[..., Any]:
-    held = {name: torch.from_numpy(array) for name, array in workload.held.items()}
-    weights = [torch.tensor(array, requires_grad=True) for array in workload.weights]
+def upload(array: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(array).cuda()
+
+
+def download(tensor: torch.Tensor) -> np.ndarray:
+    return tensor.cpu().numpy()
+
+
+def build(workload: Workload, compiled: bool = False, on_gpu: bool = False) -> Callable[..., Any]:
+    torch.backends.cudnn.allow_tf32 = False
+    place = upload if on_gpu else torch.from_numpy
+    take = torch.Tensor.detach if on_gpu else torch.from_numpy
+    give = torch.Tensor.detach if on_gpu else torch.Tensor.numpy
+    held = {name: place(array) for name, array in workload.held.items()}
+    weights = [place(array).clone().requires_grad_() for array in workload.weights]
 
     def expression(*tensors: Any) -> torch.Tensor:
         return workload.torch(torch, *tensors, **held)
@@ -23,32 +35,33 @@ def build(workload: Workload, compiled: bool = False) -> Callable[..., Any]:
     forward = torch.compile(expression) if compiled else expression
 
     def value(*arguments: np.ndarray) -> np.ndarray:
-        return forward(*map(torch.from_numpy, arguments)).numpy()
+        return give(forward(*map(take, arguments)))
 
     def gradient(*arguments: np.ndarray) -> list[np.ndarray]:
-        leaves = [torch.from_numpy(array).requires_grad_() for array in arguments]
+        leaves = [take(array).requires_grad_() for array in arguments]
         loss = forward(*leaves)
-        return [result.numpy() for result in (loss.detach(), *torch.autograd.grad(loss, leaves))]
+        return [give(result) for result in (loss.detach(), *torch.autograd.grad(loss, leaves))]
 
     def hessian_vector(x: np.ndarray, vector: np.ndarray) -> np.ndarray:
-        leaf = torch.from_numpy(x).requires_grad_()
+        leaf = take(x).requires_grad_()
         first = torch.autograd.grad(forward(leaf), leaf, create_graph=True)
-        return torch.autograd.grad(first, leaf, torch.from_numpy(vector))[0].numpy()
+        return give(torch.autograd.grad(first, leaf, take(vector))[0])
 
     def step(*arguments: np.ndarray) -> np.ndarray:
-        loss = forward(weights, *map(torch.from_numpy, arguments))
+        loss = forward(weights, *map(take, arguments))
         gradients = torch.autograd.grad(loss, weights)
         with torch.no_grad():
             for weight, direction in zip(weights, gradients, strict=True):
                 weight.sub_(direction, alpha=workload.learning_rate)
-        return loss.detach().numpy()
+        return give(loss.detach())
 
-    return {
+    call = {
         Task.VALUE: value,
         Task.GRADIENT: gradient,
         Task.HESSIAN_VECTOR: hessian_vector,
         Task.STEP: step,
     }[workload.task]
+    return (lambda *arguments: (call(*arguments), torch.cuda.synchronize())[0]) if on_gpu else call
 
 
 def compile_hessian_vector(expression: Callable[..., Any]) -> Callable[..., Any]:

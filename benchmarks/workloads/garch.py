@@ -37,7 +37,7 @@ class Garch(Workload):
         return deviance(jax.numpy, jax.lax.scan(step, 1.0, squares[:-1])[1], squares[1:])
 
     def torch(self, torch: Any, point: Any, squares: Any) -> Any:
-        memory, variances = point[2], [torch.ones((), dtype=point.dtype)]
+        memory, variances = point[2], [point.new_ones(())]
         for drive in (point[0] + point[1] * squares[:-1]).unbind():
             variances.append(torch.addcmul(drive, memory, variances[-1]))
         return deviance(torch, torch.stack(variances[1:]), squares[1:])

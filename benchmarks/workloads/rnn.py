@@ -36,7 +36,7 @@ class RNN(Workload):
         return (jax.lax.scan(step, first, x @ inward + bias)[1] ** 2).mean()
 
     def torch(self, torch: Any, inward: Any, onward: Any, bias: Any, x: Any) -> Any:
-        states = [torch.zeros(BATCH, UNITS)]
+        states = [x.new_zeros(BATCH, UNITS)]
         for drive in (x @ inward + bias).unbind():
             states.append(torch.addmm(drive, states[-1], onward).tanh())
         return (torch.stack(states[1:]) ** 2).mean()

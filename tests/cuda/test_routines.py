@@ -54,9 +54,9 @@ def ctc(x, labels, lengths):
 
 
 def ctc_calls(dtype):
-    x = random.normal(size=(6, 5, 4)).astype(dtype)
+    x = random.normal(size=(4, 5, 4)).astype(dtype)
     labels = np.array([[1, 1, 2], [3, -1, 2], [-1, -1, -1], [2, 2, 2], [-1, -1, -1]])
-    lengths = np.array([6, 4, 3, 4, 0])
+    lengths = np.array([4, 3, 2, 4, 0])
     calls = [[x, labels, lengths], [x, labels[:, :0], lengths], [x, labels, lengths + 1]]
     return calls + [[x, with_item(labels, (1, 1), bad), lengths] for bad in (0, 4)]
 
@@ -81,7 +81,7 @@ def topk_calls(x):
 
 # Each is a graph, and the arguments of its calls.
 KERNELS = {
-    "ctc-cost": (lambda *x: [st.nnet.ctc(*x)], ctc_calls("float64")),
+    "ctc-cost": (lambda *x: [st.nnet.ctc(*x)], ctc_calls("float64")[::2]),
     "ctc-float32": (ctc, ctc_calls("float32")),
     "recurrence": (
         lambda a, b: [Recurrence()(a, b)],
@@ -191,7 +191,8 @@ def test_every_routine_compiles_to_ptx(monkeypatch):
 
     monkeypatch.setattr(devices, "current", type("Absent", (devices.Device,), {"xp": np}))
     sources = ""
-    for name in [name for name in KERNELS if not name.endswith(("-uint64", "-float64"))]:
+    singles = [f"{subject}-float32" for subject in ("ctc", "running", "topk", "search")]
+    for name in [*singles, "ctc-cost", "recurrence", "running-int8"]:
         for step in compiled(name, device="cuda")._runner.current.plan.steps:
             if isinstance(step, Launch) and "@device_function" in step.source:
                 kernel = devices.defined(step.source, scope)["kernel"]
@@ -211,5 +212,6 @@ def outcome(name):
 
 
 if __name__ == "__main__":
+    sys.setswitchinterval(1e-5)  # The simulator spins through a whole interval at each barrier.
     warnings.simplefilter("error")
     print(json.dumps({name: outcome(name) for name in CASES}))

@@ -27,6 +27,10 @@ BATCHES = {
 @pytest.mark.parametrize("batch", BATCHES)
 @pytest.mark.parametrize("declared", [True, False], ids=["declared", "rank-only"])
 def test_values_and_gradients(batch, declared):
+    check_batch(batch, declared)
+
+
+def check_batch(batch, declared, **options):
     """Gradients are held to the evaluator's, which are held to finite differences."""
     arrays = {id(array): array for case in BATCHES[batch] for array in case.inputs}
     inputs = {key: variable_for(array, declared) for key, array in arrays.items()}
@@ -46,7 +50,7 @@ def test_values_and_gradients(batch, declared):
             checks += [(case, expected, None, tolerance) for expected in references]
 
     compiled = symgrad.function(
-        list(inputs.values()), outputs, mode="FAST_RUN", on_unused_input="ignore"
+        list(inputs.values()), outputs, mode="FAST_RUN", on_unused_input="ignore", **options
     )
     for result, (case, expected, terms, tolerance) in zip(
         compiled(*arrays.values()), checks, strict=True

@@ -14,7 +14,7 @@ from tests.programs.steps import STEPS
 SEEDS = range(*map(int, os.environ.get("SYMGRAD_TEST_PROGRAMS", "50").split(":")))
 
 
-def _assert_close(results, references, is_single):
+def assert_close(results, references, is_single):
     """Terms may cancel, so the error is relative to the largest item."""
     for place, (result, reference) in enumerate(zip(results, references, strict=True)):
         label = f"output {place}"
@@ -38,7 +38,7 @@ def test_kernels_agree_with_the_evaluator(seed):
     for call in range(CALLS):
         arguments = [fenced(array, (seed + call) % 2) for array in program.arguments(call)]
         results = compiled(*arguments)
-        _assert_close(results, evaluator(*program.arguments(call)), is_single)
+        assert_close(results, evaluator(*program.arguments(call)), is_single)
         for result, other in itertools.product(results, [*results, *arguments]):
             assert result is other or not np.shares_memory(result, other)
         assert len(set(map(id, results))) == len(results)

@@ -97,11 +97,18 @@ class Gpu(Device):
         self.scope = gpu_scope()
         self.cuda = self.scope["cuda"]
         self.cuda.config.CUDA_LOW_OCCUPANCY_WARNINGS = False  # Small arrays take few blocks.
+        self.stream_at = functools.lru_cache(16)(self.cuda.external_stream)
 
     def compile(self, source: str) -> Launcher:
         # Numba must leave registers for a whole block.
         kernel = self.cuda.jit(launch_bounds=self.threads)(defined(source, self.scope)["kernel"])
-        return lambda blocks, *arguments: kernel[blocks, self.threads](*arguments)
+
+        def launch(blocks: int, *arguments: Any) -> None:
+            # Kernels must queue with CuPy's work, on whichever stream the caller has chosen.
+            address = self.xp.cuda.get_current_stream().ptr
+            kernel[blocks, self.threads, address and self.stream_at(address)](*arguments)
+
+        return launch
 
     def download(self, array: Any) -> np.ndarray:
         return array.get()
@@ -122,7 +129,7 @@ class Gpu(Device):
         return solve_triangular(a, b, lower=lower, unit_diagonal=unit_diagonal)
 
     def handle(self, flat: Any) -> Any:
-        # All work is on the default stream, so nothing has to be waited for.
+        # All work is on one stream, so nothing has to be waited for.
         return self.cuda.as_cuda_array(
             flat if flat.size else self.xp.empty(1, flat.dtype), sync=False
         )

@@ -24,7 +24,7 @@ BLOCK, FIRST, LAST = sizes.symbol("block"), sizes.symbol("first"), sizes.symbol(
 ATOMIC_DTYPES = ("float32", "float64", "int32", "int64", "uint32", "uint64")
 _MOST_BLOCKS = 2048
 _ITEMS_A_THREAD, _TILE_ITEMS_A_THREAD = 4, 16
-_TILE_BYTES = 16384
+_TILE_BYTES, _SHARED_BYTES = 16384, 48000
 _MOST_TOTALS = 4  # Each takes shared memory.
 
 Loop = tuple[Polynomial, Size, Size]
@@ -209,10 +209,16 @@ def _tile(mapping: Mapping, kernel: Kernel, threads: int) -> None:
     row_bytes = sum(width * buffer.item_bytes for buffer, width in widths.items())
     row = sum(sizes.product(nest[0].extents[1:]) for nest in kernel.nests)
     tile = sizes.floor_divide(threads * _TILE_ITEMS_A_THREAD * len(kernel.nests), row)
+    cells = {
+        (total.target.dtype, place): total.target.buffer.item_bytes * threads
+        for sweep in mapping.sweeps
+        for place, total in enumerate(sweep.totals)
+    }
+    budget = min(_TILE_BYTES, _SHARED_BYTES - sum(cells.values()))
     if widths:
-        tile = sizes.minimum(tile, sizes.floor_divide(_TILE_BYTES, row_bytes))
+        tile = sizes.minimum(tile, sizes.floor_divide(budget, row_bytes))
     mapping.tile = tile = sizes.maximum(tile, 1)
-    fits = sizes.at_most(tile * row_bytes, _TILE_BYTES) == 1
+    fits = sizes.at_most(tile * row_bytes, budget) == 1
     for buffer, width in widths.items():
         count = tile * width if fits else sizes.minimum(tile, mapping.span) * width
         room = Buffer(buffer.dtype, (count,) if fits else (mapping.blocks, count))

@@ -1,4 +1,4 @@
-"""Routines that one GPU thread runs for each row. Their source is put in the kernel that calls them.
+"""Routines that one GPU thread runs for each row. Their source is put in the calling kernel.
 
 So they use only each other and the kernel vocabulary, which is imported here just to be named.
 Each takes what the CPU's of its name takes, with flat arrays for pointers, and may leave off

@@ -68,10 +68,10 @@ def for_numba(intrinsic: Any, types: Any, on_gpu: bool) -> dict[str, Any]:
 
 
 @functools.cache
-def _native(name: str, dtypes: tuple[str, ...]) -> tuple[Any, str]:
+def _native(name: str, dtypes: tuple[np.dtype, ...]) -> tuple[Any, str]:
     from symgrad.backends.cpu import machine_code
 
-    builder, result = _traced(_FUNCTIONS[name], dtypes)
+    builder, result = _traced(_FUNCTIONS[name], tuple(dtype.name for dtype in dtypes))
     raw = builder.zext(result.raw, ir.IntType(8)) if result.dtype == "bool" else result.raw
     builder.store(raw, builder.bitcast(builder.function.args[-1], raw.type.as_pointer()))
     builder.ret_void()
@@ -83,11 +83,10 @@ def for_simulator(lock: Any) -> dict[str, Any]:
     """The vocabulary as functions of NumPy scalars, which run the same instructions on the CPU."""
 
     def call(name: str, *operands: Any) -> Any:
-        arrays = [np.array(item) for item in operands]
+        items = [item if isinstance(item, np.generic) else np.array(item)[()] for item in operands]
         with lock:
-            function, dtype = _native(name, tuple(array.dtype.name for array in arrays))
-        result = np.empty((), dtype)
-        function(*(array.ctypes.data for array in (*arrays, result)))
-        return result[()]
+            function, dtype = _native(name, tuple(item.dtype for item in items))
+        function(*map(bytes, map(memoryview, items)), result := (ctypes.c_int64 * 1)())
+        return np.frombuffer(result, dtype)[0]
 
     return _CONSTANTS | {name: functools.partial(call, name) for name in _FUNCTIONS}

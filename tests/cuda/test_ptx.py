@@ -1,0 +1,100 @@
+"""Every kind of kernel, and every scalar function in each dtype, assembles for sm_90."""
+
+import re
+
+import numpy as np
+import pytest
+
+import symgrad
+import symgrad.tensor as st
+from symgrad.backends.dialect import maths
+from symgrad.core.types import DTYPES
+from symgrad.ops.elementwise import _BY_NAME
+from tests.cuda.graphs import GRAPHS, built
+from tests.cuda.ptx import assembled, launches
+from tests.cuda.stand_in import Interpreted
+
+pytest.importorskip("numba_cuda")
+
+# In float32, these need float64 inside to keep their accuracy. So do the samplers, and sums.
+IN_FLOAT64 = set("".split())
+
+
+@pytest.fixture(autouse=True)
+def whole_blocks(use):
+    use(Interpreted(threads=256))
+
+
+def compiled(inputs, outputs):
+    return launches(symgrad.function(inputs, outputs, on_unused_input="ignore", device="cuda"))
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_kinds_of_kernel(name):
+    for launch in launches(built(name, "float32", (None, 100), device="cuda")):
+        doubles = set(re.findall(r"\b([a-z]+)[.\w]*\.f64", assembled(launch)))
+        if re.search(r"total\d+ = float64|array\d+\[.*\] = float64|= float64\(v", launch.source):
+            doubles -= {"reg", "cvt", "add", "mov", "ld", "st", "selp", "atom"}
+        assert not doubles, launch.source
+
+
+def applied(dtype, names):
+    """The inputs, and each of the functions that is computed in that dtype."""
+    operands = [st.tensor(dtype=dtype, shape=[1000]) for _ in range(3)]
+    outputs = []
+    for op in map(_BY_NAME.get, sorted(names)):
+        try:
+            output = op(*operands[: op.arity])
+        except TypeError:
+            continue
+        if op.operand_dtypes(operands[: op.arity])[-1] == dtype:
+            outputs.append(output)
+    return operands, outputs
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_scalar_functions(dtype):
+    names = {name for name in _BY_NAME if not name.startswith("draw")}
+    if dtype == "float32":
+        for launch in compiled(*applied(dtype, names - IN_FLOAT64 - {"to_float64"})):
+            assert ".f64" not in assembled(launch)
+        names = IN_FLOAT64 | {"to_float64"}
+    for launch in compiled(*applied(dtype, names)):
+        assembled(launch)
+
+
+def test_no_scalar_function_is_left_out():
+    operands, outputs = applied("float64", _BY_NAME)
+    source = "".join(x.source for x in compiled(operands, outputs))
+    missing = {name for name in maths.__all__ if f"{name}(" not in source}
+    assert {name for name in missing if not name.startswith("draw")} == set()
+
+
+def test_samplers():
+    stream, x, sources = st.random.RandomStream(0), st.tensor(dtype="float32", shape=[1000]), ""
+    for launch in compiled([x], [stream.uniform(size=1000, dtype="float32")]):
+        assert ".f64" not in assembled(launch)
+    draws = [stream.gamma(x), stream.beta(x, x), stream.poisson(x), stream.binomial(9, x)]
+    draws += [stream.bernoulli(x), stream.integers(0, 9, 1000)]
+    for dtype in ("float32", "float64"):
+        draws += [draw(size=1000, dtype=dtype) for draw in (stream.normal, stream.exponential)]
+    for launch in compiled([x], [*draws, stream.uniform(size=1000, dtype="float64")]):
+        sources += launch.source
+        assembled(launch)
+    assert all(name in sources for name in maths.__all__ if name.startswith("draw"))
+
+
+def test_atomic_sums():
+    at = st.tensor(dtype="int64", shape=[1000])
+    sums = [st.inc_subtensor(st.zeros(9, dtype)[at], at.astype(dtype)) for dtype in DTYPES if np.dtype(dtype).itemsize >= 4]
+    ptx = "".join(map(assembled, compiled([at], sums)))
+    assert len(re.findall(r"\b(?:atom|red)[.\w]*\.add\.", ptx)) >= len(sums)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_product_is_rounded_before_it_is_added(dtype):
+    """Or a value that is computed twice could differ, and compensated steps would be lost."""
+    x, y = (st.tensor(dtype=dtype, shape=[1000]) for _ in range(2))
+    (launch,) = compiled([x, y], [x * y + x, st.square(x) - y])
+    ptx = assembled(launch)
+    assert "fma." not in ptx and "mul.rn.f" in ptx and "mul.f" not in ptx
