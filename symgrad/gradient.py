@@ -1,6 +1,7 @@
 """Derivatives, and what gradient rules are written with."""
 
 from symgrad.autodiff.gradients import Lop, Rop, grad, hessian_vector_product, subgraph_grad
+from symgrad.autodiff.report import grad_report
 from symgrad.compile.verification import verify_grad
 from symgrad.control.jacobians import hessian, jacobian
 from symgrad.core.errors import (
@@ -37,6 +38,7 @@ __all__ = [
     "grad",
     "grad_clip",
     "grad_not_implemented",
+    "grad_report",
     "grad_scale",
     "grad_undefined",
     "hessian",

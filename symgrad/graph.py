@@ -1,4 +1,4 @@
-"""The parts of a graph, and the functions that walk, compare and copy one."""
+"""The parts of a graph, and the functions that walk, compare, copy and rewrite one."""
 
 from symgrad.control.batching import vectorize_graph
 from symgrad.core.errors import MissingInputError, UnusedInputError
@@ -7,6 +7,7 @@ from symgrad.core.replacement import clone_replace, graph_replace
 from symgrad.core.traversal import ancestors, equal_computations, graph_inputs
 from symgrad.core.types import Type
 from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.rewrites.custom import node_rewriter, rewrite_graph
 
 __all__ = [
     "Apply",
@@ -21,5 +22,7 @@ __all__ = [
     "equal_computations",
     "graph_inputs",
     "graph_replace",
+    "node_rewriter",
+    "rewrite_graph",
     "vectorize_graph",
 ]

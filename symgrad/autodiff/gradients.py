@@ -52,7 +52,7 @@ def pulled_back(
     return [sweep.gradient(form.final[x]) for x in wrt], form
 
 
-def _nulls_surfaced(found: list[Any]) -> list[Any]:
+def nulls_surfaced(found: list[Any]) -> list[Any]:
     """A rule or a seed may have built on a null, and then the whole gradient is missing."""
 
     def null_among(items: list[Any]) -> Missing | None:
@@ -82,7 +82,7 @@ def gradients_for(
     )
     found, form = pulled_back(seeds, wrt, constant, **options)
     results: list[Any] = []
-    for x, item in zip(wrt, _nulls_surfaced(found), strict=True):
+    for x, item in zip(wrt, nulls_surfaced(found), strict=True):
         if isinstance(item, Missing):
             item = item.as_variable(x)
             refuse_nulls([item] if null_gradients.lower() == "raise" else [])
@@ -174,7 +174,7 @@ def Rop(
     ]
     found, form = pushed_forward(outputs, seeds)
     results: list[Any] = []
-    for y, item in zip(outputs, _nulls_surfaced(found), strict=True):
+    for y, item in zip(outputs, nulls_surfaced(found), strict=True):
         if isinstance(item, Missing):
             refuse_nulls([item.as_variable(y, is_forward=True)])
         elif item is None:

@@ -13,6 +13,7 @@ from symgrad.compile.evaluation import Interpreter
 from symgrad.control.preparation import prepared
 from symgrad.core.evaluator import Evaluator, watching
 from symgrad.core.variable import Apply, Variable
+from symgrad.ops.display import quietly
 from symgrad.rewrites.engine import recording
 
 _JITTER = 4  # In units in the last place.
@@ -84,6 +85,7 @@ class _Reference(NamedTuple):
         return f"{other[index]} at index {index}, where NumPy gives {value[index]}"
 
 
+@quietly()
 def _references(
     inputs: Sequence[Variable], outputs: Sequence[Variable], arrays: list[np.ndarray]
 ) -> list[_Reference]:
@@ -168,6 +170,7 @@ class Debugger:
                 )
         return results
 
+    @quietly()
     def _faulty_rewrite(self, arrays: list[np.ndarray]) -> str:
         with recording() as log:
             prepared(self.originals)
@@ -184,6 +187,7 @@ class Debugger:
                         )
         return "the rewrites changed a result, though none of them does so alone"
 
+    @quietly()
     def _faulty_kernel(self, arrays: list[np.ndarray], place: int) -> str:
         evaluator = Evaluator(self.inputs, [self.outputs[place]])
         steps = [output for node, path in evaluator.steps if not path for output in node.outputs]

@@ -17,6 +17,7 @@ from symgrad.ops.checks import Asserted, AtMost
 from symgrad.ops.choice import IfElse, Truth
 from symgrad.ops.convolution import FILTERS, MAPS, Convolution
 from symgrad.ops.diagonals import FillDiagonalOffset
+from symgrad.ops.display import Print
 from symgrad.ops.elementwise import Elementwise
 from symgrad.ops.gathering import Gather, Scatter
 from symgrad.ops.gradient_control import GradientMark
@@ -77,7 +78,7 @@ def batch_rule(op: Any, inputs: Inputs, flags: Flags, size: Variable) -> Any:
 
 @batch_rule.register
 def _elementwise(
-    op: Elementwise | GradientMark | Truth, inputs: Inputs, flags: Flags, size: Variable
+    op: Elementwise | GradientMark | Print | Truth, inputs: Inputs, flags: Flags, size: Variable
 ) -> Any:
     if isinstance(op, Truth):
         return inputs[0]

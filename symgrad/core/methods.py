@@ -165,6 +165,9 @@ class ArrayMethods:
     def dprint(self, **keywords: Any) -> str | None:
         return functions.dprint(self, **keywords)
 
+    def _repr_latex_(self) -> str | None:
+        return functions.notebook_latex(self)
+
     def __pos__(self) -> Any:
         return self
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from symgrad.core.variable import Apply, Variable, toposort
-from symgrad.printing.notation import Attribute, Call, Operator, Subscript, form_of
-from symgrad.printing.subjects import input_names, outputs_of
+from symgrad.core.variable import Apply, Variable
+from symgrad.printing.notation import Attribute, Call, Operator, Subscript
+from symgrad.printing.sharing import forms_and_uses
+from symgrad.printing.subjects import input_names, one_line, outputs_of
 
 # Python's precedences, loosest first.
 _LEVELS = ("< <= > >=", "|", "^", "&", "<< >>", "+ -", "* / // % @", "unary", "**", "atom")
@@ -49,18 +49,6 @@ def _word(word: str) -> _Text:
 def _joined(texts: Iterable[_Text], separator: str = ", ") -> _Text:
     pieces = [piece for text in texts for piece in (separator, text)]
     return _text(*pieces[1:])  # type: ignore[arg-type]
-
-
-def _mentions(form: Any) -> Iterator[Variable | Apply]:
-    if isinstance(form, Variable | Apply):
-        yield form
-    elif isinstance(form, Operator | Call | Attribute | Subscript):
-        yield from _mentions(vars(form))
-    elif isinstance(form, slice):
-        yield from _mentions((form.start, form.stop, form.step))
-    elif isinstance(form, list | tuple | dict):
-        for part in form.values() if isinstance(form, dict) else form:
-            yield from _mentions(part)
 
 
 class _Writer:
@@ -106,22 +94,10 @@ class _Writer:
         return _text(first, f" {symbol} ", second, precedence=level)
 
     def _call(self, form: Call) -> _Text:
-        function = form.function if isinstance(form.function, str) else self.write(form.function)
+        callee = form.function
+        function = one_line(callee) if isinstance(callee, str) else self.write(callee)
         keywords = (_text(f"{name}=", self.write(item)) for name, item in form.keywords.items())
         return _text(function, "(", _joined([*map(self.write, form.arguments), *keywords]), ")")
-
-
-def _forms(outputs: list[Variable]) -> tuple[dict[Variable | Apply, Any], Counter[Any]]:
-    """The form of each item that is shown, operands first, and how often each is mentioned."""
-    uses: Counter[Any] = Counter(outputs)
-    forms: dict[Variable | Apply, Any] = {}
-    for node in reversed(toposort(outputs)):
-        items: list[Variable | Apply] = [*node.outputs, node]
-        for item in items:
-            if uses[item]:
-                forms[item] = form_of(item)
-                uses.update(_mentions(forms[item]))
-    return dict(reversed(forms.items())), uses
 
 
 def pprint(obj: Any) -> str:
@@ -132,7 +108,7 @@ def pprint(obj: Any) -> str:
     outputs = outputs_of(obj)
     names = input_names(outputs)
     writer = _Writer({variable: _word(name) for variable, name in names.items()})
-    forms, uses = _forms(outputs)
+    forms, uses = forms_and_uses(outputs)
     taken, lines = set(names.values()), []
     spare_names = (f"t{number}" for number in itertools.count(1))
     for item, form in forms.items():

@@ -6,11 +6,15 @@ tuples and lists of all these.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from symgrad.core.primitive import Primitive
 from symgrad.core.types import is_float
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops import (
@@ -22,10 +26,12 @@ from symgrad.ops import (
     softmax,
     sorting,
     views,
+    windows,
 )
-from symgrad.ops.checks import Checked
 from symgrad.ops.elementwise import Cast, Elementwise, applied
+from symgrad.ops.linalg.inverses import Solve
 from symgrad.ops.searching import Nonzero
+from symgrad.printing.omissions import beside, diagonal_offset, is_derived, shown
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,10 @@ _SYMBOLS = {
     "right_shift": ">>",
 }  # fmt: skip
 _NAMES = {"absolute": "abs", "equal": "eq", "not_equal": "neq", "rint": "round"}
+# These are part of an op's name, or do not bear on its value.
+_UNSAID = ("subject", "count", "combine", "checked")
+# A leading number joins a product of at most so many factors, so that forms stay small.
+_MOST_FACTORS = 4
 
 
 def form_of(item: Variable | Apply) -> Any:
@@ -73,6 +83,10 @@ def form_of(item: Variable | Apply) -> Any:
         return _form(item.op, item.inputs)
     node = item.owner
     assert node is not None
+    if (plain := shown(item)) is not item:
+        return plain
+    if isinstance(node.op, Elementwise) and not isinstance(node.op, Cast):
+        return _with_leading_number(item) or _elementwise(node)
     if isinstance(node.op, sorting.TopK):
         return Call(("topk", "argtopk")[item.index], node.inputs)
     return form_of(node) if len(node.outputs) == 1 else Subscript(node, [item.index])
@@ -80,7 +94,15 @@ def form_of(item: Variable | Apply) -> Any:
 
 @functools.singledispatch
 def _form(op: Any, inputs: list[Variable]) -> Any:
-    return Call(str(op), inputs)
+    has_settings = isinstance(op, Primitive) and dataclasses.is_dataclass(op)
+    settings = {
+        item.name: value
+        for item in (dataclasses.fields(op) if has_settings else ())
+        if item.name not in _UNSAID
+        and isinstance(value := getattr(op, item.name), int | float | str | tuple)
+        and value != item.default
+    }
+    return Call(str(op), inputs, settings)
 
 
 def _number(variable: Variable) -> Any:
@@ -99,30 +121,144 @@ def _as_written(variable: Variable) -> Any:
     return int(text[:-2]) if text.endswith(".0") and text != "-0.0" else variable
 
 
-@_form.register
-def _elementwise(op: Elementwise, inputs: list[Variable]) -> Any:
+def _elementwise(node: Apply) -> Any:
+    op: Any = node.op
+    inputs, (out,) = beside(node), node.outputs
+    is_real, derived = is_float(out.dtype), is_derived(out)
     operands = inputs
-    if any(is_float(item.dtype) and _number(item) is item for item in inputs):
+    if (is_real and derived) or any(is_float(x.dtype) and _number(x) is x for x in inputs):
         operands = [_as_written(item) for item in inputs]
-    share = applied(inputs[0], arithmetic.divide) if op is arithmetic.multiply else None
-    if share and _is(share.inputs[0], 1) and not inputs[0].ndim:
-        return Operator("/", [inputs[1], share.inputs[1]])
+    symbol = _SYMBOLS.get(op.name)
+    if symbol == "*" and (product := _product(node, inputs)) is not None:
+        return product
+    if symbol == "/" and derived and is_real:
+        inner = applied(inputs[0], op)
+        if inner and inner.inputs[1] is node.inputs[1] and inputs[0].name is None:
+            above = _as_written(beside(inner)[0])
+            return Operator("/", [above, Operator("**", [operands[1], 2])])
+    if symbol == ">" and derived and _is(inputs[1], 0):
+        rectified = applied(inputs[0], arithmetic.relu)
+        operands = [rectified.inputs[0], 0] if rectified else operands
     if op.name == "sigmoid_minus":
         return Operator("-", [Call("sigmoid", inputs[:1]), inputs[1]])
-    if op.name in _SYMBOLS:
-        return Operator(_SYMBOLS[op.name], operands)
-    return Call(_NAMES.get(op.name, op.name), operands)
+    return Operator(symbol, operands) if symbol else Call(_NAMES.get(op.name, op.name), operands)
+
+
+def _product(node: Apply, inputs: list[Variable]) -> Any:
+    """The form of a product that is not written with a star, or None."""
+    left, right = inputs
+    share = applied(left, arithmetic.divide) if node.op is arithmetic.multiply else None
+    if share and _is(share.inputs[0], 1) and not left.ndim:
+        return Operator("/", [right, share.inputs[1]])
+    if not is_derived(node.outputs[0]):
+        return None
+    if _is(left, 1) or _is(right, 1):
+        return right if _is(left, 1) else left
+    column = _vector(left) if right.ndim == 1 else None
+    return None if column is None else Call("outer", [column, right])
+
+
+def _fraction(number: Any) -> tuple[int, int] | None:
+    """(2, 23) for 0.0869565..., but nothing for a number with few digits."""
+    size, precision = abs(float(number)), float(np.finfo(number.dtype).eps)
+    if not 1e-9 < size < 1 or number == number.dtype.type(f"{number:.4g}"):
+        return None
+    for above in range(1, 10):
+        below = round(above / size)
+        if abs(above / below - size) <= precision * size:
+            return (above if number > 0 else -above), below
+    return None
+
+
+def _with_leading_number(variable: Variable) -> Any:
+    """2 * (x * y) as 2 * x * y, -(x / y) as -x / y, and 0.0869565... * x as 2 * x / 23."""
+    node: Any = variable.owner
+    if not is_float(variable.dtype) or not is_derived(variable):
+        return None
+    if node.op is arithmetic.negative:
+        number, rest, fraction = -1, shown(node.inputs[0]), None
+    elif node.op is arithmetic.multiply and isinstance(_number(node.inputs[0]), np.floating):
+        fraction, rest = _fraction(_number(node.inputs[0])), shown(node.inputs[1])
+        number = fraction[0] if fraction else _as_written(node.inputs[0])
+    else:
+        return None
+    first: Any = rest
+    later: list[tuple[str, Any]] = [("/", fraction[1])] if fraction else []
+    while len(later) < _MOST_FACTORS:
+        form = first
+        if isinstance(first, Variable) and first.name is None and applied(first, Elementwise):
+            form = None if applied(first, Cast) else _elementwise(first.owner)  # type: ignore[arg-type]
+        if not isinstance(form, Operator) or form.symbol not in ("*", "/"):
+            break
+        first = form.operands[0]
+        later.insert(0, (form.symbol, form.operands[1]))
+    if isinstance(first, int) and first == 1:
+        first = number
+    elif not isinstance(number, int) or abs(number) != 1:
+        first = Operator("*", [number, first])
+    elif number == -1:
+        first = Operator("-", [first])
+    for symbol, operand in later:
+        first = Operator(symbol, [first, operand])
+    return first
 
 
 @_form.register
 def _cast(op: Cast, inputs: list[Variable]) -> Any:
     # A weak scalar is converted without anyone writing so.
-    return inputs[0] if inputs[0].weak else Call("cast", [inputs[0], op.dtype])
+    is_weak = inputs[0].weak or (is_float(op.dtype) and applied(shown(inputs[0]), views.Length))
+    return inputs[0] if is_weak else Call("cast", [inputs[0], op.dtype])
 
 
 @_form.register
 def _matmul(op: products.MatMul, inputs: list[Variable]) -> Any:
+    left, right = inputs
+    flipped = applied(right, views.DimShuffle)
+    if flipped and flipped.op == views.DimShuffle((1, 0)):
+        vectors = [_vector(left), _vector(flipped.inputs[0])]
+        if None not in vectors:
+            return Call("outer", vectors)
     return Operator("@", inputs)
+
+
+def _vector(column: Variable) -> Any:
+    """The form of v, if `column` is v[:, None] or the solution for such a column."""
+    solved = applied(column, Solve) if column.ndim == 2 else None
+    node = applied(solved.inputs[1] if solved else column, views.DimShuffle)
+    if not node or node.op != views.DimShuffle((0, "x")) or node.inputs[0].ndim != 1:
+        return None
+    return _form(solved.op, [solved.inputs[0], *node.inputs]) if solved else node.inputs[0]
+
+
+@_form.register
+def _solve(op: Solve, inputs: list[Variable]) -> Any:
+    a, b = inputs
+    return Call("solve", [Attribute(a, "T" if a.ndim == 2 else "mT") if op.transposed else a, b])
+
+
+@_form.register
+def _patches(op: windows.Images2Neibs, inputs: list[Variable]) -> Any:
+    arguments = [inputs[0], tuple(inputs[1:3]), tuple(inputs[3:])]
+    return Call(str(op), arguments, {} if op.mode == "valid" else {"mode": op.mode})
+
+
+def _pooling(name: str, x: Variable) -> Call | None:
+    """For a reduction over the last two axes of x."""
+    node = applied(x, windows.Windows)
+    edge = "lowest" if name == "max" else "zero"
+    if not node or name not in ("max", "sum") or node.op.edge not in ("none", edge):  # type: ignore[attr-defined]
+        return None
+    ignores_border = bool(applied(node.inputs[1], arithmetic.maximum))
+    if not is_derived(x) and (ignores_border or applied(node.inputs[1], arithmetic.minimum)):
+        window, steps, pads = (tuple(node.inputs[at : at + 2]) for at in (3, 5, 7))
+        keywords = {
+            "ignore_border": ignores_border,
+            "stride": steps != window and steps,
+            "pad": not all(_is(pad, 0) for pad in pads) and pads,
+            "mode": name != "max" and name,
+        }
+        return Call("pool_2d", [node.inputs[0], window], {k: v for k, v in keywords.items() if v})
+    return None
 
 
 def _over_axes(name: str, x: Variable, axes: tuple[int, ...]) -> Call:
@@ -136,6 +272,13 @@ def _reduction(
     (x,), name = inputs, str(op)
     if x.dtype == "bool":
         name = {"sum": "any", "prod": "all"}.get(name, name)
+    if op.axes == (x.ndim - 2, x.ndim - 1) and (pooled := _pooling(name, x)):
+        return pooled
+    if name == "sum" and (taken := applied(x, gathering.Gather)) and x.ndim == 1:
+        if taken.inputs[0].ndim == 2 and diagonal_offset(taken.inputs[1:]) == 0:
+            return Call("trace", taken.inputs[:1])
+    if name == "sum" and (counted := applied(x, Cast)) and counted.inputs[0].dtype == "bool":
+        x = counted.inputs[0] if x.dtype in ("int64", "float32", "float64") else x
     return Call(name, [x]) if len(op.axes) == x.ndim else _over_axes(name, x, op.axes)
 
 
@@ -159,13 +302,9 @@ def _length(op: views.Length, inputs: list[Variable]) -> Any:
     return Subscript(Attribute(inputs[0], "shape"), [op.axis])
 
 
-@_form.register
-def _broadcast_length(op: views.BroadcastLength, inputs: list[Variable]) -> Any:
-    return inputs[0]
-
-
 def _shape(lengths: Sequence[Variable]) -> Any:
     """`x.shape`, if these are all the lengths of some x."""
+    lengths = [shown(item) for item in lengths]
     first = applied(lengths[0], views.Length) if lengths else None
     if first is None or first.inputs[0].ndim != len(lengths):
         return tuple(lengths)
@@ -178,9 +317,6 @@ def _shape(lengths: Sequence[Variable]) -> Any:
 
 @_form.register
 def _reshaping(op: views.Reshape | views.SumTo, inputs: list[Variable]) -> Any:
-    # One leaves out what matters only if a length turns out to be 1.
-    if isinstance(op, views.SumTo) and inputs[0].ndim == len(inputs) - 1:
-        return inputs[0]
     return Call(str(op), [inputs[0], _shape(inputs[1:])])
 
 
@@ -199,11 +335,6 @@ def _specify_shape(op: views.SpecifyShape, inputs: list[Variable]) -> Any:
 
 
 @_form.register
-def _checked(op: Checked, inputs: list[Variable]) -> Any:
-    return inputs[0]
-
-
-@_form.register
 def _nonzero(op: Nonzero, inputs: list[Variable]) -> Any:
     return Call("flatnonzero", inputs[:1])
 
@@ -212,6 +343,8 @@ def _nonzero(op: Nonzero, inputs: list[Variable]) -> Any:
 def _dimshuffle(op: views.DimShuffle, inputs: list[Variable]) -> Any:
     (x,), pattern = inputs, list(op.pattern)
     axes = list(range(x.ndim))
+    if pattern == [0] and (vector := _vector(x)) is not None:
+        return vector
     if pattern == axes[::-1]:
         return Attribute(x, "T")
     if pattern == axes[:-2] + axes[-2:][::-1]:
@@ -244,12 +377,21 @@ def _key(op: Any, indices: Sequence[Any]) -> Sequence[Any]:
 
 @_form.register
 def _read(op: slicing.Slice | gathering.Gather, inputs: list[Variable]) -> Any:
+    x, *indices = inputs
+    if op == gathering.Gather(0) and x.ndim == 2 and diagonal_offset(indices) == 0:
+        return Call("diagonal", [x])
     return _subscript(inputs[0], _key(op, inputs[1:]))
 
 
 @_form.register
 def _write(op: slicing.UpdateSlice | gathering.Scatter, inputs: list[Variable]) -> Any:
     x, y, *indices = inputs
+    blank = applied(x, views.BroadcastTo) if x.ndim == 2 and views.fill_value(x) == 0 else None
+    if blank and isinstance(op, gathering.Scatter) and diagonal_offset(indices) == 0:
+        spread = applied(y, views.BroadcastTo)
+        if not (scale := spread.inputs[0] if spread else y).ndim:
+            eye = Call("eye", blank.inputs[1:])
+            return eye if _is(scale, 1) else Operator("*", [_as_written(scale), eye])
     method = Attribute(_subscript(x, _key(op, indices)), "inc" if op.adds else "set")
     return Call(method, [_as_written(y)])
 

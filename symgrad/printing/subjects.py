@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.ops.display import Print
+from symgrad.printing.notation import label_of
 
 
 def outputs_of(subject: Any) -> list[Variable]:
@@ -24,12 +27,29 @@ def outputs_of(subject: Any) -> list[Variable]:
     return variables
 
 
+def one_line(text: str) -> str:
+    """Newlines and other control characters are spelled as Python spells them."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def as_name(name: str) -> str:
+    """Quoted, if it could be taken for a number, an expression or a part of the view."""
+    return name if re.fullmatch(r"(?!\d)\w[\w.]*", name) else repr(name)
+
+
+def op_label(node: Apply) -> str:
+    op = node.op
+    return f"print({op.message!r})" if isinstance(op, Print) else one_line(label_of(node))
+
+
 def input_names(outputs: Sequence[Variable]) -> dict[Variable, str]:
     """Different inputs that would look alike are numbered from the second on."""
     names: dict[Variable, str] = {}
     seen: Counter[str] = Counter()
     for variable in graph_inputs(outputs):
-        text = repr(variable)
+        text = repr(variable) if variable.name is None else as_name(variable.name)
         seen[text] += 1
         shows_value = isinstance(variable, Constant) and variable.name is None and text[0] != "<"
         names[variable] = text if shows_value or seen[text] == 1 else f"{text}#{seen[text]}"

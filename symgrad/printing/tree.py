@@ -6,47 +6,80 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any, Literal, TextIO
 
+from symgrad.control.loop import Scan
 from symgrad.core.variable import Apply, Variable
-from symgrad.printing.notation import label_of
-from symgrad.printing.subjects import input_names, outputs_of
+from symgrad.printing.subjects import input_names, one_line, op_label, outputs_of
 
 # A deeper branch goes on at the margin, or indentation would grow as the square of the depth.
 _DEEPEST = 24
 
 
-def _lines(outputs: list[Variable], depth: int, print_type: bool) -> Iterator[str]:
-    names = input_names(outputs)
-    numbers: dict[Apply, int] = {}
-    opened: set[Apply] = set()
+class _Tree:
+    """Ids run on from a graph to the inner graphs of its loops."""
 
-    def heading(variable: Variable) -> str:
+    def __init__(self, depth: int, print_type: bool) -> None:
+        self.depth, self.print_type = depth, print_type
+        self.numbers: dict[Apply, int] = {}
+        self.loops: list[tuple[Scan, int]] = []
+
+    def lines(self, outputs: list[Variable]) -> Iterator[str]:
+        yield from self._graph([("", output) for output in outputs], input_names(outputs))
+        first: dict[Scan, int] = {}
+        for loop, number in self.loops:  # It grows, where loops are nested.
+            yield ""
+            if loop in first:
+                yield f"Each step of [id {number}] is like that of [id {first[loop]}]."
+            else:
+                first[loop] = number
+                yield f"Each step of {one_line(str(loop))} [id {number}]:"
+                yield from self._step(loop)
+
+    def _step(self, loop: Scan) -> Iterator[str]:
+        """An inner input is numbered by the loop's operand that it comes from."""
+        names = input_names(loop.inner_outputs)
+        groups = {"carry": loop.carries, "item": loop.items, "constant": loop.constants}
+        roles = [role for role, group in groups.items() for _ in group]
+        for place, (role, x) in enumerate(zip(roles, loop.inner_inputs, strict=True), 1):
+            names[x] = f"{role} {place}" + f" {x.name!r}" * (x.name is not None)
+        titles = [f"next carry {place}: " for place, _ in enumerate(loop.updated, 1)]
+        titles += [f"row of output {at}: " for at, _ in enumerate(loop.stacked, len(titles) + 1)]
+        titles += ["until: "] * (loop.stop is not None)
+        return self._graph(list(zip(titles, loop.inner_outputs, strict=True)), names)
+
+    def _heading(self, variable: Variable, names: dict[Variable, str]) -> str:
         text = names.get(variable, "")
         if node := variable.owner:
-            text = label_of(node) + f".{variable.index}" * (len(node.outputs) > 1)
-            text += f" [id {numbers.setdefault(node, len(numbers) + 1)}]"
+            text = op_label(node) + f".{variable.index}" * (len(node.outputs) > 1)
+            text += f" [id {self.numbers.setdefault(node, len(self.numbers) + 1)}]"
             text += f" {variable.name!r}" * (variable.name is not None)
-        return f"{text} <{variable.type}>" if print_type else text
+        return f"{text} <{variable.type}>" if self.print_type else text
 
-    roots = deque((output, 1) for output in outputs)
-    while roots:
-        root, top = roots.popleft()
-        stack = [(root, top, "", "")]
-        while stack:
-            variable, level, branch, indent = stack.pop()
-            node, line = variable.owner, branch + heading(variable)
-            if node is None:
-                yield line
-            elif node in opened or level == depth:
-                yield f"{line} ..."
-            elif level - top == _DEEPEST:
-                roots.append((variable, level))
-                yield f"{line} ... (see below)"
-            else:
-                opened.add(node)
-                yield line
-                for place, operand in enumerate(reversed(node.inputs)):
-                    joint, below = (" ├─ ", " │  ") if place else (" └─ ", "    ")
-                    stack.append((operand, level + 1, indent + joint, indent + below))
+    def _graph(
+        self, outputs: list[tuple[str, Variable]], names: dict[Variable, str]
+    ) -> Iterator[str]:
+        opened: set[Apply] = set()
+        roots = deque((output, 1, title) for title, output in outputs)
+        while roots:
+            root, top, title = roots.popleft()
+            stack = [(root, top, title, "")]
+            while stack:
+                variable, level, branch, indent = stack.pop()
+                node, line = variable.owner, branch + self._heading(variable, names)
+                if node is None:
+                    yield line
+                elif node in opened or level == self.depth:
+                    yield f"{line} ..."
+                elif level - top == _DEEPEST:
+                    roots.append((variable, level, ""))
+                    yield f"{line} ... (see below)"
+                else:
+                    opened.add(node)
+                    if isinstance(node.op, Scan):
+                        self.loops.append((node.op, self.numbers[node]))
+                    yield line
+                    for place, operand in enumerate(reversed(node.inputs)):
+                        joint, below = (" ├─ ", " │  ") if place else (" └─ ", "    ")
+                        stack.append((operand, level + 1, indent + joint, indent + below))
 
 
 def debugprint(
@@ -59,11 +92,12 @@ def debugprint(
     """Print the graph of a variable, a list of them or a compiled function, as a tree.
 
     `depth` limits the levels shown. "..." marks a node whose operands are shown elsewhere under the
-    same id, or are cut off. With `file="str"` the text is returned instead.
+    same id, or are cut off. With `file="str"` the text is returned instead. The step of
+    each loop follows, as a tree of its own.
     """
     if isinstance(file, str) and file != "str":
         raise ValueError(f'file must be an open file, "str" or None, not {file!r}')
-    lines = _lines(outputs_of(obj), depth, print_type) if depth else ()
+    lines = _Tree(depth, print_type).lines(outputs_of(obj)) if depth else ()
     text = "".join(f"{line}\n" for line in lines)
     if isinstance(file, str):
         return text

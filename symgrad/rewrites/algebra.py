@@ -7,6 +7,7 @@ so they apply only to the nodes that `grad` makes, to write them as a person wou
 from __future__ import annotations
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ from symgrad.ops.elementwise import Cast, Elementwise, applied
 from symgrad.ops.products import MatMul
 from symgrad.ops.reductions import Reduce
 from symgrad.ops.transcendental import sigmoid, sigmoid_minus
-from symgrad.ops.views import DimShuffle, SumTo
+from symgrad.ops.views import BroadcastTo, DimShuffle, SumTo
 from symgrad.rewrites.engine import Rules, keeps_shape
 from symgrad.rewrites.facts import Facts
 
@@ -104,6 +105,11 @@ def _factor(variable: Variable, facts: Facts) -> tuple[float, Variable]:
         value = facts.fill(number) if isinstance(number, Constant) and not number.ndim else None
         if value and _is_moderate(value) and x.dtype == variable.dtype:
             return value, x
+    spread = facts.node(variable, BroadcastTo)
+    if spread and spread.inputs[0].ndim == variable.ndim:
+        inner, *shape = spread.inputs
+        value, x = (1, inner) if facts.node(inner, BroadcastTo) else _factor(inner, facts)
+        return (1, variable) if x is inner else (value, spread.op(x, *shape))
     return 1, variable
 
 
@@ -145,6 +151,49 @@ def factors_move_out(node: Apply, facts: Facts) -> Any:
     if all(number == 1 for number in numbers) or not _is_moderate(number := np.prod(numbers)):
         return None
     return _scaled(number, node.op(*rests, *node.inputs[count:]))
+
+
+@tidy.rule(divide, masked_divide)
+def halves_move_out(node: Apply, facts: Facts) -> Any:
+    """x / (2 * y) -> 0.5 * (x / y), and x / 2 -> 0.5 * x. Powers of two round nothing."""
+    (x, below), fill = node.inputs, facts.fill(node.inputs[1])
+    number, y = _factor(below, facts) if fill is None else (fill, None)
+    if y is below or not _all_floats(node, 2) or not _is_moderate(number):
+        return None
+    if abs(math.frexp(number)[0]) != 0.5:
+        return None
+    return _scaled(1 / number, x if y is None else node.op(x, y))
+
+
+def _one_sided(variable: Variable, facts: Facts) -> tuple[Variable, bool, Variable] | None:
+    """(c, True, x) for where(c, x, 0), and (c, False, x) for where(c, 0, x)."""
+    if operands := facts.operands(variable, where):
+        for side, (x, other) in zip((True, False), both_orders(operands[1:]), strict=True):
+            if facts.fill(other) == 0 and x.dtype == variable.dtype:
+                return operands[0], side, x
+    return None
+
+
+@tidy.rule(masked_multiply)
+def mask_becomes_choice(node: Apply, facts: Facts) -> Any:
+    """where(c, 1, 0) * x -> where(c, x, 0), for the product that keeps zeros."""
+    for mask, x in both_orders(node.inputs) if _all_floats(node, 2) else ():
+        if (found := _one_sided(mask, facts)) and facts.fill(found[2]) == 1:
+            return where(found[0], x, 0) if found[1] else where(found[0], 0, x)
+    return None
+
+
+@tidy.rule(add, subtract)
+def sides_rejoin(node: Apply, facts: Facts) -> Any:
+    """where(c, x, 0) + 2 * where(c, 0, y) -> where(c, x, 2 * y)."""
+    if not _all_floats(node, 2):
+        return None
+    (first, left), (second, right) = (_factor(item, facts) for item in node.inputs)
+    one, other = _one_sided(left, facts), _one_sided(right, facts)
+    if not one or not other or one[0] is not other[0] or one[1] == other[1]:
+        return None
+    sides = _scaled(first, one[2]), _scaled(second if node.op is add else -second, other[2])
+    return where(one[0], *sides[:: 1 if one[1] else -1])
 
 
 @tidy.rule(add, subtract)

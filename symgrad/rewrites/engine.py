@@ -64,12 +64,14 @@ class Rewriter:
         self.rules, self.facts = rules, facts or Facts()
         self.final: dict[Variable, Variable] = {variable: variable for variable in fixed}
         self.fired: Counter[str] = Counter()
+        # The nodes whose replacements are still being rewritten, outermost first.
+        self.waiting: dict[Apply, tuple[Hashable, list[Variable], Rule]] = {}
         self._merged: dict[Hashable, Any] = {}
         self._by_op: dict[Any, list[Rule]] = {}
 
     def __call__(self, outputs: Sequence[Variable]) -> list[Variable]:
-        final, stack = self.final, list(outputs)[::-1]
-        waiting: dict[Apply, tuple[Hashable, list[Variable], Rule]] = {}
+        final, waiting, stack = self.final, self.waiting, list(outputs)[::-1]
+        waiting.clear()
         while stack:
             if (variable := stack[-1]) in final:
                 stack.pop()

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
 from symgrad.core.laziness import is_lazy
 from symgrad.core.primitive import Primitive
+from symgrad.core.types import is_float
 from symgrad.core.variable import Apply, Constant
 from symgrad.ops.arguments import integer_scalar
+from symgrad.ops.arithmetic import multiply
 from symgrad.ops.elementwise import Elementwise, cast
-from symgrad.ops.reductions import total
+from symgrad.ops.reductions import Reduce, total
 from symgrad.ops.views import (
     BroadcastLength,
     BroadcastTo,
@@ -131,3 +134,27 @@ def shuffled_number(node: Apply, facts: Facts) -> Any:
     """A number with new axes is a broadcast, which can then move out of the way."""
     (x,) = node.inputs
     return BroadcastTo()(x, *[1] * node.outputs[0].ndim) if facts.trusting and not x.ndim else None
+
+
+@rules.rule(DimShuffle)
+def shuffled_fill(node: Apply, facts: Facts) -> Any:
+    """ones(n)[:, None] -> ones((n, 1)), and likewise for any one scalar."""
+    inner = facts.node(node.inputs[0], BroadcastTo)
+    if not facts.trusting or not inner or inner.inputs[0].ndim:
+        return None
+    x, *shape = inner.inputs
+    pattern = node.op.pattern  # type: ignore[attr-defined]
+    return inner.op(x, *(1 if axis == "x" else shape[axis] for axis in pattern)) if pattern else x
+
+
+@rules.rule(Reduce)
+def summed_fill(node: Apply, facts: Facts) -> Any:
+    """sum(ones(n)) -> n."""
+    inner, (out,) = facts.node(node.inputs[0], BroadcastTo), node.outputs
+    if not facts.trusting or not inner or out.ndim or str(node.op) != "sum":
+        return None
+    number = facts.fill(node.inputs[0])
+    if number is None or not is_float(out.dtype) or not math.isfinite(number):
+        return None
+    counts = [cast(item, out.dtype) for item in inner.inputs[1:]]
+    return number * functools.reduce(multiply, counts) if counts else None

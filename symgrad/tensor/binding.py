@@ -4,6 +4,7 @@ from symgrad.compile.evaluation import evaluate_variable
 from symgrad.core.binding import functions
 from symgrad.ops import arithmetic
 from symgrad.printing import dprint
+from symgrad.printing.typesetting import notebook_latex
 from symgrad.tensor import (
     contractions,
     counting,
@@ -43,6 +44,7 @@ def bind() -> None:
         getitem=indexing.getitem,
         linalg=linalg,
         ndim=lambda x: x.ndim,
+        notebook_latex=notebook_latex,
         ravel=lambda x: shapes.flatten(x),
         size=shapes.size,
     )
