@@ -93,6 +93,15 @@ def test_a_batched_rule_may_close_over_a_variable_that_the_value_does_not_read()
     assert_allclose(run([grad(whole.sum(), m), Rop(whole, m, m) / m]), -A)
 
 
+@in_both_modes
+def test_a_rule_in_a_loop_may_close_over_a_variable_from_around_it(mode):
+    f = custom_grad(lambda z: z, lambda i, o, g: [-st.exp(a) * g[0]])
+    rows = symgrad.scan(f, m)[0]
+    slope = grad((rows**2).sum(), m)
+    assert_allclose(run([slope, Rop(rows, m, 2 * m)], mode), [-2 * np.exp(A) * M] * 2)
+    assert_allclose(run(grad(slope.sum(), a), mode), -2 * np.exp(A) * M.sum())
+
+
 def test_a_rule_in_a_loop_may_close_over_the_steps_variables():
     def step(row):
         return custom_grad(lambda item: item * row, lambda i, o, gs: [2 * row * gs[0]])(x)

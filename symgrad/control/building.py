@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from symgrad.control.loop import Scan
 from symgrad.core.replacement import replaced
+from symgrad.core.traversal import ancestors
 from symgrad.core.types import TensorType
-from symgrad.core.variable import Apply, Constant, Variable, toposort
+from symgrad.core.variable import Apply, Constant, Variable
 
 DERIVATIVE = "a derivative"  # The label of the carries that differentiation adds.
 
@@ -82,7 +83,17 @@ class Draft:
         outputs = [*map(self.updated.__getitem__, self.initials), *wanted]
         outputs += [] if self.stop is None else [self.stop]
         outputs = replaced(outputs, swaps) if swaps else outputs
-        used = {*outputs, *(item for node in toposort(outputs) for item in node.inputs)}
+        used = dict.fromkeys(ancestors(outputs))
+        own = {*self.initials, *self.sequences, *self.constants}
+        # A user's derivative rule may have closed over variables from around the loop.
+        if outer := [
+            x
+            for x in used
+            if not (x.owner or x in own or isinstance(x, Constant))
+            and isinstance(x.type, TensorType)
+        ]:
+            outputs = replaced(outputs, {x: self.constant(x) for x in outer})
+            used = dict.fromkeys(ancestors(outputs))
         sequences, constants = (
             {inner: outer for inner, outer in group.items() if inner in used}
             for group in (self.sequences, self.constants)
