@@ -78,5 +78,7 @@ def test_integers_wrap_under_numba(use):
         return [(x + 1 > x) ^ ~(x * x < 9), (~x | 1) // 3 - (x & 5), (x << 1) % 7, -x / 2]
 
     compiled = symgrad.function(inputs, [y for x in inputs for y in results(x)], device="cuda")
-    for result, expected in zip(compiled(*arrays), [y for x in arrays for y in results(x)], strict=True):
+    for result, expected in zip(
+        compiled(*arrays), [y for x in arrays for y in results(x)], strict=True
+    ):
         np.testing.assert_array_equal(result, expected, strict=True)

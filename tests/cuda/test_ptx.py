@@ -1,5 +1,6 @@
 """Every kind of kernel, and every scalar function in each dtype, assembles for sm_90."""
 
+import inspect
 import re
 
 import numpy as np
@@ -7,22 +8,29 @@ import pytest
 
 import symgrad
 import symgrad.tensor as st
+from symgrad.backends.cuda import routines
 from symgrad.backends.dialect import maths
 from symgrad.core.types import DTYPES
 from symgrad.ops.elementwise import _BY_NAME
+from tests.cuda import test_routines
 from tests.cuda.graphs import GRAPHS, built
 from tests.cuda.ptx import assembled, launches
 from tests.cuda.stand_in import Interpreted
 
-pytest.importorskip("numba_cuda")
+pytest.importorskip("numba_cuda", reason="the PTX tests need the ptx extra")
 
-# In float32, these need float64 inside to keep their accuracy. So do the samplers, and sums.
-IN_FLOAT64 = set("".split())
+# In float32, these use float64 inside to keep their accuracy: the last three for huge angles only.
+IN_FLOAT64 = set("erfcx_ratio gamma polygamma power sin cos tan".split())
 
 
 @pytest.fixture(autouse=True)
 def whole_blocks(use):
     use(Interpreted(threads=256))
+
+
+def in_float64(ptx):
+    """The kinds of instruction that work on float64."""
+    return set(re.findall(r"\b([a-z]+)[.\w]*\.f64", ptx)) - {"reg"}
 
 
 def compiled(inputs, outputs):
@@ -32,9 +40,10 @@ def compiled(inputs, outputs):
 @pytest.mark.parametrize("name", GRAPHS)
 def test_kinds_of_kernel(name):
     for launch in launches(built(name, "float32", (None, 100), device="cuda")):
-        doubles = set(re.findall(r"\b([a-z]+)[.\w]*\.f64", assembled(launch)))
-        if re.search(r"total\d+ = float64|array\d+\[.*\] = float64|= float64\(v", launch.source):
-            doubles -= {"reg", "cvt", "add", "mov", "ld", "st", "selp", "atom"}
+        doubles = in_float64(assembled(launch))
+        dtypes = [getattr(item, "dtype", None) for item in launch.arguments]
+        if "float64(" in launch.source or "float64" in dtypes:  # Sums accumulate in it.
+            doubles -= {"cvt", "add", "mov", "ld", "st", "selp", "atom"}
         assert not doubles, launch.source
 
 
@@ -49,6 +58,8 @@ def applied(dtype, names):
             continue
         if op.operand_dtypes(operands[: op.arity])[-1] == dtype:
             outputs.append(output)
+    if dtype[0] == "f":
+        outputs.append(_BY_NAME["polygamma"](1, operands[0]))  # A function of its own.
     return operands, outputs
 
 
@@ -64,8 +75,8 @@ def test_scalar_functions(dtype):
 
 
 def test_no_scalar_function_is_left_out():
-    operands, outputs = applied("float64", _BY_NAME)
-    source = "".join(x.source for x in compiled(operands, outputs))
+    graphs = [applied(dtype, _BY_NAME) for dtype in ("float64", "int64")]
+    source = "".join(launch.source for graph in graphs for launch in compiled(*graph))
     missing = {name for name in maths.__all__ if f"{name}(" not in source}
     assert {name for name in missing if not name.startswith("draw")} == set()
 
@@ -73,7 +84,7 @@ def test_no_scalar_function_is_left_out():
 def test_samplers():
     stream, x, sources = st.random.RandomStream(0), st.tensor(dtype="float32", shape=[1000]), ""
     for launch in compiled([x], [stream.uniform(size=1000, dtype="float32")]):
-        assert ".f64" not in assembled(launch)
+        assert in_float64(assembled(launch)) <= {"add", "cvt"}  # It rounds the CPU's 52 bits.
     draws = [stream.gamma(x), stream.beta(x, x), stream.poisson(x), stream.binomial(9, x)]
     draws += [stream.bernoulli(x), stream.integers(0, 9, 1000)]
     for dtype in ("float32", "float64"):
@@ -86,7 +97,11 @@ def test_samplers():
 
 def test_atomic_sums():
     at = st.tensor(dtype="int64", shape=[1000])
-    sums = [st.inc_subtensor(st.zeros(9, dtype)[at], at.astype(dtype)) for dtype in DTYPES if np.dtype(dtype).itemsize >= 4]
+    sums = [
+        st.inc_subtensor(st.zeros(9, dtype)[at], at.astype(dtype))
+        for dtype in DTYPES
+        if np.dtype(dtype).itemsize >= 4
+    ]
     ptx = "".join(map(assembled, compiled([at], sums)))
     assert len(re.findall(r"\b(?:atom|red)[.\w]*\.add\.", ptx)) >= len(sums)
 
@@ -98,3 +113,15 @@ def test_a_product_is_rounded_before_it_is_added(dtype):
     (launch,) = compiled([x, y], [x * y + x, st.square(x) - y])
     ptx = assembled(launch)
     assert "fma." not in ptx and "mul.rn.f" in ptx and "mul.f" not in ptx
+
+
+def test_every_routine():
+    sources = ""
+    singles = [f"{subject}-float32" for subject in ("ctc", "running", "topk", "search")]
+    for name in [*singles, "ctc-cost", "recurrence", "running-int8"]:
+        for launch in launches(test_routines.compiled(name, device="cuda")):
+            if "@device_function" in launch.source:
+                assert not in_float64(assembled(launch)) or "float64(" in launch.source
+                sources += launch.source
+    own = inspect.getmembers(routines, lambda item: inspect.getmodule(item) is routines)
+    assert {name for name, _ in own if f"def {name}(" not in sources} == {"named", "needed_by"}

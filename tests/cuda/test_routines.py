@@ -1,9 +1,8 @@
-"""The device's routines and library calls against the evaluator, and the routines as PTX.
+"""The device's routines and library calls against the evaluator.
 
 Numba chooses its simulator when it is imported, so the comparisons run in a process of their own.
 """
 
-import inspect
 import json
 import os
 import subprocess
@@ -17,9 +16,6 @@ import pytest
 
 import symgrad as sg
 import symgrad.tensor as st
-from symgrad.backends.cuda import devices, routines
-from symgrad.backends.cuda.plan import Launch
-from symgrad.ir.expressions import Buffer
 from symgrad.ops.linalg.triangular import LU, SolveTriangular
 from symgrad.ops.reductions import Recurrence
 from symgrad.ops.searching import RowOrder
@@ -177,31 +173,6 @@ def simulated():
 @pytest.mark.parametrize("name", CASES)
 def test_the_simulator_agrees_with_the_evaluator(simulated, name):
     assert simulated[name] is None, simulated[name]
-
-
-def test_every_routine_compiles_to_ptx(monkeypatch):
-    pytest.importorskip("numba_cuda")
-    scope = devices.gpu_scope()
-    from numba.cuda import types
-
-    def kind(item):
-        if isinstance(item, Buffer):
-            return getattr(types, item.dtype.replace("bool", "boolean"))[::1]
-        return types.int64[::1] if item == "errors" else types.int64
-
-    monkeypatch.setattr(devices, "current", type("Absent", (devices.Device,), {"xp": np}))
-    sources = ""
-    singles = [f"{subject}-float32" for subject in ("ctc", "running", "topk", "search")]
-    for name in [*singles, "ctc-cost", "recurrence", "running-int8"]:
-        for step in compiled(name, device="cuda")._runner.current.plan.steps:
-            if isinstance(step, Launch) and "@device_function" in step.source:
-                kernel = devices.defined(step.source, scope)["kernel"]
-                signature = types.void(*map(kind, step.arguments))
-                ptx, _ = scope["cuda"].compile_ptx(kernel, signature, cc=(9, 0))
-                assert ".f64" not in ptx or "float64(" in step.source
-                sources += step.source
-    own = inspect.getmembers(routines, lambda item: inspect.getmodule(item) is routines)
-    assert {name for name, _ in own if f"def {name}(" not in sources} == {"named", "needed_by"}
 
 
 def outcome(name):

@@ -1,4 +1,4 @@
-"""Sizes as Python functions of their symbols' values, since the host works them out at each call."""
+"""Sizes as Python functions of their symbols' values, as the host works them out at each call."""
 
 from __future__ import annotations
 
@@ -25,7 +25,8 @@ def as_function(items: tuple[Size, ...]) -> Callable[[dict[Any, int]], tuple[int
 
     def text(size: Size) -> str:
         terms = sizes.terms_of(size).items()
-        return f"({' + '.join(' * '.join([str(n), *map(names.__getitem__, key)]) for key, n in terms)})"
+        products = (" * ".join([str(n), *map(names.__getitem__, key)]) for key, n in terms)
+        return f"({' + '.join(products)})"
 
     lines = ["def function(atoms, values):"]
     for place, atom in enumerate(atoms):

@@ -100,8 +100,10 @@ class Gpu(Device):
         self.stream_at = functools.lru_cache(16)(self.cuda.external_stream)
 
     def compile(self, source: str) -> Launcher:
-        # Numba must leave registers for a whole block.
-        kernel = self.cuda.jit(launch_bounds=self.threads)(defined(source, self.scope)["kernel"])
+        # Numba must leave registers for a whole block. Its default of link-time optimisation has
+        # nothing to link here, and would bypass the PTX that the tests check.
+        jit = self.cuda.jit(launch_bounds=self.threads, lto=False)
+        kernel = jit(defined(source, self.scope)["kernel"])
 
         def launch(blocks: int, *arguments: Any) -> None:
             # Kernels must queue with CuPy's work, on whichever stream the caller has chosen.

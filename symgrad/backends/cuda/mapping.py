@@ -1,7 +1,7 @@
 """Gives each block of threads a range of a kernel's rows, and each nest one or more sweeps.
 
-In a sweep the block's threads share a tile's items, with neighbours on neighbouring items. A barrier
-follows, so that the next sweep can read the tile's rows. The cuts depend on shapes alone.
+In a sweep the block's threads share a tile's items, with neighbours on neighbouring items. A
+barrier follows, so that the next sweep can read the tile's rows. The cuts depend on shapes alone.
 """
 
 from __future__ import annotations
@@ -116,7 +116,7 @@ def _flat(sweep: Sweep, threads: int, forwarded: Sequence[Buffer] = ()) -> Mappi
 
 
 def _sweeps(stages: list[Stage], loops: Sequence[Loop]) -> list[Sweep]:
-    """One for each set of axes that reductions keep. Each computes again the values that it needs."""
+    """One for each set of axes that reductions keep. Each recomputes the values it needs."""
     is_serial = any(map(_is_serial, stages))
     flags = [_reduces(stage) and not is_serial for stage in stages]
     settled = [
@@ -160,7 +160,7 @@ def _needs_filling(stage: Stage, nest: list[Stage]) -> bool:
 
 
 def mapped(kernel: Kernel, threads: int) -> list[Mapping]:
-    """The kernel's launch, after any that fill its targets, and before any that join its partials."""
+    """The kernel's launch, after any that fill its targets and before any that join partials."""
     fills = [item for nest in kernel.nests for item in nest if _needs_filling(item, nest)]
     is_lone = len(kernel.nests) == 1 and not kernel.private
     early = [item for item in fills if is_lone or not in_own_row(item.target, item)]
@@ -227,7 +227,7 @@ def _tile(mapping: Mapping, kernel: Kernel, threads: int) -> None:
 
 
 def _joining(mapping: Mapping, threads: int) -> list[Mapping]:
-    """Each block has its own copy of a total over all the rows. These launches combine the copies."""
+    """Each block has its own copy of a total over all the rows. These launches combine them."""
     launches = []
     for sweep in mapping.sweeps if mapping.blocks != 1 else ():
         for total in sweep.totals if sweep.carries_over else ():

@@ -42,7 +42,7 @@ def _buffers(step: Any) -> list[Buffer]:
 
 
 class Plan:
-    """`failures` are numbered from 1, as kernels report them. `partners` joins each block's ends."""
+    """`failures` are numbered from 1, as kernels report them. `partners` joins a block's ends."""
 
     def __init__(self, program: Program, device: Device) -> None:
         self.program, self.device = program, device
@@ -96,7 +96,8 @@ class Plan:
             elif isinstance(step, Product):
                 yield Described(f"CuPy: matmul, for {step.nodes[-1].op}", step.nodes)
             elif isinstance(step, LibraryStep):
-                yield Described(f"CuPy: {step.node.op}, after a wait for errors", [step.node])
+                title = f"CuPy: {step.node.op}, with waits for errors and any integers it needs"
+                yield Described(title, [step.node])
             elif isinstance(step, Read):
                 yield Described("wait, and transfer one integer to the host")
             elif isinstance(step, PythonStep):

@@ -56,9 +56,8 @@ class _Names:
     def in_shared_memory(self, key: Any, dtype: str, count: Any) -> str:
         if key not in self.shared:
             self.shared[key] = name = self.new("shared")
-            self.header.append(
-                f"{name} = cuda.shared.array({max(count, 1)}, numpy.{dtype.replace('bool', 'bool_')})"
-            )
+            kind = dtype.replace("bool", "bool_")
+            self.header.append(f"{name} = cuda.shared.array({max(count, 1)}, numpy.{kind})")
         return self.shared[key]
 
     def located(self, item: Load) -> tuple[str, Size]:
@@ -98,8 +97,8 @@ class _Values(Scalars):
         return f"{self.item(item)} if {self.condition(item.mask)} else {dtype_text(item.dtype)}(0)"
 
     def call(self, item: Call) -> str:
-        """Numba's own operators widen integers, and take it that they never overflow."""
-        if item.dtype[0] in "iu" and item.name in ("add", "subtract", "multiply"):
+        """Numba's own operators widen integers, assume no overflow, and fuse products with sums."""
+        if item.name == "multiply" or (item.dtype[0] in "iu" and item.name in ("add", "subtract")):
             return f"{item.name}({', '.join(map(self.value, item.arguments))})"
         if item.name == "invert" and item.dtype == "bool":
             return f"not {self.value(item.arguments[0])}"
@@ -198,7 +197,9 @@ class _KernelPrinter:
             array, offset = self.names.located(stage.target)
             return f"cuda.atomic.add({array}, {values.size(offset)}, {value})"
         item = values.item(stage.target)
-        return f"{item} = {value if stage.fresh or not stage.combine else f'{stage.combine}({item}, {value})'}"
+        if stage.combine and not stage.fresh:
+            value = f"{stage.combine}({item}, {value})"
+        return f"{item} = {value}"
 
     def _map(self, sweep: Sweep) -> list[str]:
         values = self._values(sweep)
@@ -215,7 +216,7 @@ class _KernelPrinter:
         ]
 
     def _reduction(self, sweep: Sweep) -> list[str]:
-        """The threads form a grid of kept items by shares of the reduction, which a tree then joins."""
+        """The threads form a grid of kept items by shares of the reduction, which a tree joins."""
         names, values, ending = self.names, self._values(sweep), self._values(sweep)
         kept = [loop for loop in sweep.loops if loop[0] in sweep.kept]
         reduced = [loop for loop in sweep.loops if loop[0] not in sweep.kept]
@@ -259,11 +260,13 @@ class _KernelPrinter:
             f"if share == 0 and {is_live}:",
             *indented(place + ending.lines[0] + writes),
         ]
+        near_count = kept_count if sweep.kept_are_near else reduced_count
         return [
             f"{near}s = 1",
-            f"while {near}s < min({kept_count if sweep.kept_are_near else reduced_count}, {self.threads}):",
+            f"while {near}s < min({near_count}, {self.threads}):",
             f"    {near}s *= 2",
-            f"{far}s, {far}, {near} = {self.threads} // {near}s, thread // {near}s, thread % {near}s",
+            f"{far}s = {self.threads} // {near}s",
+            f"{far}, {near} = thread // {near}s, thread % {near}s",
             f"for base in range(0, {kept_count}, keeps):",
             *indented(turn),
         ]

@@ -37,7 +37,7 @@ def _arity(function: Callable[..., Any]) -> int:
 
 
 def _traced(function: Callable[..., Any], dtypes: tuple[str, ...]) -> tuple[ir.IRBuilder, Value]:
-    """The function's instructions in a module of their own, on operands that are given by address."""
+    """The function's instructions in a module of their own, on operands given by address."""
     parameters = [llvm_type(dtype).as_pointer() for dtype in dtypes] + [ir.IntType(8).as_pointer()]
     entry = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), parameters), "entry")
     with writing_to(builder := ir.IRBuilder(entry.append_basic_block())):

@@ -64,6 +64,9 @@ def _operator(instructions: str, reflected: bool = False) -> Callable[[Value, An
         name = for_floats if left.is_float else for_signed if left.is_signed else for_unsigned
         if name == "-":
             raise TypeError(f"{instructions!r} does not apply to {left.dtype}")
+        if name == "fmul" and is_on_gpu():  # NVVM would fuse a plain one with the next sum.
+            symbol = "__nv_fmul_rn" if left.dtype == "float32" else "__nv_dmul_rn"
+            return left.like(call_symbol(symbol, left.raw.type, left.raw, right.raw))
         return left.like(getattr(builder(), name)(left.raw, right.raw))
 
     return method
