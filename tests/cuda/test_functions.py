@@ -167,6 +167,8 @@ def test_explain_shows_kernels_libraries_transfers_and_waits():
     text = on_gpu([m, x], st.sort(Doubled()(st.exp(m @ m)[0])[:5][x > 0])).explain()
     for part in ("kernel_0", "CuPy: matmul", "to the host and back, for Python", "one integer"):
         assert part in text
+    checked, plain = on_gpu([x, at], x[at]).explain(), on_gpu([x], x + 1).explain()
+    assert "transfer the flags" in checked and "transfer the flags" not in plain
 
 
 def test_a_missing_extra(monkeypatch):

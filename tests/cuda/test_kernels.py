@@ -1,5 +1,7 @@
 """Each kind of kernel at the sizes where its mapping changes, and what its schedule promises."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -66,7 +68,7 @@ def test_totals_of_many_dtypes_leave_room_in_shared_memory(use):
 def test_colliding_writes_are_atomic_or_serial(device):
     assert "cuda.atomic.add" in built("scatter-add", device="cuda").source
     for name in ("scatter-set", "narrow-scatter"):
-        assert "if thread == 0:\n        for item" in built(name, device="cuda").source
+        assert re.search(r"if thread == 0:\s+for item", built(name, device="cuda").source)
 
 
 def test_integers_wrap_under_numba(use):

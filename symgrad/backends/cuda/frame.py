@@ -107,8 +107,8 @@ class Frame:
     def _hand_over(self, step: LibraryStep | PythonStep, inputs: list[Any]) -> None:
         node, device = step.node, self.device
         if isinstance(step, PythonStep):
-            results = run_node(node, [device.download(array) for array in inputs])
-            for buffer, result in zip(step.outputs, results, strict=True):
+            on_host = run_node(node, [device.download(array) for array in inputs])
+            for buffer, result in zip(step.outputs, on_host, strict=True):
                 self._give(buffer, device.upload(np.array(result, order="C")))
             return
         try:

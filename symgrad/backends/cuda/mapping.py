@@ -51,7 +51,7 @@ class Sweep:
 
 def is_plain(stage: Stage) -> bool:
     """Whether its target's items are the turns of some of its loops."""
-    own = dict(zip(AXES, stage.extents, strict=False))
+    own: dict[Size, Size] = dict(zip(AXES, stage.extents, strict=False))
     pairs = list(zip(stage.target.indices, stage.target.shape, strict=True))
     return len(set(pairs)) == len(pairs) and all(own.get(index) == n for index, n in pairs)
 

@@ -242,12 +242,12 @@ class _KernelPrinter:
         near, far = ("keep", "share") if sweep.kept_are_near else ("share", "keep")
         inner = [f"for item in range(share, {reduced_count}, shares):"]
         inner += indented(_decoding(values, "item", reduced) + values.lines[0])
-        place = _decoding(values, "(base + keep)", kept)
+        decoding = _decoding(values, "(base + keep)", kept)
         is_live = f"base + keep < {kept_count}"
         turn = [
             *starts,
             f"if {is_live}:",
-            *indented(place + inner),
+            *indented(decoding + inner),
             *saves,
             _BARRIER,
             "half = shares // 2",
@@ -258,7 +258,7 @@ class _KernelPrinter:
             f"    {_BARRIER}",
             "    half //= 2",
             f"if share == 0 and {is_live}:",
-            *indented(place + ending.lines[0] + writes),
+            *indented(decoding + ending.lines[0] + writes),
         ]
         near_count = kept_count if sweep.kept_are_near else reduced_count
         return [

@@ -97,5 +97,8 @@ class DeviceRunner(Variants):
 
     def steps(self) -> Iterator[Described]:
         yield Described("transfer to the device the arguments that are not there")
-        yield from self.current.plan.described() if self.current else ()
+        if self.current:
+            yield from self.current.plan.described()
+            if self.current.plan.failures:
+                yield Described("wait, and transfer the flags of the kernels' checks")
         yield Described("wait, and transfer the results, unless an argument was on the device")

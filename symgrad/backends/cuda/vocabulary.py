@@ -86,7 +86,7 @@ def for_simulator(lock: Any) -> dict[str, Any]:
         items = [item if isinstance(item, np.generic) else np.array(item)[()] for item in operands]
         with lock:
             function, dtype = _native(name, tuple(item.dtype for item in items))
-        function(*map(bytes, map(memoryview, items)), result := (ctypes.c_int64 * 1)())
-        return np.frombuffer(result, dtype)[0]
+        function(*[item.tobytes() for item in items], result := (ctypes.c_int64 * 1)())
+        return np.frombuffer(bytes(result), dtype)[0]
 
     return _CONSTANTS | {name: functools.partial(call, name) for name in _FUNCTIONS}
