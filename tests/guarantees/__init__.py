@@ -1,0 +1,1 @@
+"""The rules of docs/guarantees.md, each tested as a whole kind."""
