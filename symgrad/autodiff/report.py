@@ -120,7 +120,7 @@ def _finding(x: Variable, term: Any, zeroing: Apply | None, cutting: Apply | Non
 def grad_report(cost: Variable, wrt: Any) -> GradReport:
     """What `grad` would find for each of `wrt`, without raising for a missing gradient.
 
-    `report[x]` has a `status`, and unless that is "defined", the `op`, `reason` and `line` behind it.
+    `report[x]` has a `status`, and unless that is "defined", an `op`, `reason` and `line`.
     """
     variables = variables_of(wrt, "wrt")
     if not isinstance(cost, Variable) or cost.ndim:

@@ -37,7 +37,7 @@ def _share(node: Apply) -> float:
 class Profile:
     """The time that a function's calls have taken so far. It prints as two tables.
 
-    `by_kernel` and `by_line` map a step's title and a line of the program to seconds, largest first.
+    `by_kernel` and `by_line` map a step's title and a program's line to seconds, largest first.
     A kernel that covers several lines is timed whole, and shared out by an estimate.
     """
 

@@ -31,7 +31,14 @@ from symgrad.ops import (
 from symgrad.ops.elementwise import Cast, Elementwise, applied
 from symgrad.ops.linalg.inverses import Solve
 from symgrad.ops.searching import Nonzero
-from symgrad.printing.omissions import beside, diagonal_offset, is_derived, shown
+from symgrad.printing.omissions import (
+    beside,
+    diagonal_offset,
+    diagonal_scale,
+    identity_scale,
+    is_derived,
+    shown,
+)
 
 
 @dataclass(frozen=True)
@@ -87,14 +94,21 @@ def form_of(item: Variable | Apply) -> Any:
         return plain
     if isinstance(node.op, Elementwise) and not isinstance(node.op, Cast):
         return _with_leading_number(item) or _elementwise(node)
+    if eye := _eye(item):
+        return eye
     if isinstance(node.op, sorting.TopK):
         return Call(("topk", "argtopk")[item.index], node.inputs)
     return form_of(node) if len(node.outputs) == 1 else Subscript(node, [item.index])
 
 
+def _has_settings(op: Any) -> bool:
+    """The fields of a loop are its inner graph, and a user's op describes itself."""
+    return type(op).__module__.startswith("symgrad.ops.")
+
+
 @functools.singledispatch
 def _form(op: Any, inputs: list[Variable]) -> Any:
-    has_settings = isinstance(op, Primitive) and dataclasses.is_dataclass(op)
+    has_settings = _has_settings(op) and dataclasses.is_dataclass(op)
     settings = {
         item.name: value
         for item in (dataclasses.fields(op) if has_settings else ())
@@ -102,7 +116,8 @@ def _form(op: Any, inputs: list[Variable]) -> Any:
         and isinstance(value := getattr(op, item.name), int | float | str | tuple)
         and value != item.default
     }
-    return Call(str(op), inputs, settings)
+    name = str(op).replace(" ", "_") if isinstance(op, Primitive) else str(op)
+    return Call(name, inputs, settings)
 
 
 def _number(variable: Variable) -> Any:
@@ -125,7 +140,7 @@ def _elementwise(node: Apply) -> Any:
     op: Any = node.op
     inputs, (out,) = beside(node), node.outputs
     is_real, derived = is_float(out.dtype), is_derived(out)
-    operands = inputs
+    operands: list[Any] = inputs
     if (is_real and derived) or any(is_float(x.dtype) and _number(x) is x for x in inputs):
         operands = [_as_written(item) for item in inputs]
     symbol = _SYMBOLS.get(op.name)
@@ -147,8 +162,8 @@ def _elementwise(node: Apply) -> Any:
 def _product(node: Apply, inputs: list[Variable]) -> Any:
     """The form of a product that is not written with a star, or None."""
     left, right = inputs
-    share = applied(left, arithmetic.divide) if node.op is arithmetic.multiply else None
-    if share and _is(share.inputs[0], 1) and not left.ndim:
+    share = applied(left, arithmetic.divide) or applied(left, arithmetic.masked_divide)
+    if share and not left.ndim and _is(beside(share)[0], 1):
         return Operator("/", [right, share.inputs[1]])
     if not is_derived(node.outputs[0]):
         return None
@@ -213,6 +228,15 @@ def _cast(op: Cast, inputs: list[Variable]) -> Any:
 @_form.register
 def _matmul(op: products.MatMul, inputs: list[Variable]) -> Any:
     left, right = inputs
+    for one, other in ((left, right), (right, left)):
+        if (scale := identity_scale(one)) is not None:
+            return Operator("*", [_as_written(scale), other])
+        is_ones = one.ndim == 1 and is_derived(one) and views.fill_value(one) == 1
+        if is_ones and other.ndim == 2:
+            axis, turned = int(one is right), applied(other, views.DimShuffle)
+            if turned and turned.op == views.DimShuffle((1, 0)):
+                axis, other = 1 - axis, turned.inputs[0]
+            return _over_axes("sum", other, (axis,))
     flipped = applied(right, views.DimShuffle)
     if flipped and flipped.op == views.DimShuffle((1, 0)):
         vectors = [_vector(left), _vector(flipped.inputs[0])]
@@ -223,6 +247,7 @@ def _matmul(op: products.MatMul, inputs: list[Variable]) -> Any:
 
 def _vector(column: Variable) -> Any:
     """The form of v, if `column` is v[:, None] or the solution for such a column."""
+    column = shown(column)
     solved = applied(column, Solve) if column.ndim == 2 else None
     node = applied(solved.inputs[1] if solved else column, views.DimShuffle)
     if not node or node.op != views.DimShuffle((0, "x")) or node.inputs[0].ndim != 1:
@@ -274,9 +299,9 @@ def _reduction(
         name = {"sum": "any", "prod": "all"}.get(name, name)
     if op.axes == (x.ndim - 2, x.ndim - 1) and (pooled := _pooling(name, x)):
         return pooled
-    if name == "sum" and (taken := applied(x, gathering.Gather)) and x.ndim == 1:
-        if taken.inputs[0].ndim == 2 and diagonal_offset(taken.inputs[1:]) == 0:
-            return Call("trace", taken.inputs[:1])
+    taken = applied(x, gathering.Gather) if name == "sum" and x.ndim == 1 else None
+    if taken and taken.inputs[0].ndim == 2 and diagonal_offset(taken.inputs[1:]) == 0:
+        return Call("trace", taken.inputs[:1])
     if name == "sum" and (counted := applied(x, Cast)) and counted.inputs[0].dtype == "bool":
         x = counted.inputs[0] if x.dtype in ("int64", "float32", "float64") else x
     return Call(name, [x]) if len(op.axes) == x.ndim else _over_axes(name, x, op.axes)
@@ -383,15 +408,17 @@ def _read(op: slicing.Slice | gathering.Gather, inputs: list[Variable]) -> Any:
     return _subscript(inputs[0], _key(op, inputs[1:]))
 
 
+def _eye(variable: Variable) -> Any:
+    if (scale := diagonal_scale(variable)) is None:
+        return None
+    rows, columns = variable.owner.inputs[0].owner.inputs[1:]  # type: ignore[union-attr]
+    eye = Call("eye", [rows] if rows is columns else [rows, columns])
+    return eye if _is(scale, 1) else Operator("*", [_as_written(scale), eye])
+
+
 @_form.register
 def _write(op: slicing.UpdateSlice | gathering.Scatter, inputs: list[Variable]) -> Any:
     x, y, *indices = inputs
-    blank = applied(x, views.BroadcastTo) if x.ndim == 2 and views.fill_value(x) == 0 else None
-    if blank and isinstance(op, gathering.Scatter) and diagonal_offset(indices) == 0:
-        spread = applied(y, views.BroadcastTo)
-        if not (scale := spread.inputs[0] if spread else y).ndim:
-            eye = Call("eye", blank.inputs[1:])
-            return eye if _is(scale, 1) else Operator("*", [_as_written(scale), eye])
     method = Attribute(_subscript(x, _key(op, indices)), "inc" if op.adds else "set")
     return Call(method, [_as_written(y)])
 
@@ -420,7 +447,7 @@ def label_of(node: Apply) -> str:
             for given in op.layout
         )
         return f"{op}[{', '.join(entries)}]"
-    if not type(op).__module__.startswith("symgrad.ops."):
+    if not _has_settings(op):
         return str(op)
     names = [name for name in ("axis", "axes", "pattern", "inverse") if name in vars(op)]
     settings = ", ".join(f"{name}={getattr(op, name)}" for name in names)

@@ -1,7 +1,8 @@
 """What a formula leaves out: steps that change nothing for ordinary inputs.
 
 An input is ordinary if it is finite, passes every check, is not 0 where it divides, and has no
-axis of length 1 that its type does not declare.
+axis of length 1 that its type does not declare. A matrix whose diagonal is taken is square, unless
+its type says otherwise.
 """
 
 from __future__ import annotations
@@ -14,6 +15,8 @@ from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops import arithmetic, views
 from symgrad.ops.checks import Checked
 from symgrad.ops.elementwise import applied
+from symgrad.ops.gathering import Scatter
+from symgrad.ops.products import MatMul
 
 # No more steps than this are looked through at once, so that printing stays linear.
 _MOST_STEPS = 8
@@ -30,6 +33,28 @@ def _covers(x: Variable, model: Variable) -> bool:
     return x.ndim == model.ndim and all(own != 1 or other == 1 for own, other in pairs)
 
 
+def _cancelled(variable: Variable) -> Variable:
+    """y for x / (x / y), and x for x / y * y, where a gradient rule made them."""
+    node = variable.owner if is_derived(variable) else None
+    if node and node.op in (arithmetic.divide, arithmetic.multiply):
+        left, right = node.inputs
+        is_quotient = node.op is arithmetic.divide
+        inner = applied(right if is_quotient else left, arithmetic.divide)
+        if inner and inner.inputs[not is_quotient] is (left if is_quotient else right):
+            return rest if _covers(rest := inner.inputs[is_quotient], variable) else variable
+    return variable
+
+
+def _unguarded(above: Variable, below: Variable) -> Variable:
+    """x, for the where(eq(y, 0), 0, x) that is divided by y or by its root."""
+    choice, root = applied(above, arithmetic.where), applied(below, arithmetic.sqrt)
+    test = applied(choice.inputs[0], arithmetic.equal) if choice and is_derived(above) else None
+    if not choice or not test or test.inputs[0] is not (root.inputs[0] if root else below):
+        return above
+    is_guard = views.fill_value(test.inputs[1]) == views.fill_value(choice.inputs[1]) == 0
+    return shown(choice.inputs[2]) if is_guard else above
+
+
 def _unspread(variable: Variable) -> Variable | None:
     """x, if `variable` is only x in a larger shape, and nobody asked for that in so many words."""
     node = variable.owner
@@ -42,7 +67,7 @@ def _unspread(variable: Variable) -> Variable | None:
         return x
     if isinstance(op, views.DimShuffle):
         return x if op.pattern == ("x",) * (variable.ndim - x.ndim) + (*range(x.ndim),) else None
-    if op is arithmetic.divide and x is others[0]:
+    if op is arithmetic.divide and others[0] in (x, _cancelled(x)):
         return Constant.of(np.ones((), variable.dtype))
     test = applied(x, arithmetic.not_equal) if op is arithmetic.where else None
     if test and is_derived(x) and views.fill_value(test.inputs[1]) == -np.inf:
@@ -62,8 +87,11 @@ def _one_step_in(variable: Variable) -> Variable | None:
     is_own_inverse = op is arithmetic.negative or (
         isinstance(op, views.DimShuffle) and op.pattern == (1, 0) and x.ndim == 2
     )
-    if is_own_inverse and is_derived(variable) and x.owner and x.owner.op == op:
-        return x.owner.inputs[0]
+    first = _past_identity(x).owner if is_own_inverse and is_derived(variable) else None
+    if first and first.op == op:
+        return first.inputs[0]
+    if (rest := _past_identity(_cancelled(variable))) is not variable:
+        return rest
     inner = _unspread(variable)
     return inner if inner is not None and _covers(inner, variable) else None
 
@@ -80,6 +108,8 @@ def shown(variable: Variable) -> Variable:
 def beside(node: Apply) -> list[Variable]:
     """The operands of an elementwise node, less the broadcasting that another one implies."""
     operands, (out,) = [shown(item) for item in node.inputs], node.outputs
+    if node.op is arithmetic.masked_divide:
+        operands[0] = _unguarded(*operands)
     for place in range(len(operands)) if is_derived(out) else ():
         others = operands[:place] + operands[place + 1 :]
         is_outer = len(others) == 1 and out.ndim == 2 and others[0].type.shape[1:] == (1,)
@@ -104,3 +134,29 @@ def diagonal_offset(indices: Sequence[Variable]) -> int | None:
         return None
     column = applied(sums[1].inputs[1], arithmetic.maximum)
     return views.fill_value(column.inputs[0]) if column else None
+
+
+def diagonal_scale(variable: Variable) -> Variable | None:
+    """The scalar s, if `variable` is zeros with s all along the main diagonal."""
+    node = applied(variable, Scatter) if variable.ndim == 2 else None
+    if not node or not applied(node.inputs[0], views.BroadcastTo):
+        return None
+    x, y, *indices = node.inputs
+    spread = applied(y, views.BroadcastTo)
+    scale = spread.inputs[0] if spread else y
+    is_diagonal = views.fill_value(x) == 0 and diagonal_offset(indices) == 0
+    return scale if is_diagonal and not scale.ndim else None
+
+
+def identity_scale(variable: Variable) -> Variable | None:
+    """The scalar s, for the s times the identity that the gradient of a trace starts from."""
+    is_square = len(set(variable.type.shape) - {None}) < 2
+    return diagonal_scale(variable) if is_square and is_derived(variable) else None
+
+
+def _past_identity(variable: Variable) -> Variable:
+    node = applied(variable, MatMul)
+    for eye, x in (node.inputs, node.inputs[::-1]) if node else ():
+        if (scale := identity_scale(eye)) is not None and views.fill_value(scale) == 1:
+            return x
+    return variable

@@ -149,12 +149,16 @@ def shuffled_fill(node: Apply, facts: Facts) -> Any:
 
 @rules.rule(Reduce)
 def summed_fill(node: Apply, facts: Facts) -> Any:
-    """sum(ones(n)) -> n."""
+    """sum(ones(n)) -> n, and sum(ones((m, n)), axis=0) -> m * ones(n)."""
     inner, (out,) = facts.node(node.inputs[0], BroadcastTo), node.outputs
-    if not facts.trusting or not inner or out.ndim or str(node.op) != "sum":
+    if not facts.trusting or not inner or str(node.op) != "sum":
         return None
     number = facts.fill(node.inputs[0])
     if number is None or not is_float(out.dtype) or not math.isfinite(number):
         return None
-    counts = [cast(item, out.dtype) for item in inner.inputs[1:]]
-    return number * functools.reduce(multiply, counts) if counts else None
+    shape, axes = inner.inputs[1:], node.op.axes  # type: ignore[attr-defined]
+    if not axes:
+        return None
+    result = number * functools.reduce(multiply, [cast(shape[axis], out.dtype) for axis in axes])
+    kept = [item for axis, item in enumerate(shape) if axis not in axes]
+    return inner.op(result, *kept) if kept else result

@@ -50,8 +50,8 @@ def described(frames: Sequence[Frame]) -> Iterator[Described]:
     for step in assembly.steps:
         timer = assembly.timers.get(step)
         nanoseconds, runs = (
-            sum(x.registers[timer : timer + 2] for x in frames).tolist() if timer else (0, 0)
-        )  # type: ignore[union-attr]
+            sum(int(x.registers[timer + at]) for x in frames) if timer else 0 for at in (0, 1)
+        )
         if isinstance(step, PythonStep):
             yield Described(f"Python: {step.node.op}", [step.node], (), runs, nanoseconds / 1e9)
         elif isinstance(step, Launch):
