@@ -3,7 +3,9 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -39,6 +41,21 @@ def main():
         np.testing.assert_allclose(result, expected, rtol=1e-11, strict=True)
 
 
+def check_that_threads_share_memory():
+    """Each thread gives way while it allocates, which is when another could allocate too."""
+
+    def slowly_empty(*arguments, empty=np.empty, **keywords):
+        time.sleep(0.01)
+        return empty(*arguments, **keywords)
+
+    x, given = st.matrix("x"), np.arange(8.0).reshape(2, 4)
+    sums = symgrad.function([x], x.sum(1), device="cuda")
+    sums(-given)
+    with mock.patch("numpy.empty", slowly_empty):
+        np.testing.assert_array_equal(sums(given), given.sum(1))
+
+
 if __name__ == "__main__":
     sys.setswitchinterval(1e-5)  # The simulator spins through a whole interval at each barrier.
     main()
+    check_that_threads_share_memory()

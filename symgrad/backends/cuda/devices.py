@@ -6,6 +6,7 @@ import contextlib
 import functools
 import importlib
 import os
+import re
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -153,10 +154,13 @@ class Simulator(Device):
         from numba import cuda
 
         self.cuda, self.lock = cuda, threading.RLock()
-        names = {"cuda": cuda, "device_function": lambda function: function}
-        self.scope = vocabulary.for_simulator(threading.Lock()) | names
+        lock = threading.Lock()
+        names = {"cuda": cuda, "device_function": lambda function: function, "lock": lock}
+        self.scope = vocabulary.for_simulator(lock) | names
 
     def compile(self, source: str) -> Launcher:
+        # The simulator's threads race to make a shared array, and may each get their own.
+        source = re.sub(r"\w+ = cuda\.shared\.array", r"with lock: \g<0>", source)
         kernel = self.cuda.jit(defined(source + _QUIETLY, self.scope)["quietly"])
 
         def launch(blocks: int, *arguments: Any) -> None:
