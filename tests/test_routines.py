@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
+from symgrad.backends.cpu.layout import PACKING_BYTES
 from symgrad.backends.cpu.routines.products import matmul
 from symgrad.backends.cpu.routines.selection import topk
 from symgrad.backends.cpu.routines.sorting import argsort, sort
@@ -34,8 +35,11 @@ def product(a, b, parts=1):
     (rows, inner), columns = a.shape, b.shape[1]
     out = Guarded(rows * columns, a.dtype)
     steps = [stride // a.itemsize for stride in a.strides + b.strides]
+    room = Guarded(PACKING_BYTES // a.itemsize, a.dtype)
     for part in range(parts):
-        assert run_native(matmul, a, b, out.start, rows, columns, inner, *steps, part, parts) == 0
+        arguments = a, b, out.start, rows, columns, inner, *steps, part, parts, room.start
+        assert run_native(matmul, *arguments) == 0
+    room.checked()
     return out.checked().reshape(rows, columns)
 
 

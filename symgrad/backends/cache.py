@@ -7,12 +7,18 @@ import functools
 import hashlib
 import importlib.util
 import os
+import re
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
-_DIGEST_BYTES = 32
+MOST_BYTES = 256 * 2**20
+_DIGEST_BYTES, _BLOCK_BYTES = 32, 4096
+_TRIMS_A_FILLING = 128
+_DRAFT_SECONDS = 3600  # An older draft was left by a process that died.
+_OURS = re.compile(r"[0-9a-f]{64}\.symgrad(?P<draft>\.\w+\.draft)?")
 
 
 def folder() -> Path:
@@ -26,10 +32,11 @@ def folder() -> Path:
 @functools.cache
 def _toolchain() -> bytes:
     """Numba's version is read from its files, since importing it takes longer than a warm start."""
-    digest = hashlib.sha256(sys.version.encode())
+    digest = hashlib.sha256((sys.version + sys.platform).encode())
     backends = Path(__file__).parent
-    # The samplers, which kernels trace, are in the loop language's folder.
+    # Kernels also trace the samplers, and the walker holds the limit of sizes.
     files = sorted([*backends.rglob("*.py"), *backends.with_name("ir").glob("*.py")])
+    files.append(backends.parent / "core" / "sizes.py")
     for package in ("numba", "llvmlite"):
         specification = importlib.util.find_spec(package)
         files.append(Path(str(specification and specification.origin)).with_name("_version.py"))
@@ -41,21 +48,46 @@ def _toolchain() -> bytes:
 def cached(description: str, build: Callable[[], bytes]) -> bytes:
     """`description` must hold all that decides the code, besides symgrad and its compilers."""
     key = hashlib.sha256(_toolchain() + description.encode()).digest()
-    path = folder() / key.hex()
-    with contextlib.suppress(OSError):
-        entry = path.read_bytes()
+    name = f"{key.hex()}.symgrad"
+    with contextlib.suppress(OSError, RuntimeError):  # The second is for a user with no home.
+        entry = (folder() / name).read_bytes()
         # LLVM trusts the object code that it loads.
         if entry[:_DIGEST_BYTES] == hashlib.sha256(key + entry[_DIGEST_BYTES:]).digest():
             return entry[_DIGEST_BYTES:]
     code = build()
-    with contextlib.suppress(OSError):
-        _write(path, hashlib.sha256(key + code).digest() + code)
+    with contextlib.suppress(OSError, RuntimeError):
+        # Listing the folder is slow, so the key draws a lot, in proportion to the entry's size.
+        if int.from_bytes(key) % (MOST_BYTES // _TRIMS_A_FILLING) < _on_disk(len(code)):
+            _trim(folder())
+        _write(folder() / name, hashlib.sha256(key + code).digest() + code)
     return code
+
+
+def _on_disk(size: int) -> int:
+    return (size // _BLOCK_BYTES + 1) * _BLOCK_BYTES
+
+
+def _trim(place: Path) -> None:
+    """Keeps the newest entries, with room to spare for those that come before the next trim."""
+    entries = []
+    for file in list(os.scandir(place)) if place.is_dir() else ():
+        with contextlib.suppress(OSError):  # Another process may be trimming too.
+            if (match := _OURS.fullmatch(file.name)) and file.is_file(follow_symlinks=False):
+                status = file.stat()
+                if not match["draft"]:
+                    entries.append((status.st_mtime, status.st_size, file.path))
+                elif status.st_mtime < time.time() - _DRAFT_SECONDS:
+                    os.unlink(file)
+    room = MOST_BYTES * 7 // 8
+    for _, size, path in sorted(entries, reverse=True):
+        if (room := room - _on_disk(size)) < 0:
+            with contextlib.suppress(OSError):
+                os.unlink(path)
 
 
 def _write(path: Path, entry: bytes) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor, draft = tempfile.mkstemp(dir=path.parent)
+    descriptor, draft = tempfile.mkstemp(".draft", f"{path.name}.", path.parent)
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(entry)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from symgrad.core.undisturbed import imported
 from symgrad.core.variable import Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import Expression, Literal
@@ -24,9 +25,8 @@ def _scipy(name: str) -> Callable[..., Any]:
     """SciPy's function, which is slow to import."""
 
     def function(*arrays: np.ndarray) -> Any:
-        import scipy.special
-
-        wide = getattr(scipy.special, name)(*(np.asarray(array, "float64") for array in arrays))
+        special = getattr(imported("scipy.special"), name)
+        wide = special(*(np.asarray(array, "float64") for array in arrays))
         return np.asarray(wide, arrays[-1].dtype)
 
     return function

@@ -7,9 +7,13 @@ import functools
 import importlib.machinery
 import importlib.util
 import os
+import re
 import sys
+import threading
 from pathlib import Path
 from typing import Any
+
+from symgrad.core.undisturbed import undisturbed
 
 # The words that `routines._lapack` shares OpenBLAS's thread count by. They are never freed.
 LOCKED, USERS, USUAL_COUNT, GET_COUNT, SET_COUNT = range(5)
@@ -18,6 +22,8 @@ ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))(_thre
 
 
 def _forget_users() -> None:
+    if _threads[USERS]:
+        ctypes.CFUNCTYPE(None, ctypes.c_int)(_threads[SET_COUNT])(_threads[USUAL_COUNT])
     _threads[LOCKED] = _threads[USERS] = 0
 
 
@@ -25,12 +31,14 @@ os.register_at_fork(after_in_child=_forget_users)
 
 
 @functools.cache
+@undisturbed()
 def _module(name: str) -> Any:
     """One of scipy.linalg's extensions, without the slow import of that package."""
     import scipy
 
     full = f"scipy.linalg.{name}"
-    if full in sys.modules:
+    # Only the usual way takes the lock that keeps two threads from loading it at once.
+    if full in sys.modules or threading.active_count() > 1:
         return importlib.import_module(full)
     spec = importlib.machinery.PathFinder.find_spec(full, [str(Path(scipy.__path__[0], "linalg"))])
     if spec is None or spec.loader is None:
@@ -60,4 +68,9 @@ def external_address(name: str) -> int:
     name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
     pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     label = name_of(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    if not re.search(rb"[( ]int \*", label):
+        raise RuntimeError(
+            "symgrad cannot call a SciPy whose BLAS and LAPACK count in 64 bits. Install its usual "
+            'build, or pass mode="FAST_COMPILE" to run on NumPy'
+        )
     return pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, label)

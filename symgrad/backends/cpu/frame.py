@@ -70,8 +70,9 @@ class Frame:
 
     def _reserve(self, owner: Block | Buffer, wanted: int, held: int, address: int) -> None:
         """A block's items are dropped. A buffer that grows keeps them, and takes room for more."""
-        registers, earlier = self.registers, self.held.pop(owner, None)
-        registers[held], count = -1, int(registers[wanted])
+        registers = self.registers
+        registers[held] = -1  # First, since Ctrl-C may come as soon as the memory is let go.
+        earlier, count = self.held.pop(owner, None), int(registers[wanted])
         if isinstance(owner, Block) or earlier is None:
             earlier = None
             room = system.aligned(count, "uint8")

@@ -25,6 +25,10 @@ CHUNKS, ASLEEP, LOCK = range(3)
 
 # A kernel has more chunks than this only if it is very long. Signals are seen between rounds.
 CHUNKS_A_ROUND = 64
+LONE_CHUNK_WORK = 2**30  # Of longer chunks, a round has only one for each thread.
+
+# A matrix product's room for copies of its operands, which some threads' stacks would not hold.
+PACKING_BYTES = 384 * 1024
 
 # CPython's objects, and NumPy's C ABI.
 HEAD = object.__basicsize__ // 8

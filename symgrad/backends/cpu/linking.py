@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 import importlib
-import os
-import threading
 from collections.abc import Callable
 from typing import Any
 
 from symgrad.backends.cache import cached
 from symgrad.backends.cpu import machine_code
 from symgrad.backends.dialect.machine import CPU_FEATURES, CPU_NAME
+from symgrad.core.undisturbed import undisturbed
 
 KERNEL_PARAMETERS = ("int64*", "int64", "int64")
 
 _addresses: dict[tuple[str, tuple[Any, ...]], int] = {}
-_lock = threading.RLock()
-# A fork waits for any compilation, or the child would inherit a lock that nobody will release.
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
 
 
 def _address(text: str, parameters: tuple[Any, ...], find: Callable[[], Any]) -> int:
@@ -28,7 +22,7 @@ def _address(text: str, parameters: tuple[Any, ...], find: Callable[[], Any]) ->
 
         return machine_code.object_code(to_llvm(find(), parameters))
 
-    with _lock:
+    with undisturbed():
         if (text, parameters) not in _addresses:
             code = cached(repr((CPU_NAME, CPU_FEATURES, text, parameters)), build)
             _addresses[text, parameters] = machine_code.load(code)

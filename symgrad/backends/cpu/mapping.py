@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from symgrad.backends.cpu.layout import CHUNKS_A_ROUND
+from symgrad.backends.cpu.layout import CHUNKS_A_ROUND, LONE_CHUNK_WORK, PACKING_BYTES
 from symgrad.core import sizes
 from symgrad.core.sizes import Size
 from symgrad.ir import expressions as ir
@@ -82,6 +82,12 @@ class Mapping:
         }
         self.tile = self._tile() if len(nests) > 1 or self.tiles else None
         self.partials = {item.target.buffer: item for item in crossing if self.chunks != 1}
+        self.packing = {  # Where products copy their operands, for each dtype.
+            item.dtype: Buffer(item.dtype, (PACKING_BYTES // item.buffer.item_bytes,))
+            for statement in kernel.statements
+            for item in statement.writes
+            if isinstance(statement, Product)
+        }
         self.rooms = self._rooms()
         self.fills = [
             self.fill(item, 0, item.target.buffer.size) for item in crossing if item.combine
@@ -109,7 +115,9 @@ class Mapping:
     def _cut(self, crossing: list[Stage]) -> None:
         wanted = sizes.floor_divide(self.work, CHUNK_WORK)
         if self.is_lone_product:  # However it is cut, each item is summed in the same order.
-            self.span, self.chunks = 1, 1 if wanted in (0, 1) else sizes.clamp(wanted, 1, THREADS)
+            rounds = sizes.floor_divide(self.work, 4 * LONE_CHUNK_WORK * THREADS)
+            most = THREADS * sizes.clamp(rounds, 1, _MOST_CHUNKS // CHUNKS_A_ROUND)
+            self.span, self.chunks = 1, 1 if wanted in (0, 1) else sizes.clamp(wanted, 1, most)
             return
         copied = sum(item.target.buffer.size for item in crossing)
         if crossing:
@@ -156,6 +164,7 @@ class Mapping:
             for item in statement.writes:
                 if item.buffer.storage is Storage.SCRATCH:
                     counts[item.buffer] = item.buffer.size
+        counts |= {buffer: buffer.size for buffer in self.packing.values()}
         threads = sizes.choose(sizes.less(1, self.chunks), THREADS, 1)
         shapes = {buffer: (threads, padded(count, buffer)) for buffer, count in counts.items()}
         shapes |= {item: (self.chunks - 1, padded(item.size, item)) for item in self.partials}

@@ -8,7 +8,6 @@ import ctypes
 import functools
 import math
 import os
-import threading
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from symgrad.backends.cpu import layout
 from symgrad.backends.cpu.linking import function_address
+from symgrad.core.undisturbed import undisturbed
 
 _WORD, _OBJECT = ctypes.c_void_p, ctypes.py_object
 _FAST_CALL_WITH_KEYWORDS = 0x82
@@ -54,7 +54,6 @@ def _addresses() -> np.ndarray:
 
 
 TABLE = _forever(_addresses())
-_starting = threading.Lock()
 
 
 @functools.cache
@@ -75,7 +74,7 @@ def thread_count() -> int:
 def start_pool() -> None:
     address = function_address("workers.serve", ("int64*", *["int64"] * 5))
     serve = _forever(ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 6)(address))
-    with _starting:
+    with undisturbed():
         if TABLE[layout.POOL]:
             return
         pool = _forever(aligned(layout.FIRST_SEAT + layout.SEAT_WORDS * thread_count(), "int64"))
@@ -85,13 +84,14 @@ def start_pool() -> None:
             lock = _python_function("PyThread_allocate_lock", _WORD)()
             _python_function("PyThread_acquire_lock", ctypes.c_int, _WORD, ctypes.c_int)(lock, 1)
             pool[layout.FIRST_SEAT + layout.SEAT_WORDS * thread + layout.LOCK] = lock
-            _thread.start_new_thread(serve, (pool.ctypes.data, thread, 0, 0, 0, 0))
+            # Where a thread is refused, as at exit, the others take the chunks of its seat.
+            with contextlib.suppress(RuntimeError):
+                _thread.start_new_thread(serve, (pool.ctypes.data, thread, 0, 0, 0, 0))
         TABLE[layout.POOL] = pool.ctypes.data
 
 
 def _forget_pool() -> None:
-    global _starting
-    TABLE[layout.POOL], _starting = 0, threading.Lock()
+    TABLE[layout.POOL] = 0
 
 
 os.register_at_fork(after_in_child=_forget_pool)

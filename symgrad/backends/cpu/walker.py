@@ -36,6 +36,7 @@ from symgrad.backends.cpu.layout import (
     KERNEL,
     LESS,
     LIST_ITEMS,
+    LONE_CHUNK_WORK,
     MAXIMUM,
     MINIMUM,
     MISFIT,
@@ -202,13 +203,14 @@ def _launch(step: Any, state: Any, registers: Any, system: Any) -> int:
         if _ask_python(state, registers, system) == _RAISED:
             return _RAISED
     arguments, work = _post(step, 6, registers), registers[step[4]]
-    if chunks > CHUNKS_A_ROUND:
-        work = work // chunks * CHUNKS_A_ROUND
-    for first in range(0, chunks, CHUNKS_A_ROUND):
+    at_once = where(work > chunks * LONE_CHUNK_WORK, registers[THREAD_COUNT], CHUNKS_A_ROUND)
+    if chunks > at_once:
+        work = work // chunks * at_once
+    for first in range(0, chunks, at_once):
         registers[WORK] = registers[WORK] + work + _WORK_OF_A_STEP
         if (registers[WORK] > _WORK_WITH_GIL) & (registers[SAVED_THREAD] == 0):
             registers[SAVED_THREAD] = call(system[SAVE])
-        last: Any = minimum(chunks, int64(first + CHUNKS_A_ROUND))
+        last: Any = minimum(chunks, int64(first + at_once))
         # If the pool is in use, or a chunk fails, chunks run in order, to find the first failure.
         pool = system[POOL]
         if not is_shared or call(words(pool)[SERVE], pool, 0, kernel, arguments, first, last):

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from symgrad.backends.cuda import vocabulary
+from symgrad.core.undisturbed import undisturbed
 from symgrad.ops.linalg.triangular import SolveTriangular
 
 Launcher = Callable[..., None]  # Takes the count of blocks, and then the kernel's arguments.
@@ -171,5 +172,6 @@ class Simulator(Device):
 
 
 @functools.cache
+@undisturbed()
 def current() -> Device:
     return Simulator() if os.environ.get("NUMBA_ENABLE_CUDASIM") == "1" else Gpu()

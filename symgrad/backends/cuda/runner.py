@@ -80,8 +80,9 @@ class DeviceRunner(Variants):
             self.convert(place, Outline(array.shape, array.dtype))
             return xp.asarray(array, variable.dtype, order="C")
         array = self.device.upload(self.convert(place, value))
+        resident = Resident(array, self.device)  # Made first, or an update might come in between.
         if isinstance(variable, SharedVariable) and variable.storage is value:
-            variable.storage = Resident(array, self.device)
+            variable.storage = resident
         return array
 
     def run(self, *values: Any) -> list[Any]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
+from symgrad.core.undisturbed import imported
 from symgrad.core.variable import Variable
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
@@ -31,8 +32,7 @@ class Expm(MatrixOp):
     """It works in float64, since each squaring doubles the error."""
 
     def compute(self, a: np.ndarray) -> list[np.ndarray]:
-        from scipy.linalg import expm
-
+        expm = imported("scipy.linalg").expm
         return nan_unless_finite(expm, a.astype("float64")) if a.size else [a]
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:

@@ -9,6 +9,7 @@ import numpy as np
 from symgrad.core import sizes
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
+from symgrad.core.undisturbed import imported
 from symgrad.core.variable import Apply, Variable
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
@@ -42,9 +43,8 @@ class SolveTriangular(MatrixOp):
         return self.solved(shapes, a, *others)
 
     def compute(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        from scipy.linalg import get_blas_funcs
-
-        trsm, batch = get_blas_funcs("trsm", [a]), np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        trsm = imported("scipy.linalg").get_blas_funcs("trsm", [a])
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
         a, b = (np.broadcast_to(item, batch + item.shape[-2:]) for item in (a, b))
         x = np.empty(b.shape, b.dtype)
         for at in np.ndindex(batch) if x.size else ():
@@ -119,9 +119,8 @@ class LU(MatrixOp):
         return [shape, shape[:-1], shape[:-1], shape[:-2]]
 
     def compute(self, a: np.ndarray) -> list[np.ndarray]:
-        from scipy.linalg import get_lapack_funcs
-
-        getrf, factors, sign = get_lapack_funcs("getrf", [a]), a.copy(), np.ones(a.shape[:-2])
+        getrf = imported("scipy.linalg").get_lapack_funcs("getrf", [a])
+        factors, sign = a.copy(), np.ones(a.shape[:-2])
         sources = np.broadcast_to(np.arange(a.shape[-1]), a.shape[:-1]).copy()
         for at in np.ndindex(sign.shape) if a.size else ():
             factors[at], swaps, _ = getrf(a[at])

@@ -11,7 +11,7 @@ from symgrad.backends.cpu.printing.values import Values
 from symgrad.backends.printing import dtype_text, indented
 from symgrad.core import sizes
 from symgrad.core.sizes import Size
-from symgrad.ir.expressions import AXES, Buffer, Load
+from symgrad.ir.expressions import AXES, Buffer, Load, load
 from symgrad.ir.statements import External, Product, Routine, Stage
 from symgrad.schedule.collapsing import Nest
 
@@ -115,6 +115,7 @@ class KernelPrinter:
         if isinstance(routine, Product):
             is_shared = self.mapping.is_lone_product and self.mapping.chunks != 1
             arguments += (CHUNK, self.mapping.chunks) if is_shared else (0, 1)
+            arguments += (load(self.mapping.packing[routine.writes[0].dtype], (0,)),)
         values = Values(names, [axis for axis, _, _ in nest.loops])
         texts = [
             f"{names.pointer(item.buffer)} + ({values.size(item.offset)})".removesuffix(" + (0)")

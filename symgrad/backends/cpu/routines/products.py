@@ -15,9 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from symgrad.backends.cpu.layout import PACKING_BYTES
 from symgrad.backends.cpu.routines._lanes import greater, lesser, transpose
 from symgrad.backends.dialect.machine import HAS_MASKS, VECTOR_BYTES, VECTOR_REGISTERS
-from symgrad.backends.dialect.memory import Pointer, dtype_of, load, on_stack, store
+from symgrad.backends.dialect.memory import Pointer, load, store
 from symgrad.backends.dialect.primitives import (
     across_lanes,
     branch,
@@ -35,6 +36,8 @@ _ROWS, _VECTORS = (8, 3) if VECTOR_REGISTERS == 32 else (6, 2)
 _SLICE = 256  # So that a tile's rows of `a` stay in the first cache.
 _PANELS = 7 if HAS_MASKS else 12  # So that a copy of this many tiles of `b` stays in the second.
 _DOTS = 4
+_BAND_BYTES = 192
+assert (_PANELS * _VECTORS * VECTOR_BYTES + _BAND_BYTES) * _SLICE <= PACKING_BYTES
 
 
 def _lanes(items: Pointer) -> int:
@@ -43,7 +46,7 @@ def _lanes(items: Pointer) -> int:
 
 def _band(items: Pointer) -> int:
     """How many rows of a transposed `a` are copied at once: whole tiles, vectors and lines."""
-    return 192 // np.dtype(items.dtype).itemsize
+    return _BAND_BYTES // np.dtype(items.dtype).itemsize
 
 
 def _pieces(length: Any, piece: Any) -> Any:
@@ -54,10 +57,9 @@ def _pieces(length: Any, piece: Any) -> Any:
 def matmul(
     a: Any, b: Any, out: Any, rows: int, columns: int, inner: int,
     a_row_step: int, a_inner_step: int, b_inner_step: int, b_column_step: int,
-    part: int, parts: int,
+    part: int, parts: int, room: Any,
 ) -> int:  # fmt: skip
     """Write share `part` of `parts` of a @ b to the contiguous `out`. Steps are in items."""
-    room = on_stack(dtype_of(out), (_PANELS * _VECTORS * _lanes(out) + _band(out)) * _SLICE)
     left, right = (a, a_row_step, a_inner_step), (b, b_column_step, b_inner_step)
     # Vectors that lie along a thin result would be mostly empty, so they go along the inner axis.
     tall, wide = (columns <= _DOTS) & (a_inner_step == 1), (rows <= _DOTS) & (b_inner_step == 1)
