@@ -25,7 +25,7 @@ class Closure(NamedTuple):
     results: list[Variable]
 
 
-def _with_declared_shape(old: Variable, new: Any, subject: str) -> Variable:
+def with_declared_shape(old: Variable, new: Any, subject: str) -> Variable:
     """`new`, checked when it runs against the lengths that only `old` declares."""
     if isinstance(new, Variable):
         refuse_nulls([new])
@@ -50,9 +50,9 @@ def closed(
             raise TypeError(f"only a shared variable can be updated, and {target} is none")
         if target in new_values:
             raise ValueError(f"the shared variable {target} has two updates")
-        new_values[target] = _with_declared_shape(target, value, "the update")
+        new_values[target] = with_declared_shape(target, value, "the update")
     swaps = {
-        old: _with_declared_shape(old, new, "the given") for old, new in as_pairs(givens, "givens")
+        old: with_declared_shape(old, new, "the given") for old, new in as_pairs(givens, "givens")
     }
     for variable in swaps.keys() & set(inputs):
         raise ValueError(f"{variable} is both an input and a key of givens")
@@ -67,7 +67,7 @@ def closed(
         roots = [root for root in graph_inputs(fresh) if root not in found]
         found.update(dict.fromkeys(roots))
         defaults = {
-            root: _with_declared_shape(root, root.default_update, "the default update")
+            root: with_declared_shape(root, root.default_update, "the default update")
             for root in roots
             if isinstance(root, SharedVariable)
             and root.default_update is not None

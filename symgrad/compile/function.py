@@ -16,11 +16,14 @@ from symgrad.compile.debugging import Debugger, NanGuard
 from symgrad.compile.evaluation import Interpreter
 from symgrad.compile.reports import Profile, explanation
 from symgrad.compile.signature import In, Signature
+from symgrad.compile.turns import in_turn
+from symgrad.control.custom import without_rules
 from symgrad.control.preparation import prepared
 from symgrad.core.configuration import MODES, config
 from symgrad.core.conversion import as_tensor_variable, conform
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.replacement import Pairs
+from symgrad.core.undisturbed import undisturbed
 from symgrad.core.variable import Variable, toposort
 
 _MOST_NODES_COMPILED = 5000
@@ -52,7 +55,7 @@ class Function:
         self._graph_outputs, self._fired = prepared(closure.results)
         self._count = len(closure.results) - len(closure.updated)
         self._inputs = [*closure.inputs, *closure.shared]
-        self.__call__ = self._call
+        self.__call__, self._run = self._call, in_turn(self._run_and_update, closure.updated)
         self._runner = self._make_runner()
         self.profile = Profile(self._runner) if settings.profile else None
 
@@ -63,7 +66,8 @@ class Function:
             self._settings,
         )
         if device == "cuda":
-            from symgrad.backends.cuda.runner import DeviceRunner
+            with undisturbed():
+                from symgrad.backends.cuda.runner import DeviceRunner
 
             return DeviceRunner(inputs, outputs, self._converted, self._count)
         if mode == "DebugMode":
@@ -84,7 +88,11 @@ class Function:
         return runner(Evaluator(inputs, outputs), self._converted, is_timed)
 
     def _on_cpu(self, outputs: Sequence[Variable], is_direct: bool = False) -> Any:
-        from symgrad.backends.cpu.runner import Runner, Shortcut
+        with undisturbed():
+            from symgrad.backends.cpu.support import refuse_other_builds
+
+            refuse_other_builds()
+            from symgrad.backends.cpu.runner import Runner, Shortcut
 
         shortcut = Shortcut(self, self._layout is Variable, self._call) if is_direct else None
         return Runner(self._inputs, outputs, self._converted, shortcut, self._settings.profile)
@@ -96,16 +104,19 @@ class Function:
         return conform(value, variable.type, f"the value of the shared variable {variable}")
 
     def _call(self, /, *arguments: Any, **keywords: Any) -> Any:
-        closure, layout = self._closure, self._layout
-        values = self._signature.bind(arguments, keywords)
+        results, layout = self._run(self._signature.bind(arguments, keywords)), self._layout
+        if layout is Variable:
+            return results[0]
+        return results if layout is list else dict(zip(layout, results, strict=True))
+
+    def _run_and_update(self, values: Sequence[Any]) -> list[Any]:
+        closure = self._closure
         results = self._runner.run(*values, *map(_storage, closure.shared))
         if closure.updated:
             # No bytecode runs between these stores, so Ctrl-C cannot come between them.
             deque(map(setattr, closure.updated, repeat("storage"), results[self._count :]), 0)
             del results[self._count :]
-        if layout is Variable:
-            return results[0]
-        return results if layout is list else dict(zip(layout, results, strict=True))
+        return results
 
     @property
     def source(self) -> str:
@@ -115,10 +126,13 @@ class Function:
         """Each step of a call, with its threads, memory and lines, and the rewrites that fired."""
         return explanation(self._runner.steps(), self._fired)
 
+    def _parts(self) -> tuple[Signature, Closure, Any, Settings]:
+        """What it is made from, to be pickled or saved."""
+        closure = self._closure._replace(results=without_rules(self._closure.results))
+        return self._signature, closure, self._layout, self._settings
+
     def __reduce__(self) -> tuple[Any, ...]:
-        # The rewritten graph holds no gradient rules, which pickle may be unable to store.
-        closure = self._closure._replace(results=self._graph_outputs)
-        return Function, (self._signature, closure, self._layout, self._settings)
+        return Function, self._parts()
 
     def __repr__(self) -> str:
         return (

@@ -6,7 +6,7 @@ import functools
 import importlib
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from symgrad.autodiff.forward import by_users_rule, forward_rule, transposed
@@ -16,6 +16,7 @@ from symgrad.autodiff.rules import checked_terms, keeping_zeros
 from symgrad.autodiff.terms import summed, zeros_for
 from symgrad.control.batching import batched
 from symgrad.control.batching_rules import batch_rule, spread
+from symgrad.control.loop import Scan
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.errors import MissingInputError
 from symgrad.core.nulls import is_disconnected
@@ -27,7 +28,7 @@ from symgrad.core.shared import SharedVariable
 from symgrad.core.sizes import Shape
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.types import TensorType, Type, disconnected_type
-from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.core.variable import Apply, Constant, Variable, toposort
 from symgrad.ops.gradient_control import GradientMark, disconnected_grad
 from symgrad.ops.views import length
 from symgrad.rewrites.facts import Facts
@@ -49,8 +50,8 @@ class Custom(Primitive):
         self,
         name: str,
         count: int,
-        reverse: Rule | None,
-        forward: Rule | None,
+        reverse: Rule | None = None,
+        forward: Rule | None = None,
         origin: Custom | None = None,
     ) -> None:
         self.name, self.count, self.reverse, self.forward = name, count, reverse, forward
@@ -175,6 +176,30 @@ def custom_grad(fn: Callable[..., Any], L_op: Rule, R_op: Rule | None = None) ->
     return with_rule
 
 
+def without_rules(outputs: Sequence[Variable]) -> list[Variable]:
+    """For storing a graph that will only be run, since a derivative rule is Python code."""
+    copies: dict[Variable, Variable] = {}
+
+    def bare(op: Op) -> Op:
+        if isinstance(op, Custom):
+            return Custom(op.name, op.count)
+        if not isinstance(op, Scan) or (inner := copied(op.inner_outputs)) == op.inner_outputs:
+            return op
+        updated, stacked = (tuple(map(copies.get, xs, xs)) for xs in (op.updated, op.stacked))
+        return replace(
+            op, updated=updated, stacked=stacked, stop=None if op.stop is None else inner[-1]
+        )
+
+    def copied(variables: Sequence[Variable]) -> list[Variable]:
+        for node in toposort(variables, copies):
+            op, inputs = bare(node.op), [copies.get(x, x) for x in node.inputs]
+            copy = node.with_inputs(inputs) if op is node.op else node.copied(inputs, op)
+            copies.update(zip(node.outputs, copy.outputs, strict=True))
+        return [copies.get(x, x) for x in variables]
+
+    return copied(outputs)
+
+
 def _as_rule(override: Any) -> Rule | None:
     if isinstance(override, OpFromGraph):
         return lambda *groups: override(
@@ -260,7 +285,7 @@ class OpFromGraph(Custom):
         return super().__call__(*inputs)
 
 
-class _FromFunction(Op):
+class FromFunction(Op):
     def __init__(
         self, function: Rule, itypes: Sequence[Type], otypes: Sequence[Type], shape_rule: Any
     ) -> None:
@@ -294,7 +319,7 @@ class _FromFunction(Op):
         module = sys.modules.get(getattr(self.function, "__module__", ""))
         if getattr(module, self.__name__, None) is self:
             return _in_module, (self.function.__module__, self.__name__)
-        return _FromFunction, (self.function, self.itypes, self.otypes, self.shape_rule)
+        return FromFunction, (self.function, self.itypes, self.otypes, self.shape_rule)
 
 
 def _in_module(module: str, name: str) -> Any:
@@ -308,4 +333,4 @@ def as_op(itypes: Any, otypes: Any, infer_shape: Rule | None = None) -> Callable
     ]
     if not all(isinstance(kind, TensorType) for group in groups for kind in group):
         raise TypeError("itypes and otypes must hold types, such as symgrad.tensor.dvector")
-    return lambda function: _FromFunction(function, groups[0], groups[1], infer_shape)
+    return lambda function: FromFunction(function, groups[0], groups[1], infer_shape)

@@ -78,6 +78,11 @@ class Scan(Primitive):
         return toposort(self.inner_outputs)
 
     @cached_property
+    def size(self) -> int:
+        """How many nodes it holds, with those of the loops within."""
+        return sum(1 + (node.op.size if isinstance(node.op, Scan) else 0) for node in self.nodes)
+
+    @cached_property
     def selects(self) -> bool:  # type: ignore[override]
         return any(getattr(node.op, "selects", False) for node in self.nodes)
 

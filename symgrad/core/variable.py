@@ -101,8 +101,8 @@ class Apply:
             return self
         return self.copied(inputs)
 
-    def copied(self, inputs: Sequence[Variable]) -> Apply:
-        return _restore_node(self.op, inputs, [_own_state(output) for output in self.outputs])
+    def copied(self, inputs: Sequence[Variable], op: Op | None = None) -> Apply:
+        return _restore_node(op or self.op, inputs, [_own_state(output) for output in self.outputs])
 
     def __repr__(self) -> str:
         return f"{self.op}({', '.join(map(repr, self.inputs))})"

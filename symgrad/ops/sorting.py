@@ -17,7 +17,7 @@ from symgrad.core.variable import Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
-from symgrad.ops.gathering import Scatter, indices_along
+from symgrad.ops.gathering import Scatter, checked_index, indices_along
 from symgrad.ops.views import filled_like, reshaped
 
 
@@ -127,6 +127,8 @@ class Permute(_AlongAxis):
         return [adjoint, disconnected_type(), self._undefined_axis(inputs)]
 
     def lower_rows(self, emit: Emitter, x: Array, order: Array) -> Array:
+        # A replacement, or an altered file, can give it any order.
+        order = checked_index(emit, order, x.shape[-1], x.rank - 1, trusted=False)
         places = (*axes_of(x.shape)[:-1], ir.as_index(order.element))
         if not self.inverse:
             return emit.store(Array(x.shape, x.at(*places)))
