@@ -3,6 +3,7 @@
 import pytest
 
 import symgrad
+from tests.bounds.build import checked_if
 from tests.op_table.checks import (
     assert_near,
     assert_same,
@@ -27,7 +28,8 @@ BATCHES = {
 @pytest.mark.parametrize("batch", BATCHES)
 @pytest.mark.parametrize("declared", [True, False], ids=["declared", "rank-only"])
 def test_values_and_gradients(batch, declared):
-    check_batch(batch, declared)
+    with checked_if(declared):
+        check_batch(batch, declared)
 
 
 def check_batch(batch, declared, **options):

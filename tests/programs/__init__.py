@@ -1,1 +1,1 @@
-"""Seeded random programs, whose kernels are held to the evaluator."""
+"""Random programs, whose kernels, rewrites and gradients are held to the evaluator."""

@@ -1,44 +1,86 @@
-"""SYMGRAD_TEST_PROGRAMS=500 runs more programs, and SYMGRAD_TEST_PROGRAMS=500:900 other ones."""
+"""SYMGRAD_TEST_PROGRAMS=50:7 searches for 50 seconds from the seed 7, in place of the usual run.
 
-import itertools
+A failure is shrunk for as long as the time lasts. To go on shrinking, give its seed more seconds.
+"""
+
 import os
+import time
+from collections import Counter
 
-import numpy as np
+import hypothesis
 import pytest
+from hypothesis import strategies
 
-import symgrad
-from tests.fences import fenced
-from tests.programs.program import CALLS, Program
+from tests.bounds.build import checked_if
+from tests.programs.checks import assert_close, check
+from tests.programs.program import Program
 from tests.programs.steps import STEPS
 
-SEEDS = range(*map(int, os.environ.get("SYMGRAD_TEST_PROGRAMS", "50").split(":")))
+__all__ = ["assert_close"]
+
+SEARCH = os.environ.get("SYMGRAD_TEST_PROGRAMS")
 
 
-def assert_close(results, references, is_single):
-    """Terms may cancel, so the error is relative to the largest item."""
-    for place, (result, reference) in enumerate(zip(results, references, strict=True)):
-        label = f"output {place}"
-        assert (result.dtype, result.shape) == (reference.dtype, reference.shape), label
-        if reference.dtype.kind == "f":
-            bound = (1e-4 if is_single else 1e-10) * np.abs(reference).max(initial=1)
-            np.testing.assert_allclose(result, reference, rtol=0, atol=bound, err_msg=label)
-        else:
-            np.testing.assert_array_equal(result, reference, err_msg=label)
+class TimeIsUp(BaseException):
+    """Hypothesis takes no BaseException for a failure."""
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_kernels_agree_with_the_evaluator(seed):
-    program = Program(seed, STEPS)
-    print(program)
-    compiled, evaluator = (
-        symgrad.function(list(program.inputs), program.outputs, mode, on_unused_input="ignore")
-        for mode in ("FAST_RUN", "FAST_COMPILE")
+def search(seed, is_checked=False, most=10**9, seconds=float("inf")):
+    """Raises the smallest failure that it finds, or counts the checks of distinct programs."""
+    counts, seen, failures, end = Counter(), set(), [], time.monotonic() + seconds
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=most,
+        deadline=None,
+        database=None,
+        phases=["generate", "shrink"],
+        report_multiple_bugs=False,
+        suppress_health_check=list(hypothesis.HealthCheck),
     )
-    is_single = any(variable.dtype == "float32" for variable in program.values)
-    for call in range(CALLS):
-        arguments = [fenced(array, (seed + call) % 2) for array in program.arguments(call)]
-        results = compiled(*arguments)
-        assert_close(results, evaluator(*program.arguments(call)), is_single)
-        for result, other in itertools.product(results, [*results, *arguments]):
-            assert result is other or not np.shares_memory(result, other)
-        assert len(set(map(id, results))) == len(results)
+    @hypothesis.given(strategies.data())
+    def run(data):
+        if time.monotonic() > end:
+            raise TimeIsUp
+        made, program = [], "The program could not be built."
+
+        def below(count):
+            made.append(data.draw(strategies.sampled_from(range(count))))
+            return made[-1]
+
+        try:
+            program = Program(below, STEPS)
+            with checked_if(is_checked):
+                done = check(program)
+        except (Exception, pytest.fail.Exception) as error:
+            error.add_note(f"{program}\nTo repeat it: check(Program({made}, STEPS))")
+            failures.append(((len(made), made), error))
+            raise AssertionError from None
+        counts.update(done * (str(program) not in seen))
+        seen.add(str(program))
+
+    try:
+        run()
+    except (TimeIsUp, AssertionError, hypothesis.errors.Flaky):  # Stopping may look flaky.
+        if failures:
+            error = min(failures, key=lambda failure: failure[0])[1]
+            error.add_note(f"{len(seen)} programs passed.")
+            raise error from None
+        if time.monotonic() <= end:
+            raise
+    return counts
+
+
+@pytest.mark.skipif(bool(SEARCH), reason="a longer search was asked for")
+@pytest.mark.parametrize("seed", range(4))
+def test_programs(seed):
+    assert search(seed, is_checked=seed % 2 == 1, most=25)["programs"]
+
+
+@pytest.mark.skipif(not SEARCH, reason="SYMGRAD_TEST_PROGRAMS asks for it")
+def test_a_longer_search(capsys):
+    seconds, seed = map(int, SEARCH.split(":"))
+    counts = search(seed, seconds=seconds)
+    with capsys.disabled():
+        print(f"\nseed {seed}:", ", ".join(f"{count} {name}" for name, count in counts.items()))
+    assert counts["programs"]

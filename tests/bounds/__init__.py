@@ -1,0 +1,1 @@
+"""A build of the kernels and routines that checks every load and store."""
