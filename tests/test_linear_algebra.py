@@ -204,7 +204,10 @@ def test_a_matrix_is_factorised_once():
     uses = [linalg.solve(A, V), linalg.solve(A.T, B), linalg.inv(A.T), linalg.det(A.T)]
     cost = sum(item.sum() for item in uses) + st.log(linalg.det(A))
     slope = st.grad(cost, A)
-    assert ops(cost, slope, st.grad(slope.sum(), A)).count("lu") == 1
+    assert ops(cost, slope).count("lu") == 1
+    # The second derivative of det adds an SVD, and the sign of its vectors' determinant.
+    names = ops(cost, slope, st.grad(slope.sum(), A))
+    assert [names.count("lu"), names.count("svd")] == [2, 1]
     cost = linalg.eigvalsh(A).max() + linalg.norm(A.T, "nuc") + linalg.pinv(A).sum()
     names = ops(cost, st.grad(cost, A))
     assert [names.count(name) for name in ("eigh", "eigvalsh", "svd")] == [1, 0, 1]
@@ -214,9 +217,12 @@ def test_the_exponential_of_large_and_lopsided_matrices():
     f = symgrad.function([A], linalg.expm(A))
     for a in (normal(30, 30), 20 * normal(4, 4), 1e-9 * normal(3, 3), np.zeros((0, 0))):
         assert_all_near([f(a)], [scipy.linalg.expm(a)])
-    a = np.array([[1, 1e12], [0, -1]])
-    expected = np.array([[np.e, 1e12 * np.sinh(1)], [0, 1 / np.e]])
-    assert_allclose([f(a), f(a.T)], [expected, expected.T], rtol=1e-13)
+    for corner in (1e12, 1e50, 1e100, 1e250):
+        for pivot in (1, 30):
+            a = np.array([[pivot, corner], [0, -pivot]])
+            expected = np.diag(np.exp([pivot, -pivot]))
+            expected[0, 1] = corner * np.sinh(pivot) / pivot
+            assert_allclose([f(a), f(a.T)], [expected, expected.T], rtol=1e-13)
     assert_array_equal(f(-1e308 * np.eye(2)), np.zeros((2, 2)))
     assert np.isnan(f([[1, np.inf], [0, 1]])).all()
 

@@ -13,8 +13,8 @@ from symgrad.gradient import GradUndefinedError
 from symgrad.ir import samplers
 from symgrad.ir.philox import philox
 from symgrad.tensor.random import RandomStream
+from tests.children import in_child
 from tests.modes import MODES, in_both_modes
-from tests.test_runtime import in_child
 
 COUNT, UNLIKELY = 50_000, 1e-4
 

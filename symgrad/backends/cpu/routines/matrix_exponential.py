@@ -7,7 +7,7 @@ from symgrad.backends.cpu.routines._items import are_finite, copy, fill
 from symgrad.backends.cpu.routines._lapack import NO, count_user, fortran, letter
 from symgrad.backends.dialect.maths import absolute, maximum, minimum, sqrt
 from symgrad.backends.dialect.memory import by_reference
-from symgrad.backends.dialect.primitives import float64, int32
+from symgrad.backends.dialect.primitives import float64, int32, where
 from symgrad.backends.dialect.source import numba_function, numba_subroutine
 
 _REACH = 4.25  # The norm up to which the approximant is exact to float64's precision.
@@ -29,7 +29,7 @@ def _growth(a: Any, order: int, sums: Any, following: Any) -> Any:
     High powers grow no faster than that. It is far less than the norm for a large item off the
     diagonal, which would otherwise scale the diagonal away.
     """
-    largest, norm = float64(1), float64(0)
+    largest, root = float64(1), float64(1)
     for at in range(order * order):
         largest = maximum(largest, absolute(a[at]))
     fill(sums, order, float64(1))
@@ -40,8 +40,12 @@ def _growth(a: Any, order: int, sums: Any, following: Any) -> Any:
             for column in range(order):
                 total += absolute(a[row * order + column]) / largest * sums[column]
             following[row], norm = total, maximum(norm, total)
-        copy(following, sums, order)
-    return minimum(sqrt(sqrt(norm)) * largest, float64(1e308))
+        if norm == 0:
+            return norm
+        for row in range(order):  # Scaled up each time, or they might all underflow.
+            sums[row] = following[row] / norm
+        root *= sqrt(sqrt(norm))
+    return minimum(root * largest, float64(1e308))
 
 
 @numba_function
@@ -60,6 +64,14 @@ def _transpose(a: Any, order: int) -> int:
             below, above = row * order + column, column * order + row
             a[below], a[above] = a[above], a[below]
     return 0
+
+
+@numba_function
+def _has_small_diagonal(a: Any, order: int) -> Any:
+    largest = float64(0)
+    for at in range(0, order * order, order + 1):
+        largest = maximum(largest, absolute(a[at]))
+    return largest < 0.25
 
 
 def _terms(powers: Any, size: Any, at: Any, first: int) -> Any:
@@ -104,9 +116,19 @@ def expm(
     _multiply(gemm, order, sixth, high, odd, one)
     _multiply(gemm, order, sixth, out, even, one)
     _multiply(gemm, order, scaled, odd, high, zero)
+    # Where the scaling has left little of the diagonal, adding the identity would round that away.
+    # So the first squarings are of the result less the identity.
+    is_less = _has_small_diagonal(scaled, order)
     for at in range(size):
-        out[at], even[at] = even[at] + high[at], even[at] - high[at]
+        out[at], even[at] = high[at] + where(is_less, high[at], even[at]), even[at] - high[at]
     fortran(gesv, order, order, even, order, swaps, out, order, by_reference(int32(0)))
+    if is_less:
+        while (squarings > 0) & _has_small_diagonal(out, order):
+            copy(out, high, size)
+            _multiply(gemm, order, high, high, out, float64(2))
+            squarings -= 1
+        for at in range(0, size, order + 1):
+            out[at] += 1
     for _ in range(squarings):
         copy(out, high, size)
         _multiply(gemm, order, high, high, out, zero)
