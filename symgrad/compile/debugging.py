@@ -12,6 +12,7 @@ from symgrad.backends.description import Described
 from symgrad.compile.evaluation import Interpreter
 from symgrad.control.preparation import prepared
 from symgrad.core.evaluator import Evaluator, watching
+from symgrad.core.undisturbed import in_own_context
 from symgrad.core.variable import Apply, Variable
 from symgrad.ops.display import quietly
 from symgrad.rewrites.engine import recording
@@ -153,6 +154,7 @@ class Debugger:
     def steps(self) -> Iterator[Described]:
         return self.kernels.steps()
 
+    @in_own_context
     def run(self, *values: Any) -> list[np.ndarray]:
         arrays = [self.convert(*pair) for pair in enumerate(values)]
         written, rewritten = (

@@ -14,6 +14,7 @@ from symgrad.control.preparation import prepared
 from symgrad.core.conversion import conform
 from symgrad.core.evaluator import Evaluator, watching
 from symgrad.core.traversal import ancestors
+from symgrad.core.undisturbed import in_own_context
 from symgrad.core.variable import Apply, Variable
 
 
@@ -31,6 +32,7 @@ class Interpreter:
         self.evaluator, self.convert = evaluator, convert
         self._times = {node: [0, 0.0] for node in evaluator.nodes} if is_timed else {}
 
+    @in_own_context
     def run(self, *values: Any) -> list[np.ndarray]:
         arrays = [self.convert(place, value) for place, value in enumerate(values)]
         return [np.array(result, order="C") for result in self.compute(arrays)]

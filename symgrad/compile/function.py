@@ -6,6 +6,7 @@ import operator
 import warnings
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import copy_context
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -181,7 +182,8 @@ def function(
     else:
         layout, outputs = Variable, [outputs]
     variables = [as_tensor_variable(output) for output in outputs]
-    closure = closed(
-        signature.variables, variables, updates, givens, no_default_updates, on_unused_input
+    run = copy_context().run  # So that Ctrl-C leaves no pass's settings behind.
+    closure = run(
+        closed, signature.variables, variables, updates, givens, no_default_updates, on_unused_input
     )
-    return Function(signature, closure, layout, Settings(name, chosen, device, bool(profile)))
+    return run(Function, signature, closure, layout, Settings(name, chosen, device, bool(profile)))

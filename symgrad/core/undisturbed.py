@@ -1,4 +1,4 @@
-"""Work that must not be left half done: other libraries' imports, and their compilers' state."""
+"""Keeps Ctrl-C, forks and threads from leaving imports, compilers and settings half changed."""
 
 from __future__ import annotations
 
@@ -7,10 +7,12 @@ import importlib
 import os
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
+from typing import Any, TypeVar, cast
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # Or a child would inherit locks that nobody will release.
     os.register_at_fork(
@@ -41,3 +43,24 @@ def imported(name: str) -> Any:
     """A module that is too slow to import before it is needed."""
     with undisturbed():
         return importlib.import_module(name)
+
+
+@contextmanager
+def setting(variable: ContextVar[Any], value: Any) -> Iterator[Any]:
+    """Ctrl-C at either end of the block leaves it set, so use it below `in_own_context`."""
+    token = variable.set(value)
+    try:
+        yield value
+    finally:
+        with suppress(ValueError):  # The block was abandoned, and its context is gone.
+            variable.reset(token)
+
+
+def in_own_context(function: _Function) -> _Function:
+    """No setting outlives a call of it, however that ends."""
+
+    @functools.wraps(function)
+    def wrapper(*arguments: Any, **keywords: Any) -> Any:
+        return copy_context().run(function, *arguments, **keywords)
+
+    return cast(_Function, wrapper)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -11,19 +9,15 @@ from typing import Any
 import numpy as np
 
 from symgrad.core.primitive import Primitive
+from symgrad.core.undisturbed import setting
 from symgrad.core.variable import Apply, Variable
 
 _is_quiet = ContextVar("is_quiet", default=False)
 
 
-@contextmanager
-def quietly() -> Iterator[None]:
+def quietly() -> Any:
     """For runs of a graph that the user did not ask for."""
-    token = _is_quiet.set(True)
-    try:
-        yield
-    finally:
-        _is_quiet.reset(token)
+    return setting(_is_quiet, True)
 
 
 @dataclass(frozen=True, eq=False)
