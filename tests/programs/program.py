@@ -17,7 +17,7 @@ CALLS = 3
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (64, 32, 16, 8)]
 _EDGES = [2, 3, 1, 1, 0, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65]
 _DTYPES = ["float64"] * 11 + ["float32"] * 4 + ["int64", "int32", "int8", "uint8", "bool"]
-_MOST_STEPS, _MOST_TRIES, _MOST_ITEMS, _LARGEST = 8, 24, 1_000_000, 1e6
+_MOST_ITEMS, _LARGEST = 1_000_000, 1e6
 
 
 class Unfit(Exception):
@@ -57,16 +57,16 @@ class Program(Choices):
 
     def __init__(self, source, steps):
         super().__init__(source)
+        self.turn_to(0)
         self.seed = self.below(256)
         self.declares = self.chance(0.3)
-        self.inputs, self.values, self.log = {}, {}, []
+        self.inputs, self.values, self.log, self.results = {}, {}, [], []
         rank, is_large = self.choice([1, 2, 2, 2, 2, 1, 3, 3, 3, 4, 4, 0]), self.chance(0.4)
         self.input(self.shapes(rank, is_large and rank > 0), self.choice(_DTYPES[:15]))
-        for _ in range(_MOST_TRIES):
-            # Each step follows a choice to go on, so that the shrinker can cut out any one.
-            if len(self.log) == _MOST_STEPS or (self.log and not self.chance(0.85)):
-                break
+        for block in range(2, len(self.made)):
+            self.turn_to(block)
             self._try(self.choice(steps))
+        self.turn_to(1)
         self._finish()
 
     @property
@@ -217,5 +217,4 @@ class Program(Choices):
             f"{key}: {key.dtype} {value.shapes if key.ndim else [x.item() for x in value.samples]}"
             for key, value in self.inputs.items()
         ]
-        values = [symgrad.pp(key)[:300] for key in self.values if key not in self.inputs]
-        return "\n".join([*inputs, *self.log, *values])
+        return "\n".join([*inputs, *self.log, *(symgrad.pp(item)[:2000] for item in self.results)])

@@ -26,18 +26,16 @@ def _primitives(kind=Primitive):
 class OneStep(Program):
     """Small, and ready for any step. Its choices come from decks, so all soon come up."""
 
-    def __init__(self, decks, step):
-        def dealt(count):
-            deck = decks.setdefault((step, count), [])
-            deck += (
-                [] if deck else random.Random(len(decks) + self.seed).sample(range(count), count)
-            )
-            return deck.pop()
-
-        self.made, self._source, self.seed, self.declares = [], dealt, decks["round"], False
+    def __init__(self, step, seed, decks):
+        self.seed, self.declares, self._decks = seed, False, decks
         self.inputs, self.values, self.log = {}, {}, []
         self.input(self.shapes(2), "float64")
         self._try(step)
+
+    def below(self, count):
+        if not self._decks.get(count):
+            self._decks[count] = random.Random(self.seed).sample(range(count), count)
+        return self._decks[count].pop()
 
     def _shape(self, rank, is_large):
         return (3,) * rank
@@ -67,9 +65,9 @@ def test_every_primitive_has_a_step():
         for name, item in inspect.getmembers(samplers, inspect.isfunction)
         if name[0] != "_" and "source" in inspect.signature(item).parameters
     }
-    decks, seen = {}, set()
-    for decks["round"], step in itertools.product(range(150), dict.fromkeys(STEPS)):
-        program = OneStep(decks, step)
+    decks, seen = {step: {} for step in STEPS}, set()
+    for seed, step in itertools.product(range(150), decks):
+        program = OneStep(step, seed, decks[step])
         result = list(program.values)[-1]
         if not (ops := {(step, op) for op in _ops([result])}) <= seen:
             seen |= ops

@@ -9,10 +9,10 @@ from collections import Counter
 
 import hypothesis
 import pytest
-from hypothesis import strategies
 
 from tests.bounds.build import checked_if
 from tests.programs.checks import assert_close, check
+from tests.programs.choices import BLOCKS
 from tests.programs.program import Program
 from tests.programs.steps import STEPS
 
@@ -27,7 +27,7 @@ class TimeIsUp(BaseException):
 
 def search(seed, is_checked=False, most=10**9, seconds=float("inf")):
     """Raises the smallest failure that it finds, or counts the checks of distinct programs."""
-    counts, seen, failures, end = Counter(), set(), [], time.monotonic() + seconds
+    counts, seen, failures, end = Counter(), {}, [], time.monotonic() + seconds
 
     @hypothesis.seed(seed)
     @hypothesis.settings(
@@ -38,33 +38,29 @@ def search(seed, is_checked=False, most=10**9, seconds=float("inf")):
         report_multiple_bugs=False,
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    @hypothesis.given(strategies.data())
-    def run(data):
+    @hypothesis.given(BLOCKS)
+    def run(blocks):
         if time.monotonic() > end:
             raise TimeIsUp
-        made, program = [], "The program could not be built."
-
-        def below(count):
-            made.append(data.draw(strategies.sampled_from(range(count))))
-            return made[-1]
-
+        program = Program.__new__(Program)  # Its choices are wanted even if it cannot be built.
         try:
-            program = Program(below, STEPS)
-            with checked_if(is_checked):
-                done = check(program)
+            program.__init__(blocks, STEPS)
+            if str(program.made) not in seen:
+                with checked_if(is_checked):
+                    counts.update(check(program))
+                seen[str(program.made)] = None
         except (Exception, pytest.fail.Exception) as error:
-            error.add_note(f"{program}\nTo repeat it: check(Program({made}, STEPS))")
-            failures.append(((len(made), made), error))
-            raise AssertionError from None
-        counts.update(done * (str(program) not in seen))
-        seen.add(str(program))
+            error.add_note(f"{program}\nTo repeat it: check(Program({program.made}, STEPS))")
+            seen[str(program.made)] = error
+            failures.append(((len(blocks), blocks), error))
+        assert seen[str(program.made)] is None
 
     try:
         run()
     except (TimeIsUp, AssertionError, hypothesis.errors.Flaky):  # Stopping may look flaky.
         if failures:
             error = min(failures, key=lambda failure: failure[0])[1]
-            error.add_note(f"{len(seen)} programs passed.")
+            error.add_note(f"{counts['programs']} programs passed.")
             raise error from None
         if time.monotonic() <= end:
             raise

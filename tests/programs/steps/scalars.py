@@ -46,9 +46,9 @@ def loss(p):
     if items.ndim and p.chance(0.4):
         return st.nnet.categorical_crossentropy(st.nnet.softmax(items), target)
     chance = st.sigmoid(items)
-    if p.chance(0.3):
-        return st.nnet.binary_crossentropy(chance, target)
-    losses = -target * st.log(chance) - (1 - target) * st.log(1 - chance)
+    losses = st.nnet.binary_crossentropy(chance, target)
+    if p.chance(0.6):
+        losses = -(target * st.log(chance) + (1 - target) * st.log(1 - chance))
     return st.grad(losses.sum(), items) if p.chance(0.5) else losses
 
 
