@@ -11,6 +11,7 @@ from symgrad.ifelse import ifelse
 from symgrad.printing import dprint, pp
 from symgrad.rewrites.pipelines import simplify
 from symgrad.scan import foldl, foldr, map, reduce, scan, until
+from symgrad.storage import load, save
 
 __version__ = "0.1.0"
 
@@ -30,10 +31,12 @@ __all__ = [
     "gradient",
     "graph",
     "ifelse",
+    "load",
     "map",
     "pp",
     "printing",
     "reduce",
+    "save",
     "scan",
     "shared",
     "simplify",

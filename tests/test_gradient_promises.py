@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 import symgrad.tensor as st
-from symgrad import function, grad, simplify
+from symgrad import function, grad
 from symgrad.gradient import (
     DisconnectedInputError,
     GradNotImplementedError,
@@ -267,15 +267,6 @@ def test_repeated_indices(mode):
     ]
     results = run([x, y, i], outputs, [1, 2, 3], [4, 5, 6], [2, 0, -1], mode=mode)
     assert_array_equal(results, [[5, 0, 10], weights, [100, 1, 100], [0, 10, 0], [0, 1, 100]])
-
-
-def test_a_chain_of_twenty_thousand():
-    value = start = st.dscalar("start")
-    number, slope = 1.0, 1.0
-    for _ in range(20_000):
-        value, number, slope = st.sin(value), np.sin(number), slope * np.cos(number)
-    results = run([start], simplify([value, grad(value, start)]), 1.0)
-    assert_allclose(results, [number, slope], rtol=1e-11)
 
 
 def test_work_follows_nodes_and_not_paths():

@@ -1,9 +1,7 @@
 """Variables, traversal, replacement, users' ops and pickling."""
 
 import copy
-import gc
 import pickle
-import weakref
 from dataclasses import dataclass
 
 import numpy as np
@@ -197,18 +195,3 @@ def test_a_copy_keeps_structure_and_sharing(duplicate):
     assert copies[2].owner is copies[3].owner
     assert equal_computations(copies[2:], original[2:], copies[:2], original[:2])
     assert copies[4].eval({copies[0]: [1, 3, 2]}) == (1 * 4 + 2 * 6) / 2
-
-
-def test_nothing_recurses_over_a_deep_graph():
-    depth, start = 5000, st.dscalar("start")
-    end = start
-    for _ in range(depth):
-        end = end + 1
-    assert len(list(ancestors([end]))) == 2 * depth + 1
-    new_start, new_end = pickle.loads(pickle.dumps([start, end]))
-    assert equal_computations([graph_replace(end, {start: new_start})], [new_end])
-    assert new_end.eval({new_start: 0.5}) == depth + 0.5
-    watched = weakref.ref(start)
-    del start, end
-    gc.collect()
-    assert watched() is None

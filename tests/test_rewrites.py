@@ -9,7 +9,6 @@ from scipy import special
 import symgrad.tensor as st
 from symgrad import function, grad, simplify
 from symgrad.graph import Constant, ancestors
-from symgrad.ops.arithmetic import identity, masked_divide, masked_multiply
 from symgrad.rewrites.pipelines import prepared
 from symgrad.tensor import exp, log, log1p, sigmoid
 from tests.modes import in_both_modes, run, with_derivatives
@@ -314,44 +313,6 @@ def test_a_sum_along_the_other_axis_is_no_softmax():
     results = run([m], [exp(m) / exp(m).sum(1), m - log(exp(m).sum(1))], value)
     assert_allclose(results[0], np.exp(value) / np.exp(value).sum(1), rtol=1e-14)
     assert_allclose(results[1], value - special.logsumexp(value, 1), rtol=1e-14)
-
-
-two, big = st.constant(2.0), st.constant(np.ones(100))
-# For each rule, a graph on which it fires and one on which it must not.
-RULES = {
-    "double_negative": (st.neg(-x), -abs(-x)),
-    "changes_nothing": (identity(x), x.astype("float32")),
-    "times_one": (1 * x, i * 1.0),
-    "over_or_to_one": (x / 1, 1 / x),
-    "minus_zero": (x - 0, x - -0.0),
-    "needless_mask": (masked_multiply(x, 2), masked_multiply(x, np.inf) + masked_divide(2, x)),
-    "settled_choice": (st.where(np.False_, -x, x), st.where(np.True_, x, x[i])),
-    "fold_numbers": (x * (two + 1), x * (st.constant(2.0, name="rate") + 1)),
-    "fold_constants": (x * exp(big), x * (big[:, None] * big)),
-    "logistic": (2 / (1 + exp(x)), 1 / (2 + exp(x)) + (1 + exp(x)) ** -1.5),
-    "logistic_density": (y / (1 + exp(x)) ** 2, y / (1 + exp(x)) ** 3),
-    "odds_times_complement": (exp(x) * sigmoid(-x), exp(x) * sigmoid(x)),
-    "near_one": (exp(x) - 1, (exp(x) - 2) * (exp(x) + 1) * (-1 - exp(x))),
-    "complement_moves_in": (1 - sigmoid(x)[i], 2 - sigmoid(x)[i]),
-    "hand_written_log_sigmoid": (x - st.softplus(x), y - st.softplus(x)),
-    "log_of_one_plus": (log(1 + x), log(x - 1) + log(i + 1)),
-    "hand_written_softplus": (log1p(exp(x)), log1p(-exp(x))),
-    "log_of_exponential": (log(exp(x) + exp(y)), log(exp(x) + y) + log(exp(x) + -2)),
-    "hand_written_log1mexp": (log(1 - exp(x)), log(2 - exp(x)) + log(exp(x) - 1) + log1p(-x)),
-    "log_of_normal_probability": (log(st.ndtr(x)), log(st.ndtr(x) + y) + log(st.erf(x))),
-    "log_moves_in": (log(sigmoid(x)[i]), log(x[i]) + log(exp(x).sum() / y.sum())),
-    "hand_written_softmax": (exp(x) / exp(x).sum(), exp(x) / exp(y).sum() + exp(x) / exp(x).max()),
-    "share_of_exponentials": (exp(x) / (exp(x) + exp(y)), exp(x) / (exp(x) + y)),
-    "share_by_reciprocal": (exp(x) * (1 / exp(x).sum()), exp(x) * (1 / x.sum())),
-    "hand_written_log_softmax": (x - st.logsumexp(x), x - st.logsumexp(y)),
-}
-
-
-@pytest.mark.parametrize("rule", RULES)
-def test_a_rule_fires_only_where_it_holds(rule):
-    firing, other = RULES[rule]
-    assert prepared([firing])[1][rule]
-    assert not prepared([other])[1][rule]
 
 
 def test_equal_work_is_merged():

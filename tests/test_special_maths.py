@@ -24,6 +24,7 @@ BOUNDS = {
     "log1mexp": (4, [(-1, 0), (-20, 0), (-750, 0)]),
     "logit": (4, [(0, 1), (0.49, 0.51), (0, 2.0**-100), (0, 2.0**-118)]),
 }
+HARD = {"digamma": [-6.84517728315296, -3.7627169396505]}
 SCIPY = {
     "log1mexp": lambda x: np.where(x < -1, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
     "log_ndtr_slope": lambda x: np.where(
@@ -70,7 +71,7 @@ def cancelled(name, x):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("name", BOUNDS)
 def test_error_is_bounded(name, dtype):
-    x = samples(name, dtype, 40)
+    x = np.append(samples(name, dtype, 40), np.array(HARD.get(name, []), dtype))
     errors = errors_in_ulps(name, x, least=cancelled(name, x))
     assert errors.max() <= BOUNDS[name][0], x[errors.argmax()]
 
@@ -109,6 +110,8 @@ def test_round_answers_are_exact(dtype):
 def polygamma_samples(dtype, count):
     rng = np.random.default_rng(0)
     parts = [rng.uniform(0, 3, count), rng.uniform(0, 70, count), 2 ** rng.uniform(-20, 45, count)]
+    limits = np.finfo(dtype)
+    parts += [2 ** rng.uniform(limits.minexp - limits.nmant, limits.maxexp - 1, count)]
     x = np.concatenate([*parts, rng.uniform(-30, 0, count)], dtype=dtype)
     return rng.choice([1, 2, 3, 4, 7, 20], len(x)).astype(dtype), x
 

@@ -15,7 +15,7 @@ from symgrad.autodiff.results import (
     one_of,
     points_for,
     report_disconnected,
-    seed_for,
+    seeds_for,
     variables_of,
 )
 from symgrad.autodiff.reverse import Sweep
@@ -116,7 +116,7 @@ def grad(
     variables, and then the cost may be None. `overrides` maps ops to rules in the form of `L_op`.
     """
     variables = variables_of(wrt, "wrt")
-    known = {y: seed_for(y, g, "known_grads") for y, g in as_pairs(known_grads, "known_grads")}
+    known = dict(seeds_for(as_pairs(known_grads, "known_grads"), "known_grads"))
     seeds = dict(known)
     if cost is not None or not known:
         if not isinstance(cost, Variable):
@@ -148,7 +148,7 @@ def Lop(
     """The vector-Jacobian product: `eval_points`, one for each of `f`, times df/dwrt."""
     outputs = variables_of(f, "f")
     points = points_for(f, eval_points, "f")
-    seeds = [(y, seed_for(y, g, "eval_points")) for y, g in zip(outputs, points, strict=True)]
+    seeds = seeds_for(zip(outputs, points, strict=True), "eval_points")
     return mirroring(
         wrt, gradients_for(seeds, variables_of(wrt, "wrt"), consider_constant, disconnected_inputs)
     )
@@ -167,11 +167,8 @@ def Rop(
     outputs, variables = variables_of(f, "f"), variables_of(wrt, "wrt")
     points = points_for(wrt, eval_points, "wrt")
     refuse_nulls(item for item in graph_inputs(outputs) if is_null(item))
-    seeds = [
-        (x, seed_for(x, point, "eval_points"))
-        for x, point in zip(variables, points, strict=True)
-        if point is not None
-    ]
+    pairs = zip(variables, points, strict=True)
+    seeds = seeds_for([pair for pair in pairs if pair[1] is not None], "eval_points")
     found, form = pushed_forward(outputs, seeds)
     results: list[Any] = []
     for y, item in zip(outputs, nulls_surfaced(found), strict=True):
@@ -190,8 +187,10 @@ def Rop(
 
 def hessian_vector_product(cost: Variable, wrt: Any, p: Any) -> Any:
     """The Hessian of the cost times `p`, one for each of `wrt`. It never forms the matrix."""
-    first = grad(cost, variables_of(wrt, "wrt"))
-    return Lop(first, wrt, points_for(wrt, p, "wrt"), disconnected_inputs="ignore")
+    variables = variables_of(wrt, "wrt")
+    points = seeds_for(zip(variables, points_for(wrt, p, "wrt"), strict=True), "p")
+    seeds = [(g, point) for g, (_, point) in zip(grad(cost, variables), points, strict=True)]
+    return mirroring(wrt, gradients_for(seeds, variables, None, "ignore"))
 
 
 def subgraph_grad(

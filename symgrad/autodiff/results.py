@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from symgrad.autodiff.stable import StableForm
@@ -14,7 +14,10 @@ from symgrad.core.traversal import ancestors
 from symgrad.core.types import TensorType
 from symgrad.core.variable import Constant, Variable
 from symgrad.ops.arithmetic import identity
+from symgrad.ops.checks import Precaution
 from symgrad.ops.elementwise import cast
+from symgrad.ops.views import lengths
+from symgrad.rewrites.facts import Facts
 from symgrad.rewrites.pipelines import tidied
 
 
@@ -61,8 +64,29 @@ def one_of(name: str, value: Any, *choices: str) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
-def seed_for(x: Variable, seed: Any, subject: str) -> Variable:
-    """A direction that a user gave for x, in the dtype of x's gradient."""
+def seeds_for(
+    pairs: Iterable[tuple[Variable, Any]], subject: str
+) -> list[tuple[Variable, Variable]]:
+    """Each variable with the direction given for it, whose shape the call will check."""
+    seeds, facts = [(x, _seed_for(x, seed, subject)) for x, seed in pairs], Facts()
+    doubtful = [
+        (place, x, seed)
+        for place, (x, seed) in enumerate(seeds)
+        if x.ndim and isinstance(seed.type, TensorType) and facts.shape(x) != facts.shape(seed)
+    ]
+    models = [x for _, x, _ in doubtful]
+    # Traced to where they come from, the lengths need no output to be computed.
+    found = iter(tidied([item for x in models for item in lengths(x)], models))
+    for place, x, seed in doubtful:
+        wanted, given = [next(found) for _ in range(x.ndim)], lengths(seed)
+        misfit = sum(abs(first - second) for first, second in zip(wanted, given, strict=True))
+        shape = str(("{}",) * x.ndim).replace("'", "")
+        check = Precaution(subject, f"the shape must be {shape}, not {shape}")
+        seeds[place] = x, check(seed, misfit, 0, *wanted, *given)
+    return seeds
+
+
+def _seed_for(x: Variable, seed: Any, subject: str) -> Variable:
     seed = as_tensor_variable(seed)
     if is_disconnected(seed) or is_null(seed):
         return seed

@@ -10,6 +10,7 @@ from typing import Any
 from symgrad.autodiff.overrides import Overrides
 from symgrad.autodiff.rules import connections, fitted, keeping_zeros, terms_of
 from symgrad.autodiff.terms import Missing, as_term, in_gradient, summed, under_zero, zeros_for
+from symgrad.core.collection import without_collection
 from symgrad.core.laziness import Path, is_lazy, leads_to, onward, paths_to
 from symgrad.core.types import disconnected_type, is_float
 from symgrad.core.variable import Apply, Variable, toposort
@@ -80,6 +81,7 @@ class Sweep:
             self.add(x, chosen(condition, sides, [x, x]), tuple(parent))
         return terms.get(base)
 
+    @without_collection
     def run(
         self,
         wrt: Collection[Variable],

@@ -13,6 +13,7 @@ from symgrad.core.shared import SharedVariable
 from symgrad.core.source_line import inheriting
 from symgrad.core.traversal import ancestors, graph_inputs
 from symgrad.core.variable import Constant, Variable, toposort
+from symgrad.ops.checks import Precaution
 from symgrad.ops.views import SpecifyShape
 
 
@@ -60,7 +61,8 @@ def closed(
     cuts = {item: _root_like(item) for item in inputs if item.owner}
     swaps = dict(zip(swaps, replaced(list(swaps.values()), cuts), strict=True)) | cuts
 
-    results = replaced([*outputs, *new_values.values()], swaps)
+    own = [cuts.get(item, item) for item in inputs]
+    results = _within_reach(replaced([*outputs, *new_values.values()], swaps), set(own))
     found: dict[Variable, None] = {}
     fresh = results
     while fresh:
@@ -79,7 +81,6 @@ def closed(
         fresh = replaced(list(defaults.values()), swaps)
         results = results + fresh
     refuse_nulls(found)
-    own = [cuts.get(item, item) for item in inputs]
     _refuse_missing(found, set(own), results)
     used = set(found).union(*{item.recalled for item in ancestors([*outputs, *results])})
     used.update(graph_inputs([new for old, new in swaps.items() if old in used]))
@@ -101,9 +102,27 @@ def _root_like(variable: Variable) -> Variable:
         return variable.type(variable.name)
 
 
+def _is_missing(root: Variable, inputs: set[Variable]) -> bool:
+    return root not in inputs and not isinstance(root, Constant | SharedVariable)
+
+
+def _within_reach(results: list[Variable], inputs: set[Variable]) -> list[Variable]:
+    """The results, less the precautions that need a missing input."""
+    lacking = {root for root in graph_inputs(results) if _is_missing(root, inputs)}
+    skipped = {}
+    for node in toposort(results) if lacking else ():
+        if lacking.isdisjoint(node.inputs):
+            continue
+        if isinstance(node.op, Precaution) and node.inputs[0] not in lacking:
+            skipped[node.outputs[0]] = node.inputs[0]
+        else:
+            lacking.update(node.outputs)
+    return _within_reach(replaced(results, skipped), inputs) if skipped else results
+
+
 def _refuse_missing(roots: Any, inputs: set[Variable], results: list[Variable]) -> None:
     for root in roots:
-        if root not in inputs and not isinstance(root, Constant | SharedVariable):
+        if _is_missing(root, inputs):
             users = [node for node in toposort(results) if root in node.inputs]
             use = f"\n  used by {users[0].op} at {users[0].source}" if users else ""
             raise MissingInputError(

@@ -18,6 +18,9 @@ from symgrad.core.sizes import Shape, Size
 from symgrad.core.types import is_integer
 from symgrad.core.variable import Apply, Variable, toposort
 
+# The shape rule of each loop runs those of the loops within, and so does each pass.
+MAX_LOOP_DEPTH = 16
+
 
 class _Lenient(Shapes):
     """A body that runs no turn raises nothing."""
@@ -57,6 +60,10 @@ class Scan(Primitive):
         "an output has length {} at one step and {} at another: every step must give one shape"
     )
 
+    def __post_init__(self) -> None:
+        if self.depth > MAX_LOOP_DEPTH:
+            raise ValueError(f"loops can be nested {MAX_LOOP_DEPTH} deep at most")
+
     def __repr__(self) -> str:
         return self.name
 
@@ -76,6 +83,11 @@ class Scan(Primitive):
     @cached_property
     def nodes(self) -> list[Apply]:
         return toposort(self.inner_outputs)
+
+    @cached_property
+    def depth(self) -> int:
+        inner = (node.op.depth for node in self.nodes if isinstance(node.op, Scan))
+        return 1 + max(inner, default=0)
 
     @cached_property
     def size(self) -> int:

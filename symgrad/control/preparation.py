@@ -14,9 +14,9 @@ from symgrad.core.laziness import is_lazy, paths_to
 from symgrad.core.primitive import Primitive
 from symgrad.core.replacement import replaced
 from symgrad.core.variable import Apply, Constant, Variable, toposort
-from symgrad.ops.arithmetic import add, masked_multiply, multiply, negative, subtract
+from symgrad.ops.arithmetic import add, isfinite, masked_multiply, multiply, negative, subtract
 from symgrad.ops.checks import AtMost
-from symgrad.ops.choice import Truth
+from symgrad.ops.choice import IfElse, Truth
 from symgrad.ops.elementwise import applied, cast
 from symgrad.ops.gathering import Scatter
 from symgrad.ops.products import MatMul
@@ -221,11 +221,13 @@ class _Lightening:
         self, scale: float, op: Any, operands: list[Variable], carry: Variable
     ) -> Any:
         ranks = [item.ndim for item in operands]
-        if op in (multiply, masked_multiply) and ranks == [2, 1] and operands[0].type.shape[1] == 1:
+        is_masked = op is masked_multiply
+        if (op is multiply or is_masked) and ranks == [2, 1] and operands[0].type.shape[1] == 1:
             op, operands, ranks = MatMul(), [operands[0], shuffle(operands[1], ["x", 0])], [2, 2]
         if op == MatMul() and ranks == [2, 2] and carry.ndim == 2:
             left, right = map(self._history, operands)
-            return lambda total: total + scale * (_rows(left().mT).T @ _rows(right()))
+            product = _masked_product if is_masked else MatMul()
+            return lambda total: total + scale * product(_rows(left().mT).T, _rows(right()))
         is_indexed = op == Scatter(0, adds=True) or (
             isinstance(op, UpdateSlice) and op.adds and op.layout and not any(op.layout)
         )
@@ -246,6 +248,12 @@ def _batches_freely(op: Any, varying: list[Variable]) -> bool:
     """An integer scalar that varies may be a length or a position, which has no batched form."""
     is_simple = op.is_view or op == MatMul() or hasattr(op, "partials")
     return is_simple and all(item.ndim or item.dtype[0] == "f" for item in varying)
+
+
+def _masked_product(a: Variable, b: Variable) -> Variable:
+    """a @ b, where a zero hides a NaN or an infinity. It is slow only if there is one."""
+    is_finite = isfinite(a.sum() + b.sum())
+    return IfElse()(Truth()(is_finite), a @ b, masked_multiply(a[:, :, None], b).sum(1))
 
 
 def _rows(x: Variable) -> Variable:

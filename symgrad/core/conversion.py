@@ -38,6 +38,8 @@ def constant(value: Any, name: str | None = None, dtype: Any = None) -> Constant
 
 def as_tensor_variable(value: Any, name: str | None = None, dtype: Any = None) -> Variable:
     """A variable as it is, a list of variables stacked, or anything else as a constant."""
+    if dtype is None and isinstance(value, Variable):
+        return value
     if isinstance(value, bool):
         raise TypeError(
             f"got the Python bool {value}. On variables, == and != compare identity: "

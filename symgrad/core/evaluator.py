@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from symgrad.core.laziness import is_lazy, sequenced
+from symgrad.core.laziness import Path, is_lazy, sequenced
 from symgrad.core.primitive import Primitive
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.types import TensorType
-from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.core.variable import Apply, Constant, Variable, toposort
 
 _watcher: ContextVar[Any] = ContextVar("watcher", default=None)
 
@@ -70,7 +70,11 @@ class Evaluator:
 
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
         self.inputs = list(inputs)
-        self.steps, self.outputs = sequenced(outputs, {item: item for item in inputs})
+        given = {item: item for item in inputs}
+        self.steps: list[tuple[Apply, Path]] = [(node, ()) for node in toposort(outputs, given)]
+        self.outputs = list(outputs)
+        if any(is_lazy(node) for node, _ in self.steps):
+            self.steps, self.outputs = sequenced(outputs, given)
         self.nodes = [node for node, _ in self.steps]
         self.constants = {
             root: root.data
@@ -86,7 +90,7 @@ class Evaluator:
         values = self.constants | dict(zip(self.inputs, arguments, strict=True))
         watch = _watcher.get()
         for node, path in self.steps:
-            if all(values[condition] == side for condition, side in path):
+            if not path or all(values[condition] == side for condition, side in path):
                 if is_lazy(node):
                     results = [values[node.inputs[1 if values[node.inputs[0]] else 2]]]
                 else:

@@ -5,15 +5,19 @@ A lazy op's inputs are a condition and its two sides. A path lists the choices t
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
+from symgrad.core.collection import without_collection
 from symgrad.core.variable import Apply, Variable, toposort
 
 Path: TypeAlias = tuple[tuple[Variable, bool], ...]
 # A node that more paths lead to runs whenever the choices that they share are made.
 _MOST_PATHS = 32
+# Each node holds its whole path, so the work grows with the square of this.
+MAX_BRANCH_DEPTH = 128
 
 
 def is_lazy(node: Apply) -> bool:
@@ -65,11 +69,17 @@ def paths_to(nodes: Sequence[Apply], outputs: Iterable[Variable]) -> dict[Apply,
     paths = {}
     for node in reversed(nodes):
         paths[node] = _fewest(found[node])
+        if is_lazy(node) and any(len(path) >= MAX_BRANCH_DEPTH for path in paths[node]):
+            raise ValueError(
+                f"branches can be nested {MAX_BRANCH_DEPTH} deep at most: choose with where, or "
+                f"by an index\n  at {node.source}"
+            )
         for place, item in enumerate(node.inputs):
             found[item.owner] += [onward(path, node, place) for path in paths[node]]
     return paths
 
 
+@without_collection
 def sequenced(
     outputs: Sequence[Variable], given: Mapping[Variable, Variable]
 ) -> tuple[list[tuple[Apply, Path]], list[Variable]]:
@@ -97,12 +107,11 @@ def sequenced(
             )
             for path in paths[node]
         ]
-    guards = {
-        copy: tuple(
-            (copy_of(condition, path[:at]), side) for at, (condition, side) in enumerate(path)
-        )
-        for versions in copies.values()
-        for path, copy in versions
-    }
+
+    @functools.cache
+    def guard(path: Path) -> Path:
+        return path and (*guard(path[:-1]), (copy_of(path[-1][0], path[:-1]), path[-1][1]))
+
+    guards = {copy: guard(path) for versions in copies.values() for path, copy in versions}
     results = [copy_of(output, ()) for output in outputs]
     return [(node, guards[node]) for node in toposort(results, set(given.values()))], results

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from symgrad.core.collection import without_collection
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.source_line import inheriting
 from symgrad.core.traversal import ancestors
@@ -37,12 +38,14 @@ def standing_for(old: Variable, new: Any, subject: str) -> Variable:
     return variable
 
 
+def _changes_no_type(new: Variable, old: Variable) -> bool:
+    """An integer scalar may be a length."""
+    return new is old or (new.type == old.type and (old.ndim > 0 or old.dtype[0] == "f"))
+
+
 def rebuilt(node: Apply, inputs: Sequence[Variable]) -> Apply:
     """The node on other inputs, with its output types worked out again where they may differ."""
-    if all(new.type == old.type for new, old in zip(inputs, node.inputs, strict=True)) and not any(
-        new is not old and not old.ndim and old.dtype[0] != "f"  # It may be a length.
-        for new, old in zip(inputs, node.inputs, strict=True)
-    ):
+    if all(map(_changes_no_type, inputs, node.inputs)):
         return node.with_inputs(inputs)
     if not hasattr(node.op, "shapes"):  # A user's make_node may take more than the node's inputs.
         return node.with_inputs(inputs)
@@ -53,6 +56,7 @@ def rebuilt(node: Apply, inputs: Sequence[Variable]) -> Apply:
     return result
 
 
+@without_collection
 def replaced(outputs: Sequence[Variable], replace: Mapping[Variable, Variable]) -> list[Variable]:
     """All replacements are made at once: the new expressions are not looked into."""
     copies = dict(replace)

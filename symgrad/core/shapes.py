@@ -97,6 +97,11 @@ class Shapes:
         finally:
             self._depth -= 1
 
+    def is_exact(self, result: Size, operands: Shape, divides: bool) -> bool:
+        """Whether saturation cannot spoil a step of a user's arithmetic. If not, it is read."""
+        numbers = (n for size in (result, *operands) for n in sizes.terms_of(size).values())
+        return all(abs(number) < sizes.LARGEST_EXACT_TERM for number in numbers)
+
     def read(self, variable: Variable) -> Size:
         """A symbol for the value of an integer scalar that is no function of lengths."""
         return sizes.symbol("k", signed=True)
@@ -141,6 +146,8 @@ class Shapes:
         """Say that two lengths are probably equal, and that faster code follows if they are."""
 
     def broadcast(self, *shapes: Shape) -> Shape:
+        if shapes and shapes.count(shapes[0]) == len(shapes):
+            return shapes[0]
         result: list[Size] = [1] * max(map(len, shapes), default=0)
         for shape in shapes:
             for axis, length in enumerate(shape, len(result) - len(shape)):

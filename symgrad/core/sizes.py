@@ -14,6 +14,8 @@ from typing import Any, TypeAlias
 
 # Sizes saturate here, so that no sum or product of them wraps around.
 LIMIT = 2**61
+# A sum of terms that are less than this stays clear of the limit.
+LARGEST_EXACT_TERM = 2**56
 
 _serials = itertools.count()
 _interned: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()

@@ -5,8 +5,6 @@ from __future__ import annotations
 import linecache
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
@@ -36,11 +34,15 @@ def current_line() -> SourceLine:
     return SourceLine(frame.f_code.co_filename, frame.f_lineno)
 
 
-@contextmanager
-def inheriting(line: SourceLine) -> Iterator[None]:
+class inheriting:
     """Nodes made inside, by a rewrite or a gradient rule, take this line."""
-    token = _inherited.set(line)
-    try:
-        yield
-    finally:
-        _inherited.reset(token)
+
+    # A class, since it is entered for every node, and `contextmanager` is several times slower.
+    def __init__(self, line: SourceLine) -> None:
+        self.line = line
+
+    def __enter__(self) -> None:
+        self.token = _inherited.set(self.line)
+
+    def __exit__(self, *_: object) -> None:
+        _inherited.reset(self.token)

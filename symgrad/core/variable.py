@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from symgrad.core import pickling
 from symgrad.core.binding import functions
 from symgrad.core.methods import ArrayMethods
 from symgrad.core.source_line import SourceLine, current_line
@@ -46,12 +47,12 @@ class Variable(ArrayMethods):
     def __reduce_ex__(self, protocol: Any) -> Any:
         if self.owner is None:
             return super().__reduce_ex__(protocol)
-        # Ancestors go first, oldest first, so that pickle and deepcopy never recurse.
-        return _output_of_last, (toposort([self]), self.index)
+        ancestors = pickling.preceded(lambda met: toposort([self], met))
+        return _output_of, (ancestors, self.owner, self.index)
 
 
-def _output_of_last(nodes: list[Apply], index: int) -> Variable:
-    return nodes[-1].outputs[index]
+def _output_of(ancestors: Any, node: Apply, index: int) -> Variable:
+    return node.outputs[index]
 
 
 class Constant(Variable):
@@ -97,17 +98,16 @@ class Apply:
 
     def with_inputs(self, inputs: Sequence[Variable]) -> Apply:
         """A copy of this node, on inputs of the same dtypes and shapes."""
-        if all(new is old for new, old in zip(inputs, self.inputs, strict=True)):
-            return self
-        return self.copied(inputs)
+        return self if list(inputs) == self.inputs else self.copied(inputs)
 
     def copied(self, inputs: Sequence[Variable], op: Op | None = None) -> Apply:
-        return _restore_node(op or self.op, inputs, [_own_state(output) for output in self.outputs])
+        return Apply(op or self.op, inputs, [_restored(_own_state(y)) for y in self.outputs])
 
     def __repr__(self) -> str:
         return f"{self.op}({', '.join(map(repr, self.inputs))})"
 
     def __reduce__(self) -> tuple[Any, ...]:
+        pickling.met(self.outputs)
         inputs = [(item.owner, item.index) if item.owner else item for item in self.inputs]
         return _restore_node, (self.op, inputs, [_own_state(output) for output in self.outputs])
 
@@ -119,12 +119,15 @@ def _own_state(output: Variable) -> dict[str, Any]:
     return {key: item for key, item in vars(output).items() if key in _OWN_STATE}
 
 
+def _restored(state: dict[str, Any]) -> Variable:
+    variable = Variable.__new__(Variable)
+    variable.__dict__ = dict(state)
+    return variable
+
+
 def _restore_node(op: Op, inputs: Sequence[Any], states: list[dict[str, Any]]) -> Apply:
-    outputs = [Variable.__new__(Variable) for _ in states]
-    for output, state in zip(outputs, states, strict=True):
-        vars(output).update(state)
     variables = [item[0].outputs[item[1]] if isinstance(item, tuple) else item for item in inputs]
-    return Apply(op, variables, outputs)
+    return Apply(op, variables, map(_restored, states))
 
 
 def toposort(outputs: Iterable[Variable], blockers: Container[Variable] = ()) -> list[Apply]:

@@ -54,6 +54,10 @@ class AtMost(Checked):
         return x
 
 
+class Precaution(AtMost):
+    """A check that `function` leaves out, sooner than ask for an input that only it would read."""
+
+
 def if_equal(
     x: Variable,
     left: Variable,

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from symgrad.core import sizes
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.nulls import is_null
 from symgrad.core.primitive import Primitive
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
-from symgrad.core.types import DTYPES, NullType, dtype_name, is_float, is_integer
+from symgrad.core.types import DTYPES, NullType, Type, dtype_name, is_float, is_integer
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ir import expressions
 from symgrad.ir.arrays import Array
@@ -26,6 +27,7 @@ Kinds = tuple[Any, ...]
 Loop = Callable[[Kinds], tuple[str, ...]]
 
 _BY_NAME: dict[str, Elementwise] = {}
+_RESULT_TYPES: dict[tuple[Any, ...], Type] = {}
 
 
 def loop_of(ufunc: np.ufunc) -> Loop:
@@ -81,6 +83,8 @@ class Elementwise(Primitive):
         self.__name__, self.__doc__ = name, f"The elementwise function `{name}`, with broadcasting."
         _BY_NAME[name] = self
 
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
     def __repr__(self) -> str:
         return self.name
 
@@ -100,6 +104,18 @@ class Elementwise(Primitive):
             if isinstance(item, Variable) and isinstance(item.type, NullType):
                 return dataclasses.replace(item.type, dtype=result.dtype, shape=result.type.shape)()
         return result
+
+    def make_node(self, *inputs: Any) -> Apply:
+        """Most nodes are elementwise, and their types follow from a few combinations of types."""
+        variables = [as_tensor_variable(item) for item in inputs]
+        key = self, *[(x.type.dtype, x.type.shape) for x in variables]
+        if kind := _RESULT_TYPES.get(key):
+            return Apply(self, variables, [Variable(kind)])
+        if len(_RESULT_TYPES) > 4096:
+            _RESULT_TYPES.clear()
+        node = super().make_node(*variables)
+        _RESULT_TYPES[key] = node.outputs[0].type
+        return node
 
     def _result(self, items: list[Any]) -> Variable:
         kinds = tuple(map(_kind, items))
@@ -133,7 +149,7 @@ class Elementwise(Primitive):
         return shapes.broadcast(*map(shapes.of, inputs))
 
     def compute(self, *inputs: np.ndarray) -> Any:
-        dtypes = self.loop(tuple(array.dtype.name for array in inputs))
+        dtypes = self.loop(tuple([dtype_name(array.dtype) for array in inputs]))
         return self.function(*(np.asarray(*pair) for pair in zip(inputs, dtypes, strict=False)))
 
     def L_op(
@@ -151,7 +167,11 @@ class Elementwise(Primitive):
             return None
         if not all(is_integer(item.dtype) for item in inputs):
             return None
-        return self.integer(*map(shapes.value, inputs))
+        operands = tuple(map(shapes.value, inputs))
+        result = self.integer(*operands)
+        divides = self.integer in (sizes.floor_divide, sizes.remainder)
+        is_exact = operands == (result,) or shapes.is_exact(result, operands, divides)
+        return result if is_exact else None
 
     def lower(self, emit: Emitter, *inputs: Array) -> Array:
         pairs = zip(inputs, self.operand_dtypes(inputs), strict=True)

@@ -85,7 +85,7 @@ class Reduce(Primitive):
             return [where(chosen, self.restored(g / ties), 0)]
         if self.combine == "add":
             return [broadcast_like(self.restored(g), x)]
-        return [self.restored(g) * _product_of_others(x, self.axes)]
+        return [self.restored(g) * product_of_others(x, self.axes)]
 
     def restored(self, result: Variable) -> Variable:
         """A result in a shape that broadcasts against the input."""
@@ -195,7 +195,7 @@ def product_of_earlier(x: Variable) -> Variable:
     return Recurrence()(delayed(x), broadcast_like(start, x))
 
 
-def _product_of_others(x: Variable, axes: tuple[int, ...]) -> Variable:
+def product_of_others(x: Variable, axes: tuple[int, ...]) -> Variable:
     order = [*(axis for axis in range(x.ndim) if axis not in axes), *axes]
     moved = rows = shuffle(x, order)
     if len(axes) > 1:

@@ -56,6 +56,9 @@ class BroadcastLength(Primitive):
         return second if first == 1 else first
 
     def _integer_value(self, shapes: Shapes, *inputs: Variable) -> Size:
+        # Each node that is built would walk the chain again, to learn that its length is open.
+        if type(shapes) is Shapes and any(applied(item, BroadcastLength) for item in inputs):
+            return shapes.unknown()
         return shapes.broadcast(*((shapes.value(item),) for item in inputs))[0]
 
     def lower(self, emit: Emitter, *_: Array) -> Array:

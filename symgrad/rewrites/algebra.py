@@ -148,7 +148,10 @@ def factors_move_out(node: Apply, facts: Facts) -> Any:
     if node.op is multiply and any(facts.fill(item) is not None for item in node.inputs):
         return None
     numbers, rests = zip(*(_factor(item, facts) for item in node.inputs[:count]), strict=True)
-    if all(number == 1 for number in numbers) or not _is_moderate(number := np.prod(numbers)):
+    if all(number == 1 for number in numbers) or not _is_moderate(number := math.prod(numbers)):
+        return None
+    # Two factors that are too much for one stay, or a deep graph would pass on ever more of them.
+    if any(_factor(rest, facts)[1] is not rest for rest in rests):
         return None
     return _scaled(number, node.op(*rests, *node.inputs[count:]))
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeAlias
 
+from symgrad.core.collection import without_collection
 from symgrad.core.primitive import as_list
 from symgrad.core.replacement import rebuilt
 from symgrad.core.source_line import inheriting
@@ -69,6 +70,7 @@ class Rewriter:
         self._merged: dict[Hashable, Any] = {}
         self._by_op: dict[Any, list[Rule]] = {}
 
+    @without_collection
     def __call__(self, outputs: Sequence[Variable]) -> list[Variable]:
         final, waiting, stack = self.final, self.waiting, list(outputs)[::-1]
         waiting.clear()
@@ -115,14 +117,14 @@ class Rewriter:
             current = node.with_inputs(inputs)
         if node.op not in self._by_op:
             self._by_op[node.op] = self.rules.for_op(node.op)
-        for rule in self._by_op[node.op]:
-            with inheriting(node.source):
+        with inheriting(node.source):
+            for rule in self._by_op[node.op]:
                 result = rule(current, self.facts)
-            if result is not None and self.accepts(rule, current, as_list(result)):
-                self.fired[rule.__name__] += 1
-                if (log := _log.get()) is not None:
-                    log.append((rule.__name__, current, as_list(result)))
-                return key, as_list(result), rule
+                if result is not None and self.accepts(rule, current, as_list(result)):
+                    self.fired[rule.__name__] += 1
+                    if (log := _log.get()) is not None:
+                        log.append((rule.__name__, current, as_list(result)))
+                    return key, as_list(result), rule
         self._settle_node(node, key, current.outputs)
         for output in current.outputs:
             self.final.setdefault(output, output)

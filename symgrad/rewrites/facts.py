@@ -28,6 +28,11 @@ def _members(length: Size) -> frozenset[Size]:
     return length.atom.operands[0] if is_broadcast else frozenset([length])  # type: ignore[union-attr]
 
 
+def _is_long(size: Size | None) -> bool:
+    """Such as the length of thousands of arrays joined, which would slow each rule that met it."""
+    return isinstance(size, Polynomial) and len(size.terms) > 16
+
+
 class Facts(Shapes):
     """Rules cannot see into `opaque` variables.
 
@@ -45,6 +50,8 @@ class Facts(Shapes):
         self._node: Apply
 
     def shape(self, variable: Variable) -> Shape:
+        if variable in self.known:
+            return self.known[variable]
         for node in toposort([variable], self.known):
             self._learn(node)
         return self.of(variable)
@@ -53,13 +60,18 @@ class Facts(Shapes):
         self._node = node
         if isinstance(node.op, Primitive):
             shapes = self.apply(node.op, node.inputs, node.source)
-            self.known.update(zip(node.outputs, shapes, strict=True))
+            for output, shape in zip(node.outputs, shapes, strict=True):
+                self.known[output] = tuple([self.unknown() if _is_long(n) else n for n in shape])
         if not isinstance(node.op, Primitive) or node.op.checks_data(node):
             self._checking.add(node)
         if node in self._checking or not self._fallible.isdisjoint(node.inputs):
             self._fallible.update(node.outputs)
         for output in node.outputs:
             self.of(output)
+
+    def _derived_value(self, variable: Variable) -> Size | None:
+        value = super()._derived_value(variable)
+        return None if _is_long(value) else value
 
     def integer(self, variable: Variable) -> Size:
         self.shape(variable)
@@ -77,12 +89,12 @@ class Facts(Shapes):
         return self.trusting or node not in self._checking
 
     def node(self, variable: Variable, op: Any) -> Apply | None:
-        return None if variable in self.opaque else applied(variable, op)
+        return None if (node := applied(variable, op)) and variable in self.opaque else node
 
     def operands(self, variable: Variable, op: Any) -> list[Variable]:
         """The inputs of the op that computes `variable`, or nothing if it is another op."""
-        node = self.node(variable, op)
-        return node.inputs if node else []
+        node = applied(variable, op)
+        return node.inputs if node and variable not in self.opaque else []
 
     def fill(self, variable: Variable) -> Any:
         """The number that can stand for all of `variable`, or None."""

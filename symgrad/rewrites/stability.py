@@ -105,7 +105,7 @@ def _is_count(variable: Variable, facts: Facts) -> bool:
 
 
 def _is_exponential(variable: Variable, facts: Facts) -> bool:
-    """Whether it is made of exponentials and positive numbers, by views, sums and means."""
+    """Whether it is made of exponentials and positive numbers, by views, sums and products."""
     pending, found = [variable], False
     for item in pending:
         item = _views(item, facts)[1]
@@ -114,7 +114,7 @@ def _is_exponential(variable: Variable, facts: Facts) -> bool:
             found = True
         elif len(pending) > _MOST_SEEN or item.dtype != variable.dtype:
             return False
-        elif facts.node(item, add) or _summed(item, facts):
+        elif facts.node(item, add) or facts.node(item, multiply) or _summed(item, facts):
             pending += item.owner.inputs  # type: ignore[union-attr]
         elif quotient and _is_count(quotient[1], facts):
             pending.append(quotient[0])
@@ -141,6 +141,13 @@ def _reduction_behind(variable: Variable, facts: Facts) -> Variable | None:
     actual = getattr(shuffled and shuffled.op, "pattern", tuple(range(result.ndim)))
     padded = ("x",) * (node.inputs[0].ndim - len(actual)) + actual
     return result if getattr(kept.op, "pattern", None) == padded else None
+
+
+@rules.rule(divide, reciprocal, power)
+def inverse_exponential(node: Apply, facts: Facts) -> Any:
+    """1 / exp(x) -> exp(-x), which the other rules know."""
+    x = _argument(_inverted(node.outputs[0], facts), exp, facts)
+    return None if x is None else exp(-cast(x, node.outputs[0].dtype))
 
 
 @rules.rule(divide, reciprocal, power)
@@ -270,7 +277,7 @@ def _has_stable_log(variable: Variable, facts: Facts) -> bool:
 @rules.rule(log)
 @keeps_shape
 def log_moves_in(node: Apply, facts: Facts) -> Any:
-    """log goes through views, choices and division by a count, where that meets a stable form."""
+    """log goes through views, choices, products and means, where that meets a stable form."""
     (operand,) = node.inputs
     steps, inner = _views(operand, facts)
     if steps:
@@ -279,6 +286,10 @@ def log_moves_in(node: Apply, facts: Facts) -> Any:
         above, count = operands
         if _is_count(count, facts) and _has_stable_log(above, facts):
             return log(above) - log(cast(count, operand.dtype))
+    for x, y in both_orders(facts.operands(operand, multiply)):
+        is_positive = _has_stable_log(y, facts) or (not y.ndim and (facts.fill(y) or 0) > 0)
+        if is_positive and _has_stable_log(x, facts) and x.dtype == y.dtype:
+            return log(x) + log(y)
     if operands := facts.operands(operand, where):
         condition, *sides = operands
         if all(_has_stable_log(side, facts) for side in sides):

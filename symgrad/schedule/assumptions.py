@@ -71,6 +71,7 @@ class Assumptions(Shapes):
         self.guesses, self._latest = guesses, FIRST_LEVEL
         self._guard: Size = 1
         self._equal: dict[Any, Size] = {}
+        self._read: set[Atom] = set()  # Unlike lengths, these may have saturated.
         self._simplest: dict[Any, Any] = {}
         self._weights: Counter[Any] = Counter()
         self._arguments: dict[Variable, Any] = dict(itertools.zip_longest(inputs, example or ()))
@@ -182,11 +183,27 @@ class Assumptions(Shapes):
     def value(self, variable: Variable) -> Size:
         return self.simplest(super().value(variable))
 
+    def _read_terms(self, size: Size) -> list[Size]:
+        terms = (sizes.from_terms({key: n}) for key, n in sizes.terms_of(size).items())
+        return [term for term in terms if not self._read.isdisjoint(sizes.symbols_in(term))]
+
+    def is_exact(self, result: Size, operands: Shape, divides: bool) -> bool:
+        """A saturated term leaves a size out of range, unless another or a division undoes it."""
+        if not super().is_exact(result, operands, divides):
+            return False
+        terms = [term for operand in operands for term in self._read_terms(operand)]
+        if len(terms) < 2 and not divides:
+            return True
+        terms += self._read_terms(result)
+        bounded = (sizes.less(sizes.maximum(n, -n), sizes.LARGEST_EXACT_TERM) for n in terms)
+        return all(self._guess((condition, 1)) for condition in bounded)
+
     def read(self, variable: Variable) -> Size:
         symbol = sizes.symbol("k", signed=variable.dtype[0] == "i")
         is_early = variable in self._arguments and variable.dtype[0] == "i"
         self.levels[symbol.atom] = level = 0 if is_early else self.levels[variable]
         self.reads[level].append((variable, symbol))
+        self._read.add(symbol.atom)
         if is_early and self._observed is not None:
             self._observed[symbol.atom] = clamped(self._arguments[variable])
         return symbol

@@ -89,7 +89,7 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any 
             continue
         if mode == "constant":
             first, last = (
-                cast(item if isinstance(item, Variable) else np.asarray(item), x.dtype)
+                cast(item if isinstance(item, Variable | bool) else np.asarray(item), x.dtype)
                 for item in values[axis]
             )
         else:

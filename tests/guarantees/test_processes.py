@@ -1,7 +1,9 @@
 """Rules 25 to 27: interruptions, threads, processes and the disk cache."""
 
+import contextvars
 import ctypes
 import errno
+import functools
 import os
 import pickle
 import re
@@ -208,6 +210,22 @@ def test_ctrl_c_at_any_moment_of_a_compilation(folder):
             assert other.submit(compiled).result(60)([0]) == moment + 0.125
             moment *= 4
     assert len(kept) > 5 and {file.suffix for file in folder.iterdir()} == {".symgrad"}
+
+
+@pytest.mark.parametrize("mode", ["NanGuardMode", "DebugMode", "FAST_COMPILE"])
+def test_ctrl_c_leaves_no_setting_changed(mode):
+    """Else later errors would name a wrong line, or every function would guard against NaN."""
+    x, moment = st.dvector(), 0
+    y = st.exp(x)
+    work = functools.partial(symgrad.function([x], y, mode), [1])
+    if mode == "FAST_COMPILE":
+        work = functools.partial(symgrad.function, [x], y, mode)
+    work()
+    before = dict(contextvars.copy_context())
+    while interrupt := interrupted(work, moment):
+        assert dict(contextvars.copy_context()) == before, interrupt
+        moment += 1
+    assert moment > 50
 
 
 @pytest.mark.parametrize(

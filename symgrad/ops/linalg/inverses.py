@@ -21,8 +21,9 @@ from symgrad.ops.linalg.matrices import (
     grid,
     unless_singular,
 )
+from symgrad.ops.linalg.orthogonal import SVD
 from symgrad.ops.linalg.triangular import LU, PermuteRows, SolveTriangular
-from symgrad.ops.reductions import Reduce, product_of_earlier, total
+from symgrad.ops.reductions import Reduce, product_of_earlier, product_of_others, total
 from symgrad.ops.slicing import along, sliced
 from symgrad.ops.transcendental import exp
 from symgrad.ops.views import sum_like
@@ -130,10 +131,7 @@ class Cofactors(Composite):
     def L_op(
         self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
     ) -> list[Variable]:
-        (a,), (cofactors,), (g,) = inputs, outputs, output_grads
-        inverse = flip(Inv(checked=False)(a))
-        trace = total(inverse * g, [a.ndim - 2, a.ndim - 1], keepdims=True)
-        return [trace * cofactors - cofactors @ flip(g) @ inverse]
+        return [CofactorSlope()(inputs[0], output_grads[0])]
 
     def parts(self, a: Variable) -> Variable:
         """Back substitution, with each row scaled by the product of its pivot and later ones."""
@@ -145,3 +143,35 @@ class Cofactors(Composite):
         given = as_column(later) * _times_inverse(factors, sources)
         scaled = SolveTriangular(False, unit_diagonal=True)(factors * between, given)
         return flip(as_factor(parity) * as_column(product_of_earlier(pivots)) * scaled)
+
+
+def _trace(a: Variable) -> Variable:
+    return total(where(equal(*grid(a)), a, 0), [a.ndim - 2, a.ndim - 1], keepdims=True)
+
+
+@dataclass(frozen=True)
+class CofactorSlope(Composite):
+    """How fast the cofactors of a change along g. Here too, a may be singular."""
+
+    core_ranks = (2, 2)
+
+    def shapes(self, shapes: Shapes, a: Variable, *others: Variable) -> Shape:
+        return self.solved(shapes, a, *others)
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+        (a, g), (h,) = inputs, output_grads
+        p, q = (Inv(checked=False)(a) @ direction for direction in (g, h))
+        turned = flip(p @ q + q @ p - _trace(p) * q - _trace(q) * p)
+        cofactors = Cofactors()(a)
+        by_a = (_trace(p) * _trace(q) - _trace(p @ q)) * cofactors + cofactors @ turned
+        return [sum_like(by_a, a), sum_like(self(a, h), g)]
+
+    def parts(self, a: Variable, g: Variable) -> Variable:
+        """Between the singular vectors a is diagonal, and its minors are plain products."""
+        left, values, right = SVD()(a)
+        turned, is_diagonal = flip(left) @ g @ flip(right), equal(*grid(a))
+        others = product_of_others(where(is_diagonal, 1, as_row(values)), (a.ndim - 1,))
+        minors = where(is_diagonal, 0, others)
+        sums = minors @ as_column(Pivots()(turned))
+        slope = where(is_diagonal, sums, -minors * flip(turned))
+        return as_factor(Slogdet()(left @ right)[0]) * (left @ slope @ right)

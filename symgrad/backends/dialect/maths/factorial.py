@@ -44,6 +44,7 @@ from symgrad.backends.dialect.primitives import (
 from symgrad.backends.dialect.value import Value, constant, unify
 
 _EULER = 0.5772156649015329
+_PI_REST = 1.2246467991473532e-16
 _STIRLING_FROM = 6
 _LOG_ROOT_TWO_PI = 0.9189385332046728, -3.8782941580672414e-17
 _DIGAMMA_ROOT = {
@@ -94,9 +95,14 @@ def digamma(x: Value) -> Value:
     value = where(size < 4, near, multiply_add(-inverse, series, log(size)))
 
     def reflected() -> Value:
-        rest = x - rint(x)
-        cotangent = math.pi * _sine(0.5 - absolute(rest)) / _sine(rest)
-        return where(rest == 0, math.nan, value - cotangent)
+        # The cotangent may be twice the result, so its roundings are carried along.
+        rest = convert(x - rint(x), "float64")
+        above, below = _sine(0.5 - absolute(rest)), _sine(rest)
+        cosine, lost = long_product(above, constant(math.pi, "float64"))
+        cotangent = cosine / below
+        lost = multiply_add(-cotangent, below, cosine) + multiply_add(above, _PI_REST, lost)
+        result = convert(value, "float64") - cotangent - lost / below
+        return convert(where(rest == 0, math.nan, result), x.dtype)
 
     return rarely(_is_reflected(x), reflected, value)
 

@@ -1,0 +1,181 @@
+"""From variables and functions to a document of plain values, and its arrays."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from symgrad.compile.function import Function
+from symgrad.control.custom import Custom
+from symgrad.control.loop import Scan
+from symgrad.core.op import Op
+from symgrad.core.shared import SharedVariable
+from symgrad.core.types import DTYPES, DisconnectedType, NullType, TensorType, Type
+from symgrad.core.variable import Apply, Constant, Variable, toposort
+from symgrad.ops.elementwise import Elementwise
+from symgrad.storage import table, users
+
+_ERROR_NAMES = {error: name for name, error in table.ERRORS.items()}
+
+
+def written(obj: Any) -> tuple[dict[str, Any], list[np.ndarray]]:
+    writer = _Writer()
+    value = writer.value(obj)
+    # A function has its updates within it, so those of its shared variables are left behind.
+    default_updates = [
+        writer.variables([shared, shared.default_update])
+        for shared in writer.shared
+        if shared.default_update is not None
+    ]
+    functions = [writer.function(function) for function in writer.functions]
+    numbers, recalling = writer.numbers, defaultdict(list)
+    for variable, number in numbers.items():
+        if variable.recalled:
+            recalling[variable.recalled].append(number)
+    document = {
+        "types": [writer.described(kind) for kind in writer.types],
+        "graph": writer.graph,
+        "names": [[number, x.name] for x, number in numbers.items() if x.name is not None],
+        "weak": [number for x, number in numbers.items() if x.weak],
+        "recalled": [
+            [group, sorted(numbers[x] for x in inputs if x in numbers)]
+            for inputs, group in recalling.items()
+        ],
+        "default_updates": default_updates,
+        "functions": functions,
+        "value": value,
+    }
+    return document, writer.arrays
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.graph: list[list[Any]] = []
+        self.arrays: list[np.ndarray] = []
+        self.shared: list[SharedVariable] = []
+        self.numbers: dict[Variable, int] = {}
+        self.ops: dict[Op, int] = {}
+        self.types: dict[Type, int] = {}
+        self.functions: dict[Function, int] = {}
+
+    def value(self, item: Any) -> Any:
+        if isinstance(item, np.ndarray | np.generic) and item.dtype.name in DTYPES:
+            return self._numbers(item)
+        match item:
+            case None | str() | int():
+                return item
+            case float():
+                return item if math.isfinite(item) else {"float": str(item)}
+            case list():
+                return [self.value(part) for part in item]
+            case tuple():
+                return {"tuple": self.value(list(item))}
+            case Mapping():
+                return {"dict": [self.value(list(pair)) for pair in item.items()]}
+            case Variable():
+                return {"variable": self.variables([item])[0]}
+            case Function():
+                return {"function": self.functions.setdefault(item, len(self.functions))}
+            case TensorType():
+                return {"type": self._type(item)}
+            case np.dtype() if item.name in DTYPES:
+                return {"dtype": item.name}
+            case type() if item in _ERROR_NAMES:
+                return {"error": _ERROR_NAMES[item]}
+        raise TypeError(
+            f"cannot save {item!r:.80}: a file holds variables, functions, arrays, numbers and "
+            "strings, and lists, tuples and dicts of them"
+        )
+
+    def _numbers(self, item: np.ndarray | np.generic) -> Any:
+        if isinstance(item, np.generic):
+            return {"scalar": [item.dtype.name, self.value(item.item())]}
+        if isinstance(item, np.ma.MaskedArray):
+            raise TypeError("cannot save a masked array: save its data and its mask")
+        self.arrays.append(item)
+        return {"array": len(self.arrays) - 1}
+
+    def variables(self, variables: Sequence[Variable]) -> list[int]:
+        for node in toposort(variables, self.numbers):
+            # A loop's inner graph may have brought it in already.
+            if node.outputs[0] not in self.numbers:
+                entry = ["node", self._op(node), [self._number(x) for x in node.inputs]]
+                self.graph.append([*entry, [self._type(y.type) for y in node.outputs]])
+                for output in node.outputs:
+                    self.numbers[output] = len(self.numbers)
+        return [self._number(variable) for variable in variables]
+
+    def _number(self, x: Variable) -> int:
+        if x not in self.numbers:
+            if isinstance(x, Constant):
+                # A member of the zip for each number would be slow. Only it keeps a NaN's bits.
+                data = x.data if x.data.ndim or x.data != x.data else x.data[()]
+                self.graph.append(["constant", self._type(x.type), self._numbers(data)])
+            elif isinstance(x, SharedVariable):
+                self.shared.append(x)
+                self.graph.append(["shared", self._type(x.type), self._numbers(x.get_value(True))])
+            else:
+                self.graph.append(["input", self._type(x.type)])
+            self.numbers[x] = len(self.numbers)
+        return self.numbers[x]
+
+    def _type(self, kind: Type) -> int:
+        return self.types.setdefault(kind, len(self.types))
+
+    def described(self, kind: Type) -> list[Any]:
+        if isinstance(kind, TensorType):
+            return ["tensor", kind.dtype, list(kind.shape)]
+        if isinstance(kind, NullType):
+            return ["null", kind.dtype, list(kind.shape), _ERROR_NAMES[kind.error], kind.why_null]
+        if isinstance(kind, DisconnectedType):
+            return ["disconnected"]
+        raise TypeError(f"cannot save a variable of the type {kind}")
+
+    def _op(self, node: Apply) -> int:
+        if (op := node.op) in self.ops:
+            return self.ops[op]
+        if isinstance(op, Custom) and (op.reverse or op.forward):
+            raise ValueError(
+                f"cannot save {op}: its derivative rule is Python code, which a file cannot hold. "
+                "Compile what you need into a function and save that, as it needs no rule"
+                f"\n  at {node.source}"
+            )
+        if isinstance(op, Scan):
+            self.variables([*op.inner_inputs, *op.inner_outputs])
+        name = "group" if isinstance(op, Custom) else table.NAMES.get(type(op))
+        fields: dict[str, Any] = {}
+        if name:
+            fields = {field: getattr(op, field) for field in table.OPS[name].fields}
+        elif isinstance(op, Elementwise) and op.name in table.ELEMENTWISE:
+            name = op.name
+        else:
+            name, fields = "user", users.description(op)
+        self.graph.append(["op", name, {key: self.value(item) for key, item in fields.items()}])
+        return self.ops.setdefault(op, len(self.ops))
+
+    def function(self, function: Function) -> dict[str, Any]:
+        signature, closure, layout, settings = function._parts()
+        inputs, results = self.variables(closure.inputs), closure.results
+        numbers, count = self.variables(results), len(results) - len(closure.updated)
+        return {
+            "name": settings.name,
+            "inputs": [
+                [number, name, self.value(signature.defaults.get(place))]
+                for place, (number, name) in enumerate(zip(inputs, signature.names, strict=True))
+            ],
+            "outputs": numbers[:count],
+            "layout": "one" if layout is Variable else "list" if layout is list else "dict",
+            "keys": self.value(list(layout)) if isinstance(layout, dict) else [],
+            "updates": [
+                list(pair)
+                for pair in zip(self.variables(closure.updated), numbers[count:], strict=True)
+            ],
+            "allow_input_downcast": signature.allow_downcast,
+            "mode": settings.mode,
+            "device": settings.device,
+            "profile": settings.profile,
+        }
