@@ -88,7 +88,8 @@ class Softmax(_Normalising):
 
     def lower(self, emit: Emitter, x: Array) -> Array:
         _, powers, summed = self._parts(emit, x)
-        element = ir.call("divide", powers.element, summed.broadcast(x.shape))
+        share = _applied_to(emit, "reciprocal", summed)  # The sum is at least 1, so this is safe.
+        element = ir.call("multiply", powers.element, share.broadcast(x.shape))
         return emit.store(Array(x.shape, element))
 
 

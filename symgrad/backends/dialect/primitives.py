@@ -135,6 +135,9 @@ def shuffle(first: Value, second: Value, order: Sequence[int]) -> Value:
 
 def across_lanes(combine: Callable[[Value, Value], Value], vector: Value) -> Value:
     """Reduce a vector to a scalar, by halves."""
+    if surplus := vector.lanes and vector.lanes - (1 << vector.lanes.bit_length() - 1):
+        parts = range(vector.lanes - surplus), range(vector.lanes - surplus, vector.lanes)
+        return combine(*(across_lanes(combine, shuffle(vector, vector, part)) for part in parts))
     while vector.lanes > 1:
         half = vector.lanes // 2
         low, high = range(half), range(half, 2 * half)

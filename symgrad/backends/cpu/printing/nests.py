@@ -36,9 +36,8 @@ def _lanes(nest: Nest) -> int:
     width = min(floats) if floats else max(2, *map(item_bytes, dtypes))
     lanes = _REGISTERS_A_TURN * VECTOR_BYTES // width
     _, start, stop = nest.loops[-1]
-    while isinstance(stop - start, int) and lanes > 2 and stop - start <= lanes // 2:  # type: ignore[operator]
-        lanes //= 2
-    return lanes
+    # A short row gets a vector of just its length. A masked store would stall the next row's load.
+    return min(max(count, 2), lanes) if isinstance(count := stop - start, int) else lanes
 
 
 def _interior(nest: Nest) -> dict[Any, tuple[Polynomial, Size, Size]]:
@@ -140,6 +139,9 @@ class NestPrinter:
             if stage.combine and self.lanes and not self.values.is_vector(stage.target):
                 self._accumulate(place, stage)
                 continue
+            if stage.combine and (level := self._steady_level(stage)) is not None:
+                self._accumulate_row(place, stage, level)
+                continue
             value = self.values.vector(stage.value)
             if stage.target.buffer not in self.forwarded:
                 self._write(stage, value)
@@ -173,6 +175,27 @@ class NestPrinter:
             )
         total, value = self.totals[place], values.vector(stage.value)
         value = f"where({values.live}, {value}, {identity})" if values.live else value
+        values.lines[-1].append(f"{total} = {stage.combine}({total}, {value})")
+
+    def _steady_level(self, stage: Stage) -> int | None:
+        """If the target is one vector that an outer loop comes back to, the level that fixes it."""
+        if len(self.nest.loops) < 2 or self.nest.loops[-1][1:] != (0, self.lanes):
+            return None
+        step, rest = ir.linear_part(stage.target.offset, self.nest.loops[-1][0]) or (0, 0)
+        level = self.values.level(rest)
+        return level if step == 1 and level < len(self.nest.loops) - 1 else None
+
+    def _accumulate_row(self, place: int, stage: Stage, level: int) -> None:
+        assert stage.combine is not None
+        values, target = self.values, stage.target
+        if place not in self.totals:
+            self.totals[place] = total = self.names.new("total")
+            start = values.size(sizes.substitute(target.offset, {self.nest.loops[-1][0].atom: 0}))
+            row = f"{self.names.pointer(target.buffer)}, {start}, {self.lanes}"
+            identity = literal_text(identity_of(stage.combine, target.dtype))
+            values.lines[level].append(f"{total} = splat({identity}, {self.lanes})")
+            self.after[level].append(f"store({row}, {stage.combine}(load({row}), {total}))")
+        total, value = self.totals[place], values.vector(stage.value)
         values.lines[-1].append(f"{total} = {stage.combine}({total}, {value})")
 
     def _write(self, stage: Stage, value: str) -> None:
