@@ -16,6 +16,7 @@ from symgrad.ir.statements import Stage, Statement
 class Nest:
     loops: Sequence[tuple[Polynomial, Size, Size]]  # The axis, start and stop of each.
     statements: list[Statement]
+    ahead: Sequence[Load] = ()  # What the next tile will need, to be fetched meanwhile.
 
 
 def row_items(load: Load) -> Size:

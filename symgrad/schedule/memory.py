@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
 from symgrad.core.sizes import Size
@@ -30,12 +31,17 @@ def _lasting(steps: Sequence[Any], uses: list[dict[Buffer, None]]) -> None:
             counts.update(shared * 2)
 
 
-def planned(program: Sequence[Any], used_by: Callable[[Any], list[Buffer]]) -> dict[Buffer, Block]:
-    """A block for each temporary. Only buffers of one size share, so none ever moves."""
-    steps = [
-        {buffer: None for buffer in used_by(step) if buffer.storage is Storage.TEMPORARY}
-        for step in program
-    ]
+def planned(
+    program: Sequence[Any],
+    used_by: Callable[[Any], list[Buffer]],
+    heirs: Mapping[Buffer, Buffer] = MappingProxyType({}),
+) -> dict[Buffer, Any]:
+    """A block for each temporary, or the result that is among its `heirs`.
+
+    Only buffers of one size share, so none ever moves.
+    """
+    homes = ([heirs.get(buffer, buffer) for buffer in used_by(step)] for step in program)
+    steps = [{x: None for x in buffers if x.storage is Storage.TEMPORARY} for buffers in homes]
     _lasting(program, steps)
     last_use = {buffer: place for place, buffers in enumerate(steps) for buffer in buffers}
     free: dict[Size, list[Block]] = defaultdict(list)
@@ -48,4 +54,4 @@ def planned(program: Sequence[Any], used_by: Callable[[Any], list[Buffer]]) -> d
         for buffer in buffers:
             if last_use[buffer] == place:
                 free[blocks[buffer].byte_count].append(blocks[buffer])
-    return blocks
+    return blocks | {buffer: blocks.get(heir, heir) for buffer, heir in heirs.items()}

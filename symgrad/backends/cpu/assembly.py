@@ -35,6 +35,7 @@ from symgrad.ir.statements import (
     When,
 )
 from symgrad.schedule.memory import Block, planned
+from symgrad.schedule.overwriting import heirs
 
 Instruction = tuple[list[int], Any]  # Its words, and what Python needs if the walker asks.
 
@@ -70,7 +71,7 @@ class Assembly:
         self._results = {
             buffer: (place, shape) for place, (buffer, shape) in enumerate(program.results)
         }
-        self._blocks = planned(self.steps, _buffers)
+        self._blocks = planned(self.steps, _buffers, heirs(program.statements))
         self._held: dict[Any, int] = {}  # For each block, the register of its present size.
         self._reserved: set[Block] = set()  # By the prelude.
         self._open: list[tuple[Any, int, int]] = []  # Each block, with its start and its jump.
@@ -180,8 +181,8 @@ class Assembly:
         owner: Any = self._blocks.get(buffer, buffer)
         if owner not in self.addresses:
             self.addresses[owner] = self._new(0 if buffer.data is None else buffer.data.ctypes.data)
-            if buffer.storage is Storage.RESULT:
-                place, shape = self._results[buffer]
+            if owner in self._results:
+                place, shape = self._results[owner]
                 lengths = [self.register(length) for length in shape]
                 section = self._fresh if self._late.isdisjoint(lengths) else self._body
                 self._emit(

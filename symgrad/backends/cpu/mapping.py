@@ -27,7 +27,7 @@ FIRST, LAST = sizes.symbol("first"), sizes.symbol("last")
 CHUNK_WORK = 65536  # About ten microseconds, which is worth handing to another thread.
 _LONG_CHUNK_WORK, _MOST_CHUNKS = 2**26, 2**24
 _TILE_BYTES = _STACK_BYTES = 16384
-_LINE_BYTES = 64
+_LINE_BYTES, _CACHED_BYTES = 64, 2**20
 
 
 def padded(count: Size, buffer: Buffer) -> Size:
@@ -41,8 +41,22 @@ def _work(nest: Sequence[Statement]) -> Size:
     if isinstance(first, Routine):
         each = sizes.floor_divide(first.work, 4) if isinstance(first, Product) else first.work
     else:
-        each = 1 + cost(tuple((stage.value, stage.target) for stage in nest))
+        each = _cost(nest)
     return each * sizes.product(first.extents)
+
+
+def _cost(stages: Sequence[Stage]) -> int:
+    return 1 + cost(tuple((stage.value, stage.target) for stage in stages))
+
+
+def _place_in_rows(nest: Nest, width: Size) -> Any:
+    """The item that the loops are at, if they go through a tile of rows so wide."""
+    if not nest.loops or not isinstance(nest.statements[0], Stage):
+        return None
+    lengths = tuple(stop for _, _, stop in nest.loops[1:])
+    if nest.loops[0][1] * sizes.product(lengths) != FIRST * width:
+        return None
+    return ir.flat_index(tuple(axis for axis, _, _ in nest.loops), (1, *lengths))
 
 
 def _collides(statement: Statement) -> bool:
@@ -95,6 +109,26 @@ class Mapping:
         self.nests = [
             part for pair in zip(nests, row_fills, strict=True) for part in self._over_tile(*pair)
         ]
+
+        if self.tile is not None and self.chunks != 1:
+            self._look_ahead(self.tile)
+
+    def _look_ahead(self, tile: Size) -> None:
+        """Later nests find a tile in the cache, and would leave the memory idle while they work."""
+        rows = {
+            item.buffer: row_items(item)
+            for statement in self.kernel.statements
+            for item in (*statement.reads, *statement.writes)
+            if in_own_row(item, statement)
+            and item.buffer not in (*self.kernel.private, *self.kernel.forwarded)
+            and sizes.less(item.buffer.size * item.buffer.item_bytes, _CACHED_BYTES) != 1
+        }
+        for width in dict.fromkeys(rows.values()):
+            fitting = [nest for nest in self.nests if _place_in_rows(nest, width) is not None]
+            if len(fitting) > 1 and width != 1:
+                nest = max(fitting, key=lambda nest: _cost(nest.statements))
+                place = _place_in_rows(nest, width) + tile * width
+                nest.ahead = [ir.load(x, (place,), (x.size,)) for x in rows if rows[x] == width]
 
     @property
     def is_whole(self) -> bool:

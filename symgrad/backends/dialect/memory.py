@@ -188,6 +188,13 @@ def scatter(
     repeat(count, step, [])
 
 
+def prefetch(items: Pointer, offset: Any, lanes: int) -> None:
+    """Start fetching consecutive items into the cache. It never faults, whatever the address."""
+    for first in range(0, lanes, 64 // _alignment(items)):
+        address = builder().bitcast((items + (offset + first)).raw, ir.IntType(8).as_pointer())
+        call_symbol("llvm.prefetch.p0", ir.VoidType(), address, *map(ir.IntType(32), (0, 2, 1)))
+
+
 def reverse(vector: Value) -> Value:
     return shuffle(vector, vector, range(vector.lanes - 1, -1, -1))
 

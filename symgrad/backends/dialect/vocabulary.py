@@ -19,7 +19,7 @@ def first_where(mask: Value, values: Value) -> Value:
     return values[across_lanes(maths.minimum, where(mask, lane_numbers(values.lanes), 64))]
 
 
-_MEMORY = """pointer address_of on_stack call reverse
+_MEMORY = """pointer address_of on_stack call reverse prefetch
 load masked_load spaced_load gather store masked_store scatter"""
 _PRIMITIVES = "where lane_numbers first_lanes any_lane across_lanes"
 

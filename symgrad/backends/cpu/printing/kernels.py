@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from symgrad.backends.cpu.mapping import CHUNK, FIRST, THREAD, Mapping
 from symgrad.backends.cpu.printing.names import Callee, Names
-from symgrad.backends.cpu.printing.nests import NestPrinter
+from symgrad.backends.cpu.printing.nests import nest_lines
 from symgrad.backends.cpu.printing.values import Values
 from symgrad.backends.printing import dtype_text, indented
 from symgrad.core import sizes
@@ -108,7 +108,7 @@ class KernelPrinter:
     def _nest(self, nest: Nest) -> list[str]:
         if isinstance(nest.statements[0], Routine):
             return self._routine(nest, nest.statements[0])
-        return NestPrinter(self.names, nest, self.mapping.kernel.forwarded).lines()
+        return nest_lines(self.names, nest, self.mapping.kernel.forwarded)
 
     def _routine(self, nest: Nest, routine: Routine) -> list[str]:
         names, arguments = self.names, routine.arguments

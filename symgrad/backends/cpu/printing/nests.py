@@ -78,10 +78,21 @@ def _inside(nest: Nest, interior: dict[Any, tuple[Polynomial, Size, Size]]) -> d
     }
 
 
-class NestPrinter:
-    def __init__(self, names: Names, nest: Nest, forwarded: Collection[Buffer] = ()) -> None:
-        self.names, self.nest, self.forwarded = names, nest, forwarded
-        self.lanes = _lanes(nest)
+def nest_lines(names: Names, nest: Nest, forwarded: Collection[Buffer]) -> list[str]:
+    """Rows of unknown length get a second version, for when they would leave vectors empty."""
+    lanes = _lanes(nest)
+    lines = _NestPrinter(names, nest, forwarded, lanes).lines()
+    if len(nest.loops) < 2 or isinstance(count := nest.loops[-1][2] - nest.loops[-1][1], int):
+        return lines
+    narrow = _NestPrinter(names, nest, forwarded, max(lanes // 4, 2)).lines()
+    values = Values(names)
+    test = f"if {values.size(count)} <= {lanes // 2}:"
+    return [*values.lines[0], test, *indented(narrow), "else:", *indented(lines)]
+
+
+class _NestPrinter:
+    def __init__(self, names: Names, nest: Nest, forwarded: Collection[Buffer], lanes: int) -> None:
+        self.names, self.nest, self.forwarded, self.lanes = names, nest, forwarded, lanes
         self.values = Values(names, [axis for axis, _, _ in nest.loops], self.lanes)
         self.after: list[list[str]] = [[] for _ in self.values.lines]
         self.totals: dict[int, str] = {}
@@ -129,6 +140,9 @@ class NestPrinter:
         self.count = f"{values.size(stop)} - {axis}"
         if masked:
             values.lines[-1].append(f"{values.live} = first_lanes({self.count}, {self.lanes})")
+        for item in self.nest.ahead:
+            place = f"{self.names.pointer(item.buffer)}, {values.start_and_step(item)[0]}"
+            values.lines[-1].append(f"prefetch({place}, {self.lanes})")
         self._statements(statements)
         return values.take_body()
 

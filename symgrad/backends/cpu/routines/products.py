@@ -18,7 +18,7 @@ import numpy as np
 from symgrad.backends.cpu.layout import PACKING_BYTES
 from symgrad.backends.cpu.routines._lanes import greater, lesser, transpose
 from symgrad.backends.dialect.machine import HAS_MASKS, VECTOR_BYTES, VECTOR_REGISTERS
-from symgrad.backends.dialect.memory import Pointer, load, store
+from symgrad.backends.dialect.memory import Pointer, dtype_of, load, store
 from symgrad.backends.dialect.primitives import (
     across_lanes,
     branch,
@@ -36,6 +36,7 @@ _ROWS, _VECTORS = (8, 3) if VECTOR_REGISTERS == 32 else (6, 2)
 _SLICE = 256  # So that a tile's rows of `a` stay in the first cache.
 _PANELS = 7 if HAS_MASKS else 12  # So that a copy of this many tiles of `b` stays in the second.
 _DOTS = 4
+_TINY = 48  # So few multiplications take less time than choosing a tile.
 _BAND_BYTES = 192
 assert (_PANELS * _VECTORS * VECTOR_BYTES + _BAND_BYTES) * _SLICE <= PACKING_BYTES
 
@@ -61,6 +62,15 @@ def matmul(
 ) -> int:  # fmt: skip
     """Write share `part` of `parts` of a @ b to the contiguous `out`. Steps are in items."""
     left, right = (a, a_row_step, a_inner_step), (b, b_column_step, b_inner_step)
+    if (rows * columns * inner <= _TINY) & (rows * columns <= _TINY) & (parts == 1):
+        for row in range(rows):
+            for column in range(columns):
+                total = dtype_of(out)(0)
+                for at in range(inner):
+                    factor = _from(left, row, at)[0][0]
+                    total = multiply_add(factor, _from(right, column, at)[0][0], total)
+                out[row * columns + column] = total
+        return 0
     # Vectors that lie along a thin result would be mostly empty, so they go along the inner axis.
     tall, wide = (columns <= _DOTS) & (a_inner_step == 1), (rows <= _DOTS) & (b_inner_step == 1)
     if (tall | wide) & (2 * inner > _lanes(out)):
@@ -72,7 +82,9 @@ def matmul(
         left, right, rows, columns = right, left, columns, rows
     # A large `b` that few tiles read comes faster from memory if few of its rows are under way.
     longest = where((rows <= 2 * _ROWS) & (right[1] == 1) & (columns > 512), 32, _SLICE)
-    top, bottom, first, last = _share(rows, columns, _lanes(out), part, parts)
+    top, bottom, first, last = 0, rows, 0, columns
+    if parts > 1:
+        top, bottom, first, last = _share(rows, columns, _lanes(out), part, parts)
     if top >= bottom or first >= last:
         return 0
     left, right = _from(left, top, 0), _from(right, first, 0)
