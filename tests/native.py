@@ -5,13 +5,13 @@ import functools
 
 import numpy as np
 
-from symgrad.backends.cpu import machine_code
+from symgrad.backends.cpu import loading, machine_code
 from symgrad.backends.dialect.frontend import to_llvm
 
 
 @functools.cache
 def _build(function, parameters):
-    address = machine_code.load(machine_code.object_code(to_llvm(function, parameters)))
+    address = loading.load(machine_code.object_code(to_llvm(function, parameters)))
     return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * len(parameters))(address)
 
 

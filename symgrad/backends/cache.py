@@ -6,18 +6,23 @@ import contextlib
 import functools
 import hashlib
 import importlib.util
+import itertools
 import os
 import re
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+
+import numpy as np
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 MOST_BYTES = 256 * 2**20
 _DIGEST_BYTES, _BLOCK_BYTES = 32, 4096
 _TRIMS_A_FILLING = 128
 _DRAFT_SECONDS = 3600  # An older draft was left by a process that died.
+_COMPILING_FLOORS = "core", "ir", "ops", "control", "schedule", "backends"
+_PROCESSOR_LINES = b"vendor", b"cpu family", b"model", b"flags", b"features", b"cpu part"
 _OURS = re.compile(r"[0-9a-f]{64}\.symgrad(?P<draft>\.\w+\.draft)?")
 
 
@@ -29,29 +34,47 @@ def folder() -> Path:
     return platformdirs.user_cache_path("symgrad")
 
 
+def _processor() -> bytes:
+    """Linux lists the model and the features sooner than LLVM can be imported."""
+    if sys.platform != "linux":
+        import llvmlite.binding as llvm
+
+        return f"{llvm.get_host_cpu_name()} {llvm.get_host_cpu_features().flatten()}".encode()
+    with open("/proc/cpuinfo", "rb") as file:
+        first = itertools.takewhile(bytes.strip, file)
+        listed = b"".join(line for line in first if line.lower().startswith(_PROCESSOR_LINES))
+    # NumPy asks the processor itself, which under an emulator is not the listed one.
+    return listed + repr(_multiarray_umath.__cpu_features__).encode()
+
+
 @functools.cache
 def _toolchain() -> bytes:
     """Numba's version is read from its files, since importing it takes longer than a warm start."""
-    digest = hashlib.sha256((sys.version + sys.platform).encode())
-    backends = Path(__file__).parent
-    # Kernels also trace the samplers, and the walker holds the limit of sizes.
-    files = sorted([*backends.rglob("*.py"), *backends.with_name("ir").glob("*.py")])
-    files.append(backends.parent / "core" / "sizes.py")
-    for package in ("numba", "llvmlite"):
-        specification = importlib.util.find_spec(package)
-        files.append(Path(str(specification and specification.origin)).with_name("_version.py"))
-    for file in files:
-        digest.update(file.read_bytes())
+    digest = hashlib.sha256(f"{sys.version}{sys.platform}{np.__version__}".encode() + _processor())
+    package = os.path.dirname(os.path.dirname(__file__))
+    files = sorted(
+        os.path.join(place, name)
+        for floor in _COMPILING_FLOORS
+        for place, _, names in os.walk(os.path.join(package, floor))
+        for name in names
+        if name.endswith(".py")
+    )
+    for compiler in ("numba", "llvmlite"):
+        specification = importlib.util.find_spec(compiler)
+        files.append(f"{os.path.dirname(str(specification and specification.origin))}/_version.py")
+    for name in files:
+        with open(name, "rb", buffering=0) as file:
+            digest.update(file.read())
     return digest.digest()
 
 
 def cached(description: str, build: Callable[[], bytes]) -> bytes:
-    """`description` must hold all that decides the code, besides symgrad and its compilers."""
+    """`description` must hold all that decides the code, besides the tools and the processor."""
     key = hashlib.sha256(_toolchain() + description.encode()).digest()
     name = f"{key.hex()}.symgrad"
     with contextlib.suppress(OSError, RuntimeError):  # The second is for a user with no home.
         entry = (folder() / name).read_bytes()
-        # LLVM trusts the object code that it loads.
+        # Object code is run as it is found.
         if entry[:_DIGEST_BYTES] == hashlib.sha256(key + entry[_DIGEST_BYTES:]).digest():
             return entry[_DIGEST_BYTES:]
     code = build()
@@ -86,6 +109,8 @@ def _trim(place: Path) -> None:
 
 
 def _write(path: Path, entry: bytes) -> None:
+    import tempfile
+
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor, draft = tempfile.mkstemp(".draft", f"{path.name}.", path.parent)
     try:

@@ -6,7 +6,7 @@ import operator
 import warnings
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from symgrad.compile.closure import Closure, closed
 from symgrad.compile.debugging import Debugger, NanGuard
 from symgrad.compile.evaluation import Interpreter
 from symgrad.compile.reports import Profile, explanation
+from symgrad.compile.row_updates import by_rows
 from symgrad.compile.signature import In, Signature
 from symgrad.compile.turns import in_turn
 from symgrad.control.custom import without_rules
@@ -23,7 +24,8 @@ from symgrad.core.configuration import MODES, config
 from symgrad.core.conversion import as_tensor_variable, conform
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.replacement import Pairs
-from symgrad.core.undisturbed import undisturbed
+from symgrad.core.shared import SharedVariable
+from symgrad.core.undisturbed import imported, undisturbed
 from symgrad.core.variable import Variable, toposort
 
 _MOST_NODES_COMPILED = 5000
@@ -56,6 +58,8 @@ class Function:
         self._count = len(closure.results) - len(closure.updated)
         self._inputs = [*closure.inputs, *closure.shared]
         self.__call__, self._run = self._call, in_turn(self._run_and_update, closure.updated)
+        self._replaced, self._tables = closure.updated, list[SharedVariable]()
+        self._table_places: list[int] = []
         self._runner = self._make_runner()
         self.profile = Profile(self._runner) if settings.profile else None
 
@@ -83,9 +87,20 @@ class Function:
             is_plain = (
                 not closure.shared and not closure.updated and self._layout in (Variable, list)
             )
-            return self._on_cpu(outputs, is_plain)
+            return self._on_cpu(self._with_row_updates(outputs), is_plain)
         runner = NanGuard if mode == "NanGuardMode" else Interpreter
         return runner(Evaluator(inputs, outputs), self._converted, is_timed)
+
+    def _with_row_updates(self, outputs: list[Variable]) -> list[Variable]:
+        """The places and rows for each of `_tables` go last, in place of its whole new value."""
+        news = dict(zip(self._closure.updated, outputs[self._count :], strict=True))
+        changes = {table: parts for table, new in news.items() if (parts := by_rows(table, new))}
+        if not changes:
+            return outputs
+        self._replaced, self._tables = [x for x in news if x not in changes], list(changes)
+        self._table_places = [self._closure.shared.index(table) for table in changes]
+        wholes = [*outputs[: self._count], *map(news.__getitem__, self._replaced)]
+        return prepared([*wholes, *chain.from_iterable(changes.values())])[0]
 
     def _on_cpu(self, outputs: Sequence[Variable], is_direct: bool = False) -> Any:
         with undisturbed():
@@ -95,7 +110,8 @@ class Function:
             from symgrad.backends.cpu.runner import Runner, Shortcut
 
         shortcut = Shortcut(self, self._layout is Variable, self._call) if is_direct else None
-        return Runner(self._inputs, outputs, self._converted, shortcut, self._settings.profile)
+        options = self._settings.profile, self._settings.mode != "DebugMode"
+        return Runner(self._inputs, outputs, self._converted, shortcut, *options)
 
     def _converted(self, place: int, value: Any) -> np.ndarray:
         if place < len(self._closure.inputs):
@@ -110,12 +126,18 @@ class Function:
         return results if layout is list else dict(zip(layout, results, strict=True))
 
     def _run_and_update(self, values: Sequence[Any]) -> list[Any]:
-        closure = self._closure
-        results = self._runner.run(*values, *map(_storage, closure.shared))
-        if closure.updated:
+        stored = [*map(_storage, self._closure.shared)]
+        results = self._runner.run(*values, *stored)
+        if self._closure.updated:
+            stored = [stored[place] for place in self._table_places]
+            results, news = results[: self._count], results[self._count :]
             # No bytecode runs between these stores, so Ctrl-C cannot come between them.
-            deque(map(setattr, closure.updated, repeat("storage"), results[self._count :]), 0)
-            del results[self._count :]
+            stores = map(setattr, self._replaced, repeat("storage"), news)
+            if stored:
+                imported("symgrad.backends.cpu.tables").store_rows(
+                    self._tables, stored, news[len(self._replaced) :], stores
+                )
+            deque(stores, 0)
         return results
 
     @property

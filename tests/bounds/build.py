@@ -13,6 +13,7 @@ from unittest import mock
 
 from symgrad.backends.cpu import assembly, layout, linking, runner
 from symgrad.backends.cpu.launches import Launch
+from symgrad.backends.cpu.printing.names import Callee
 from symgrad.backends.dialect.frontend import to_llvm
 from symgrad.backends.dialect.vocabulary import defined
 from symgrad.core import sizes
@@ -57,7 +58,12 @@ class _Assembly(assembly.Assembly):
         super().__init__(*arguments)
 
     def _word(self, item):
+        if isinstance(item, Callee):
+            return self._new(_routine_address(f"routines.{item.name}", item.parameters))
         return item.number if isinstance(item, _Register) else super()._word(item)
+
+    def _kernel(self, step):
+        return _kernel_address(step.source, step.own_count)
 
     def _step(self, step, section):
         if isinstance(step, Launch):
@@ -73,11 +79,8 @@ class _Assembly(assembly.Assembly):
         longer = copy.copy(step)
         longer.arguments = [*step.arguments, *extents, len(_sources)]
         _sources.append(step.source)
-        kernel_address = functools.partial(_kernel_address, count=len(step.arguments))
-        with mock.patch.multiple(
-            assembly, kernel_address=kernel_address, function_address=_routine_address
-        ):
-            super()._step(longer, section)
+        longer.own_count = len(step.arguments)
+        super()._step(longer, section)
 
     def _extent(self, item, step, section):
         """In bytes: the whole, the part that one call owns, and its steps by thread and chunk."""
@@ -124,7 +127,10 @@ def checked():
     monitor.start()
     monitor.words[monitor.FAULTS] = 0
     try:
-        with mock.patch.object(runner, "Assembly", _Assembly):
+        with (
+            mock.patch.object(assembly, "Assembly", _Assembly),
+            mock.patch.object(runner, "cached", lambda _, build: build()),
+        ):
             yield
     finally:
         if monitor.words[monitor.FAULTS]:

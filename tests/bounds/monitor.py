@@ -13,9 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from symgrad.backends.cache import cached
-from symgrad.backends.cpu import machine_code
+from symgrad.backends.cpu import loading, machine_code
 from symgrad.backends.dialect.frontend import to_llvm
-from symgrad.backends.dialect.machine import CPU_FEATURES, CPU_NAME
 from symgrad.backends.dialect.maths import maximum, minimum
 from symgrad.backends.dialect.memory import address_of, call, pointer
 from symgrad.backends.dialect.primitives import int64, where
@@ -92,8 +91,8 @@ def _launch(kernel, count, arguments, chunk, thread):
 
 def loaded(description, llvm_source):
     """The address of code that the cache keeps apart from the product's."""
-    key = repr((description, CPU_NAME, CPU_FEATURES, BASE, _SOURCES))
-    return machine_code.load(cached(key, lambda: machine_code.object_code(llvm_source())))
+    key = repr((description, BASE, _SOURCES))
+    return loading.load(cached(key, lambda: machine_code.object_code(llvm_source())))
 
 
 @functools.cache

@@ -7,20 +7,20 @@ those stay as they were at the last call.
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from symgrad.backends.cpu import layout
-from symgrad.backends.cpu.externals import external_address
+from symgrad.backends.cpu import layout, plan
 from symgrad.backends.cpu.launches import Launch, launches
-from symgrad.backends.cpu.linking import function_address, kernel_address
 from symgrad.backends.cpu.mapping import THREADS
 from symgrad.backends.cpu.printing.names import Callee
 from symgrad.core import sizes
 from symgrad.core.shapes import clamped
 from symgrad.core.sizes import Operation, Polynomial, Size, Symbol
 from symgrad.core.types import MAX_RANK
+from symgrad.core.variable import Variable
 from symgrad.ir.expressions import Buffer, Storage
 from symgrad.ir.statements import (
     Check,
@@ -34,10 +34,12 @@ from symgrad.ir.statements import (
     Read,
     When,
 )
+from symgrad.schedule.fusion import scheduled
+from symgrad.schedule.lowering import lower
 from symgrad.schedule.memory import Block, planned
 from symgrad.schedule.overwriting import heirs
 
-Instruction = tuple[list[int], Any]  # Its words, and what Python needs if the walker asks.
+Instruction = tuple[list[Any], Any]  # Its words, and what Python needs if the walker asks.
 
 
 def _buffers(step: Any) -> list[Buffer]:
@@ -50,16 +52,15 @@ def _length(section: list[Instruction]) -> int:
     return sum(len(words) for words, _ in section)
 
 
-def _dtype_word(buffer: Buffer) -> int:
-    return id(np.dtype(buffer.dtype))
-
-
 class Assembly:
-    """`code` and the first values of the `registers` serve all the frames of a program."""
+    """The `plan` is all that a call needs. The rest words errors and explanations."""
 
-    def __init__(self, program: Program, is_timed: bool = False) -> None:
+    def __init__(
+        self, program: Program, constants: Sequence[np.ndarray], is_timed: bool = False
+    ) -> None:
         self.program, self.steps = program, launches(program.statements)
-        self.registers: list[int] = [0] * layout.FIRST_REGISTER
+        self._constants = {id(data): place for place, data in enumerate(constants)}
+        self.registers: list[Any] = [0] * layout.FIRST_REGISTER
         self.symbols: dict[Symbol, int] = {THREADS.atom: layout.THREAD_COUNT}
         self.addresses: dict[Any, int] = {}
         self._known: dict[Any, int] = {}
@@ -84,7 +85,8 @@ class Assembly:
             self._step(step, self._body)
             if is_timed and isinstance(step, Launch | PythonStep):
                 self._time(step)
-        self._link()
+        self.subjects: list[Any] = []
+        self.plan = self._joined()
 
     def _time(self, step: Launch | PythonStep) -> None:
         """Reads the clock on both sides of the step's own instruction, the last of its kind."""
@@ -97,24 +99,30 @@ class Assembly:
         before, after = (([layout.CLOCK, 3, timer], None) for timer in (between, self.timers[step]))
         self._body[place : place + 1] = before, self._body[place], after
 
-    def _link(self) -> None:
+    def _joined(self) -> plan.Plan:
         self._emit(self._prelude, layout.ADD, layout.STALE, self.register(0), self.register(0))
         self._emit(self._entry, layout.JUMP_UNLESS, layout.STALE, _length(self._prelude))
         self._emit(self._body, layout.END)
-        words: list[int] = []
-        self.subjects: dict[int, Any] = {}
-        for instruction, subject in (*self._entry, *self._prelude, *self._fresh, *self._body):
-            self.subjects[len(words)] = subject
-            words += instruction
-        self.code = np.array(words, "int64")
-        self.longest = max(len(item[0]) for item in (*self._fresh, *self._body)) + 4 * MAX_RANK
+        code: list[Any] = []
+        reservations, subjects = {}, {}
+        for words, subject in (*self._entry, *self._prelude, *self._fresh, *self._body):
+            if words[0] == layout.RESERVE:
+                reservations[len(code)] = subject
+            elif subject:
+                subjects[len(code)] = len(self.subjects)
+                self.subjects.append(subject)
+            code += words
+        counts = len(self.program.arguments), len(self.program.results)
+        longest = max(len(words) for words, _ in (*self._fresh, *self._body)) + 4 * MAX_RANK
+        symbols = list(self.symbols.values())
+        return plan.Plan(code, self.registers, reservations, subjects, symbols, counts, longest)
 
     def _emit(
-        self, section: list[Instruction], kind: int, *operands: int, subject: Any = None
+        self, section: list[Instruction], kind: int, *operands: Any, subject: Any = None
     ) -> None:
-        section.append(([kind, len(operands) + 2, *map(int, operands)], subject))
+        section.append(([kind, len(operands) + 2, *operands], subject))
 
-    def _new(self, value: int = 0, is_late: bool = False) -> int:
+    def _new(self, value: Any = 0, is_late: bool = False) -> int:
         self.registers.append(value)
         if is_late:
             self._late.add(len(self.registers) - 1)
@@ -167,7 +175,7 @@ class Assembly:
             item for n in buffer.shape for item in (self._define(n, False), isinstance(n, int))
         ]
         takes_float = buffer.dtype == "float64" and not buffer.shape
-        operands = place, _dtype_word(buffer), address, len(buffer.shape), takes_float, *pairs
+        operands = place, (plan.DTYPE, buffer.dtype), address, len(buffer.shape), takes_float, *pairs
         self._emit(self._entry, layout.ARGUMENT, *operands)
 
     def address(self, buffer: Buffer) -> int:
@@ -180,7 +188,8 @@ class Assembly:
             return window
         owner: Any = self._blocks.get(buffer, buffer)
         if owner not in self.addresses:
-            self.addresses[owner] = self._new(0 if buffer.data is None else buffer.data.ctypes.data)
+            first = 0 if buffer.data is None else (plan.CONSTANT, self._constants[id(buffer.data)])
+            self.addresses[owner] = self._new(first)
             if owner in self._results:
                 place, shape = self._results[owner]
                 lengths = [self.register(length) for length in shape]
@@ -189,7 +198,7 @@ class Assembly:
                     section,
                     layout.RESULT,
                     place,
-                    _dtype_word(buffer),
+                    (plan.DTYPE, buffer.dtype),
                     self.addresses[owner],
                     *lengths,
                 )
@@ -205,7 +214,7 @@ class Assembly:
     def _reserve(self, owner: Block | Buffer, wanted: int, section: list[Instruction]) -> None:
         if owner not in self._held:
             self._held[owner] = self._new(-1)
-        subject = owner, wanted, self._held[owner], self.addresses[owner]
+        subject = isinstance(owner, Buffer), wanted, self._held[owner], self.addresses[owner]
         self._emit(section, layout.RESERVE, wanted, self._held[owner], subject=subject)
 
     def _forget(self) -> None:
@@ -239,18 +248,21 @@ class Assembly:
         self._body[inside - 1][0][-1] = _length(self._body[inside:])
         self._forget()
 
+    def _kernel(self, step: Launch) -> Any:
+        return plan.KERNEL, step.source
+
     def _word(self, item: Any) -> int:
         if isinstance(item, Callee):
-            return self._new(function_address(f"routines.{item.name}", item.parameters))
+            return self._new((plan.ROUTINE, *item))
         if isinstance(item, External):
-            return self._new(external_address(item.name))
+            return self._new((plan.EXTERNAL, item.name))
         return self.address(item) if isinstance(item, Buffer) else self.register(item)
 
     def _step(self, step: Any, section: list[Instruction]) -> None:
         subject = step, len(self.symbols)
         if isinstance(step, Launch):
             counts = self.register(step.chunks), self.register(step.work), step.has_partials
-            operands = kernel_address(step.source), *counts, *map(self._word, step.arguments)
+            operands = self._kernel(step), *counts, *map(self._word, step.arguments)
             self._emit(section, layout.KERNEL, *operands, subject=subject)
             if step.loop and step.parts[-1].stop != 0:
                 self._emit(
@@ -284,3 +296,14 @@ class Assembly:
             for buffer in step.outputs
         ]
         self._emit(self._body, layout.PYTHON, 0, subject=(step, inputs, outputs))
+
+
+def assembled(
+    inputs: Sequence[Variable],
+    outputs: Sequence[Variable],
+    example: Sequence[np.ndarray] | None,
+    guesses: bool,
+    constants: Sequence[np.ndarray],
+    is_timed: bool,
+) -> Assembly:
+    return Assembly(scheduled(lower(inputs, outputs, example, guesses)), constants, is_timed)

@@ -42,10 +42,10 @@ def _details(step: Launch, values: dict[Any, int]) -> Iterator[str]:
 
 
 def described(frames: Sequence[Frame]) -> Iterator[Described]:
-    assembly, registers = frames[0].assembly, frames[0].registers
+    assembly, registers = frames[0].assembly(), frames[0].registers
     values = {THREADS.atom: system.thread_count()}
     if not registers[layout.STALE]:
-        values |= {symbol: int(registers[place]) for symbol, place in assembly.symbols.items()}
+        values |= frames[0].symbols()
     count = 0
     for step in assembly.steps:
         timer = assembly.timers.get(step)

@@ -5,29 +5,30 @@ from __future__ import annotations
 import ctypes
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from symgrad.backends.cpu import layout, system
-from symgrad.backends.cpu.assembly import Assembly
-from symgrad.backends.cpu.launches import Launch
+from symgrad.backends.cpu.plan import Plan
 from symgrad.core import sizes
 from symgrad.core.evaluator import run_node
 from symgrad.core.shapes import Failure
-from symgrad.ir.expressions import Buffer
 from symgrad.ir.statements import Check, PythonStep
-from symgrad.schedule.memory import Block
+
+if TYPE_CHECKING:
+    from symgrad.backends.cpu.assembly import Assembly
 
 
 class Frame:
-    def __init__(self, assembly: Assembly) -> None:
-        self.assembly, program = assembly, assembly.program
-        self.outbox = system.aligned(assembly.longest, "int64")
-        self.registers = registers = np.array(assembly.registers, "int64")
-        addresses = [array.ctypes.data for array in (assembly.code, system.TABLE, self.outbox)]
-        counts = len(program.arguments), len(program.results), system.thread_count()
-        registers[: layout.BUSY] = *addresses, *counts
+    """`assembly` may have to make one, so a call asks for it only to raise or to run Python."""
+
+    def __init__(self, plan: Plan, assembly: Callable[[], Assembly]) -> None:
+        self.plan, self.assembly = plan, assembly
+        self.outbox = system.aligned(plan.outbox_words, "int64")
+        self.registers = registers = plan.registers.copy()
+        addresses = [array.ctypes.data for array in (plan.code, system.TABLE, self.outbox)]
+        registers[: layout.BUSY] = *addresses, *plan.counts, system.thread_count()
         registers[layout.STALE] = 1
         self.held: dict[Any, Any] = {}  # The arrays that registers point into.
 
@@ -43,24 +44,28 @@ class Frame:
             (self.registers, self._serve, misfit, occupied, unwrap or None)
         )
 
+    def symbols(self, count: int | None = None) -> dict[Any, int]:
+        """The values of the first so many."""
+        values = self.registers[self.plan.symbols[:count]].tolist()
+        return dict(zip(self.assembly().symbols, values, strict=False))
+
     def _serve(self) -> None:
-        step, *details = self.assembly.subjects[self.registers[layout.PLACE]]
-        if isinstance(step, Block | Buffer):
-            self._reserve(step, *details)
-        elif isinstance(step, PythonStep):
-            self._run_python(step, *details)
-        elif isinstance(step, Check):
+        place, status = self.registers[[layout.PLACE, layout.STATUS]].tolist()
+        if place in self.plan.reservations:
+            return self._reserve(*self.plan.reservations[place])
+        if self.plan.code[place] == layout.KERNEL and not status:
+            return system.start_pool()
+        step, *details = self.assembly().subjects[self.plan.subjects[place]]
+        if isinstance(step, PythonStep):
+            return self._run_python(step, *details)
+        if isinstance(step, Check):
             raise self._exception(step.failure, *details)
-        elif isinstance(step, Launch) and (status := self.registers[layout.STATUS]):
-            failure = step.failures[status - 1]
-            raise self._exception(failure, details[0], step.reported.get(failure, ()))
-        else:
-            system.start_pool()
+        failure = step.failures[status - 1]
+        raise self._exception(failure, details[0], step.reported.get(failure, ()))
 
     def _exception(self, failure: Any, known_symbols: int, reported: Any = ()) -> Exception:
         assert isinstance(failure, Failure)
-        symbols = list(self.assembly.symbols.items())[:known_symbols]
-        values: Any = {symbol: int(self.registers[register]) for symbol, register in symbols}
+        values = self.symbols(known_symbols)
         values.update(zip(reported, self.outbox.tolist(), strict=False))
         return failure.exception(
             lambda item: sizes.substitute(item, values),
@@ -68,18 +73,18 @@ class Frame:
             unsigned_culprit=self.outbox.view("uint64")[0],
         )
 
-    def _reserve(self, owner: Block | Buffer, wanted: int, held: int, address: int) -> None:
+    def _reserve(self, grows: bool, wanted: int, held: int, address: int) -> None:
         """A block's items are dropped. A buffer that grows keeps them, and takes room for more."""
         registers = self.registers
         registers[held] = -1  # First, since Ctrl-C may come as soon as the memory is let go.
-        earlier, count = self.held.pop(owner, None), int(registers[wanted])
-        if isinstance(owner, Block) or earlier is None:
+        earlier, count = self.held.pop(address, None), int(registers[wanted])
+        if not grows or earlier is None:
             earlier = None
             room = system.aligned(count, "uint8")
         else:
             room = system.aligned(2 * count, "uint8")
             room[: min(count, earlier.size)] = earlier[:count]
-        self.held[owner], registers[address] = room, room.ctypes.data
+        self.held[address], registers[address] = room, room.ctypes.data
         registers[held] = room.size
 
     def _run_python(

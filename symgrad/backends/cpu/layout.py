@@ -1,5 +1,10 @@
 """The numbers that Python and the native runtime agree on. Each is a place among 64-bit words."""
 
+import platform
+import sys
+
+IS_X86_ELF = sys.platform == "linux" and platform.machine() == "x86_64"
+
 # An instruction is its kind, its length and its operands, which are mostly registers.
 ADD, MULTIPLY, MAXIMUM, MINIMUM, FLOOR_DIVIDE, REMAINDER, LESS, EQUAL = range(8)
 KERNEL, ARGUMENT, RESULT, JUMP_UNLESS, READ, RESERVE = range(8, 14)

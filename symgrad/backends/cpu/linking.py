@@ -7,8 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from symgrad.backends.cache import cached
-from symgrad.backends.cpu import machine_code
-from symgrad.backends.dialect.machine import CPU_FEATURES, CPU_NAME
+from symgrad.backends.cpu.loading import load
 from symgrad.core.undisturbed import undisturbed
 
 KERNEL_PARAMETERS = ("int64*", "int64", "int64")
@@ -18,14 +17,14 @@ _addresses: dict[tuple[str, tuple[Any, ...]], int] = {}
 
 def _address(text: str, parameters: tuple[Any, ...], find: Callable[[], Any]) -> int:
     def build() -> bytes:
+        from symgrad.backends.cpu.machine_code import object_code
         from symgrad.backends.dialect.frontend import to_llvm
 
-        return machine_code.object_code(to_llvm(find(), parameters))
+        return object_code(to_llvm(find(), parameters))
 
     with undisturbed():
         if (text, parameters) not in _addresses:
-            code = cached(repr((CPU_NAME, CPU_FEATURES, text, parameters)), build)
-            _addresses[text, parameters] = machine_code.load(code)
+            _addresses[text, parameters] = load(cached(repr((text, parameters)), build))
         return _addresses[text, parameters]
 
 

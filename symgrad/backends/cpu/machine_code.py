@@ -1,10 +1,11 @@
-"""From LLVM source to object code, and from object code to an address."""
+"""From LLVM source to object code."""
 
 import functools
 from typing import Any
 
 import llvmlite.binding as llvm
 
+from symgrad.backends.cpu.layout import IS_X86_ELF
 from symgrad.backends.dialect.machine import CPU_FEATURES, CPU_NAME
 
 
@@ -12,7 +13,8 @@ def _target_machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(CPU_NAME, CPU_FEATURES, opt=2, jit=True)
+    model = {"reloc": "pic", "codemodel": "small"} if IS_X86_ELF else {"jit": True}
+    return target.create_target_machine(CPU_NAME, CPU_FEATURES, opt=2, **model)
 
 
 _compiler = functools.cache(_target_machine)
@@ -39,7 +41,7 @@ def assembly(source: str) -> str:
     return _compiler().emit_assembly(_optimize(source))
 
 
-def load(code: bytes) -> int:
+def loaded_by_llvm(code: bytes) -> int:
     """The address of the object's `entry`. Each object has an engine, so names cannot clash."""
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import functools
+import marshal
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from symgrad.backends.cache import cached
 from symgrad.backends.cpu import system
-from symgrad.backends.cpu.assembly import Assembly
-from symgrad.backends.cpu.describing import described
 from symgrad.backends.cpu.frame import Frame
-from symgrad.backends.cpu.launches import Launch
+from symgrad.backends.cpu.plan import Plan, linked
 from symgrad.backends.description import Described
+from symgrad.backends.fingerprint import Fingerprint
 from symgrad.backends.variants import Variants
+from symgrad.core.undisturbed import imported
 from symgrad.core.variable import Variable
-from symgrad.schedule.fusion import scheduled
-from symgrad.schedule.lowering import lower
 
 
 class Shortcut(NamedTuple):
@@ -35,9 +36,17 @@ def _occupied(*_: Any) -> bool:
     return False
 
 
+def _assembled(*request: Any) -> Any:
+    return imported("symgrad.backends.cpu.assembly").assembled(*request)
+
+
+def _described(variant: _Variant) -> Iterator[Described]:
+    return imported("symgrad.backends.cpu.describing").described(variant.frames)
+
+
 class _Variant:
-    def __init__(self, assembly: Assembly, shortcut: Shortcut | None) -> None:
-        self.assembly, frame = assembly, Frame(assembly)
+    def __init__(self, plan: Plan, assembly: Callable[[], Any], shortcut: Shortcut | None) -> None:
+        self.plan, self.assembly, frame = plan, assembly, Frame(plan, assembly)
         self.frames, self.entries = [frame], [frame.entry(_misfit, _occupied)]
         self.direct = shortcut and frame.entry(
             shortcut.fallback, shortcut.fallback, shortcut.unwrap
@@ -49,11 +58,13 @@ class _Variant:
             for entry in self.entries:
                 if (results := entry(*arrays)) is not False:
                     return results
-            self.frames.append(frame := Frame(self.assembly))
+            self.frames.append(frame := Frame(self.plan, self.assembly))
             self.entries.append(frame.entry(_misfit, _occupied))
 
 
 class Runner(Variants):
+    """With `recalls`, the first variant's plan may come from the cache, and no pass then runs."""
+
     def __init__(
         self,
         inputs: Sequence[Variable],
@@ -61,7 +72,9 @@ class Runner(Variants):
         convert: Callable[[int, Any], np.ndarray],
         shortcut: Shortcut | None = None,
         is_timed: bool = False,
+        recalls: bool = False,
     ) -> None:
+        self.fingerprint, self.recalls = Fingerprint(inputs, outputs), recalls and not is_timed
         self.convert, self.shortcut, self.is_timed = convert, shortcut, is_timed
         if is_timed:  # Or starting the threads would count as a kernel's time.
             system.start_pool()
@@ -69,8 +82,15 @@ class Runner(Variants):
         super().__init__(inputs, outputs)
 
     def compile(self, example: Sequence[np.ndarray] | None, guesses: bool) -> _Variant:
-        program = lower(self.inputs, self.outputs, example, guesses)
-        return _Variant(Assembly(scheduled(program), self.is_timed), self.shortcut)
+        text, constants = self.fingerprint.text, self.fingerprint.constants
+        request = self.inputs, self.outputs, example, guesses, constants, self.is_timed
+        if example is None and self.recalls and text:
+            assembly = functools.cache(lambda: _assembled(*request))
+            plan = Plan(*marshal.loads(cached(text, lambda: marshal.dumps(tuple(assembly().plan)))))
+        else:
+            made = _assembled(*request)
+            plan, assembly = made.plan, lambda: made
+        return _Variant(linked(plan, constants), assembly, self.shortcut)
 
     def prefer(self, variant: _Variant) -> None:
         self.current, self._entry = variant, variant.entries[0]
@@ -83,10 +103,10 @@ class Runner(Variants):
         return self.run_a_variant([self.convert(*pair) for pair in enumerate(values)])
 
     def kernel_sources(self) -> list[str]:
-        return [step.source for step in self.current.assembly.steps if isinstance(step, Launch)]
+        return [step.source for step in self.current.assembly().steps if hasattr(step, "source")]
 
     def steps(self) -> Iterator[Described]:
-        yield from described(self.current.frames) if self.current else ()
+        yield from _described(self.current) if self.current else ()
 
     def all_steps(self) -> list[Described]:
-        return [step for variant in self.variants for step in described(variant.frames)]
+        return [step for variant in self.variants for step in _described(variant)]

@@ -69,13 +69,13 @@ def for_numba(intrinsic: Any, types: Any, on_gpu: bool) -> dict[str, Any]:
 
 @functools.cache
 def _native(name: str, dtypes: tuple[np.dtype, ...]) -> tuple[Any, str]:
-    from symgrad.backends.cpu import machine_code
+    from symgrad.backends.cpu import loading, machine_code
 
     builder, result = _traced(_FUNCTIONS[name], tuple(dtype.name for dtype in dtypes))
     raw = builder.zext(result.raw, ir.IntType(8)) if result.dtype == "bool" else result.raw
     builder.store(raw, builder.bitcast(builder.function.args[-1], raw.type.as_pointer()))
     builder.ret_void()
-    address = machine_code.load(machine_code.object_code(str(builder.module)))
+    address = loading.load(machine_code.object_code(str(builder.module)))
     return ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * (len(dtypes) + 1))(address), result.dtype
 
 

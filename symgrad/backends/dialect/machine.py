@@ -1,12 +1,18 @@
 """What this processor offers."""
 
-import llvmlite.binding as llvm
+from symgrad.backends.cache import cached
 
-CPU_NAME: str = llvm.get_host_cpu_name()
-_FEATURES = llvm.get_host_cpu_features()
-CPU_FEATURES: str = _FEATURES.flatten()
+
+def _ask_llvm() -> bytes:
+    import llvmlite.binding as llvm
+
+    return f"{llvm.get_host_cpu_name()} {llvm.get_host_cpu_features().flatten()}".encode()
+
+
+CPU_NAME, _, CPU_FEATURES = cached("the processor", _ask_llvm).decode().partition(" ")
+_FEATURES = CPU_FEATURES.split(",")
 
 # With AVX-512 a masked load or store costs no more than a plain one.
-HAS_MASKS: bool = _FEATURES.get("avx512bw", False)
-VECTOR_BYTES: int = 64 if HAS_MASKS else 32 if _FEATURES.get("avx2", False) else 16
-VECTOR_REGISTERS: int = 16 if "sse2" in _FEATURES and not HAS_MASKS else 32
+HAS_MASKS: bool = "+avx512bw" in _FEATURES
+VECTOR_BYTES: int = 64 if HAS_MASKS else 32 if "+avx2" in _FEATURES else 16
+VECTOR_REGISTERS: int = 16 if "+sse2" in _FEATURES and not HAS_MASKS else 32

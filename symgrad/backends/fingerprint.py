@@ -1,0 +1,52 @@
+"""A text that two graphs share only if they compile to the same program."""
+
+from __future__ import annotations
+
+import hashlib
+import pickle
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from symgrad.control.loop import Scan
+from symgrad.core.primitive import Primitive
+from symgrad.core.variable import Constant, Variable, toposort
+
+
+class Fingerprint:
+    """Names and source lines are left out, and so is the data of float arrays, which no code holds.
+
+    `text` is None if an op runs in Python. `constants` come in the same order for equal texts.
+    """
+
+    def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
+        self.constants: list[np.ndarray] = []
+        self._numbers: dict[Variable, int] = {}
+        self._parts: list[Any] = []
+        self._is_native = True
+        self._graph(inputs, outputs)
+        self.text = repr(self._parts) if self._is_native else None
+
+    def _number(self, variable: Variable) -> int:
+        if variable not in self._numbers:
+            self._numbers[variable] = len(self._numbers)
+            self._parts.append((variable.dtype, variable.type.shape))
+            if isinstance(variable, Constant):
+                self.constants.append(data := variable.data)
+                is_free = data.size > 1 and data.dtype.kind == "f"
+                self._parts.append(is_free or hashlib.sha256(data).digest())
+        return self._numbers[variable]
+
+    def _graph(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
+        self._parts.append(["from", *map(self._number, inputs)])
+        for node in toposort(outputs):
+            if isinstance(op := node.op, Scan):
+                self._graph(op.inner_inputs, op.inner_outputs)
+                self._parts.append((len(op.carries), len(op.items), op.stop is None))
+            elif isinstance(op, Primitive) and op.is_native:
+                self._parts.append(pickle.dumps(op))
+            else:
+                self._is_native = False
+            self._parts += [[*map(self._number, group)] for group in (node.inputs, node.outputs)]
+        self._parts.append(["to", *map(self._number, outputs)])

@@ -1,0 +1,102 @@
+"""Finds the updates that change only some rows of a large table, and computes only those rows."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from symgrad.core.shared import SharedVariable
+from symgrad.core.source_line import inheriting
+from symgrad.core.variable import Apply, Variable
+from symgrad.ops.arithmetic import add, isfinite, multiply, negative, subtract
+from symgrad.ops.choice import IfElse, Truth
+from symgrad.ops.elementwise import Cast
+from symgrad.ops.gathering import Gather, Scatter
+from symgrad.ops.searching import SearchSorted
+from symgrad.ops.slicing import Concatenate
+from symgrad.ops.sorting import Sort
+from symgrad.ops.views import filled_like, length, positions
+from symgrad.rewrites.facts import Facts
+
+_SMALLEST_TABLE_BYTES = 2**18
+_MOST_STEPS = 64
+_ROWS_AN_INDEX = 4  # With more indices, sorting them costs more than working on every row.
+
+
+class _Elsewhere:
+    """Works out what an array holds in the rows that no scatter reaches: the table's, or zeros.
+
+    `scatters` reach the others. The answer holds only if the `factors` are finite.
+    """
+
+    def __init__(self, table: Variable) -> None:
+        self.table, self.facts = table, Facts()
+        self.leaves: dict[Variable, str] = {}
+        self.scatters: list[Apply] = []
+        self.factors: list[Variable] = []
+        self.path: list[Apply] = []
+        self._steps = 0
+
+    def of(self, x: Variable) -> str | None:
+        self._steps += 1
+        if x is self.table:
+            return self.leaves.setdefault(x, "table")
+        if self._steps > _MOST_STEPS or self.facts.shape(x) != self.facts.shape(self.table):
+            return None
+        if self.facts.fill(x) == 0:
+            return self.leaves.setdefault(x, "zeros")
+        kind = x.owner and self._of_node(x.owner)
+        if x.owner and kind:
+            self.path.append(x.owner)
+        return kind
+
+    def _of_node(self, node: Apply) -> str | None:
+        op, inputs = node.op, node.inputs
+        if isinstance(op, Scatter) and op.axis == 0:
+            self.scatters.append(node)
+            return self.of(inputs[0])
+        if op in (add, subtract):
+            kinds = [self.of(item) for item in inputs]
+            if op is add and kinds[0] == "zeros":
+                kinds.reverse()
+            return kinds[0] if kinds[1] == "zeros" else None
+        arrays = [item for item in inputs if item.ndim]
+        if len(arrays) == 1 and (op in (multiply, negative) or isinstance(op, Cast)):
+            self.factors += [item for item in inputs if not item.ndim]
+            return "zeros" if self.of(arrays[0]) == "zeros" else None
+        return None
+
+
+def by_rows(table: SharedVariable, new: Variable) -> Sequence[Variable] | None:
+    """Places of rows, and their new values. Of a repeated place, the first value is the one.
+
+    The rows get the bits that the whole update would give them.
+    """
+    if getattr(table.storage, "nbytes", 0) < _SMALLEST_TABLE_BYTES:
+        return None
+    found = _Elsewhere(table)
+    if found.of(new) != "table" or not found.scatters:
+        return None
+    with inheriting(found.scatters[0].source):
+        every = positions(length(table, 0))
+        indices = {node: Gather(0)(every, node.inputs[2]) for node in found.scatters}
+        named = Concatenate(0)(*(item.flatten() for item in indices.values()))
+        tests = [length(named, 0) * _ROWS_AN_INDEX < length(table, 0), *map(isfinite, found.factors)]
+        are_few = Truth()(functools.reduce(multiply, tests))
+        rows = IfElse()(are_few, Sort()(named, np.int64(0)), every)
+        old = Gather(0)(table, rows)
+        short: dict[Variable, Any] = {
+            x: old if kind == "table" else filled_like(0, old, x.dtype)
+            for x, kind in found.leaves.items()
+        }
+        for node in found.path:
+            operands = [short.get(item, item) for item in node.inputs]
+            if (index := indices.get(node)) is not None:
+                places = IfElse()(are_few, SearchSorted("left")(rows, index), index)
+                operands[1:] = node.inputs[1], places, *node.inputs[3:]
+            with inheriting(node.source):
+                short[node.outputs[0]] = node.op.make_node(*operands).outputs[0]
+    return rows, short[new]
