@@ -36,7 +36,7 @@ def test_forms_of_the_sides():
 
 
 def test_bad_arguments_are_named():
-    with pytest.raises(TypeError, match="must be a scalar.*use where"):
+    with pytest.raises(TypeError, match=r"must be a scalar.*use where"):
         ifelse(x > 0, x, y)
     with pytest.raises(TypeError, match="one rank"):
         ifelse(k, x, a)

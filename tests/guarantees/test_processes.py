@@ -6,7 +6,6 @@ import errno
 import functools
 import os
 import pickle
-import re
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -289,28 +288,27 @@ def test_a_full_or_read_only_cache_is_still_read(step, number, folder, monkeypat
 
 
 def test_another_version_or_processor_has_its_own_entries(folder, monkeypatch):
-    x = st.dvector()
-    changes = [(linking, "CPU_NAME"), (linking, "CPU_FEATURES"), (sys, "version")]
+    x, counts = st.dvector(), []
+    changes = [(cache, "_processor", lambda: b"?"), (np, "__version__", "?"), (sys, "version", "?")]
     monkeypatch.setattr(cache, "_toolchain", cache._toolchain.__wrapped__)
-    for count, (owner, name) in enumerate(changes, 1):
-        monkeypatch.setattr(owner, name, getattr(owner, name) + "?")
+    for change in changes:
+        monkeypatch.setattr(*change)
         monkeypatch.setattr(linking, "_addresses", {})
         assert symgrad.function([x], -x)([1]) == -1
-        assert len(list(folder.iterdir())) == count
+        counts.append(len(list(folder.iterdir())))
+    assert counts == [counts[0], 2 * counts[0], 3 * counts[0]] and counts[0]
 
 
-def test_the_key_covers_every_file_that_native_code_is_made_from(monkeypatch):
-    read, package = set(), Path(symgrad.__file__).parent
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "read_bytes", lambda file: read.add(file) or b"")
-        cache._toolchain.__wrapped__()
-    native = [file for file in package.rglob("*.py") if "@numba_" in file.read_text()]
-    native += (package / "backends" / "dialect").rglob("*.py")
-    for file in native:
-        for name in re.findall(r"^from symgrad\.([\w.]+) import", file.read_text(), re.M):
-            path = package.joinpath(*name.split("."))
-            assert path.is_dir() or path.with_suffix(".py") in read
-    assert read.issuperset(native)
+def test_the_key_covers_every_file_of_the_package(monkeypatch):
+    read = set()
+
+    def recorded(name, *options, **keywords):
+        read.add(Path(name))
+        return open(name, *options, **keywords)
+
+    monkeypatch.setattr(cache, "open", recorded, raising=False)
+    cache._toolchain.__wrapped__()
+    assert read.issuperset(Path(symgrad.__file__).parent.rglob("*.py"))
 
 
 def test_processes_fill_and_trim_one_cache(folder):

@@ -36,9 +36,8 @@ def _lanes(nest: Nest) -> int:
     width = min(floats) if floats else max(2, *map(item_bytes, dtypes))
     lanes = _REGISTERS_A_TURN * VECTOR_BYTES // width
     _, start, stop = nest.loops[-1]
-    while isinstance(stop - start, int) and lanes > 2 and stop - start <= lanes // 2:  # type: ignore[operator]
-        lanes //= 2
-    return lanes
+    # A short row gets a vector of just its length. A masked store would stall the next row's load.
+    return min(max(count, 2), lanes) if isinstance(count := stop - start, int) else lanes
 
 
 def _interior(nest: Nest) -> dict[Any, tuple[Polynomial, Size, Size]]:
@@ -79,10 +78,21 @@ def _inside(nest: Nest, interior: dict[Any, tuple[Polynomial, Size, Size]]) -> d
     }
 
 
-class NestPrinter:
-    def __init__(self, names: Names, nest: Nest, forwarded: Collection[Buffer] = ()) -> None:
-        self.names, self.nest, self.forwarded = names, nest, forwarded
-        self.lanes = _lanes(nest)
+def nest_lines(names: Names, nest: Nest, forwarded: Collection[Buffer]) -> list[str]:
+    """Rows of unknown length get a second version, for when they would leave vectors empty."""
+    lanes = _lanes(nest)
+    lines = _NestPrinter(names, nest, forwarded, lanes).lines()
+    if len(nest.loops) < 2 or isinstance(count := nest.loops[-1][2] - nest.loops[-1][1], int):
+        return lines
+    narrow = _NestPrinter(names, nest, forwarded, max(lanes // 4, 2)).lines()
+    values = Values(names)
+    test = f"if {values.size(count)} <= {lanes // 2}:"
+    return [*values.lines[0], test, *indented(narrow), "else:", *indented(lines)]
+
+
+class _NestPrinter:
+    def __init__(self, names: Names, nest: Nest, forwarded: Collection[Buffer], lanes: int) -> None:
+        self.names, self.nest, self.forwarded, self.lanes = names, nest, forwarded, lanes
         self.values = Values(names, [axis for axis, _, _ in nest.loops], self.lanes)
         self.after: list[list[str]] = [[] for _ in self.values.lines]
         self.totals: dict[int, str] = {}
@@ -130,6 +140,9 @@ class NestPrinter:
         self.count = f"{values.size(stop)} - {axis}"
         if masked:
             values.lines[-1].append(f"{values.live} = first_lanes({self.count}, {self.lanes})")
+        for item in self.nest.ahead:
+            place = f"{self.names.pointer(item.buffer)}, {values.start_and_step(item)[0]}"
+            values.lines[-1].append(f"prefetch({place}, {self.lanes})")
         self._statements(statements)
         return values.take_body()
 
@@ -139,6 +152,9 @@ class NestPrinter:
                 self._guard(stage.guard)
             if stage.combine and self.lanes and not self.values.is_vector(stage.target):
                 self._accumulate(place, stage)
+                continue
+            if stage.combine and (level := self._steady_level(stage)) is not None:
+                self._accumulate_row(place, stage, level)
                 continue
             value = self.values.vector(stage.value)
             if stage.target.buffer not in self.forwarded:
@@ -173,6 +189,27 @@ class NestPrinter:
             )
         total, value = self.totals[place], values.vector(stage.value)
         value = f"where({values.live}, {value}, {identity})" if values.live else value
+        values.lines[-1].append(f"{total} = {stage.combine}({total}, {value})")
+
+    def _steady_level(self, stage: Stage) -> int | None:
+        """If the target is one vector that an outer loop comes back to, the level that fixes it."""
+        if len(self.nest.loops) < 2 or self.nest.loops[-1][1:] != (0, self.lanes):
+            return None
+        step, rest = ir.linear_part(stage.target.offset, self.nest.loops[-1][0]) or (0, 0)
+        level = self.values.level(rest)
+        return level if step == 1 and level < len(self.nest.loops) - 1 else None
+
+    def _accumulate_row(self, place: int, stage: Stage, level: int) -> None:
+        assert stage.combine is not None
+        values, target = self.values, stage.target
+        if place not in self.totals:
+            self.totals[place] = total = self.names.new("total")
+            start = values.size(sizes.substitute(target.offset, {self.nest.loops[-1][0].atom: 0}))
+            row = f"{self.names.pointer(target.buffer)}, {start}, {self.lanes}"
+            identity = literal_text(identity_of(stage.combine, target.dtype))
+            values.lines[level].append(f"{total} = splat({identity}, {self.lanes})")
+            self.after[level].append(f"store({row}, {stage.combine}(load({row}), {total}))")
+        total, value = self.totals[place], values.vector(stage.value)
         values.lines[-1].append(f"{total} = {stage.combine}({total}, {value})")
 
     def _write(self, stage: Stage, value: str) -> None:
