@@ -92,7 +92,7 @@ def closed(
             )
             if on_unused_input == "raise":
                 raise UnusedInputError(message)
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(message, stacklevel=4)
     shared = [root for root in found if isinstance(root, SharedVariable)]
     return Closure(own, shared, list(new_values), results)
 

@@ -6,7 +6,6 @@ import operator
 import warnings
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from contextvars import copy_context
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
@@ -26,7 +25,7 @@ from symgrad.core.conversion import as_tensor_variable, conform
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.replacement import Pairs
 from symgrad.core.shared import SharedVariable
-from symgrad.core.undisturbed import imported, undisturbed
+from symgrad.core.undisturbed import imported, in_own_context, undisturbed
 from symgrad.core.variable import Variable, toposort
 
 _MOST_NODES_COMPILED = 5000
@@ -81,7 +80,7 @@ class Function:
             warnings.warn(
                 f"this graph has {count} nodes, and compiling it could take minutes, so it runs on "
                 'the NumPy evaluator. Pass mode="FAST_RUN" to compile it anyway',
-                stacklevel=4,
+                stacklevel=5,
             )
         elif mode in (None, "FAST_RUN"):
             closure = self._closure
@@ -163,6 +162,7 @@ class Function:
         )
 
 
+@in_own_context
 def function(
     inputs: Sequence[Variable | In],
     outputs: Any = None,
@@ -204,8 +204,7 @@ def function(
     else:
         layout, outputs = Variable, [outputs]
     variables = [as_tensor_variable(output) for output in outputs]
-    run = copy_context().run  # So that Ctrl-C leaves no pass's settings behind.
-    closure = run(
-        closed, signature.variables, variables, updates, givens, no_default_updates, on_unused_input
+    closure = closed(
+        signature.variables, variables, updates, givens, no_default_updates, on_unused_input
     )
-    return run(Function, signature, closure, layout, Settings(name, chosen, device, bool(profile)))
+    return Function(signature, closure, layout, Settings(name, chosen, device, bool(profile)))

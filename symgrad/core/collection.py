@@ -12,8 +12,16 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 _pauses: set[object] = set()
+
+
+def _end_pauses() -> None:
+    if _pauses:
+        _pauses.clear()
+        gc.enable()
+
+
 if hasattr(os, "register_at_fork"):  # The thread that would end a pause is not in the child.
-    os.register_at_fork(after_in_child=lambda: _pauses and (_pauses.clear(), gc.enable()))
+    os.register_at_fork(after_in_child=_end_pauses)
 
 
 def without_collection(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:

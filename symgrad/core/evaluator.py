@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any
 
@@ -13,21 +13,17 @@ from symgrad.core.laziness import Path, is_lazy, sequenced
 from symgrad.core.primitive import Primitive
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.types import TensorType
+from symgrad.core.undisturbed import setting
 from symgrad.core.variable import Apply, Constant, Variable, toposort
 
 _watcher: ContextVar[Any] = ContextVar("watcher", default=None)
 
 
-@contextmanager
 def watching(
     watcher: Callable[[Apply, Any, list[np.ndarray]], list[np.ndarray]] | None,
-) -> Iterator[None]:
+) -> AbstractContextManager[Any]:
     """Each node's operands and results pass through the watcher, also inside loops."""
-    token = _watcher.set(watcher)
-    try:
-        yield
-    finally:
-        _watcher.reset(token)
+    return setting(_watcher, watcher)
 
 
 def run_node(node: Apply, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:

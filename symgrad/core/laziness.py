@@ -17,7 +17,7 @@ Path: TypeAlias = tuple[tuple[Variable, bool], ...]
 # A node that more paths lead to runs whenever the choices that they share are made.
 _MOST_PATHS = 32
 # Each node holds its whole path, so the work grows with the square of this.
-MAX_BRANCH_DEPTH = 128
+MAX_BRANCH_DEPTH = 256
 
 
 def is_lazy(node: Apply) -> bool:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, TypeAlias
 
@@ -13,6 +13,7 @@ from symgrad.core.primitive import as_list
 from symgrad.core.replacement import rebuilt
 from symgrad.core.source_line import inheriting
 from symgrad.core.traversal import constant_key
+from symgrad.core.undisturbed import setting
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.rewrites.facts import Facts
 
@@ -22,14 +23,9 @@ _LARGEST_MERGED_CONSTANT = 4096
 _log: ContextVar[Any] = ContextVar("log", default=None)
 
 
-@contextmanager
-def recording() -> Iterator[list[tuple[str, Apply, list[Variable]]]]:
+def recording() -> AbstractContextManager[list[tuple[str, Apply, list[Variable]]]]:
     """Collects the name, the node and the replacements of each rule that fires."""
-    token = _log.set([])
-    try:
-        yield _log.get()
-    finally:
-        _log.reset(token)
+    return setting(_log, [])
 
 
 class Rules:

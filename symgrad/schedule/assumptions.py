@@ -242,9 +242,19 @@ class Assumptions(Shapes):
 
         kept, dropped = sorted(pair, key=eagerness)
         if isinstance(dropped, Polynomial) and dropped.atom not in sizes.all_atoms(kept):
+            # What was written in terms of the dropped size could now lead back to itself.
+            stale = [
+                (key if isinstance(key, Polynomial) else sizes.from_atom(key), key)
+                for key, size in self._equal.items()
+                if isinstance(key, Polynomial | sizes.Operation)
+                and dropped.atom in sizes.all_atoms(self.simplest(size))
+            ]
+            again = [(size, self._equal.pop(key)) for size, key in stale]
             self._equal[dropped.atom or dropped] = kept
             self._weights[getattr(kept, "atom", None) or kept] += 1 + self._weights[dropped.atom]
             self._simplest.clear()
+            for earlier in again:
+                self._unify(*earlier)
 
     def _guess(self, *options: tuple[Size, Size]) -> bool:
         """Assume the first of the equalities that is plausible."""

@@ -221,5 +221,5 @@ class Reader:
         else:
             _require(layout == "list", "there is no such layout", layout)
         settings |= {"no_default_updates": True, "on_unused_input": "ignore"}
-        pairs = [self._variables(pair) for pair in updates]
+        pairs = [(old, new) for old, new in map(self._variables, updates)]
         return functools.partial(function, parameters, results, updates=pairs, **settings)

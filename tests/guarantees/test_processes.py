@@ -133,7 +133,7 @@ def in_fork(work):
     print(os.wait()[1], flush=True)
 
 sys.addaudithook(slowly)
-threading.Thread(target=symgrad.function, args=([x], x.sum())).start()
+threading.Thread(target=symgrad.function, args=([x], x.sum() * os.getpid())).start()
 assert importing.wait(60)
 in_fork(lambda: [symgrad.function([x], x.sum())([1, 2])])
 f, ones = symgrad.function([x], wait(x + x.sum()).sum(), updates={calls: calls + 1}), np.ones(10**6)

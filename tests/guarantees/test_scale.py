@@ -38,7 +38,7 @@ def test_a_chain_fifty_thousand_deep(stored):
     number, expected = 1.0, 1.0
     for _ in range(50_000):
         value, number, expected = st.sin(value), np.sin(number), expected * np.cos(number)
-    assert pp(value).count("sin") == dprint(value, file="str").count("sin") == 50_000
+    assert pp(value).count("sin") == 50_000 and "sin [id 50000]" in dprint(value, file="str")
     other, watched = st.dscalar(), weakref.ref(start)
     start, value = stored([other, graph_replace(value, {start: other})])
     gc.collect()
@@ -113,12 +113,12 @@ def test_the_limit_on_nested_loops(mode):
 
 def test_the_limit_on_nested_branches():
     value = x = st.dscalar()
-    for place in range(128):
+    for place in range(256):
         value = ifelse(x > place, place * x, value)
     assert_allclose(run([x], [value, grad(value, x)], 2.5), [5, 2])
-    value = ifelse(x > 128, x, value)
+    value = ifelse(x > 256, x, value)
     for use in (lambda: grad(value, x), lambda: function([x], value)):
-        with pytest.raises(ValueError, match="nested 128 deep at most"):
+        with pytest.raises(ValueError, match="nested 256 deep at most"):
             use()
 
 

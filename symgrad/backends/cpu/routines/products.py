@@ -62,8 +62,8 @@ def matmul(
 ) -> int:  # fmt: skip
     """Write share `part` of `parts` of a @ b to the contiguous `out`. Steps are in items."""
     left, right = (a, a_row_step, a_inner_step), (b, b_column_step, b_inner_step)
-    if (rows * columns * inner <= _TINY) & (rows * columns <= _TINY) & (parts == 1):
-        for row in range(rows):
+    if (rows * columns * inner <= _TINY) & (rows * columns <= _TINY):
+        for row in range(rows if part == 0 else 0):
             for column in range(columns):
                 total = dtype_of(out)(0)
                 for at in range(inner):

@@ -44,7 +44,7 @@ from symgrad.backends.dialect.primitives import (
 from symgrad.backends.dialect.value import Value, constant, unify
 
 _EULER = 0.5772156649015329
-_PI_REST = 1.2246467991473532e-16
+_PI_REST = {"float32": -8.742278e-08, "float64": 1.2246467991473532e-16}
 _STIRLING_FROM = 6
 _LOG_ROOT_TWO_PI = 0.9189385332046728, -3.8782941580672414e-17
 _DIGAMMA_ROOT = {
@@ -96,13 +96,13 @@ def digamma(x: Value) -> Value:
 
     def reflected() -> Value:
         # The cotangent may be twice the result, so its roundings are carried along.
-        rest = convert(x - rint(x), "float64")
+        rest = x - rint(x)
         above, below = _sine(0.5 - absolute(rest)), _sine(rest)
-        cosine, lost = long_product(above, constant(math.pi, "float64"))
+        cosine, lost = long_product(above, constant(math.pi, x.dtype))
         cotangent = cosine / below
-        lost = multiply_add(-cotangent, below, cosine) + multiply_add(above, _PI_REST, lost)
-        result = convert(value, "float64") - cotangent - lost / below
-        return convert(where(rest == 0, math.nan, result), x.dtype)
+        lost = multiply_add(above, _PI_REST[x.dtype], lost)
+        lost = multiply_add(-cotangent, below, cosine) + lost
+        return where(rest == 0, math.nan, value - cotangent - lost / below)
 
     return rarely(_is_reflected(x), reflected, value)
 
