@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from symgrad.control.loop import escaped
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.errors import MissingInputError
 from symgrad.core.nulls import refuse_nulls
+from symgrad.core.records import record
 from symgrad.core.replacement import as_pairs
 from symgrad.core.shared import SharedVariable
 from symgrad.core.traversal import graph_inputs
@@ -28,7 +28,7 @@ from symgrad.ops.views import length
 __all__ = ["foldl", "foldr", "map", "reduce", "scan", "until"]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class until:
     """Returned last by a step, it ends the loop after the first step where the condition holds."""
 

@@ -90,3 +90,29 @@ def test_a_symbolic_axis_costs_little_more_than_a_fixed_one():
         symgrad.function([x, axis], st.sort(x, at), on_unused_input="ignore") for at in (1, axis)
     )
     assert len(symbolic.source) < 2 * len(fixed.source)
+
+
+@pytest.mark.parametrize("is_declared", [False, True])
+@pytest.mark.parametrize("width", [1, 3, 5, 10, 17])
+def test_short_rows(width, is_declared):
+    data = np.random.default_rng(0).normal(size=(37, width))
+    x = st.dmatrix(shape=data.shape if is_declared else None)
+    outputs = [st.exp(x - x.max(1, keepdims=True)).sum(1), (x * x[:, :1]).sum(0)]
+    rows, columns = symgrad.function([x], outputs)(data)
+    np.testing.assert_allclose(rows, np.exp(data - data.max(1, keepdims=True)).sum(1))
+    np.testing.assert_allclose(columns, (data * data[:, :1]).sum(0))
+
+
+def test_a_map_writes_over_an_operand_only_if_it_is_finished_with():
+    def formulas(library, x):
+        ordered = library.sort(x, axis=0)
+        return [library.sort(-x, axis=0) * 2, ordered + ordered[::-1], library.cumsum(x, 0) + 1]
+
+    x, data = st.dmatrix(), np.random.default_rng(0).normal(size=(301, 70))
+    for result, expected in zip(
+        symgrad.function([x], formulas(st, x))(data), formulas(np, data), strict=True
+    ):
+        np.testing.assert_allclose(result, expected)
+    data = np.ones((1000, 100))
+    f = symgrad.function([x], [st.cumsum(x, 1) * 2])
+    assert workspace_bytes(f, data) < data.nbytes / 4

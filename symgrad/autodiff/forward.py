@@ -77,7 +77,7 @@ def forward_rule(
     return transposed(node, tangents, marked, facts)
 
 
-@forward_rule.register
+@forward_rule.register(Elementwise)
 def _elementwise(
     op: Elementwise, node: Apply, tangents: list[Any], marked: bool, facts: Facts
 ) -> list[Any]:
@@ -93,7 +93,7 @@ def _elementwise(
     return [total if is_full else broadcast_like(total, y)]  # type: ignore[arg-type]
 
 
-@forward_rule.register
+@forward_rule.register(IfElse)
 def _choice(op: IfElse, node: Apply, tangents: list[Any], marked: bool, facts: Facts) -> list[Any]:
     return [chosen(node.inputs[0], tangents[1:], node.inputs[1:])]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,13 +17,14 @@ from symgrad.autodiff.terms import Missing
 from symgrad.core.errors import GradNotImplementedError, NullTypeGradError
 from symgrad.core.nulls import gradient_dtype, null_like
 from symgrad.core.op import Op
+from symgrad.core.records import value_record
 from symgrad.core.source_line import SourceLine
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.types import NullType, is_float
 from symgrad.core.variable import Apply, Constant, Variable, toposort
 
 
-@dataclass(frozen=True)
+@value_record
 class Finding:
     """`status` is "defined", "zero", "disconnected", "undefined" or "not implemented".
 

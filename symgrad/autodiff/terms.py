@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from symgrad.autodiff.stable import Boundary
 from symgrad.core.errors import GradNotImplementedError
 from symgrad.core.nulls import gradient_dtype, is_disconnected, null_like
+from symgrad.core.records import record
 from symgrad.core.source_line import SourceLine, inheriting
 from symgrad.core.types import NullType
 from symgrad.core.variable import Apply, Variable
@@ -16,7 +16,7 @@ from symgrad.ops.views import filled_like
 _LONGEST_PATH = 12
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Missing:
     """A derivative that does not exist. `node` is the next on the way to the rule that said so."""
 

@@ -104,7 +104,7 @@ def _mapped(
     return [stacks[output] for output in outputs]
 
 
-@batch_rule.register
+@batch_rule.register(Scan)
 def _loop(op: Scan, inputs: list[Variable], flags: list[bool], size: Variable) -> Any:
     """One loop for the whole batch, unless its rows may stop at different turns."""
     if flags[0]:

@@ -76,7 +76,7 @@ def batch_rule(op: Any, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     return op.make_node(*operands).outputs
 
 
-@batch_rule.register
+@batch_rule.register(Elementwise | GradientMark | Print | Truth)
 def _elementwise(
     op: Elementwise | GradientMark | Print | Truth, inputs: Inputs, flags: Flags, size: Variable
 ) -> Any:
@@ -89,7 +89,7 @@ def _elementwise(
     return op.make_node(*operands).outputs
 
 
-@batch_rule.register
+@batch_rule.register(IfElse)
 def _choice(op: IfElse, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     sides = [spread(x, flag, size) for x, flag in zip(inputs[1:], flags[1:], strict=True)]
     if flags[0]:
@@ -97,12 +97,12 @@ def _choice(op: IfElse, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     return op(inputs[0], *sides)
 
 
-@batch_rule.register
+@batch_rule.register(AtMost | Asserted | Drawn)
 def _check(op: AtMost | Asserted | Drawn, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     return None if isinstance(op, AtMost) and any(flags[1:]) else [(op(*inputs), flags[0])]
 
 
-@batch_rule.register
+@batch_rule.register(Reduce | ArgExtreme | LogSumExp | Softmax | LogSoftmax | SpecifyShape)
 def _over_axes(
     op: Reduce | ArgExtreme | LogSumExp | Softmax | LogSoftmax | SpecifyShape,
     inputs: Inputs, flags: Flags, size: Variable,
@@ -110,14 +110,14 @@ def _over_axes(
     return None if any(flags[1:]) else replace(op, axes=_shifted(op.axes))(*inputs)
 
 
-@batch_rule.register
+@batch_rule.register(DimShuffle)
 def _shuffle(op: DimShuffle, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     return shuffle(
         inputs[0], [0, *(axis + 1 if isinstance(axis, int) else axis for axis in op.pattern)]
     )
 
 
-@batch_rule.register
+@batch_rule.register(Reshape | BroadcastTo | SumTo)
 def _to_shape(
     op: Reshape | BroadcastTo | SumTo, inputs: Inputs, flags: Flags, size: Variable
 ) -> Any:
@@ -131,14 +131,14 @@ def _to_shape(
     return op(x, size, *shape)
 
 
-@batch_rule.register
+@batch_rule.register(Concatenate)
 def _concatenate(op: Concatenate, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     return Concatenate(op.axis + 1)(
         *(spread(*pair, size) for pair in zip(inputs, flags, strict=True))
     )
 
 
-@batch_rule.register
+@batch_rule.register(Slice)
 def _slice(op: Slice, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     if not any(flags[1:]):
         return Slice((WHOLE, *op.layout))(*inputs)
@@ -146,7 +146,7 @@ def _slice(op: Slice, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     return None if axis is None else _gather(Gather(axis), inputs, flags, size)
 
 
-@batch_rule.register
+@batch_rule.register(UpdateSlice)
 def _update_slice(op: UpdateSlice, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     x, y, *bounds = inputs
     if any(flags[2:]):
@@ -170,7 +170,7 @@ def _row_by_row(indices: Inputs, flags: Flags, size: Variable) -> tuple[Inputs, 
     return [_lined_up(x, flag, rank) for x, flag in pairs], rank
 
 
-@batch_rule.register
+@batch_rule.register(Gather)
 def _gather(op: Gather, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     x, *indices = inputs
     if not any(flags[1:]):
@@ -180,7 +180,7 @@ def _gather(op: Gather, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     return move_axis(picked, op.axis, 0)
 
 
-@batch_rule.register
+@batch_rule.register(Scatter)
 def _scatter(op: Scatter, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     x, (indices, rank) = spread(inputs[0], flags[0], size), _row_by_row(inputs[2:], flags[2:], size)
     rank += x.ndim - len(indices)
@@ -191,7 +191,7 @@ def _scatter(op: Scatter, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     return move_axis(op(move_axis(x, 0, op.axis), y, *indices), op.axis, 0)
 
 
-@batch_rule.register
+@batch_rule.register(MatMul)
 def _product(op: MatMul, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     (a, b), ranks = inputs, [x.ndim - flag for x, flag in zip(inputs, flags, strict=True)]
     if flags == [True, False] and ranks[1] <= 2:
@@ -206,7 +206,7 @@ def _product(op: MatMul, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     return shuffle(result, [axis for axis in range(rank + 1) if axis not in added])
 
 
-@batch_rule.register
+@batch_rule.register(Sort | ArgSort | Permute)
 def _sort(op: Sort | ArgSort | Permute, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     *arrays, axis = inputs
     if flags[-1]:
@@ -218,7 +218,7 @@ def _sort(op: Sort | ArgSort | Permute, inputs: Inputs, flags: Flags, size: Vari
     return op(*arrays, axis + minimum(maximum(axis + 1, 0), 1))
 
 
-@batch_rule.register
+@batch_rule.register(Convolution)
 def _convolution(op: Convolution, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     """Under one set of filters, a batch of batches is one batch."""
     place = 0 if op.wanted == MAPS else 1
@@ -231,7 +231,7 @@ def _convolution(op: Convolution, inputs: Inputs, flags: Flags, size: Variable) 
     return Reshape()(result, size, count, *lengths(result)[1:])
 
 
-@batch_rule.register
+@batch_rule.register(Images2Neibs)
 def _patches(op: Images2Neibs, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     if any(flags[1:]):
         return None
@@ -241,7 +241,7 @@ def _patches(op: Images2Neibs, inputs: Inputs, flags: Flags, size: Variable) -> 
     return Reshape()(patches, size, *lengths(of_one_row))
 
 
-@batch_rule.register
+@batch_rule.register(SearchSorted)
 def _search(op: SearchSorted, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     ordered, values = inputs
     if ordered.ndim == 1:
@@ -249,7 +249,7 @@ def _search(op: SearchSorted, inputs: Inputs, flags: Flags, size: Variable) -> A
     return op(spread(ordered, flags[0], size), spread(values, flags[1], size))
 
 
-@batch_rule.register
+@batch_rule.register(FillDiagonalOffset)
 def _fill_diagonal(op: FillDiagonalOffset, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     if flags[2]:
         return None
@@ -257,7 +257,7 @@ def _fill_diagonal(op: FillDiagonalOffset, inputs: Inputs, flags: Flags, size: V
     return op(a, _lined_up(inputs[1], flags[1], a.ndim - 3), inputs[2])
 
 
-@batch_rule.register
+@batch_rule.register(Draw)
 def _draw(op: Draw, inputs: Inputs, flags: Flags, size: Variable) -> Any:
     """A row gets the draw that it would get alone, so the rows share their random bits."""
     state, *rest = inputs

@@ -6,7 +6,7 @@ import functools
 import importlib
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from symgrad.autodiff.forward import by_users_rule, forward_rule, transposed
@@ -22,6 +22,7 @@ from symgrad.core.errors import MissingInputError
 from symgrad.core.nulls import is_disconnected
 from symgrad.core.op import Op
 from symgrad.core.primitive import Primitive
+from symgrad.core.records import value_record
 from symgrad.core.replacement import replaced, standing_for
 from symgrad.core.shapes import Shapes
 from symgrad.core.shared import SharedVariable
@@ -78,7 +79,7 @@ class Custom(Primitive):
         return [[True] * self.count for _ in node.inputs[: -self.count]] + own
 
 
-@reverse_rule.register
+@reverse_rule.register(Custom)
 def _reverse(
     op: Custom,
     node: Apply,
@@ -96,7 +97,7 @@ def _reverse(
     return [*terms, *([None] * op.count if override and not op.hides_all else cotangents)]
 
 
-@forward_rule.register
+@forward_rule.register(Custom)
 def _forward(op: Custom, node: Apply, tangents: list[Any], marked: bool, facts: Facts) -> list[Any]:
     given, through_values = tangents[: -op.count], tangents[-op.count :]
     if not op.forward:
@@ -108,7 +109,7 @@ def _forward(op: Custom, node: Apply, tangents: list[Any], marked: bool, facts: 
     return list(map(summed, terms, through_values))
 
 
-@dataclass(frozen=True)
+@value_record
 class NoTangent(GradientMark):
     """Lets gradients through, and stops the tangents that a forward rule answers for."""
 
@@ -116,7 +117,7 @@ class NoTangent(GradientMark):
         return output_grads
 
 
-@forward_rule.register
+@forward_rule.register(NoTangent)
 def _stopped(op: NoTangent, *_: Any) -> list[Any]:
     return [None]
 
@@ -143,7 +144,7 @@ def _row_wise(rule: Rule | None) -> Rule | None:
     return rule and mapped
 
 
-@batch_rule.register
+@batch_rule.register(Custom)
 def _batched(op: Custom, inputs: list[Variable], flags: list[bool], size: Variable) -> Any:
     wide = Custom(op.name, op.count, _row_wise(op.reverse), _row_wise(op.forward), op.origin)
     wide.hides_all = op.hides_all

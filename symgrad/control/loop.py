@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -13,6 +12,7 @@ from symgrad.autodiff.rules import connections
 from symgrad.core import sizes
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.primitive import Primitive
+from symgrad.core.records import record
 from symgrad.core.shapes import ActualShapes, Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.types import is_integer
@@ -34,7 +34,7 @@ def escaped(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Scan(Primitive):
     """Takes a count, the carries' first values, sequences that are at least so long, and constants.
 

@@ -46,7 +46,7 @@ def _or_zeros(item: Any, model: Variable) -> Variable:
     return item if isinstance(item, Variable) else zeros_for(model)
 
 
-@reverse_rule.register
+@reverse_rule.register(Scan)
 def _backwards(
     op: Scan,
     node: Apply,
@@ -119,7 +119,7 @@ def _backwards(
     return [disconnected_type(), *map(outer_term, op.inner_inputs, node.inputs[1:])]
 
 
-@forward_rule.register
+@forward_rule.register(Scan)
 def _along(op: Scan, node: Apply, tangents: list[Any], marked: bool, facts: Any) -> list[Any]:
     draft, given = Draft.of(op, node.inputs), dict(zip(op.inner_inputs, tangents[1:], strict=True))
     moving = {place for place, item in enumerate(tangents[1:]) if item is not None}

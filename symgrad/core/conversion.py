@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from symgrad.core.binding import functions
 from symgrad.core.configuration import config
+from symgrad.core.records import value_record
 from symgrad.core.types import Type, dtype_name, is_float
 from symgrad.core.variable import Constant, Variable
 
@@ -51,7 +51,7 @@ def as_tensor_variable(value: Any, name: str | None = None, dtype: Any = None) -
     return variable if dtype is None else functions.cast(variable, dtype)
 
 
-@dataclass(frozen=True)
+@value_record
 class Outline:
     """Stands for an array in another memory. `conform` checks it, and returns it as it is."""
 

@@ -8,12 +8,12 @@ mode refuses the same operands, in the same words.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from symgrad.core import sizes
+from symgrad.core.records import record
 from symgrad.core.sizes import Polynomial, Shape, Size
 from symgrad.core.source_line import SourceLine
 from symgrad.core.types import is_float
@@ -23,7 +23,7 @@ _LONGEST_INTEGER_EXPRESSION = 12
 CANNOT_BROADCAST = "lengths {} and {} cannot be broadcast together"
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Failure:
     """An error that an op may raise. `details`, which are sizes or shapes, fill the template."""
 

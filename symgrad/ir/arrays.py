@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 import itertools
-from dataclasses import dataclass
 
 from symgrad.core import sizes
+from symgrad.core.records import value_record
 from symgrad.core.sizes import Shape, Size
 from symgrad.ir.expressions import (
     AXES,
@@ -46,7 +46,7 @@ def broadcast_shape(*shapes: Shape) -> Shape:
     return tuple(functools.reduce(either, column) for column in columns)[::-1]
 
 
-@dataclass(frozen=True)
+@value_record
 class Array:
     shape: Shape
     element: Expression

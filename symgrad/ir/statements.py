@@ -9,13 +9,14 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from symgrad.core.records import record, value_record
 from symgrad.core.shapes import Failure
 from symgrad.core.sizes import Polynomial, Shape, Size
 from symgrad.core.variable import Apply
 from symgrad.ir.expressions import Buffer, Expression, Literal, Load, literal, loads_in
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Guard:
     """A check on data. The failure's template may show the int64 `culprit` as {culprit}, or its
     bits as {unsigned_culprit}."""
@@ -25,7 +26,7 @@ class Guard:
     failure: Failure
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Stage:
     """For every index below `extents`: `target = value`, or `target = combine(target, value)`.
 
@@ -70,14 +71,14 @@ class Stage:
         return replace(self, target=target, value=value, guard=guard)
 
 
-@dataclass(frozen=True)
+@value_record
 class External:
     """A library's function, such as "lapack.dgetrf". A routine gets its address as an integer."""
 
     name: str
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Routine:
     """For every index below `extents`, a call of a routine that back ends provide by name.
 
@@ -115,7 +116,7 @@ class Routine:
         return replace(self, arguments=change(self.arguments))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Product(Routine):
     """Matrix products. The arguments are the addresses of a, b and the contiguous result; the rows,
     columns and inner length; and the steps of a and of b, each by row and then by column."""
@@ -140,7 +141,7 @@ def whole(buffer: Buffer) -> Load:
     return Load(buffer.dtype, buffer, (), (), 1)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Check(Barrier):
     """Raises `failure` if the condition is 0.
 
@@ -151,7 +152,7 @@ class Check(Barrier):
     failure: Failure | None
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Let(Barrier):
     """Gives a symbol the value that a size has now."""
 
@@ -159,7 +160,7 @@ class Let(Barrier):
     size: Size
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Read(Barrier):
     """Gives a symbol the value of a buffer's one signed integer."""
 
@@ -171,7 +172,7 @@ class Read(Barrier):
         return [whole(self.buffer)]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class PythonStep(Barrier):
     """Runs a node's `perform`, and gives the symbols in the outputs' shapes their values."""
 
@@ -184,7 +185,7 @@ class PythonStep(Barrier):
         return [whole(buffer) for buffer, _ in self.inputs]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class LibraryStep(Barrier):
     """Hands a node's whole arrays to a target's library, which fills the outputs."""
 
@@ -201,7 +202,7 @@ class LibraryStep(Barrier):
         return [whole(buffer) for buffer in self.outputs]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Grow(Barrier):
     """Makes room for `count` items, and keeps those that are there."""
 
@@ -209,7 +210,7 @@ class Grow(Barrier):
     count: Size
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class When(Barrier):
     """The statements up to the matching `End` run only if the condition is 1."""
 
@@ -219,7 +220,7 @@ class When(Barrier):
         return "start of a branch"
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Loop(Barrier):
     """The statements up to the matching `End` run for each `counter` below `limit`.
 
@@ -235,7 +236,7 @@ class Loop(Barrier):
         return "start of a loop"
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class End(Barrier):
     """If `stop` is 1, the loop's limit, which is then a symbol, becomes the count of turns made."""
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.primitive import Primitive
+from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.variable import Apply, Variable
@@ -17,7 +17,7 @@ from symgrad.ir.emitter import Emitter
 from symgrad.ops.views import disconnected
 
 
-@dataclass(frozen=True)
+@value_record
 class Checked(Primitive):
     """`subject` is the public function that errors are told under."""
 
@@ -33,7 +33,7 @@ class Checked(Primitive):
         return [output_grads[0], *disconnected(inputs[1:])]
 
 
-@dataclass(frozen=True)
+@value_record
 class AtMost(Checked):
     """Takes x, then integer scalars: low, high, and those that fill the template."""
 
@@ -71,7 +71,7 @@ def if_equal(
     return check(check(x, left, right, left, right), right, left, left, right)
 
 
-@dataclass(frozen=True)
+@value_record
 class Asserted(Checked):
     """Takes x, and a bool array of any shape that must be true throughout."""
 

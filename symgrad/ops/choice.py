@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.primitive import Primitive
+from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.variable import Variable
@@ -16,7 +15,7 @@ from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 
 
-@dataclass(frozen=True)
+@value_record
 class Truth(Primitive):
     """A bool scalar that decides what runs. As a node of its own, it is read before either side."""
 
@@ -36,7 +35,7 @@ class Truth(Primitive):
         return Array((), ir.holds(sizes.less(0, emit.value(0))))
 
 
-@dataclass(frozen=True)
+@value_record
 class IfElse(Primitive):
     """Takes a `Truth` and two arrays of one dtype and rank. The drivers see to the laziness."""
 

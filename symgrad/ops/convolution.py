@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.primitive import Primitive
+from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.variable import Variable
@@ -22,7 +23,7 @@ from symgrad.ops.views import disconnected, lengths, reshaped
 IMAGES, FILTERS, MAPS = range(3)
 
 
-@dataclass(frozen=True)
+@value_record
 class Convolution(Primitive):
     """Images, filters and the maps that correlating them gives are three operands of one sum.
 

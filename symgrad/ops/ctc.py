@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.nulls import grad_not_implemented, grad_undefined, is_disconnected
 from symgrad.core.primitive import Primitive
+from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes, clamped
 from symgrad.core.sizes import Shape
 from symgrad.core.variable import Apply, Constant, Variable
@@ -25,7 +24,7 @@ _BLANK_LABEL = "a label is 0, which is the blank: labels start at 1, and padding
 _BAD_LABEL = "a label is beyond the alphabet of {} symbols, which includes the blank"
 
 
-@dataclass(frozen=True)
+@value_record
 class CTC(Primitive):
     """The cost of each sequence, and `with_slopes`, its gradient for the activations too."""
 

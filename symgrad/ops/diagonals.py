@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from symgrad.core import sizes
 from symgrad.core.nulls import grad_undefined
 from symgrad.core.primitive import Primitive
+from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes, clamped
 from symgrad.core.sizes import Shape
 from symgrad.core.variable import Variable
@@ -34,7 +34,7 @@ def _marked(comparison: str, shape: Shape, offset: sizes.Size) -> ir.Expression:
     return ir.compare(comparison, ir.position(column - row), ir.position(offset))
 
 
-@dataclass(frozen=True)
+@value_record
 class _Pattern(Primitive):
     """Takes the numbers of rows and columns, and an offset to compare each item's own with."""
 
@@ -61,17 +61,17 @@ class _Pattern(Primitive):
         return Array(emit.shape, ir.cast(marked, self.dtype))
 
 
-@dataclass(frozen=True)
+@value_record
 class Eye(_Pattern):
     comparison = "equal"
 
 
-@dataclass(frozen=True)
+@value_record
 class Tri(_Pattern):
     comparison = "less_equal"
 
 
-@dataclass(frozen=True)
+@value_record
 class FillDiagonalOffset(Primitive):
     """Matrices, each with a scalar of their dtype along one diagonal. The scalars broadcast."""
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.primitive import Primitive
+from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.variable import Apply, Constant, Variable
@@ -97,7 +97,7 @@ def _places(emit: Emitter, axis: int, x: Array, indices: Sequence[Array], shape:
     return (*axes[:axis], *picked, *axes[end:])
 
 
-@dataclass(frozen=True)
+@value_record
 class Gather(Primitive):
     """`x[:, ..., :, i, j, ...]`, where the index arrays start at `axis`."""
 
@@ -127,7 +127,7 @@ class Gather(Primitive):
         return emit.store(Array(emit.shape, x.at(*places)))
 
 
-@dataclass(frozen=True)
+@value_record
 class Scatter(Primitive):
     """x with y written or added where `Gather` would read. Of repeated writes, the last stays."""
 

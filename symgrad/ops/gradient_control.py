@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,14 @@ import numpy as np
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.nulls import grad_undefined, gradient_dtype
 from symgrad.core.primitive import Primitive
+from symgrad.core.records import value_record
 from symgrad.core.variable import Variable
 from symgrad.ops.arithmetic import clip
 from symgrad.ops.elementwise import cast
 from symgrad.ops.views import disconnected
 
 
-@dataclass(frozen=True)
+@value_record
 class GradientMark(Primitive):
     is_view = True
 
@@ -27,13 +27,13 @@ class GradientMark(Primitive):
         return x
 
 
-@dataclass(frozen=True)
+@value_record
 class ZeroGrad(GradientMark):
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
         return [0]
 
 
-@dataclass(frozen=True)
+@value_record
 class DisconnectedGrad(GradientMark):
     differentiable_inputs = 0
 
@@ -48,13 +48,13 @@ def disconnected_grad(x: Any) -> Variable:
     return DisconnectedGrad()(x)
 
 
-@dataclass(frozen=True)
+@value_record
 class UndefinedGrad(GradientMark):
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
         return [grad_undefined(self, 0, inputs[0], "the program says so")]
 
 
-@dataclass(frozen=True)
+@value_record
 class _Reworked(GradientMark):
     """Takes x, and what its gradient is reworked with."""
 
@@ -66,7 +66,7 @@ class _Reworked(GradientMark):
         return x.dtype
 
 
-@dataclass(frozen=True)
+@value_record
 class GradClip(_Reworked):
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
         return [clip(output_grads[0], *inputs[1:]), *disconnected(inputs[1:])]
@@ -76,7 +76,7 @@ class GradClip(_Reworked):
         return eval_points[:1]
 
 
-@dataclass(frozen=True)
+@value_record
 class GradScale(_Reworked):
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
         return [inputs[1] * output_grads[0], *disconnected(inputs[1:])]

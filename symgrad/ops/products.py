@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.primitive import Primitive
+from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.types import is_float
@@ -23,7 +23,7 @@ from symgrad.ops.views import Reshape, lengths, move_axis, reshaped, shuffle, su
 _TINY = 256
 
 
-@dataclass(frozen=True)
+@value_record
 class MatMul(Primitive):
     """NumPy's `matmul`."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from symgrad.core.nulls import grad_undefined
 from symgrad.core.primitive import Primitive
+from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.variable import Apply, Variable
@@ -36,7 +36,7 @@ def following(state: Variable) -> Variable:
     return state + np.array([0, samplers.BLOCKS_PER_DRAW], "uint64")
 
 
-@dataclass(frozen=True)
+@value_record
 class Random(Primitive):
     """Its parameters are the `count` inputs after the first. `subject` names it in errors."""
 
@@ -58,7 +58,7 @@ class Random(Primitive):
         return terms
 
 
-@dataclass(frozen=True)
+@value_record
 class Draw(Random):
     """Takes a state, the sampler's parameters in one dtype, and if `sized` the result's lengths.
 
@@ -100,7 +100,7 @@ class Draw(Random):
         return emit.store(Array(emit.shape, element))
 
 
-@dataclass(frozen=True)
+@value_record
 class Drawn(Random):
     """Takes a draw that was built from other ops, which it returns, and then its parameters."""
 

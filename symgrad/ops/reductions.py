@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.primitive import Primitive
+from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.types import is_float
@@ -50,7 +50,7 @@ def _require_items(shapes: Shapes, x: Variable, axes: Sequence[int]) -> None:
         shapes.require(sizes.less(0, shapes.of(x)[axis]), "axis {} is empty", axis)
 
 
-@dataclass(frozen=True)
+@value_record
 class Reduce(Primitive):
     """`combine` names a ufunc. The result has the input's dtype, and lacks the sorted `axes`."""
 
@@ -103,7 +103,7 @@ def total(x: Variable, axes: Sequence[int], keepdims: bool = False) -> Variable:
     return with_axes(result, axes) if keepdims else result
 
 
-@dataclass(frozen=True)
+@value_record
 class ArgExtreme(Primitive):
     """The first place of the maximum or minimum, counting through `axes` in C order."""
 
@@ -140,7 +140,7 @@ class ArgExtreme(Primitive):
         return reshaped(emit, emit.reduce("minimum", candidates, kept), emit.shape)
 
 
-@dataclass(frozen=True)
+@value_record
 class Recurrence(Primitive):
     """y[0] = b[0] and y[i] = a[i] * y[i-1] + b[i] along the last axis, for a and b of one shape.
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from symgrad.core.primitive import Primitive
+from symgrad.core.records import value_record
 from symgrad.core.types import is_float
 from symgrad.core.variable import Variable
 from symgrad.ir.arrays import Array
@@ -17,7 +17,7 @@ from symgrad.ops.elementwise import cast
 from symgrad.ops.reductions import Recurrence, delayed, mirrored, product_of_earlier
 
 
-@dataclass(frozen=True)
+@value_record
 class Running(Primitive):
     """Accumulates numbers along the last axis, in their dtype. `combine` is add or multiply."""
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from symgrad.core.primitive import Primitive
+from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.types import disconnected_type
@@ -27,7 +27,7 @@ class _Places(Primitive):
         return [0] * len(inputs)
 
 
-@dataclass(frozen=True)
+@value_record
 class Nonzero(_Places):
     """The places of a bool vector's true items. Their count is the second input."""
 
@@ -62,7 +62,7 @@ def true_places(x: Variable) -> tuple[Variable, ...]:
     return (rest, *places[::-1])
 
 
-@dataclass(frozen=True)
+@value_record
 class SearchSorted(_Places):
     """Where values would go in an ascending vector of their dtype.
 
@@ -98,7 +98,7 @@ class SearchSorted(_Places):
         ]
 
 
-@dataclass(frozen=True)
+@value_record
 class RowOrder(_Places):
     """The indices that sort a matrix's rows by their first item, then their second, and so on."""
 

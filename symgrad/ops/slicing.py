@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.primitive import Primitive
+from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.variable import Variable
@@ -111,7 +111,7 @@ def _lowered_runs(emit: Emitter, layout: Layout, first: int, shape: Shape) -> li
     return [_Run(*emit.simplest(tuple(run))) for run in runs]
 
 
-@dataclass(frozen=True)
+@value_record
 class Slice(Primitive):
     layout: Layout
     differentiable_inputs = 1
@@ -152,7 +152,7 @@ def along(axis: int, entry: Any) -> tuple[Any, ...]:
     return (*[slice(None)] * axis, entry)
 
 
-@dataclass(frozen=True)
+@value_record
 class UpdateSlice(Primitive):
     """x with y written or added to a slice of it."""
 
@@ -206,7 +206,7 @@ class UpdateSlice(Primitive):
         return emit.store(Array(x.shape, ir.where(ir.holds(inside), new, x.element)))
 
 
-@dataclass(frozen=True)
+@value_record
 class Concatenate(Primitive):
     axis: int
 

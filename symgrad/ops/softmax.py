@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from symgrad.core.primitive import Primitive
+from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.variable import Variable
@@ -18,7 +17,7 @@ from symgrad.ops.reductions import kept_shape, total, without
 from symgrad.ops.views import reshaped, with_axes
 
 
-@dataclass(frozen=True)
+@value_record
 class _Normalising(Primitive):
     """Each subtracts the maximum first. The emitter shares those stages among them."""
 
@@ -45,7 +44,7 @@ def _applied_to(emit: Emitter, name: str, array: Array) -> Array:
     return emit.store(Array(array.shape, ir.call(name, array.element)))
 
 
-@dataclass(frozen=True)
+@value_record
 class LogSumExp(_Normalising):
     selects = True
 
@@ -74,7 +73,7 @@ class LogSumExp(_Normalising):
         return reshaped(emit, emit.store(Array(shift.shape, element)), emit.shape)
 
 
-@dataclass(frozen=True)
+@value_record
 class Softmax(_Normalising):
     def compute(self, x: np.ndarray) -> np.ndarray:
         _, powers, summed = self._numpy_parts(x)
@@ -93,7 +92,7 @@ class Softmax(_Normalising):
         return emit.store(Array(x.shape, element))
 
 
-@dataclass(frozen=True)
+@value_record
 class LogSoftmax(_Normalising):
     def compute(self, x: np.ndarray) -> np.ndarray:
         shift, _, summed = self._numpy_parts(x)

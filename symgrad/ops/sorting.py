@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from symgrad.core import sizes
 from symgrad.core.nulls import grad_undefined, is_disconnected
 from symgrad.core.primitive import Primitive
+from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.types import disconnected_type
@@ -25,7 +25,7 @@ def _scratch(count: Size) -> list[tuple[str, Size]]:
     return [("int64", 4 * count + 1024)]
 
 
-@dataclass(frozen=True)
+@value_record
 class _AlongAxis(Primitive):
     """Works on the lines of an array along an axis, which is its last input and may be symbolic."""
 
@@ -76,7 +76,7 @@ def _sorted_rows(emit: Emitter, routine: str, x: Array) -> Array:
     ]
 
 
-@dataclass(frozen=True)
+@value_record
 class Sort(_AlongAxis):
     def compute(self, x: np.ndarray, axis: np.ndarray) -> np.ndarray:
         return np.sort(x, int(axis), kind="stable")
@@ -90,7 +90,7 @@ class Sort(_AlongAxis):
         return _sorted_rows(emit, "sorting.sort", x)
 
 
-@dataclass(frozen=True)
+@value_record
 class ArgSort(_AlongAxis):
     def __str__(self) -> str:
         return "argsort"
@@ -108,7 +108,7 @@ class ArgSort(_AlongAxis):
         return _sorted_rows(emit, "sorting.argsort", x)
 
 
-@dataclass(frozen=True)
+@value_record
 class Permute(_AlongAxis):
     """x in the order that `ArgSort` gave, or with `inverse`, put back from that order."""
 
@@ -137,7 +137,7 @@ class Permute(_AlongAxis):
         return Array.of(buffer)
 
 
-@dataclass(frozen=True)
+@value_record
 class TopK(Primitive):
     """The k largest entries of the last axis (the smallest, for a negative k), and their places."""
 

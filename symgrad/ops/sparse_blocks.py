@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from symgrad.core.nulls import grad_undefined
 from symgrad.core.primitive import Primitive
+from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.variable import Apply, Variable
@@ -94,7 +94,7 @@ def _product_terms(
 _PRODUCT = {"W": "iBlocks, oBlocks, iSize, oSize", "h": "B, iWin, iSize", "inputIdx": "B, iWin"}
 
 
-@dataclass(frozen=True)
+@value_record
 class SparseBlockGemv(_OnBlocks):
     parameters: ClassVar = {"o": "B, oWin, oSize", **_PRODUCT, "outputIdx": "B, oWin"}
 
@@ -121,7 +121,7 @@ class SparseBlockGemv(_OnBlocks):
         return emit.store(Array(o.shape, ir.call("add", o.element, sums.element)))
 
 
-@dataclass(frozen=True)
+@value_record
 class SparseBlockOuter(_OnBlocks):
     parameters: ClassVar = {
         "o": "xBlocks, yBlocks, xSize, ySize",
@@ -159,7 +159,7 @@ class SparseBlockOuter(_OnBlocks):
         return emit.scatter(o, item, terms, "add")
 
 
-@dataclass(frozen=True)
+@value_record
 class SparseBlockDot(_OnBlocks):
     parameters: ClassVar = {**_PRODUCT, "b": "oBlocks, oSize", "outputIdx": "B, oWin"}
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from symgrad.core import sizes
 from symgrad.core.nulls import grad_undefined
 from symgrad.core.primitive import Primitive
+from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.types import disconnected_type
@@ -21,7 +21,7 @@ from symgrad.ir.expressions import AXES, long_axes, position
 from symgrad.ops.elementwise import applied
 
 
-@dataclass(frozen=True)
+@value_record
 class Length(Primitive):
     axis: int
     differentiable_inputs = 0
@@ -42,7 +42,7 @@ class Length(Primitive):
         return Array((), position(x.shape[self.axis]))
 
 
-@dataclass(frozen=True)
+@value_record
 class BroadcastLength(Primitive):
     """The length that two lengths broadcast to."""
 
@@ -79,7 +79,7 @@ def disconnected(inputs: Sequence[Any]) -> list[Variable]:
     return [disconnected_type() for _ in inputs]
 
 
-@dataclass(frozen=True)
+@value_record
 class DimShuffle(Primitive):
     """Output axis k is input axis `pattern[k]`, or new for "x". Those left out have length 1."""
 
@@ -128,7 +128,7 @@ def move_axis(x: Variable, source: int, destination: int) -> Variable:
     return shuffle(x, order)
 
 
-@dataclass(frozen=True)
+@value_record
 class Reshape(Primitive):
     differentiable_inputs = 1
     is_view = True
@@ -172,7 +172,7 @@ def reshaped(emit: Emitter, x: Array, shape: Shape) -> Array:
     return Array.of(buffer, shape)
 
 
-@dataclass(frozen=True)
+@value_record
 class BroadcastTo(Primitive):
     """The gradient for the lengths is undefined in an `explicit` one, and else disconnected."""
 
@@ -200,7 +200,7 @@ class BroadcastTo(Primitive):
         return Array(emit.shape, x.broadcast(emit.shape))
 
 
-@dataclass(frozen=True)
+@value_record
 class SumTo(Primitive):
     """Undoes broadcasting, also along an axis whose length is 1 only at run time."""
 
@@ -247,7 +247,7 @@ def fill_value(variable: Variable) -> Any:
     return variable.data.item() if is_single and isinstance(variable, Constant) else None
 
 
-@dataclass(frozen=True)
+@value_record
 class SpecifyShape(Primitive):
     """Checks the lengths of some axes, and makes them known."""
 
@@ -272,7 +272,7 @@ class SpecifyShape(Primitive):
         return Array(emit.shape, x.element)
 
 
-@dataclass(frozen=True)
+@value_record
 class Arange(Primitive):
     """The int64 numbers of `range(start, stop, step)`."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from symgrad.core import sizes
 from symgrad.core.nulls import grad_undefined
 from symgrad.core.primitive import Primitive
+from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.variable import Variable
@@ -34,7 +34,7 @@ def _reach(count: Size, step: Size, size: Size) -> Size:
     return sizes.maximum((count - 1) * step + size, 0) * sizes.less(0, count)
 
 
-@dataclass(frozen=True)
+@value_record
 class _Sliding(Primitive):
     """`edge` is what lies outside the array: "zero", "lowest", "cyclic", or "none" if unreached."""
 
@@ -65,7 +65,7 @@ class _Sliding(Primitive):
         return ..., places[0][:, None, :, None], places[1][None, :, None, :]
 
 
-@dataclass(frozen=True)
+@value_record
 class Windows(_Sliding):
     """Takes x, then pairs of counts, sizes, steps and pads.
 
@@ -108,7 +108,7 @@ class Windows(_Sliding):
         return Array(shape, ir.where(ir.holds(inside), item, self._outside(x.dtype)))
 
 
-@dataclass(frozen=True)
+@value_record
 class Overlay(_Sliding):
     """Adds each window in where `Windows` reads it. Takes them, then lengths, steps and pads."""
 
@@ -156,7 +156,7 @@ class Overlay(_Sliding):
 PATCH_MODES = ("valid", "ignore_borders", "half", "full", "wrap_centered")
 
 
-@dataclass(frozen=True)
+@value_record
 class Images2Neibs(Primitive):
     """Takes images, then a pair of patch lengths and a pair of steps."""
 

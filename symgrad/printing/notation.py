@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from symgrad.core.primitive import Primitive
+from symgrad.core.records import value_record
 from symgrad.core.types import is_float
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops import (
@@ -41,7 +42,7 @@ from symgrad.printing.omissions import (
 )
 
 
-@dataclass(frozen=True)
+@value_record
 class Operator:
     """One of Python's, before one operand or between two."""
 
@@ -58,13 +59,13 @@ class Call:
     keywords: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@value_record
 class Attribute:
     target: Any
     name: str
 
 
-@dataclass(frozen=True)
+@value_record
 class Subscript:
     target: Any
     key: Sequence[Any]
@@ -218,14 +219,14 @@ def _with_leading_number(variable: Variable) -> Any:
     return first
 
 
-@_form.register
+@_form.register(Cast)
 def _cast(op: Cast, inputs: list[Variable]) -> Any:
     # A weak scalar is converted without anyone writing so.
     is_weak = inputs[0].weak or (is_float(op.dtype) and applied(shown(inputs[0]), views.Length))
     return inputs[0] if is_weak else Call("cast", [inputs[0], op.dtype])
 
 
-@_form.register
+@_form.register(products.MatMul)
 def _matmul(op: products.MatMul, inputs: list[Variable]) -> Any:
     left, right = inputs
     for one, other in ((left, right), (right, left)):
@@ -255,13 +256,13 @@ def _vector(column: Variable) -> Any:
     return _form(solved.op, [solved.inputs[0], *node.inputs]) if solved else node.inputs[0]
 
 
-@_form.register
+@_form.register(Solve)
 def _solve(op: Solve, inputs: list[Variable]) -> Any:
     a, b = inputs
     return Call("solve", [Attribute(a, "T" if a.ndim == 2 else "mT") if op.transposed else a, b])
 
 
-@_form.register
+@_form.register(windows.Images2Neibs)
 def _patches(op: windows.Images2Neibs, inputs: list[Variable]) -> Any:
     arguments = [inputs[0], tuple(inputs[1:3]), tuple(inputs[3:])]
     return Call(str(op), arguments, {} if op.mode == "valid" else {"mode": op.mode})
@@ -290,7 +291,7 @@ def _over_axes(name: str, x: Variable, axes: tuple[int, ...]) -> Call:
     return Call(name, [x], {"axis": axes[0] if len(axes) == 1 else axes})
 
 
-@_form.register
+@_form.register(reductions.Reduce | reductions.ArgExtreme | softmax.LogSumExp)
 def _reduction(
     op: reductions.Reduce | reductions.ArgExtreme | softmax.LogSumExp, inputs: list[Variable]
 ) -> Any:
@@ -307,22 +308,22 @@ def _reduction(
     return Call(name, [x]) if len(op.axes) == x.ndim else _over_axes(name, x, op.axes)
 
 
-@_form.register
+@_form.register(softmax.Softmax | softmax.LogSoftmax)
 def _softmax(op: softmax.Softmax | softmax.LogSoftmax, inputs: list[Variable]) -> Any:
     return Call(str(op), inputs) if inputs[0].ndim < 2 else _over_axes(str(op), inputs[0], op.axes)
 
 
-@_form.register
+@_form.register(sorting.Sort | sorting.ArgSort)
 def _sort(op: sorting.Sort | sorting.ArgSort, inputs: list[Variable]) -> Any:
     return Call(str(op), inputs[:1], {} if _is(inputs[1], -1) else {"axis": inputs[1]})
 
 
-@_form.register
+@_form.register(sorting.Permute)
 def _permute(op: sorting.Permute, inputs: list[Variable]) -> Any:
     return Call("unpermute" if op.inverse else "permute", inputs[:2], {"axis": inputs[2]})
 
 
-@_form.register
+@_form.register(views.Length)
 def _length(op: views.Length, inputs: list[Variable]) -> Any:
     return Subscript(Attribute(inputs[0], "shape"), [op.axis])
 
@@ -340,12 +341,12 @@ def _shape(lengths: Sequence[Variable]) -> Any:
     return Attribute(first.inputs[0], "shape")
 
 
-@_form.register
+@_form.register(views.Reshape | views.SumTo)
 def _reshaping(op: views.Reshape | views.SumTo, inputs: list[Variable]) -> Any:
     return Call(str(op), [inputs[0], _shape(inputs[1:])])
 
 
-@_form.register
+@_form.register(views.BroadcastTo)
 def _broadcast(op: views.BroadcastTo, inputs: list[Variable]) -> Any:
     x, shape = inputs[0], _shape(inputs[1:])
     if _is(x, 0) or _is(x, 1):
@@ -353,18 +354,18 @@ def _broadcast(op: views.BroadcastTo, inputs: list[Variable]) -> Any:
     return Call("broadcast_to", [x, shape])
 
 
-@_form.register
+@_form.register(views.SpecifyShape)
 def _specify_shape(op: views.SpecifyShape, inputs: list[Variable]) -> Any:
     given = dict(zip(op.axes, inputs[1:], strict=True))
     return Call(str(op), [inputs[0], tuple(map(given.get, range(inputs[0].ndim)))])
 
 
-@_form.register
+@_form.register(Nonzero)
 def _nonzero(op: Nonzero, inputs: list[Variable]) -> Any:
     return Call("flatnonzero", inputs[:1])
 
 
-@_form.register
+@_form.register(views.DimShuffle)
 def _dimshuffle(op: views.DimShuffle, inputs: list[Variable]) -> Any:
     (x,), pattern = inputs, list(op.pattern)
     axes = list(range(x.ndim))
@@ -379,7 +380,7 @@ def _dimshuffle(op: views.DimShuffle, inputs: list[Variable]) -> Any:
     return Call(Attribute(x, "dimshuffle"), pattern)
 
 
-@_form.register
+@_form.register(views.Arange)
 def _arange(op: views.Arange, inputs: list[Variable]) -> Any:
     start, stop, step = inputs
     if not _is(step, 1):
@@ -400,7 +401,7 @@ def _key(op: Any, indices: Sequence[Any]) -> Sequence[Any]:
     return [*[slice(None)] * op.axis, *indices]
 
 
-@_form.register
+@_form.register(slicing.Slice | gathering.Gather)
 def _read(op: slicing.Slice | gathering.Gather, inputs: list[Variable]) -> Any:
     x, *indices = inputs
     if op == gathering.Gather(0) and x.ndim == 2 and diagonal_offset(indices) == 0:
@@ -416,14 +417,14 @@ def _eye(variable: Variable) -> Any:
     return eye if _is(scale, 1) else Operator("*", [_as_written(scale), eye])
 
 
-@_form.register
+@_form.register(slicing.UpdateSlice | gathering.Scatter)
 def _write(op: slicing.UpdateSlice | gathering.Scatter, inputs: list[Variable]) -> Any:
     x, y, *indices = inputs
     method = Attribute(_subscript(x, _key(op, indices)), "inc" if op.adds else "set")
     return Call(method, [_as_written(y)])
 
 
-@_form.register
+@_form.register(slicing.Concatenate)
 def _concatenate(op: slicing.Concatenate, inputs: list[Variable]) -> Any:
     keywords = {"axis": op.axis} if op.axis else {}
     pattern: list[int | str] = list(range(inputs[0].ndim - 1))

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.undisturbed import imported
@@ -27,7 +26,7 @@ from symgrad.ops.slicing import Concatenate, sliced
 from symgrad.ops.views import SpecifyShape, filled_like, length
 
 
-@dataclass(frozen=True)
+@value_record
 class Expm(MatrixOp):
     """It works in float64, since each squaring doubles the error."""
 
@@ -53,7 +52,7 @@ class Expm(MatrixOp):
         return result.astype(a.dtype)
 
 
-@dataclass(frozen=True)
+@value_record
 class ExpmDerivative(Composite):
     """Takes a, and directions of its shape. It is differentiated once along each of them."""
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from symgrad.core.nulls import is_disconnected
+from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.variable import Apply, Variable
@@ -31,7 +31,7 @@ from symgrad.ops.views import sum_like
 _BY_L, _BY_U = SolveTriangular(True, unit_diagonal=True), SolveTriangular(False)
 
 
-@dataclass(frozen=True)
+@value_record
 class Solve(Composite):
     """x, where a @ x is b, or where a.mT @ x is."""
 
@@ -66,7 +66,7 @@ def _times_inverse(factors: Variable, sources: Variable) -> Variable:
     return _BY_L(factors, cast(equal(as_column(sources), grid(factors)[1]), factors.dtype))
 
 
-@dataclass(frozen=True)
+@value_record
 class Inv(Composite):
     """Unless it is `checked`, a singular matrix gives infinities or NaN."""
 
@@ -90,7 +90,7 @@ def _product(x: Variable) -> Variable:
     return Reduce("multiply", (x.ndim - 1,))(x)
 
 
-@dataclass(frozen=True)
+@value_record
 class Slogdet(Composite):
     def dtypes(self, a: Variable) -> list[str]:
         return [a.dtype] * 2
@@ -109,7 +109,7 @@ class Slogdet(Composite):
         return [parity * _product(sign(pivots)) + 0, total(log(absolute(pivots)), [a.ndim - 2])]
 
 
-@dataclass(frozen=True)
+@value_record
 class Det(Composite):
     def shapes(self, shapes: Shapes, a: Variable, *_: Variable) -> Shape:
         return self.square(shapes, a)[:-2]
@@ -124,7 +124,7 @@ class Det(Composite):
         return where(isfinite(product) & not_equal(product, 0), product, signs * exp(logarithm))
 
 
-@dataclass(frozen=True)
+@value_record
 class Cofactors(Composite):
     """det(a) * inv(a).mT, with no division, so that a may be singular."""
 
@@ -149,7 +149,7 @@ def _trace(a: Variable) -> Variable:
     return total(where(equal(*grid(a)), a, 0), [a.ndim - 2, a.ndim - 1], keepdims=True)
 
 
-@dataclass(frozen=True)
+@value_record
 class CofactorSlope(Composite):
     """How fast the cofactors of a change along g. Here too, a may be singular."""
 

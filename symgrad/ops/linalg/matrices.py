@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from symgrad.core import sizes
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.primitive import Primitive, as_list
+from symgrad.core.records import value_record
 from symgrad.core.shapes import ActualShapes, Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.source_line import inheriting
@@ -76,7 +76,7 @@ class Composite(MatrixOp):
             cell[0] = result
 
 
-@dataclass(frozen=True)
+@value_record
 class Pivots(MatrixOp):
     """The diagonal of a triangular factor, where no gradient is wanted."""
 

@@ -5,7 +5,6 @@ Where a basis is not unique, gradients suppose that the cost depends only on the
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.nulls import is_disconnected
+from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.variable import Apply, Variable
@@ -67,7 +67,7 @@ def _over(x: Variable, divisor: Variable) -> Variable:
     return where(equal(divisor, 0), 0, x / where(equal(divisor, 0), 1, divisor))
 
 
-@dataclass(frozen=True)
+@value_record
 class QR(MatrixOp):
     complete: bool = False
 
@@ -119,7 +119,7 @@ class QR(MatrixOp):
         return list(map(flipped, results))
 
 
-@dataclass(frozen=True)
+@value_record
 class Eigh(MatrixOp):
     """The eigenvalues of the matrix that the lower triangle gives, and perhaps its `vectors`."""
 
@@ -170,7 +170,7 @@ class Eigh(MatrixOp):
         return [values, flipped(vectors)][: 1 + self.vectors]
 
 
-@dataclass(frozen=True)
+@value_record
 class SVD(MatrixOp):
     """u, s and vh, or without `vectors`, s alone."""
 
@@ -253,7 +253,7 @@ def _through_pinv(a: Variable, x: Variable, g: Variable) -> Variable:
     return left - a @ (x @ left) + right - right @ (x @ a) - flip(inner @ x)
 
 
-@dataclass(frozen=True)
+@value_record
 class Pinv(Composite):
     """Takes a, and the share of its largest singular value up to which others count as 0."""
 

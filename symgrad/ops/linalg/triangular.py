@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from symgrad.core import sizes
+from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.undisturbed import imported
@@ -31,7 +32,7 @@ from symgrad.ops.views import sum_like
 INDEFINITE = "the matrix is not positive definite"
 
 
-@dataclass(frozen=True)
+@value_record
 class SolveTriangular(MatrixOp):
     """x, where a @ x is b. A zero on the diagonal gives infinities: callers check for that."""
 
@@ -72,7 +73,7 @@ class SolveTriangular(MatrixOp):
         return emit.routine_by_columns("triangular.solve", batch, a, b, width, integers, work)
 
 
-@dataclass(frozen=True)
+@value_record
 class Cholesky(MatrixOp):
     """The lower factor, from the lower triangle."""
 
@@ -106,7 +107,7 @@ class Cholesky(MatrixOp):
         )
 
 
-@dataclass(frozen=True)
+@value_record
 class LU(MatrixOp):
     """Both factors in one matrix, the row of a that each of their rows came from, the inverse of
     that permutation, and its sign. It appears only after gradients have been taken."""
@@ -143,7 +144,7 @@ class LU(MatrixOp):
         return [flipped(factors), *others]
 
 
-@dataclass(frozen=True)
+@value_record
 class PermuteRows(MatrixOp):
     """The rows of b in an order that `LU` gave, and which is therefore in bounds."""
 

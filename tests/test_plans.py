@@ -1,0 +1,59 @@
+"""A graph that the cache knows runs from its stored plan, and behaves as if it were compiled."""
+
+import io
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import symgrad
+import symgrad.tensor as st
+from symgrad.backends.cpu import plan
+from tests.children import in_child
+
+
+def test_a_second_process_runs_no_pass_and_still_words_its_errors():
+    script = """
+index = st.lvector()
+f = symgrad.function([x, index], st.exp(x[index]).sum() * 17)
+print(f([0, 1], [0, 0]), any("llvmlite" in name or "lowering" in name for name in sys.modules))
+try:
+    f([0, 1], [5])
+except IndexError as error:
+    print("5" in str(error) and "line" in str(error), "exp" in f.explain())
+"""
+    in_child(script)
+    assert in_child(script) == ["34.0", "False", "True", "True"]
+
+
+def test_graphs_that_differ_only_in_constants_keep_their_own():
+    x = st.dvector()
+    for factors, places in [([1, 2], [0, 1]), ([3, 3], [0, 1]), ([0, 5], [1, 1]), ([2], [1, 0])]:
+        factors = np.array(factors, "float64")
+        y = (x * factors)[places] ** factors
+        data = np.array([2.0, 3.0])
+        assert_allclose(symgrad.function([x], y)(data), (data * factors)[places] ** factors)
+
+
+def test_an_error_names_the_line_of_its_own_graph():
+    x, k = st.dvector(), st.lscalar()
+    first = x[k] * 19
+    second = x[k] * 19
+    for name, output in {"first": first, "second": second}.items():
+        with pytest.raises(IndexError, match=f"{name} = x"):
+            symgrad.function([x, k], output)([1], 3)
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_only_a_terminal_sees_progress(is_terminal, monkeypatch):
+    x, stream = st.dvector(), io.StringIO()
+    stream.isatty = lambda: is_terminal
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(plan, "_SILENT_SECONDS", 10**6)
+    symgrad.function([x], -x)
+    assert not stream.getvalue()
+    monkeypatch.setattr(plan, "_SILENT_SECONDS", -1)
+    symgrad.function([x], -x)
+    shown = stream.getvalue()
+    assert ("kernel 1 of" in shown and shown.endswith(" \r")) if is_terminal else not shown
