@@ -1,13 +1,24 @@
 """Lay measurements out as Markdown."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import geometric_mean
 
 from benchmarks.comparison import Measurement
 from benchmarks.libraries import LIBRARIES
 
 Results = dict[str, dict[str, Measurement]]  # By workload, then by library.
+
+
+def read_results(paths: list[str]) -> Results:
+    """From files that `--json` wrote."""
+    return {
+        workload: {library: Measurement(**cell) for library, cell in row.items()}
+        for path in paths
+        for workload, row in json.loads(Path(path).read_text())["results"].items()
+    }
 
 
 def format_seconds(seconds: float) -> str:
@@ -47,8 +58,8 @@ WARM = Table(
 )
 MEMORY = Table(
     "Peak memory of a call",
-    "The rise in resident memory, results included, plus the workspace that symgrad keeps between "
-    "calls. Differences under 1 MB are noise.",
+    "The rise in resident memory, results included, and with it the workspace that symgrad keeps "
+    "between calls. Differences under 1 MB are noise.",
     "peak_bytes",
     format_bytes,
     has_ratios=False,

@@ -3,7 +3,6 @@
 import sys
 import time
 import traceback
-import tracemalloc
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -58,17 +57,9 @@ class Worker:
         """The memory that a call needs beyond its arguments and held data, results included."""
         if self.library.is_on_gpu or not probes.CAN_READ_RESIDENT:
             return None
-        peak = probes.resident_peak_bytes(lambda: self.function(*self.workload.arguments))
-        return peak if self.library.is_peer else peak + self._workspace_bytes()
-
-    def _workspace_bytes(self) -> int:
-        # What symgrad keeps between calls is resident already, and must not pass as free.
-        function = self.build(self.workload)
-        tracemalloc.start()
-        function(*self.workload.arguments)
-        kept = probes.traced_array_bytes()
-        tracemalloc.stop()
-        return kept
+        # symgrad keeps its workspace between calls, so that would pass as free in a later one.
+        function = self.function if self.library.is_peer else self.build(self.workload)
+        return probes.resident_peak_bytes(lambda: function(*self.workload.arguments))
 
 
 def serve(connection: Connection) -> None:
