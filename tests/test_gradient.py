@@ -272,6 +272,14 @@ def test_verify_grad_passes_a_right_rule(dtype):
     assert (point == X).all()
 
 
+def test_verify_grad_steps_by_the_eps_that_it_is_given():
+    verify_grad(st.max, [np.array([1000.0, 1001.0])], eps=0.01, rng=0, mode="FAST_COMPILE")
+    with pytest.raises(GradientError):
+        verify_grad(st.max, [np.array([1000.0, 1001.0])], eps=2, rng=0, mode="FAST_COMPILE")
+    with pytest.raises(ValueError, match="too small"):
+        verify_grad(st.max, [np.array([1000.0])], eps=1e-20, mode="FAST_COMPILE")
+
+
 @pytest.mark.parametrize(
     "rule",
     [

@@ -137,6 +137,7 @@ REFUSED = [
     (lambda x: st.nnet.conv2d(x, x, border_mode=-1), ValueError, "padding cannot be negative"),
     (lambda x: st.nnet.conv2d_transpose(x, x, (2, 9, 9)), ValueError, "2 or 4 lengths"),
     (lambda x: st.nnet.neibs2images(x[0, 0], (1, 5), (1, 1, 4, 5)), ValueError, "4 patches"),
+    (lambda x: st.nnet.neibs2images(x[0, 0], (1, 5), (1, 1, 5, 6)), ValueError, "5 long do not"),
     (lambda x: st.nnet.neibs2images(x[0], (1, 5), (1, 1, 5, 5)), TypeError, "the patches must"),
 ]
 

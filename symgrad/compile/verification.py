@@ -32,7 +32,7 @@ def verify_grad(
     """Raise GradientError unless the gradient of `fun`, at the arrays `pt`, matches differences.
 
     The output is projected on `n_tests` random directions. An item fails if it misses both
-    tolerances.
+    tolerances. `eps` is the step. The default step grows with the size of the item.
     """
     if not isinstance(pt, list | tuple):
         raise TypeError("pt must be a list, with one array for each argument of fun")
@@ -63,7 +63,8 @@ def verify_grad(
                     f"but the argument has {points[place].shape}"
                 )
             for index in np.ndindex(symbolic.shape):
-                numeric = _slope(forward, points, place, index, eps or step, weights)
+                reach = eps or step * max(1, abs(points[place][index]))
+                numeric = _slope(forward, points, place, index, reach, weights)
                 error = abs(symbolic[index] - numeric)
                 allowed = max(abs_tol, rel_tol * (abs(symbolic[index]) + abs(numeric)))
                 if not np.isfinite(error) or error > allowed:
@@ -79,8 +80,10 @@ def _slope(
     point, ends, values = points[place], [], []
     centre = point[index]
     for sign in (1, -1):
-        point[index] = centre + sign * step * max(1, abs(centre))
+        point[index] = centre + sign * step
         ends.append(float(point[index]))
         values.append(forward(*points).astype("float64"))
     point[index] = centre
+    if ends[0] == ends[1]:
+        raise ValueError(f"eps={step} is too small to change the {point.dtype} number {centre}")
     return float(np.sum((values[0] - values[1]) * weights)) / (ends[0] - ends[1])

@@ -201,9 +201,12 @@ def neibs2images(neibs: Any, neib_shape: Any, original_shape: Any, mode: str = "
         _several(neib_shape, 2, "neib_shape"),
         _several(original_shape, 4, "original_shape"),
     )
-    patches = Images2Neibs(mode)(BroadcastTo()(0, *shape), *window, *window)
+    patches = Images2Neibs("ignore_borders")(BroadcastTo()(0, *shape), *window, *window)
     neibs = as_tensor_variable(neibs)
     check_array(neibs, "the patches", "patches, items")
+    for total, size in zip(shape[2:], window, strict=True) if mode == "valid" else ():
+        tiled = AtMost("neibs2images", 'patches {} long do not tile {}; see "ignore_borders"')
+        neibs = tiled(neibs, total % size, 0, size, total)
     for axis, name in enumerate(["patches", "items in a patch"]):
         template = f"these images have {{}} {name}, but {{}} are given"
         neibs = if_equal(
