@@ -1,0 +1,137 @@
+"""The old random streams. They have the old distributions, and other numbers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import symgrad.tensor as st
+from symgrad.compat.standing import either, refuse
+from symgrad.core.types import dtype_name
+from symgrad.graph import Variable
+from symgrad.tensor.shapes import as_lengths
+
+
+class RandomStream(st.random.RandomStream):
+    """Aesara's stream, whose arguments are NumPy's but for the rate of `gamma`."""
+
+    def updates(self) -> list[tuple[Variable, Any]]:
+        return [(state, state.default_update) for state in self._states]
+
+    state_updates = property(updates)
+
+    def gamma(  # type: ignore[override]
+        self, shape: Any, rate: Any, size: Any = None, *, dtype: Any = None
+    ) -> Variable:
+        return super().gamma(shape, st.true_divide(1, rate), size, dtype=dtype)
+
+    def standard_normal(self, size: Any = None, *, dtype: Any = None) -> Variable:
+        return self.normal(size=size, dtype=dtype)
+
+    def lognormal(self, mean: Any = 0, sigma: Any = 1, size: Any = None) -> Variable:
+        return st.exp(self.normal(mean, sigma, size))
+
+    def multinomial(self, n: Any, p: Any, size: Any = None, *, dtype: Any = "int64") -> Variable:
+        p = st.as_tensor_variable(p)
+        batch = as_lengths(p.shape[:-1] if size is None else size)
+        picks = self.categorical(p, [n, *batch])
+        return st.cast(st.eq(picks[..., None], st.arange(p.shape[-1])).sum(axis=0), dtype)
+
+    def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Variable:
+        refuse("a choice without replacement", p=p is not None and not replace)
+        a = st.as_tensor_variable(a)
+        a = a if a.ndim else st.arange(a)
+        if replace:
+            return a[
+                self.integers(a.shape[0], size=size) if p is None else self.categorical(p, size)
+            ]
+        lengths = as_lengths(() if size is None else size)
+        return a[self.permutation(a.shape[0])[: st.mul(1, *lengths)].reshape(lengths)]
+
+
+def _lengths(size: Any, ndim: int | None) -> Any:
+    return None if size is None else as_lengths(size, ndim)
+
+
+class RandomStreams:
+    """Theano's streams, which take the size first."""
+
+    def __init__(self, seed: Any = None, use_cuda: Any = None) -> None:
+        self.stream = RandomStream(seed)
+
+    def seed(self, seed: Any = None) -> None:
+        self.stream.seed(seed)
+
+    def updates(self) -> list[tuple[Variable, Any]]:
+        return self.stream.updates()
+
+    state_updates = property(updates)
+
+    def _noise(self, draw: Any, size: Any, ndim: Any, dtype: Any, *parameters: Any) -> list[Any]:
+        """Standard draws, and the parameters in their dtype, so that gradients reach those."""
+        dtype = dtype_name(dtype)
+        variables = [st.as_tensor_variable(item, dtype=dtype) for item in parameters]
+        size = st.add(*variables).shape if size is None else size
+        return [draw(size=as_lengths(size, ndim), dtype=dtype), *variables]
+
+    def uniform(
+        self, size: Any = None, low: Any = 0, high: Any = 1, ndim: Any = None, dtype: Any = None,
+        nstreams: Any = None,
+    ) -> Variable:  # fmt: skip
+        noise, low, high = self._noise(self.stream.uniform, size, ndim, dtype, low, high)
+        return low + (high - low) * noise
+
+    def normal(
+        self, size: Any = None, avg: Any = 0, std: Any = 1, ndim: Any = None, dtype: Any = None,
+        nstreams: Any = None, truncate: bool = False,
+    ) -> Variable:  # fmt: skip
+        refuse("normal", truncate=truncate)
+        noise, avg, std = self._noise(self.stream.normal, size, ndim, dtype, avg, std)
+        return avg + std * noise
+
+    def binomial(
+        self, size: Any = None, n: Any = 1, p: Any = None, ndim: Any = None, dtype: Any = "int64",
+        nstreams: Any = None, *, prob: Any = None,
+    ) -> Variable:  # fmt: skip
+        p = either(p, prob, 0.5)
+        if isinstance(n, int) and n == 1:  # A comparison, whose gradient is zero and not undefined.
+            noise, p = self._noise(self.stream.uniform, size, ndim, None, p)
+            return st.cast(noise < p, dtype)
+        return self.stream.binomial(n, p, _lengths(size, ndim), dtype=dtype)
+
+    def multinomial(
+        self, size: Any = None, n: Any = 1, pvals: Any = (0.5, 0.5), ndim: Any = None,
+        dtype: Any = "int64", nstreams: Any = None,
+    ) -> Variable:  # fmt: skip
+        return self.stream.multinomial(n, pvals, _lengths(size, ndim), dtype=dtype)
+
+    def random_integers(
+        self, size: Any = None, low: Any = 0, high: Any = 1, ndim: Any = None, dtype: Any = "int64"
+    ) -> Variable:
+        return self.stream.integers(low, high, _lengths(size, ndim), dtype, endpoint=True)
+
+    def poisson(
+        self, size: Any = None, lam: Any = 1, ndim: Any = None, dtype: Any = "int64"
+    ) -> Variable:
+        return self.stream.poisson(lam, _lengths(size, ndim), dtype=dtype)
+
+    def choice(
+        self, size: Any = None, a: Any = 2, replace: bool = True, p: Any = None, ndim: Any = None,
+        dtype: Any = "int64",
+    ) -> Variable:  # fmt: skip
+        return st.cast(self.stream.choice(a, _lengths(size, ndim), replace, p), dtype)
+
+    def permutation(
+        self, size: Any = None, n: Any = 1, ndim: Any = None, dtype: Any = "int64"
+    ) -> Variable:
+        keys = self.stream.uniform(size=[*(_lengths(size, ndim) or ()), n], dtype="float64")
+        return st.cast(st.argsort(keys), dtype)
+
+    def shuffle_row_elements(self, input: Variable) -> Variable:
+        return st.take_along_axis(input, self.permutation(input.shape[:-1], input.shape[-1]))
+
+
+class MRG_RandomStreams(RandomStreams):
+    """Its seed is fixed by default."""
+
+    def __init__(self, seed: Any = 12345, use_cuda: Any = None) -> None:
+        super().__init__(seed)

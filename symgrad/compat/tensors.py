@@ -1,0 +1,288 @@
+"""The functions of `tensor` whose names or arguments have changed. Each name here is an old one."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+from typing import Any
+
+import numpy as np
+
+import symgrad.tensor as st
+from symgrad.compat.operations import ArgSortOp, SortOp
+from symgrad.compat.standing import StandIn, either, refuse
+from symgrad.core.evaluator import Evaluator
+from symgrad.core.shared import SharedVariable
+from symgrad.graph import Constant, Variable, graph_inputs
+from symgrad.rewrites.pipelines import simplify
+
+__all__ = [
+    "NotScalarConstantError", "TensorType", "TensorVariable", "addbroadcast", "allclose", "argsort",
+    "as_tensor", "as_tensor_variable", "constant", "deg2rad", "eye", "fill", "flatnonzero",
+    "flatten", "get_scalar_constant_value", "get_vector_length", "horizontal_stack",
+    "identity_like", "inc_subtensor", "iround", "join", "largest", "max_and_argmax", "mean",
+    "nonzero", "nonzero_values", "ones_like", "patternbroadcast", "prod", "ptp", "rad2deg",
+    "reshape", "round", "set_subtensor", "shape_padaxis", "smallest", "sort",
+    "specify_broadcastable", "stack", "stacklists", "std", "sum", "tensor", "tile", "unbroadcast",
+    "var", "vertical_stack", "zeros_like",
+]  # fmt: skip
+
+
+def declared(pattern: Any) -> list[int | None]:
+    """A shape in which True stands for 1, and False for any length."""
+    return [(1 if n else None) if isinstance(n, bool | np.bool_) else n for n in pattern]
+
+
+class TensorType(metaclass=StandIn):
+    stands_for = st.TensorType
+
+    def __new__(
+        cls, dtype: Any, shape: Any = None, name: Any = None, broadcastable: Any = None
+    ) -> Any:
+        return st.TensorType(dtype, declared(either(shape, broadcastable)))
+
+
+class TensorVariable(metaclass=StandIn):
+    """Programs test for it to tell an expression from a parameter."""
+
+    stands_for, but_not_for = Variable, SharedVariable
+
+    def __new__(cls, type: Any, owner: Any = None, index: Any = None, name: Any = None) -> Any:
+        refuse("TensorVariable", owner=owner)
+        return type(name)
+
+
+def tensor(*arguments: Any, name: str | None = None, **keywords: Any) -> Variable:
+    return TensorType(*arguments, **keywords)(name)  # type: ignore[operator]
+
+
+def constant(x: Any, name: str | None = None, ndim: Any = None, dtype: Any = None) -> Variable:
+    return as_tensor_variable(x, name, ndim, dtype)
+
+
+def as_tensor_variable(x: Any, name: Any = None, ndim: Any = None, dtype: Any = None) -> Variable:
+    result = st.as_tensor_variable(np.bool_(x) if isinstance(x, bool) else x, name, dtype)
+    if type(x) is int and dtype is None:  # It had the least dtype that could hold it.
+        result.weak = True
+    if ndim is not None and ndim < result.ndim:
+        return st.squeeze(result, range(result.ndim - ndim))
+    return st.shape_padleft(result, ndim - result.ndim) if ndim else result
+
+
+as_tensor = as_tensor_variable
+
+
+class NotScalarConstantError(Exception):
+    pass
+
+
+def get_scalar_constant_value(x: Any) -> Any:
+    x = simplify(as_tensor_variable(x))
+    if builtins.all(isinstance(root, Constant) for root in graph_inputs([x])):
+        values = np.unique(Evaluator([], [x])([])[0])
+        if values.size == 1:
+            return values[0]
+    raise NotScalarConstantError(f"{x} is not one constant number")
+
+
+def get_vector_length(x: Any) -> int:
+    shape = as_tensor_variable(x).type.shape
+    if len(shape) != 1 or shape[0] is None:
+        raise ValueError(f"{x} is no vector of a declared length")
+    return shape[0]
+
+
+def addbroadcast(x: Any, *axes: int) -> Variable:
+    x = as_tensor_variable(x)
+    lengths: list[int | None] = [None] * x.ndim
+    for axis in axes:
+        lengths[axis] = 1
+    return st.specify_shape(x, lengths)
+
+
+specify_broadcastable = addbroadcast
+
+
+def patternbroadcast(x: Any, broadcastable: Any) -> Variable:
+    return st.specify_shape(x, [1 if is_one else None for is_one in broadcastable])
+
+
+def unbroadcast(x: Any, *axes: int) -> Variable:
+    """A declared length of 1 is accepted wherever an open one is, so it need not be forgotten."""
+    return as_tensor_variable(x)
+
+
+def sum(
+    input: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, acc_dtype: Any = None
+) -> Variable:
+    return _accumulated(st.sum, input, axis, dtype, keepdims, acc_dtype)
+
+
+def prod(
+    input: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, acc_dtype: Any = None,
+    no_zeros_in_input: bool = False,
+) -> Variable:  # fmt: skip
+    return _accumulated(st.prod, input, axis, dtype, keepdims, acc_dtype)
+
+
+def mean(
+    input: Any, axis: Any = None, dtype: Any = None, op: bool = False, keepdims: bool = False,
+    acc_dtype: Any = None,
+) -> Variable:  # fmt: skip
+    return _accumulated(st.mean, input, axis, dtype, keepdims, acc_dtype)
+
+
+def _accumulated(
+    reduction: Any, x: Any, axis: Any, dtype: Any, keepdims: bool, acc_dtype: Any
+) -> Variable:
+    result = reduction(x, axis, dtype, keepdims)
+    if acc_dtype is None or np.dtype(acc_dtype).kind != "f":  # Integers always have 64 bits.
+        return result
+    return st.cast(reduction(x, axis, acc_dtype, keepdims), result.dtype)
+
+
+def var(
+    input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False
+) -> Variable:
+    refuse("var and std, where keepdims once stood", ddof=isinstance(ddof, bool))
+    return st.var(input, axis, ddof=ddof, keepdims=keepdims)
+
+
+def std(*arguments: Any, **keywords: Any) -> Variable:
+    return st.sqrt(var(*arguments, **keywords))
+
+
+def max_and_argmax(a: Any, axis: Any = None, keepdims: bool = False) -> list[Variable]:
+    return [st.max(a, axis, keepdims), st.argmax(a, axis, keepdims)]
+
+
+def ptp(a: Any, axis: Any = None) -> Variable:
+    return st.max(a, axis) - st.min(a, axis)
+
+
+def largest(*arrays: Any) -> Variable:
+    return functools.reduce(st.maximum, arrays)
+
+
+def smallest(*arrays: Any) -> Variable:
+    return functools.reduce(st.minimum, arrays)
+
+
+def allclose(*arguments: Any, **keywords: Any) -> Variable:
+    return st.all(st.isclose(*arguments, **keywords))
+
+
+def round(a: Any, mode: str | None = None) -> Variable:
+    refuse("round", mode=mode not in (None, "half_to_even", "half_away_from_zero"))
+    if mode != "half_away_from_zero":
+        return st.round(a)
+    return st.switch(st.eq(abs(a - st.trunc(a)), 0.5), st.trunc(a) + st.sign(a), st.round(a))
+
+
+def iround(a: Any, mode: str | None = None) -> Variable:
+    return st.cast(round(a, mode), "int64")
+
+
+def deg2rad(x: Any) -> Variable:
+    return st.mul(x, np.pi / 180)
+
+
+def rad2deg(x: Any) -> Variable:
+    return st.mul(x, 180 / np.pi)
+
+
+def eye(n: Any, m: Any = None, k: Any = 0, dtype: Any = None) -> Variable:
+    return st.eye(n, m, k, dtype)
+
+
+def identity_like(x: Variable, dtype: Any = None) -> Variable:
+    return st.eye(x.shape[0], x.shape[1], dtype=dtype or x.dtype)
+
+
+def zeros_like(model: Any, dtype: Any = None, opt: bool = False) -> Variable:
+    return st.zeros_like(model, dtype)
+
+
+def ones_like(model: Any, dtype: Any = None, opt: bool = False) -> Variable:
+    return st.ones_like(model, dtype)
+
+
+def fill(model: Any, value: Any) -> Variable:
+    """`value`, broadcast against the model."""
+    return st.broadcast_arrays(model, value)[1]
+
+
+def flatten(x: Any, ndim: Any = None, outdim: Any = None) -> Variable:
+    return st.flatten(x, either(ndim, outdim, 1))
+
+
+def reshape(x: Any, newshape: Any, ndim: Any = None, name: Any = None) -> Variable:
+    return st.reshape(x, newshape, ndim=ndim)
+
+
+def shape_padaxis(t: Any, axis: int) -> Variable:
+    return st.expand_dims(t, axis)
+
+
+def tile(x: Any, reps: Any, ndim: Any = None) -> Variable:
+    if isinstance(reps, Variable) and reps.ndim and ndim:
+        reps = st.specify_shape(reps, [ndim])
+    return st.tile(x, reps)
+
+
+def stack(*arrays: Any, axis: Any = 0, tensors: Any = None) -> Variable:
+    """It takes a list and an axis, or the arrays themselves."""
+    if tensors is None and arrays and isinstance(arrays[0], list | tuple):
+        tensors, axis = (*arrays, axis)[:2]
+    return st.stack(arrays if tensors is None else tensors, axis)
+
+
+def stacklists(arg: Any) -> Variable:
+    return st.as_tensor_variable(arg)
+
+
+def join(axis: Any, *arrays: Any) -> Variable:
+    return st.concatenate(arrays, axis)
+
+
+def horizontal_stack(*arrays: Any) -> Variable:
+    return st.concatenate(arrays, 1)
+
+
+def vertical_stack(*arrays: Any) -> Variable:
+    return st.concatenate(arrays, 0)
+
+
+def nonzero(a: Any, return_matrix: bool = False) -> Any:
+    return st.stack(st.nonzero(a)) if return_matrix else st.nonzero(a)
+
+
+def flatnonzero(a: Any) -> Variable:
+    return st.nonzero(st.flatten(a))[0]
+
+
+def nonzero_values(a: Any) -> Variable:
+    return st.flatten(a)[flatnonzero(a)]
+
+
+def set_subtensor(
+    x: Variable, y: Any, inplace: bool = False, tolerate_inplace_aliasing: bool = False
+) -> Variable:
+    return st.set_subtensor(x, st.as_tensor_variable(y, dtype=x.dtype))
+
+
+def inc_subtensor(
+    x: Variable, y: Any, inplace: bool = False, set_instead_of_inc: bool = False,
+    tolerate_inplace_aliasing: bool = False, ignore_duplicates: bool = False,
+) -> Variable:  # fmt: skip
+    if set_instead_of_inc or ignore_duplicates:
+        return set_subtensor(x, y if set_instead_of_inc else x + y)
+    return st.inc_subtensor(x, st.cast(y, x.dtype) if x.dtype[0] == "f" else y)
+
+
+def sort(a: Any, axis: Any = -1, kind: str = "quicksort", order: Any = None) -> Variable:
+    return SortOp(kind, order)(a, axis)
+
+
+def argsort(a: Any, axis: Any = -1, kind: str = "quicksort", order: Any = None) -> Variable:
+    return ArgSortOp(kind, order)(a, axis)
