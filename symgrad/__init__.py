@@ -1,6 +1,6 @@
 """A symbolic graph compiler: readable gradients, compiled to Numba kernels."""
 
-from symgrad import gradient, graph, printing, tensor
+from symgrad import distributed, gradient, graph, optimizers, printing, tensor
 from symgrad.compile.function import function
 from symgrad.compile.signature import In
 from symgrad.control.custom import OpFromGraph, as_op, custom_grad
@@ -23,6 +23,7 @@ __all__ = [
     "as_op",
     "config",
     "custom_grad",
+    "distributed",
     "dprint",
     "foldl",
     "foldr",
@@ -33,6 +34,7 @@ __all__ = [
     "ifelse",
     "load",
     "map",
+    "optimizers",
     "pp",
     "printing",
     "reduce",

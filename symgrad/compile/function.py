@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import warnings
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
@@ -16,12 +16,12 @@ from symgrad.compile.debugging import Debugger, NanGuard
 from symgrad.compile.evaluation import Interpreter
 from symgrad.compile.reports import Profile, explanation
 from symgrad.compile.row_updates import by_rows
-from symgrad.compile.signature import In, Signature
+from symgrad.compile.signature import In, Signature, arranged, flattened
 from symgrad.compile.turns import in_turn
 from symgrad.control.custom import without_rules
 from symgrad.control.preparation import prepared
 from symgrad.core.configuration import MODES, config
-from symgrad.core.conversion import as_tensor_variable, conform
+from symgrad.core.conversion import conform
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.replacement import Pairs
 from symgrad.core.shared import SharedVariable
@@ -120,10 +120,7 @@ class Function:
         return conform(value, variable.type, f"the value of the shared variable {variable}")
 
     def _call(self, /, *arguments: Any, **keywords: Any) -> Any:
-        results, layout = self._run(self._signature.bind(arguments, keywords)), self._layout
-        if layout is Variable:
-            return results[0]
-        return results if layout is list else dict(zip(layout, results, strict=True))
+        return arranged(self._layout, self._run(self._signature.bind(arguments, keywords)))
 
     def _run_and_update(self, values: Sequence[Any]) -> list[Any]:
         stored = [*map(_storage, self._closure.shared)]
@@ -196,14 +193,7 @@ def function(
     if profile and (device == "cuda" or chosen in ("NanGuardMode", "DebugMode")):
         raise ValueError("a profile needs the CPU, and the mode FAST_RUN or FAST_COMPILE")
     signature = Signature(inputs, name or "the function", bool(allow_input_downcast))
-    layout: Any
-    if isinstance(outputs, Mapping):
-        layout, outputs = dict.fromkeys(outputs), list(outputs.values())
-    elif isinstance(outputs, list | tuple) or outputs is None:
-        layout, outputs = list, outputs or []
-    else:
-        layout, outputs = Variable, [outputs]
-    variables = [as_tensor_variable(output) for output in outputs]
+    layout, variables = flattened(outputs)
     closure = closed(
         signature.variables, variables, updates, givens, no_default_updates, on_unused_input
     )

@@ -1,4 +1,4 @@
-"""A function's parameters, and how a call's arguments become arrays."""
+"""A function's parameters, the arrays that a call's arguments become, and its results' layout."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from symgrad.core.conversion import conform
+from symgrad.core.conversion import as_tensor_variable, conform
 from symgrad.core.shared import SharedVariable
 from symgrad.core.types import TensorType
 from symgrad.core.variable import Constant, Variable
@@ -81,3 +81,21 @@ def _checked_input(variable: Any) -> Variable:
     if not isinstance(variable, Variable) or not isinstance(variable.type, TensorType):
         raise TypeError(f"an input must be a variable or an In, not {variable!r:.80}")
     return variable
+
+
+def flattened(outputs: Any) -> tuple[Any, list[Variable]]:
+    """The layout, which is `Variable`, `list` or a dict of the keys, and the outputs in order."""
+    layout: Any
+    if isinstance(outputs, Mapping):
+        layout, outputs = dict.fromkeys(outputs), outputs.values()
+    elif isinstance(outputs, list | tuple) or outputs is None:
+        layout, outputs = list, outputs or []
+    else:
+        layout, outputs = Variable, [outputs]
+    return layout, [as_tensor_variable(output) for output in outputs]
+
+
+def arranged(layout: Any, results: list[Any]) -> Any:
+    if layout is Variable:
+        return results[0]
+    return results if layout is list else dict(zip(layout, results, strict=True))

@@ -199,6 +199,8 @@ class ArrayMethods:
             "symgrad.tensor on it, or get its value with eval or function"
         )
 
+    __pandas_priority__ = 5000  # Or `column * x` would try to make an array of x.
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Any:
         ours = getattr(functions, ufunc.__name__, None)
         if ours is None or method != "__call__" or keywords:

@@ -1,0 +1,148 @@
+"""Runs a cut graph on Dask: a round is one pass over the chunks, and then their combining."""
+
+from __future__ import annotations
+
+import functools
+import os
+import pickle
+import uuid
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from dask.task_spec import DataNode, List, Task, TaskRef
+
+from symgrad.compile.closure import closed
+from symgrad.compile.function import Function, function
+from symgrad.compile.signature import Signature, arranged, flattened
+from symgrad.compile.turns import in_turn
+from symgrad.core.configuration import config
+from symgrad.core.replacement import Pairs, as_pairs, replaced
+from symgrad.core.traversal import graph_inputs
+from symgrad.core.undisturbed import undisturbed
+from symgrad.core.variable import Constant, Variable
+from symgrad.distributed.chunks import Chunks
+from symgrad.distributed.cutting import Cut, Cutter
+
+_FAN_IN = 16
+_KEPT_FUNCTIONS = 64
+
+
+@functools.lru_cache(_KEPT_FUNCTIONS)
+def _compiled(program: bytes) -> Function:
+    inputs, outputs, mode, caller = pickle.loads(program)
+    if os.getpid() != caller:  # Dask gives each of a worker's threads a chunk already.
+        os.environ.setdefault("SYMGRAD_NUM_THREADS", "1")
+    with config.change_flags(mode=mode):
+        return function(inputs, outputs, on_unused_input="ignore")
+
+
+def _on_chunk(program: bytes, values: list[Any], start: int, chunk: list[np.ndarray]) -> Any:
+    with undisturbed():  # Or each of a worker's threads would compile it.
+        compiled = _compiled(program)
+    return compiled(*values, np.int64(start), *chunk)
+
+
+def _joined(combine: str | int, parts: Sequence[np.ndarray]) -> np.ndarray:
+    if isinstance(combine, int):
+        return np.concatenate(parts, combine)
+    wide = "float64" if parts[0].dtype.kind == "f" else parts[0].dtype
+    with np.errstate(all="ignore"):
+        return getattr(np, combine).reduce(parts, dtype=wide)
+
+
+def _combined(combines: Sequence[str | int], partials: Sequence[Any]) -> list[np.ndarray]:
+    return list(map(_joined, combines, zip(*partials, strict=True)))
+
+
+class _Round:
+    """`needs` are the arguments, shared variables and earlier cuts that go to the workers."""
+
+    def __init__(self, cuts: list[Cut], own: list[Variable], chunks: Chunks) -> None:
+        self.cuts, self.chunks = cuts, chunks
+        partials = [cut.partial for cut in cuts]
+        self.needs = [x for x in graph_inputs(partials) if x not in own and type(x) is not Constant]
+        plain = {x: x.type(x.name) for x in self.needs}  # So that no shared value is pickled.
+        graph = [*plain.values(), *own], replaced(partials, plain)
+        self.program = chunks.kept(pickle.dumps((*graph, config.mode, os.getpid())))
+
+    def run(self, known: dict[Variable, Any]) -> dict[Variable, Any]:
+        name, combines = uuid.uuid4().hex, [cut.combine for cut in self.cuts]
+        values = DataNode(f"symgrad-values-{name}", [known[x] for x in self.needs])
+        level = [
+            Task((f"symgrad-{name}", start), _on_chunk, self.program, values.ref(), start, chunk)
+            for start, chunk in self.chunks.by_start.items()
+        ]
+        tasks = [values, *level]
+        while len(level) > _FAN_IN:
+            groups = (level[at : at + _FAN_IN] for at in range(0, len(level), _FAN_IN))
+            level = [
+                Task(
+                    (f"symgrad-combine-{name}", place),
+                    _combined,
+                    combines,
+                    List(*(TaskRef(task.key) for task in group)),
+                )
+                for place, group in enumerate(groups, len(tasks))
+            ]
+            tasks += level
+        graph = self.chunks.graph | {task.key: task for task in tasks}
+        results = _combined(combines, self.chunks.get(graph, [task.key for task in level]))
+        with np.errstate(over="ignore"):
+            return {
+                cut.whole: np.asarray(result, cut.whole.dtype)
+                for cut, result in zip(self.cuts, results, strict=True)
+            }
+
+
+def _by_round(cuts: Sequence[Cut], results: Sequence[Variable]) -> list[list[Cut]]:
+    """Each cut that the results need, in the first round that can make it."""
+    reads = {cut.whole: set(graph_inputs([cut.partial])) for cut in cuts}
+    needed, rounds, numbers = set(graph_inputs(results)), defaultdict(list), dict[Variable, int]()
+    for cut in reversed(cuts):
+        needed.update(reads[cut.whole] if cut.whole in needed else ())
+    for cut in (cut for cut in cuts if cut.whole in needed):
+        numbers[cut.whole] = 1 + max(numbers.get(x, 0) for x in reads[cut.whole])
+        rounds[numbers[cut.whole]].append(cut)
+    return list(rounds.values())
+
+
+class DistributedFunction:
+    def __init__(
+        self, inputs: Any, outputs: Any, data: Pairs, updates: Pairs | None, client: Any
+    ) -> None:
+        pairs = as_pairs(data, "data")
+        self._signature = Signature(inputs, "the function", False)
+        everything = Signature([*inputs, *(x for x, _ in pairs)], "the function", False).variables
+        self._layout, variables = flattened(outputs)
+        self._closure = closure = closed(everything, variables, updates, None, False, "raise")
+        arguments, held = closure.inputs[: len(inputs)], closure.inputs[len(inputs) :]
+        chunks = Chunks(dict(zip(held, (array for _, array in pairs), strict=True)), client)
+        cutter = Cutter(chunks.shapes)
+        results, own = cutter.wholes(closure.results), [cutter.start, *cutter.chunks]
+        chunks.load()
+        self._rounds = [_Round(cuts, own, chunks) for cuts in _by_round(cutter.cuts, results)]
+        self._no_rows = {x: np.zeros([n or 0 for n in x.type.shape], x.dtype) for x in own}
+        wholes = [cut.whole for item in self._rounds for cut in item.cuts]
+        self._arguments, self._last_inputs = arguments, [*arguments, *wholes, *own]
+        self._last = function(
+            self._last_inputs,
+            results[: len(variables)],
+            updates=zip(closure.updated, results[len(variables) :], strict=True),
+            no_default_updates=True,
+            on_unused_input="ignore",
+        )
+        self._run = in_turn(self._all_rounds, closure.updated)
+
+    def _all_rounds(self, values: Sequence[Any]) -> list[np.ndarray]:
+        """The updates are made by the last function, so a failure before it changes nothing."""
+        known = {x: x.get_value(borrow=True) for x in self._closure.shared} | self._no_rows
+        for place, value in enumerate(values):
+            known[self._arguments[place]] = self._signature.converted(place, value)
+        for item in self._rounds:
+            known |= item.run(known)
+        return self._last(*(known[x] for x in self._last_inputs))
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return arranged(self._layout, self._run(self._signature.bind(arguments, keywords)))

@@ -1,0 +1,174 @@
+"""Updates for gradient descent, and a cost in the form that SciPy's optimisers take."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from symgrad.compile.function import function
+from symgrad.compile.signature import arranged, flattened
+from symgrad.core.conversion import conform
+from symgrad.core.replacement import replaced
+from symgrad.core.shared import SharedVariable, shared
+from symgrad.core.types import is_float
+from symgrad.core.variable import Variable
+from symgrad.gradient import grad, hessian_vector_product
+from symgrad.tensor import cast, concatenate, expm1, log, sqrt, tensor
+
+__all__ = ["Objective", "adam", "objective", "sgd"]
+
+Updates = dict[SharedVariable, Variable]
+
+
+def _listed(variables: Any, subject: str) -> list[Any]:
+    listed = flattened(variables)[1]
+    for variable in listed:
+        if not is_float(variable.dtype):
+            raise TypeError(f"{subject} must be floats, but {variable} is {variable.dtype}")
+    if not listed or len(set(listed)) < len(listed):
+        raise ValueError(f"{subject} must be one or more variables, each given once")
+    return listed
+
+
+def _slopes(cost: Variable, parameters: Any) -> dict[SharedVariable, Variable]:
+    is_one = isinstance(parameters, Variable | Mapping)
+    listed = _listed(parameters if is_one else list(parameters), "parameters")
+    for variable in listed:
+        if not isinstance(variable, SharedVariable):
+            raise TypeError(f"parameters must be shared variables, and {variable} is none")
+    return dict(zip(listed, grad(cost, listed), strict=True))
+
+
+def _require_fractions(**settings: Any) -> None:
+    for name, value in settings.items():
+        if not isinstance(value, Variable) and not 0 <= value < 1:
+            raise ValueError(f"{name} must be at least 0 and less than 1, not {value}")
+
+
+def _state(parameter: SharedVariable, role: str) -> SharedVariable:
+    zeros = np.zeros_like(parameter.get_value(borrow=True))
+    return shared(zeros, f"{role} of {parameter}", borrow=True, shape=parameter.type.shape)
+
+
+def sgd(cost: Variable, parameters: Any, learning_rate: Any, momentum: Any = 0) -> Updates:
+    """The updates for a step of gradient descent, where a number may also be a scalar variable.
+
+    With momentum, velocity = momentum * velocity + gradient, and the step follows the velocity.
+    Without it, a large table that the cost only indexes has just those rows written.
+    """
+    _require_fractions(momentum=momentum)
+    updates: Updates = {}
+    for x, step in _slopes(cost, parameters).items():
+        if isinstance(momentum, Variable) or momentum:
+            velocity = _state(x, "velocity")
+            updates[velocity] = step = cast(momentum, x.dtype) * velocity + step
+        updates[x] = x - cast(learning_rate, x.dtype) * step
+    return updates
+
+
+def adam(
+    cost: Variable,
+    parameters: Any,
+    learning_rate: Any = 1e-3,
+    beta1: Any = 0.9,
+    beta2: Any = 0.999,
+    epsilon: Any = 1e-8,
+) -> Updates:
+    """The updates for a step of Adam (Kingma and Ba, 2015), with its corrections of bias."""
+    _require_fractions(beta1=beta1, beta2=beta2)
+    steps = shared(0, "steps of adam")
+    updates: Updates = {steps: steps + 1}
+    # In float32, 1 - 0.999 has only four good digits.
+    betas = cast(beta1, "float64"), cast(beta2, "float64")
+    weights = [-expm1(updates[steps] * log(beta)) for beta in betas]
+    for x, slope in _slopes(cost, parameters).items():
+        estimates = []
+        moments = {"mean gradient": slope, "mean square gradient": slope * slope}
+        for (role, sample), beta, weight in zip(moments.items(), betas, weights, strict=True):
+            mean = _state(x, role)
+            updates[mean] = cast(beta, x.dtype) * mean + cast(1 - beta, x.dtype) * sample
+            estimates.append(updates[mean] * cast(1 / weight, x.dtype))
+        step = estimates[0] / (sqrt(estimates[1]) + cast(epsilon, x.dtype))
+        updates[x] = x - cast(learning_rate, x.dtype) * step
+    return updates
+
+
+def _shape_of(x: Variable) -> tuple[Any, ...]:
+    shape = x.get_value(borrow=True).shape if isinstance(x, SharedVariable) else x.type.shape
+    if None in shape:
+        raise ValueError(
+            f"the size of {x} is not known: declare it, as in st.vector(shape=(3,)), "
+            "or make it a shared variable"
+        )
+    return shape
+
+
+class Objective:
+    """A cost as a function of one flat float64 vector. Calling it gives the value and the gradient.
+
+    `objective` makes it. `size` is the vector's length.
+    """
+
+    def __init__(self, cost: Variable, wrt: Any, hessian: bool) -> None:
+        self._layout, self._variables = flattened(wrt)[0], _listed(wrt, "wrt")
+        self._shapes = [_shape_of(x) for x in self._variables]
+        edges = [0, *itertools.accumulate(int(np.prod(shape)) for shape in self._shapes)]
+        self._spans, self.size = [slice(*pair) for pair in itertools.pairwise(edges)], edges[-1]
+        self._point, direction = (
+            tensor(name, dtype="float64", shape=(self.size,)) for name in ("point", "direction")
+        )
+        swaps = dict(zip(self._variables, self._pieces(self._point), strict=True))
+        outputs = [cast(cost, "float64"), _flat(grad(cost, self._variables))]
+        self._both = function([self._point], replaced(outputs, swaps), name="the objective")
+        self._product = None
+        if hessian:
+            products = hessian_vector_product(cost, self._variables, self._pieces(direction))
+            (product,) = replaced([_flat(products)], swaps)
+            self._product = function([self._point, direction], product, on_unused_input="ignore")
+
+    def _pieces(self, flat: Any) -> list[Any]:
+        parts = zip(self._variables, self._spans, self._shapes, strict=True)
+        return [flat[span].reshape(shape).astype(x.dtype) for x, span, shape in parts]
+
+    def __call__(self, point: Any) -> tuple[float, np.ndarray]:
+        value, gradient = self._both(point)
+        return float(value), gradient
+
+    def hessp(self, point: Any, direction: Any) -> np.ndarray:
+        """The Hessian at `point` times `direction`."""
+        if self._product is None:
+            raise ValueError("hessp needs objective(cost, wrt, hessian=True)")
+        return self._product(point, direction)
+
+    def pack(self, values: Any = None) -> np.ndarray:
+        """One vector of values that are laid out like `wrt`. By default, those that it holds."""
+        if values is None:
+            if not all(isinstance(x, SharedVariable) for x in self._variables):
+                raise TypeError("pack needs values, since not all of wrt are shared variables")
+            values = [x.get_value(borrow=True) for x in self._variables]
+        elif self._layout is not list:
+            values = [values] if self._layout is Variable else [values[at] for at in self._layout]
+        shapes = [np.shape(value) for value in values]
+        if shapes != self._shapes:
+            raise ValueError(f"the values must have the shapes {self._shapes}, not {shapes}")
+        return np.concatenate([np.ravel(value) for value in values], dtype="float64")
+
+    def unpack(self, point: Any) -> Any:
+        """New arrays that are laid out like `wrt`, and have its shapes and dtypes."""
+        return arranged(self._layout, self._pieces(conform(point, self._point.type, "the point")))
+
+
+def _flat(parts: Sequence[Variable]) -> Variable:
+    return concatenate([cast(part, "float64").flatten() for part in parts])
+
+
+def objective(cost: Variable, wrt: Any, *, hessian: bool = False) -> Objective:
+    """The cost for `scipy.optimize.minimize(f, f.pack(), jac=True, hessp=f.hessp)`, or a sampler.
+
+    `wrt` is a variable, list or dict. Each is shared, or has a declared shape. The cost's other
+    inputs must be constants or shared variables. No shared variable of `wrt` is changed.
+    """
+    return Objective(cost, wrt, hessian)

@@ -1,0 +1,226 @@
+"""A function of chunked data gives what one machine gives, also on a cluster that loses workers."""
+
+import os
+import signal
+import time
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import dask.array
+import numpy as np
+import pytest
+from dask.distributed import Client, LocalCluster, wait
+from numpy.testing import assert_allclose
+
+import symgrad
+import symgrad.tensor as st
+from symgrad import distributed
+
+ROWS, CHUNKS = 12, (5, 0, 1, 6)
+normal = np.random.default_rng(0).normal
+X, y, labels = st.dmatrix("X"), st.dvector("y"), st.lvector("labels")
+w, M = st.dvector("w"), st.dmatrix("M")
+DATA = {X: normal(size=(ROWS, 4)), y: normal(size=ROWS), labels: np.arange(ROWS) % 3}
+ARGUMENTS = normal(size=4), normal(size=(4, 3))
+own = st.arange(X.shape[0])
+
+
+def images():
+    maps = st.nnet.conv2d(
+        st.tanh(X * w).reshape((-1, 1, 2, 2)), M.reshape((3, 1, 2, 2)), None, None, "full"
+    )
+    return (st.nnet.pool_2d(maps, (2, 2)).flatten(2) ** 2).mean()
+
+
+COSTS = {
+    "logistic": lambda: (st.softplus(X @ w) - y * (X @ w)).mean() + (w**2).sum(),
+    "softmax": lambda: -st.nnet.log_softmax(X @ M + w[:3])[own, labels].mean(),
+    "cross-entropy": lambda: st.nnet.categorical_crossentropy(st.nnet.softmax(X @ M), labels).sum(),
+    "centred": lambda: (((X - X.mean(0)) / X.std(0) @ w - y) ** 2).sum(),
+    "groups": lambda: ((w[labels] + M[labels, 1] * X[:, 0] - y) ** 2).sum(),
+    "fixed groups": lambda: (w[DATA[labels]] * y).sum() + (X @ w) @ np.arange(ROWS),
+    "extremes": lambda: (X * w).max() + (X @ M).min(0).sum() + st.logsumexp(X @ w),
+    "across rows": lambda: st.special.softmax(X @ w, 0) @ y + st.special.log_softmax(X @ w, 0) @ y,
+    "transposed": lambda: st.linalg.slogdet(X.T @ (X * st.exp(X @ w)[:, None]))[1],
+    "reshaped": lambda: st.tanh(X.reshape((-1, 2, 2)) @ M[:2]).flatten().var(),
+    "within rows": lambda: (st.sort(X * w) * st.cumsum(X, 1)).sum() + st.topk(X @ M, 2).sum(),
+    "joined": lambda: (st.concatenate([st.ones((X.shape[0], 1)), X[:, 1:]], 1) @ w).var(),
+    "a row of parameters": lambda: ((X[:, :3] * M[:1]) ** 2).sum() + st.dot(y, X) @ w,
+    "systems": lambda: st.linalg.solve(X.reshape((-1, 2, 2)) + 5 * st.eye(2), w[:2]).sum(),
+    "images": images,
+    "sequences": lambda: st.nnet.ctc(
+        X.T[:, :, None] * M[:, None], labels[:, None] % 2 + 1, st.ones_like(labels) * 4
+    ).sum(),
+    "blocks": lambda: st.nnet.sparse_block_dot(
+        M.reshape((3, 1, 4, 1)), X[:, None], labels[:, None], w[:1, None], 0 * labels[:, None]
+    ).var(),
+    "branch": lambda: symgrad.ifelse(y.sum() > 0, X @ w, y * w[0]).mean(),
+}
+
+
+def chunked(chunks=CHUNKS, data=DATA):
+    return {x: dask.array.from_array(at, (chunks, *at.shape[1:])) for x, at in data.items()}
+
+
+def both(outputs, data=DATA, chunks=CHUNKS, **options):
+    """It returns the distributed function, once that has agreed with one machine."""
+    used = set(symgrad.graph.graph_inputs(outputs))
+    data = {x: value for x, value in data.items() if x in used}
+    given = {x: value for x, value in zip([w, M], ARGUMENTS, strict=True) if x in used}
+    whole = symgrad.function([*given, *data], outputs, "FAST_COMPILE", no_default_updates=True)
+    expected = whole(*given.values(), *data.values())
+    f = distributed.function([*given], outputs, chunked(chunks, data), **options)
+    for result, reference in zip(f(*given.values()), expected, strict=True):
+        assert_allclose(result, reference, rtol=1e-10, atol=1e-12, strict=True)
+    return f
+
+
+def with_gradients(cost):
+    return [cost, *symgrad.grad(cost, [w, M], disconnected_inputs="ignore")]
+
+
+@pytest.fixture
+def on_numpy():
+    with symgrad.config.change_flags(mode="FAST_COMPILE"):
+        yield
+
+
+@pytest.mark.parametrize("chunks", [CHUNKS, (1,) * ROWS])
+@pytest.mark.parametrize("name", COSTS)
+def test_costs_and_gradients(name, chunks, on_numpy):
+    both(with_gradients(COSTS[name]()), chunks=chunks)
+
+
+@pytest.mark.parametrize("rows", [1, 3, 4, 300])
+def test_a_count_of_rows_that_other_axes_share_or_that_needs_a_tree(rows, on_numpy):
+    data = {x: np.resize(value, (rows, *value.shape[1:])) for x, value in DATA.items()}
+    both(with_gradients(COSTS["softmax"]() + COSTS["logistic"]()), data, (1,) * rows)
+
+
+def test_other_results(on_numpy):
+    rng = st.random.RandomStream(1)
+    counted = [st.bincount(labels, y), X.argmax(0), X.argmin(), (y > 0).all(), labels.sum()]
+    drawn = [st.nnet.dropout(X, 0.5, rng), rng.poisson(st.exp(X)), rng.normal(y).sum()]
+    hessian = symgrad.gradient.hessian(COSTS["logistic"](), w)
+    both([*counted, *drawn, hessian, y.prod(), X.shape, (X @ M).T, y - y.mean(), X.T * M[:, :1]])
+
+
+def test_no_rows(on_numpy):
+    empty = {x: value[:0] for x, value in DATA.items()}
+    both([X.sum(0), X @ w], empty, (0,))
+    with pytest.raises(ValueError, match="empty"):
+        distributed.function([], X.max(), chunked((0,), {X: empty[X]}))()
+
+
+@pytest.mark.parametrize("name", ["logistic", "softmax", "groups"])
+def test_a_cost_and_its_gradients_take_one_pass(name, on_numpy):
+    assert len(both(with_gradients(COSTS[name]()))._rounds) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "output"),
+    [
+        ("sort", st.sort(y)),
+        ("cumsum", st.cumsum(y)),
+        ("slice", y[1:]),
+        ("indexing", y[np.array([0, 3])]),
+        ("multiply", y[:, None] * y),
+        ("matmul", X @ X.T),
+        ("reshape", X.reshape((2, -1))),
+        ("concatenate", st.concatenate([y, y])),
+        ("scan", symgrad.scan(lambda item, total: item + total, y, np.float64(0))[0]),
+    ],
+)
+def test_other_mixing_is_refused(name, output):
+    data = {x: DATA[x] for x in symgrad.graph.graph_inputs([output]) if x in DATA}
+    with pytest.raises(ValueError, match=rf"(?s){name} cannot run.*test_distributed"):
+        distributed.function([], output, chunked(data=data))
+
+
+def test_bad_data_is_named():
+    for error, words, data in [
+        (ValueError, "X has 12, y has 11", {X: DATA[X], y: DATA[y][1:]}),
+        (TypeError, "data for y must have 1 axes", {X: DATA[X], y: DATA[X]}),
+        (ValueError, "needs y", {X: DATA[X]}),
+    ]:
+        with pytest.raises(error, match=words):
+            distributed.function([], y @ X, data)
+
+
+def test_arrays_may_be_chunked_differently_or_in_unknown_sizes(on_numpy):
+    a, b = dask.array.from_array(DATA[X], (5, 3)), dask.array.from_array(DATA[y], 4)
+    f = distributed.function([w], {"sum": y @ X @ w}, {X: a[b > 0], y: b[b > 0]})
+    expected = np.maximum(DATA[y], 0) @ DATA[X] @ ARGUMENTS[0]
+    assert_allclose(f(w=ARGUMENTS[0])["sum"], expected)
+
+
+def test_data_streams_through_one_machine():
+    rng, rows = st.random.RandomStream(0), 1_000_000
+    data = dask.array.ones((rows, 4), chunks=(10_000, 4)).map_blocks(np.array)
+    cost = st.nnet.log_softmax(st.nnet.dropout(X, 0.5, rng) @ M)[own, st.zeros_like(own)].mean()
+    f = distributed.function([M], [cost, symgrad.grad(cost, M)], {X: data})
+    with dask.config.set(num_workers=2):
+        f(np.zeros((4, 3)))
+        tracemalloc.start()
+        value, _ = f(np.zeros((4, 3)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_allclose(value, -np.log(3))
+    assert peak < data.nbytes / 10
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with LocalCluster(**options, silence_logs=50) as cluster, Client(cluster) as client:
+        yield client
+
+
+def kill_a_worker(client):
+    os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
+
+
+def test_a_cluster_keeps_its_chunks_and_compiles_once(client):
+    f = both(with_gradients(COSTS["centred"]()), client=client)
+    chunks = [*f._rounds[0].chunks.by_start.values()]
+    wait(chunks)
+    for _ in range(3):
+        f(*ARGUMENTS)
+    misses = client.run(lambda: distributed.rounds._compiled.cache_info().misses)
+    assert max(misses.values()) == len(f._rounds) > 1
+
+
+def test_a_failed_call_makes_no_update(client):
+    total = symgrad.shared(0.0)
+    updates = {total: total + (y - y.mean() + w[labels]).sum()}
+    f = distributed.function(
+        [w], [], chunked(data={y: DATA[y], labels: DATA[labels]}), updates=updates, client=client
+    )
+    with pytest.raises(IndexError, match="test_distributed"):
+        f([1, 2])
+    assert total.get_value() == 0
+    f([1, 2, 3])
+    assert_allclose(total.get_value(), 24)
+
+
+def test_a_worker_may_die_between_calls_and_in_one(client):
+    f = distributed.function(
+        [w], (X @ w) @ y, chunked(data={X: DATA[X], y: DATA[y]}), client=client
+    )
+    expected = DATA[X] @ ARGUMENTS[0] @ DATA[y]
+    assert_allclose(f(ARGUMENTS[0]), expected)
+    kill_a_worker(client)
+    assert_allclose(f(ARGUMENTS[0]), expected)
+    client.wait_for_workers(2)
+    assert_allclose(f(ARGUMENTS[0]), expected)
+    # Stopped workers keep the call under way until they are killed.
+    workers = client.run(os.getpid).values()
+    for worker in workers:
+        os.kill(worker, signal.SIGSTOP)
+    with ThreadPoolExecutor(1) as pool:
+        call = pool.submit(f, ARGUMENTS[0])
+        time.sleep(0.3)
+        assert not call.done()
+        for worker in workers:
+            os.kill(worker, signal.SIGKILL)
+        assert_allclose(call.result(60), expected)
