@@ -158,8 +158,8 @@ class Cutter:
             for place, (x, at) in enumerate(zip(operands, labels, strict=False))
         ]
         if own is not None and label in labels[own]:
-            others = [axis for axis, at in enumerate(labels[own]) if at != label]
-            parts[own] = with_axes(positions(self._count), others)
+            flat = [axis for axis, at in enumerate(labels[own]) if at != label]
+            parts[own] = with_axes(positions(self._count), flat)
         if label in axes.outputs[0]:
             results = zip(node.op.make_node(*parts).outputs, axes.outputs, strict=False)
             return [Local(y, at.index(label), model.repeats) for y, at in results]

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.task_spec import Task
 
 from symgrad.compile.closure import closed
 from symgrad.compile.function import Function, function
@@ -38,22 +38,37 @@ def _compiled(program: bytes) -> Function:
         return function(inputs, outputs, on_unused_input="ignore")
 
 
-def _on_chunk(program: bytes, values: list[Any], start: int, chunk: list[np.ndarray]) -> Any:
+def _on_chunks(
+    program: bytes, values: list[Any], combines: list[Any], starts: list[int], *chunks: Any
+) -> list[Any]:
     with undisturbed():  # Or each of a worker's threads would compile it.
         compiled = _compiled(program)
-    return compiled(*values, np.int64(start), *chunk)
+    total: list[Any] = []
+    for start, chunk in zip(starts, chunks, strict=True):
+        results = zip(compiled(*values, np.int64(start), *chunk), combines, strict=True)
+        partial = [{start: x} if isinstance(combine, int) else x for x, combine in results]
+        total = _combined(combines, total, partial) if total else partial
+    return total
 
 
-def _joined(combine: str | int, parts: Sequence[np.ndarray]) -> np.ndarray:
+def _joined(combine: str | int, parts: Sequence[Any]) -> Any:
+    """Parts that keep their rows are dicts by their first row, until all are at hand."""
     if isinstance(combine, int):
-        return np.concatenate(parts, combine)
+        return {start: x for part in parts for start, x in part.items()}
     wide = "float64" if parts[0].dtype.kind == "f" else parts[0].dtype
     with np.errstate(all="ignore"):
         return getattr(np, combine).reduce(parts, dtype=wide)
 
 
-def _combined(combines: Sequence[str | int], partials: Sequence[Any]) -> list[np.ndarray]:
+def _combined(combines: Sequence[str | int], *partials: Any) -> list[Any]:
     return list(map(_joined, combines, zip(*partials, strict=True)))
+
+
+def _finished(cut: Cut, total: Any) -> np.ndarray:
+    if isinstance(cut.combine, int):
+        return np.concatenate([total[start] for start in sorted(total)], cut.combine)
+    with np.errstate(over="ignore"):
+        return np.asarray(total, cut.whole.dtype)
 
 
 class _Round:
@@ -68,32 +83,23 @@ class _Round:
         self.program = chunks.kept(pickle.dumps((*graph, config.mode, os.getpid())))
 
     def run(self, known: dict[Variable, Any]) -> dict[Variable, Any]:
-        name, combines = uuid.uuid4().hex, [cut.combine for cut in self.cuts]
-        values = DataNode(f"symgrad-values-{name}", [known[x] for x in self.needs])
+        combines, values = [cut.combine for cut in self.cuts], [known[x] for x in self.needs]
         level = [
-            Task((f"symgrad-{name}", start), _on_chunk, self.program, values.ref(), start, chunk)
-            for start, chunk in self.chunks.by_start.items()
+            _task(_on_chunks, self.program, values, combines, [*group], *group.values())
+            for group in self.chunks.groups()
         ]
-        tasks = [values, *level]
+        tasks = list(level)
         while len(level) > _FAN_IN:
             groups = (level[at : at + _FAN_IN] for at in range(0, len(level), _FAN_IN))
-            level = [
-                Task(
-                    (f"symgrad-combine-{name}", place),
-                    _combined,
-                    combines,
-                    List(*(TaskRef(task.key) for task in group)),
-                )
-                for place, group in enumerate(groups, len(tasks))
-            ]
+            level = [_task(_combined, combines, *map(Task.ref, group)) for group in groups]
             tasks += level
         graph = self.chunks.graph | {task.key: task for task in tasks}
-        results = _combined(combines, self.chunks.get(graph, [task.key for task in level]))
-        with np.errstate(over="ignore"):
-            return {
-                cut.whole: np.asarray(result, cut.whole.dtype)
-                for cut, result in zip(self.cuts, results, strict=True)
-            }
+        totals = _combined(combines, *self.chunks.get(graph, [task.key for task in level]))
+        return {cut.whole: _finished(cut, x) for cut, x in zip(self.cuts, totals, strict=True)}
+
+
+def _task(work: Any, *arguments: Any) -> Task:
+    return Task(f"symgrad{work.__name__}-{uuid.uuid4().hex}", work, *arguments)
 
 
 def _by_round(cuts: Sequence[Cut], results: Sequence[Variable]) -> list[list[Cut]]:
