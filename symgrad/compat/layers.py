@@ -55,9 +55,11 @@ def conv2d(
     unroll_patch: Any = None,
 ) -> Variable:  # fmt: skip
     refuse("conv2d", unshared=unshared)
-    shapes = either(input_shape, image_shape), filter_shape
+    hint = either(input_shape, image_shape)
+    if isinstance(hint, list | tuple):  # It was a hint, so programs run other batch sizes too.
+        hint = None, *hint[1:]
     options = border_mode, subsample, filter_flip, filter_dilation, num_groups
-    return st.nnet.conv2d(input, filters, *shapes, *options)
+    return st.nnet.conv2d(input, filters, hint, filter_shape, *options)
 
 
 def conv2d_grad_wrt_inputs(
@@ -76,8 +78,8 @@ def signal_conv2d(
     x, w = st.as_tensor_variable(input), st.as_tensor_variable(filters)
     if not {x.ndim, w.ndim} <= {2, 3}:
         raise TypeError(f"signal.conv2d takes 2 or 3 axes, not {x.type} and {w.type}")
-    stacks = (st.shape_padleft(item, 3 - item.ndim)[:, None] for item in (x, w))
-    maps = st.nnet.conv2d(*stacks, border_mode=border_mode, subsample=subsample)  # type: ignore[misc]
+    images, kernels = (st.shape_padleft(item, 3 - item.ndim)[:, None] for item in (x, w))
+    maps = st.nnet.conv2d(images, kernels, border_mode=border_mode, subsample=subsample)
     return st.squeeze(maps, [axis for axis, item in enumerate((x, w)) if item.ndim == 2])
 
 

@@ -25,6 +25,7 @@ from symgrad.graph import Apply, Constant, Variable, ancestors
 _refuse_truth, _refuse_array, _reshape = Variable.__bool__, Variable.__array__, Variable.reshape
 _get_value, _set_value = SharedVariable.get_value, SharedVariable.set_value
 _converted = Signature.converted
+_SMALL = {"bool", "int8", "int16", "uint8", "uint16"}
 
 
 class Tag:
@@ -110,14 +111,14 @@ def _plain(value: Any) -> Any:
 
 
 def _keeping_float32(operation: Callable[..., Variable]) -> Callable[..., Variable]:
-    """Under floatX=float32, `x / np.sqrt(n)` was float32: the scalar counted as a Python float."""
+    """Under floatX=float32, `x / np.sqrt(n)` and `x * (1 - (x > 0))` were float32."""
 
     @functools.wraps(operation)
     def operate(*operands: Any) -> Variable:
-        is_narrow = any(isinstance(x, Variable) and x.dtype == "float32" for x in operands)
-        if is_narrow and config.floatX == "float32":
+        dtypes = {x.dtype for x in operands if isinstance(x, Variable)}
+        if config.floatX == "float32" and dtypes == {"float32"}:
             return operation(*(float(x) if isinstance(x, float) else x for x in operands))
-        return operation(*operands)
+        return operation(*(map(tensors.narrowed, operands) if dtypes <= _SMALL else operands))
 
     return operate
 

@@ -11,26 +11,36 @@ import numpy as np
 import symgrad.tensor as st
 from symgrad.compat.operations import ArgSortOp, SortOp
 from symgrad.compat.standing import StandIn, either, refuse
+from symgrad.core.configuration import config
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.shared import SharedVariable
 from symgrad.graph import Constant, Variable, graph_inputs
 from symgrad.rewrites.pipelines import simplify
 
 __all__ = [
-    "NotScalarConstantError", "TensorType", "TensorVariable", "addbroadcast", "allclose", "argsort",
-    "as_tensor", "as_tensor_variable", "constant", "deg2rad", "eye", "fill", "flatnonzero",
-    "flatten", "get_scalar_constant_value", "get_vector_length", "horizontal_stack",
+    "NotScalarConstantError", "TensorType", "TensorVariable", "addbroadcast", "allclose", "alloc",
+    "argsort", "as_tensor", "as_tensor_variable", "constant", "deg2rad", "eye", "fill",
+    "flatnonzero", "flatten", "get_scalar_constant_value", "get_vector_length", "horizontal_stack",
     "identity_like", "inc_subtensor", "iround", "join", "largest", "max_and_argmax", "mean",
     "nonzero", "nonzero_values", "ones_like", "patternbroadcast", "prod", "ptp", "rad2deg",
     "reshape", "round", "set_subtensor", "shape_padaxis", "smallest", "sort",
-    "specify_broadcastable", "stack", "stacklists", "std", "sum", "tensor", "tile", "unbroadcast",
-    "var", "vertical_stack", "zeros_like",
+    "specify_broadcastable", "stack", "stacklists", "std", "sum", "switch", "tensor", "tile",
+    "unbroadcast", "var", "vertical_stack", "zeros_like",
 ]  # fmt: skip
 
 
 def declared(pattern: Any) -> list[int | None]:
     """A shape in which True stands for 1, and False for any length."""
     return [(1 if n else None) if isinstance(n, bool | np.bool_) else n for n in pattern]
+
+
+def narrowed(x: Any) -> Any:
+    """Under floatX=float32, a number in its old dtype, which does not widen a float32 array."""
+    if config.floatX != "float32" or not (type(x) is int or isinstance(x, float)):
+        return x
+    if isinstance(x, float):
+        return np.float32(x)
+    return np.int8(x) if abs(x) < 2**7 else np.int16(x) if abs(x) < 2**15 else x
 
 
 class TensorType(metaclass=StandIn):
@@ -189,6 +199,16 @@ def deg2rad(x: Any) -> Variable:
 
 def rad2deg(x: Any) -> Variable:
     return st.mul(x, 180 / np.pi)
+
+
+def switch(cond: Any, ift: Any, iff: Any) -> Variable:
+    is_wide = "float64" in (str(x.dtype) for x in (ift, iff) if isinstance(x, Variable))
+    sides = (ift, iff) if is_wide else map(narrowed, (ift, iff))
+    return st.switch(as_tensor_variable(cond), *sides)
+
+
+def alloc(value: Any, *shape: Any) -> Variable:
+    return st.alloc(narrowed(value), *shape)
 
 
 def eye(n: Any, m: Any = None, k: Any = 0, dtype: Any = None) -> Variable:

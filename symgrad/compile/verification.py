@@ -63,7 +63,7 @@ def verify_grad(
                     f"but the argument has {points[place].shape}"
                 )
             for index in np.ndindex(symbolic.shape):
-                reach = eps or step * max(1, abs(points[place][index]))
+                reach = eps or step * max(1, abs(float(points[place][index])))
                 numeric = _slope(forward, points, place, index, reach, weights)
                 error = abs(symbolic[index] - numeric)
                 allowed = max(abs_tol, rel_tol * (abs(symbolic[index]) + abs(numeric)))

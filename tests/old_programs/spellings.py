@@ -124,6 +124,9 @@ def test_scalars_keep_their_old_precision():
     assert (v / np.sqrt(2)).dtype == "float64"
     with theano.config.change_flags(floatX="float32"):
         assert (np.sqrt(2) * v / np.sqrt(2) - T.constant(1)).dtype == "float32"
+        assert (v * (1 - (v > 0)) * 0.5 + T.switch(v > 0, 1, 0) + T.alloc(0, 2)).dtype == "float32"
+        assert ((1 - (v > 0)) * 300 * 0.5).eval({v: [-1]}) == 150
+        assert T.switch(True, x, 0.1).dtype == "float64"
         assert theano.shared(0.5).dtype == "float64"
     theano.function([v], updates={total: v.sum() / v.shape[0]})([1, 2])
     assert total.get_value() == 1.5
