@@ -1,5 +1,6 @@
 """Logistic regression on a million rows, with one Dask worker and with two, each of one thread."""
 
+import functools
 import timeit
 
 import dask.array
@@ -31,6 +32,13 @@ def held_bytes(dask_worker):
     return dask_worker.state.nbytes
 
 
+def read_chunks(dask_worker):
+    """No call can be quicker than this, and it shows how the machine's bandwidth scales."""
+    for chunk in dask_worker.data.values():
+        if isinstance(chunk, list):
+            chunk[0].max()
+
+
 def main():
     options = {"threads_per_worker": 1, "dashboard_address": None, "silence_logs": 50}
     with (
@@ -50,9 +58,11 @@ def main():
             for worker in after:
                 rise, chunks = (after[worker] - before[worker]) / 1e6, held[worker] / 1e6
                 print(f"A worker of {len(after)} holds {chunks:.0f} MB, and grew by {rise:.0f} MB.")
-        times = [[min(timeit.repeat(f, number=1, repeat=10)) for f in calls] for _ in range(ROUNDS)]
-        alone, together = 1e3 * np.min(times, 0)
-        print(f"One worker: {alone:.1f} ms. Two: {together:.1f} ms. Ratio: {alone / together:.2f}.")
+        calls += [functools.partial(client.run, read_chunks) for client in (one, two)]
+        times = [[min(timeit.repeat(f, number=1, repeat=5)) for f in calls] for _ in range(ROUNDS)]
+        fastest = 1e3 * np.min(times, 0).reshape(2, 2)
+        for name, (alone, both) in zip(["A call", "Only reading"], fastest, strict=True):
+            print(f"{name}: {alone:.1f} ms on one worker, {both:.1f} on two: {alone / both:.2f}x.")
 
 
 if __name__ == "__main__":

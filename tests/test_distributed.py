@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import dask.array
 import numpy as np
 import pytest
-from dask.distributed import Client, LocalCluster, wait
+from dask.distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 import symgrad
@@ -181,13 +181,18 @@ def kill_a_worker(client):
 
 
 def test_a_cluster_keeps_its_chunks_and_compiles_once(client):
-    f = both(with_gradients(COSTS["centred"]()), client=client)
-    chunks = [*f._rounds[0].chunks.by_start.values()]
-    wait(chunks)
-    for _ in range(3):
-        f(*ARGUMENTS)
-    misses = client.run(lambda: distributed.rounds._compiled.cache_info().misses)
-    assert max(misses.values()) == len(f._rounds) > 1
+    def compiled():
+        return {name: id(item) for name, item in distributed.workers.functions.items()}
+
+    centred = X - X.mean(0)
+    f, first = both([centred @ w, (centred**2).sum(0) * w], client=client), client.run(compiled)
+    assert max(map(len, first.values())) == 2
+    client.replicate([f._rounds[0].chunks.by_start[5]])
+    for scale in range(3):
+        rows, squares = f(np.full(4, scale))
+        assert_allclose(rows, scale * (DATA[X] - DATA[X].mean(0)).sum(1))
+        assert_allclose(squares, scale * ROWS * DATA[X].var(0))
+    assert all(client.run(compiled)[worker].items() >= first[worker].items() for worker in first)
 
 
 def test_a_failed_call_makes_no_update(client):

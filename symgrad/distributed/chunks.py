@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -17,8 +15,6 @@ from dask.task_spec import TaskRef
 
 from symgrad.core.conversion import Outline, conform
 from symgrad.core.variable import Variable
-
-_GROUP_BYTES = 2**29  # A worker that spills to disk must still hold a task's chunks at once.
 
 
 def _conformed(dtypes: list[str], *arrays: Any) -> list[np.ndarray]:
@@ -40,7 +36,7 @@ class Chunks:
     """`by_start` refers to each chunk by its first row. `get` runs `graph` with more tasks."""
 
     def __init__(self, data: Mapping[Variable, Any], client: Any) -> None:
-        self._client, self.get = client, client.get if client else dask.threaded.get
+        self.client, self.get = client, client.get if client else dask.threaded.get
         self._arrays = {x: _checked(x, array, self.get) for x, array in data.items()}
         self.shapes = {x: array.shape for x, array in self._arrays.items()}
         if not data:
@@ -50,7 +46,6 @@ class Chunks:
             raise ValueError(f"the data must all have one number of rows, but {counts}")
         self.graph: dict[Any, Any] = {}
         self.by_start: dict[int, Any] = {}
-        self._most_in_group, self._threads = 1, dict[Any, int]()
 
     def load(self) -> None:
         """A cluster starts to compute the chunks, and keeps them."""
@@ -63,30 +58,14 @@ class Chunks:
         # An empty chunk would have no maximum.
         used = [place for place, count in enumerate(counts) if count] or [0]
         tasks = [pack(*(row[place] for row in blocks)) for place in used]
-        if self._client:
-            references = self._client.compute(tasks)
-            row = sum(np.dtype(x.dtype).itemsize * math.prod(n[1:]) for x, n in self.shapes.items())
-            self._most_in_group = max(_GROUP_BYTES // max(row * max(counts), 1), 1)
+        if self.client:
+            references = self.client.compute(tasks)
         else:
             self.graph = dict(dask.delayed(tasks).dask)
             references = [TaskRef(task.key) for task in tasks]
         starts = [0, *itertools.accumulate(counts)]
         self.by_start = {starts[at]: item for at, item in zip(used, references, strict=True)}
 
-    def groups(self) -> list[dict[int, Any]]:
-        """The chunks for each task. A cluster takes milliseconds over a task, so there are few."""
-        holders = self._client.who_has([*self.by_start.values()]) if self._client else {}
-        held = defaultdict(list)
-        for start, chunk in self.by_start.items():
-            held[min(holders.get(chunk.key, ()), default=None)].append(start)
-        groups = [[start] for start in held.pop(None, ())]
-        if not held.keys() <= self._threads.keys():
-            self._threads = self._client.nthreads()
-        for worker, starts in held.items():
-            count = max(self._threads.get(worker, 1), -(-len(starts) // self._most_in_group))
-            groups += [starts[first::count] for first in range(min(count, len(starts)))]
-        return [{start: self.by_start[start] for start in group} for group in groups]
-
     def kept(self, value: bytes) -> Any:
         """What stands for the value in a task, so that a cluster is sent it only once."""
-        return self._client.submit(bytes, value) if self._client else value
+        return self.client.submit(bytes, value) if self.client else value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import itertools
 import os
 import pickle
 import uuid
@@ -11,57 +11,21 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from dask.task_spec import Task
+from dask.task_spec import DataNode, Task
 
 from symgrad.compile.closure import closed
-from symgrad.compile.function import Function, function
+from symgrad.compile.function import function
 from symgrad.compile.signature import Signature, arranged, flattened
 from symgrad.compile.turns import in_turn
 from symgrad.core.configuration import config
 from symgrad.core.replacement import Pairs, as_pairs, replaced
 from symgrad.core.traversal import graph_inputs
-from symgrad.core.undisturbed import undisturbed
 from symgrad.core.variable import Constant, Variable
 from symgrad.distributed.chunks import Chunks
 from symgrad.distributed.cutting import Cut, Cutter
+from symgrad.distributed.workers import Request, combined, on_chunk, on_held_chunks
 
 _FAN_IN = 16
-_KEPT_FUNCTIONS = 64
-
-
-@functools.lru_cache(_KEPT_FUNCTIONS)
-def _compiled(program: bytes) -> Function:
-    inputs, outputs, mode, caller = pickle.loads(program)
-    if os.getpid() != caller:  # Dask gives each of a worker's threads a chunk already.
-        os.environ.setdefault("SYMGRAD_NUM_THREADS", "1")
-    with config.change_flags(mode=mode):
-        return function(inputs, outputs, on_unused_input="ignore")
-
-
-def _on_chunks(
-    program: bytes, values: list[Any], combines: list[Any], starts: list[int], *chunks: Any
-) -> list[Any]:
-    with undisturbed():  # Or each of a worker's threads would compile it.
-        compiled = _compiled(program)
-    total: list[Any] = []
-    for start, chunk in zip(starts, chunks, strict=True):
-        results = zip(compiled(*values, np.int64(start), *chunk), combines, strict=True)
-        partial = [{start: x} if isinstance(combine, int) else x for x, combine in results]
-        total = _combined(combines, total, partial) if total else partial
-    return total
-
-
-def _joined(combine: str | int, parts: Sequence[Any]) -> Any:
-    """Parts that keep their rows are dicts by their first row, until all are at hand."""
-    if isinstance(combine, int):
-        return {start: x for part in parts for start, x in part.items()}
-    wide = "float64" if parts[0].dtype.kind == "f" else parts[0].dtype
-    with np.errstate(all="ignore"):
-        return getattr(np, combine).reduce(parts, dtype=wide)
-
-
-def _combined(combines: Sequence[str | int], *partials: Any) -> list[Any]:
-    return list(map(_joined, combines, zip(*partials, strict=True)))
 
 
 def _finished(cut: Cut, total: Any) -> np.ndarray:
@@ -81,25 +45,47 @@ class _Round:
         plain = {x: x.type(x.name) for x in self.needs}  # So that no shared value is pickled.
         graph = [*plain.values(), *own], replaced(partials, plain)
         self.program = chunks.kept(pickle.dumps((*graph, config.mode, os.getpid())))
+        self.name = uuid.uuid4().hex
 
     def run(self, known: dict[Variable, Any]) -> dict[Variable, Any]:
-        combines, values = [cut.combine for cut in self.cuts], [known[x] for x in self.needs]
-        level = [
-            _task(_on_chunks, self.program, values, combines, [*group], *group.values())
-            for group in self.chunks.groups()
-        ]
-        tasks = list(level)
+        combines = [cut.combine for cut in self.cuts]
+        request = Request(self.name, [known[x] for x in self.needs], combines)
+        pending, partials = dict(self.chunks.by_start), []
+        for starts, partial in self._from_holders(request):
+            if pending.keys() >= set(starts):  # Two workers may hold one chunk.
+                partials.append(partial)
+                for start in starts:
+                    del pending[start]
+        totals = combined(
+            combines, *partials, *(self._by_tasks(request, pending) if pending else ())
+        )
+        return {cut.whole: _finished(cut, x) for cut, x in zip(self.cuts, totals, strict=True)}
+
+    def _from_holders(self, request: Request) -> list[Any]:
+        """Scheduling takes ten milliseconds, so workers are first asked directly for their chunks.
+
+        Whatever fails here is left to tasks, which raise its error or recompute a lost chunk.
+        """
+        if not (client := self.chunks.client):
+            return []
+        keys = {start: chunk.key for start, chunk in self.chunks.by_start.items()}
+        replies = client.run(on_held_chunks, request, keys, on_error="ignore")
+        return sorted(itertools.chain(*replies.values()), key=lambda share: share[0])
+
+    def _by_tasks(self, request: Request, chunks: dict[int, Any]) -> Sequence[Any]:
+        given = DataNode(f"symgrad-values-{uuid.uuid4().hex}", request)
+        level = [_task(on_chunk, self.program, given.ref(), *chunk) for chunk in chunks.items()]
+        tasks = [given, *level]
         while len(level) > _FAN_IN:
             groups = (level[at : at + _FAN_IN] for at in range(0, len(level), _FAN_IN))
-            level = [_task(_combined, combines, *map(Task.ref, group)) for group in groups]
+            level = [_task(combined, request.combines, *map(Task.ref, group)) for group in groups]
             tasks += level
         graph = self.chunks.graph | {task.key: task for task in tasks}
-        totals = _combined(combines, *self.chunks.get(graph, [task.key for task in level]))
-        return {cut.whole: _finished(cut, x) for cut, x in zip(self.cuts, totals, strict=True)}
+        return self.chunks.get(graph, [task.key for task in level])
 
 
 def _task(work: Any, *arguments: Any) -> Task:
-    return Task(f"symgrad{work.__name__}-{uuid.uuid4().hex}", work, *arguments)
+    return Task(f"symgrad-{work.__name__}-{uuid.uuid4().hex}", work, *arguments)
 
 
 def _by_round(cuts: Sequence[Cut], results: Sequence[Variable]) -> list[list[Cut]]:

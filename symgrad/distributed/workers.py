@@ -1,0 +1,79 @@
+"""What runs where the chunks are, and how its partial results are combined."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import pickle
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symgrad.compile.function import Function, function
+from symgrad.core.configuration import config
+from symgrad.core.undisturbed import undisturbed
+
+_KEPT_FUNCTIONS = 64
+functions: dict[str, Function] = {}
+
+
+class Request(NamedTuple):
+    """`name` is that of a round's function. `combines` are those of its cuts."""
+
+    name: str
+    values: list[np.ndarray]
+    combines: list[str | int]
+
+
+def _joined(combine: str | int, parts: Sequence[Any]) -> Any:
+    """Parts that keep their rows are dicts by their first row, until all are at hand."""
+    if isinstance(combine, int):
+        return {start: x for part in parts for start, x in part.items()}
+    wide = "float64" if parts[0].dtype.kind == "f" else parts[0].dtype
+    with np.errstate(all="ignore"):
+        return getattr(np, combine).reduce(parts, dtype=wide)
+
+
+def combined(combines: Sequence[str | int], *partials: Any) -> list[Any]:
+    return list(map(_joined, combines, zip(*partials, strict=True)))
+
+
+def _total(compiled: Function, request: Request, chunks: Iterable[tuple[int, Any]]) -> list[Any]:
+    total: list[Any] = []
+    for start, chunk in chunks:
+        results = zip(compiled(*request.values, start, *chunk), request.combines, strict=True)
+        partial = [{start: x} if isinstance(combine, int) else x for x, combine in results]
+        total = combined(request.combines, total, partial) if total else partial
+    return total
+
+
+def on_chunk(program: bytes, request: Request, start: int, chunk: Any) -> list[Any]:
+    with undisturbed():  # Or each of a worker's threads would compile it.
+        if (compiled := functions.get(request.name)) is None:
+            inputs, outputs, mode, caller = pickle.loads(program)
+            if os.getpid() != caller:  # Each of a worker's threads has chunks of its own.
+                os.environ.setdefault("SYMGRAD_NUM_THREADS", "1")
+            with config.change_flags(mode=mode):
+                compiled = function(inputs, outputs, on_unused_input="ignore")
+            functions[request.name] = compiled
+            if len(functions) > _KEPT_FUNCTIONS:
+                del functions[next(iter(functions))]
+    return _total(compiled, request, [(start, chunk)])
+
+
+async def on_held_chunks(request: Request, keys: Mapping[int, Any], dask_worker: Any) -> list[Any]:
+    """For each thread, the first rows of the chunks that it took, and their total."""
+    compiled, data = functions.get(request.name), dask_worker.data
+    in_memory = getattr(data, "fast", data)  # Tasks fetch what was spilled, one chunk at a time.
+    held = [(start, data[key]) for start, key in keys.items() if key in in_memory]
+    if compiled is None:
+        return []
+    count, run = (
+        min(dask_worker.state.nthreads, len(held)),
+        asyncio.get_running_loop().run_in_executor,
+    )
+    shares = [held[first::count] for first in range(count)]
+    totals = [run(dask_worker.executor, _total, compiled, request, share) for share in shares]
+    starts = ([start for start, _ in share] for share in shares)
+    return list(zip(starts, await asyncio.gather(*totals), strict=True))
