@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -161,7 +161,7 @@ class Objective:
         return arranged(self._layout, self._pieces(conform(point, self._point.type, "the point")))
 
 
-def _flat(parts: Sequence[Variable]) -> Variable:
+def _flat(parts: Iterable[Variable]) -> Variable:
     return concatenate([cast(part, "float64").flatten() for part in parts])
 
 

@@ -109,7 +109,7 @@ def grad(
     null_gradients: str = "raise",
     *,
     overrides: Mapping[Any, Callable[..., Any]] | None = None,
-) -> Any:
+) -> Variable | Any:
     """The gradient of a scalar cost for each variable in `wrt`, in the same container.
 
     Nothing flows back through `consider_constant`. `known_grads` fixes the gradients of some
@@ -144,7 +144,7 @@ def Lop(
     eval_points: Any,
     consider_constant: Any = None,
     disconnected_inputs: str = "raise",
-) -> Any:
+) -> Variable | Any:
     """The vector-Jacobian product: `eval_points`, one for each of `f`, times df/dwrt."""
     outputs = variables_of(f, "f")
     points = points_for(f, eval_points, "f")
@@ -160,7 +160,7 @@ def Rop(
     eval_points: Any,
     disconnected_outputs: str = "raise",
     return_disconnected: str = "zero",
-) -> Any:
+) -> Variable | Any:
     """The Jacobian-vector product: df/dwrt times `eval_points`, one for each of `wrt`."""
     one_of("disconnected_outputs", disconnected_outputs, "raise", "warn", "ignore")
     one_of("return_disconnected", return_disconnected, "zero", "none", "disconnected")

@@ -78,10 +78,12 @@ class ArrayMethods:
 
     @property
     def dtype(self) -> str:
+        """The name of the items' type, such as "float64"."""
         return self.type.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.type.shape)
 
     @property
@@ -96,25 +98,31 @@ class ArrayMethods:
 
     @property
     def size(self) -> Variable:
+        """The number of items, as a symbolic scalar."""
         return functions.size(self)
 
     @property
     def itemsize(self) -> int:
+        """The bytes of one item."""
         return np.dtype(self.dtype).itemsize
 
     @property
     def nbytes(self) -> Variable:
+        """The bytes of all the items, as a symbolic scalar."""
         return self.size * self.itemsize
 
     @property
     def real(self) -> Any:
+        """The variable itself, since no dtype is complex."""
         return self
 
     @property
     def imag(self) -> Variable:
+        """Zeros, since no dtype is complex."""
         return self.zeros_like()
 
     def conjugate(self) -> Any:
+        """The variable itself, since no dtype is complex."""
         return self
 
     conj = conjugate
@@ -125,19 +133,24 @@ class ArrayMethods:
 
     @property
     def T(self) -> Variable:
+        """The variable with its axes reversed."""
         return functions.transpose(self)
 
     @property
     def mT(self) -> Variable:
+        """The variable with its last two axes swapped."""
         return functions.swapaxes(self, -1, -2)
 
     def reshape(self, *shape: Any, ndim: int | None = None) -> Variable:
+        """The items in a new shape, given as one sequence or as separate lengths."""
         return functions.reshape(self, _spread(shape), ndim=ndim)
 
     def ravel(self) -> Variable:
+        """The items as a vector, in C order."""
         return functions.flatten(self)
 
     def transpose(self, *axes: Any) -> Variable:
+        """The variable with its axes in the given order, or reversed."""
         return functions.transpose(self, None if axes in ((), (None,)) else _spread(axes))
 
     def dimshuffle(self, *pattern: Any) -> Variable:
@@ -163,6 +176,7 @@ class ArrayMethods:
         return functions.evaluate_variable(self, inputs_to_values or {})
 
     def dprint(self, **keywords: Any) -> str | None:
+        """Prints the graph as a tree."""
         return functions.dprint(self, **keywords)
 
     def _repr_latex_(self) -> str | None:
