@@ -116,3 +116,15 @@ def test_a_map_writes_over_an_operand_only_if_it_is_finished_with():
     data = np.ones((1000, 100))
     f = symgrad.function([x], [st.cumsum(x, 1) * 2])
     assert workspace_bytes(f, data) < data.nbytes / 4
+
+
+@pytest.mark.parametrize("is_update", [False, True], ids=["map", "update"])
+def test_working_in_place_hides_no_failure(is_update):
+    """A failed kernel runs again, and shifting twice would bring the bad index into bounds."""
+    x, steps, shift = st.dvector(), st.lvector(), st.lvector()
+    places = st.cumsum(steps)[:].inc(shift) if is_update else st.cumsum(steps) + shift
+    f = symgrad.function([x, steps, shift], [places, x[places]])
+    data = np.zeros(400_000, "int64")
+    data[:2] = 200, -100
+    with pytest.raises(IndexError, match="index 100 is out"):
+        f(np.zeros(100), data, np.full(len(data), -100))

@@ -18,6 +18,7 @@ from symgrad.ir.statements import Product, Routine, Stage, Statement, identity_o
 from symgrad.schedule.collapsing import Nest, collapsed, row_items
 from symgrad.schedule.cost import cost
 from symgrad.schedule.fusion import Kernel, in_own_row
+from symgrad.schedule.reruns import can_rerun
 
 THREADS = sizes.symbol("threads")
 # What a kernel's own source defines.
@@ -156,7 +157,8 @@ class Mapping:
         copied = sum(item.target.buffer.size for item in crossing)
         if crossing:
             wanted = sizes.minimum(wanted, sizes.floor_divide(self.work, 32 * copied + 1))
-        if self.rows == 1 or any(item.combine is None for item in crossing):
+        is_ordered = any(item.combine is None for item in crossing)
+        if self.rows == 1 or is_ordered or not can_rerun(self.kernel):
             wanted = 1
         if wanted in (0, 1):
             self.span, self.chunks = self.rows, 1

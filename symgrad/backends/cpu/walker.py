@@ -212,6 +212,7 @@ def _launch(step: Any, state: Any, registers: Any, system: Any) -> int:
             registers[SAVED_THREAD] = call(system[SAVE])
         last: Any = minimum(chunks, int64(first + at_once))
         # If the pool is in use, or a chunk fails, chunks run in order, to find the first failure.
+        # `schedule.reruns` sees to it that a second run fails as the first did.
         pool = system[POOL]
         if not is_shared or call(words(pool)[SERVE], pool, 0, kernel, arguments, first, last):
             for chunk in range(first, last):
