@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import symgrad
 import symgrad.tensor as st
 from symgrad.backends.cpu import plan
+from symgrad.backends.fingerprint import Fingerprint
 from tests.children import in_child
 
 
@@ -34,6 +35,24 @@ def test_graphs_that_differ_only_in_constants_keep_their_own():
         y = (x * factors)[places] ** factors
         data = np.array([2.0, 3.0])
         assert_allclose(symgrad.function([x], y)(data), (data * factors)[places] ** factors)
+
+
+def test_a_constant_may_have_a_type_that_leaves_its_length_open():
+    x = st.dvector()
+    for data in ([1, 2], [1, 2, 3]):
+        f = symgrad.function([x], x.sum() * symgrad.graph.Constant(x.type, data))
+        assert_allclose(f([2]), 2 * np.array(data))
+
+
+def test_a_subclass_of_a_built_in_op_has_no_stored_plan():
+    x = st.dvector()
+
+    class Own(type(st.cumsum(x).owner.op)):
+        pass
+
+    total = Own("add")(x)
+    assert Fingerprint([x], [total]).text is None
+    assert_allclose(symgrad.function([x], total)([1, 2]), [1, 3])
 
 
 def test_an_error_names_the_line_of_its_own_graph():

@@ -14,19 +14,24 @@ from symgrad.core.primitive import Primitive
 from symgrad.core.variable import Constant, Variable, toposort
 
 
+def _is_ours(op: Primitive) -> bool:
+    return type(op).__module__.startswith("symgrad.")
+
+
 class Fingerprint:
     """Names and source lines are left out, and so is the data of float arrays, which no code holds.
 
-    `text` is None if an op runs in Python. `constants` come in the same order for equal texts.
+    `text` is None if an op runs in Python or is a user's, whose code the cache's keys do not cover.
+    `constants` come in the same order for equal texts.
     """
 
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
         self.constants: list[np.ndarray] = []
         self._numbers: dict[Variable, int] = {}
         self._parts: list[Any] = []
-        self._is_native = True
+        self._is_storable = True
         self._graph(inputs, outputs)
-        self.text = repr(self._parts) if self._is_native else None
+        self.text = repr(self._parts) if self._is_storable else None
 
     def _number(self, variable: Variable) -> int:
         if variable not in self._numbers:
@@ -35,7 +40,8 @@ class Fingerprint:
             if isinstance(variable, Constant):
                 self.constants.append(data := variable.data)
                 is_free = data.size > 1 and data.dtype.kind == "f"
-                self._parts.append(is_free or hashlib.sha256(data.tobytes()).digest())
+                digest = None if is_free else hashlib.sha256(data.tobytes()).digest()
+                self._parts.append([data.shape, digest])
         return self._numbers[variable]
 
     def _graph(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
@@ -44,9 +50,9 @@ class Fingerprint:
             if isinstance(op := node.op, Scan):
                 self._graph(op.inner_inputs, op.inner_outputs)
                 self._parts.append((len(op.carries), len(op.items), op.stop is None))
-            elif isinstance(op, Primitive) and op.is_native:
+            elif isinstance(op, Primitive) and op.is_native and _is_ours(op):
                 self._parts.append(pickle.dumps(op))
             else:
-                self._is_native = False
+                self._is_storable = False
             self._parts += [[*map(self._number, group)] for group in (node.inputs, node.outputs)]
         self._parts.append(["to", *map(self._number, outputs)])

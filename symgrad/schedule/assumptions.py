@@ -19,7 +19,7 @@ from symgrad.core.laziness import is_lazy, sequenced
 from symgrad.core.primitive import Primitive
 from symgrad.core.shapes import CANNOT_BROADCAST, Shapes, clamped
 from symgrad.core.sizes import Atom, Polynomial, Shape, Size
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ir.arrays import either
 from symgrad.ir.statements import Check, Let, Statement
 
@@ -178,6 +178,8 @@ class Assumptions(Shapes):
         return sizes.substitute(item, self._observed or {})
 
     def of(self, variable: Variable) -> Shape:
+        if isinstance(variable, Constant):  # Its type may leave lengths open.
+            return variable.data.shape
         return self.simplest(super().of(variable))
 
     def value(self, variable: Variable) -> Size:
