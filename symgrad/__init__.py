@@ -3,7 +3,9 @@
 from symgrad import distributed, gradient, graph, optimizers, printing, tensor
 from symgrad.compile.function import function
 from symgrad.compile.signature import In
-from symgrad.control.custom import OpFromGraph, as_op, custom_grad
+from symgrad.control.custom import custom_grad
+from symgrad.control.from_function import as_op
+from symgrad.control.from_graph import OpFromGraph
 from symgrad.core.configuration import config
 from symgrad.core.shared import shared
 from symgrad.gradient import Lop, Rop, grad

@@ -19,7 +19,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import symgrad
 import symgrad.tensor as st
 from symgrad import function, grad, load, save
-from symgrad.control.custom import Custom, OpFromGraph
+from symgrad.control.custom import Custom
+from symgrad.control.from_graph import OpFromGraph
 from symgrad.core.primitive import Primitive
 from symgrad.core.variable import toposort
 from symgrad.gradient import GradUndefinedError

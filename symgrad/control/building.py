@@ -76,7 +76,7 @@ class Draft:
         self,
         stacked: Sequence[Variable] = (),
         swaps: Mapping[Variable, Variable] | None = None,
-        **settings: Any,
+        is_prepared: bool = False,
     ) -> Results:
         """The loop, after `swaps` in its graph, without the inputs that it ignores."""
         wanted = list(dict.fromkeys(stacked))
@@ -109,7 +109,7 @@ class Draft:
             stop=None if self.stop is None else outputs[-1],
             name=self.name,
             truncation=self.truncation,
-            **settings,
+            is_prepared=is_prepared,
         )
         node = op.make_node(
             self.count, *self.initials.values(), *sequences.values(), *constants.values()

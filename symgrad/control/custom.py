@@ -1,10 +1,8 @@
-"""Expressions with derivative rules of the user's choosing, and ops made from functions."""
+"""Expressions with derivative rules of the user's choosing."""
 
 from __future__ import annotations
 
 import functools
-import importlib
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,23 +11,19 @@ from symgrad.autodiff.forward import by_users_rule, forward_rule, transposed
 from symgrad.autodiff.overrides import Overrides
 from symgrad.autodiff.reverse import reverse_rule
 from symgrad.autodiff.rules import checked_terms, keeping_zeros
-from symgrad.autodiff.terms import summed, zeros_for
+from symgrad.autodiff.terms import summed
 from symgrad.control.batching import batched
 from symgrad.control.batching_rules import batch_rule, spread
 from symgrad.control.loop import Scan
 from symgrad.core.conversion import as_tensor_variable
-from symgrad.core.errors import MissingInputError
 from symgrad.core.nulls import is_disconnected
 from symgrad.core.op import Op
 from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
-from symgrad.core.replacement import replaced, standing_for
 from symgrad.core.shapes import Shapes
-from symgrad.core.shared import SharedVariable
 from symgrad.core.sizes import Shape
-from symgrad.core.traversal import graph_inputs
-from symgrad.core.types import TensorType, Type, disconnected_type
-from symgrad.core.variable import Apply, Constant, Variable, toposort
+from symgrad.core.types import TensorType
+from symgrad.core.variable import Apply, Variable, toposort
 from symgrad.ops.gradient_control import GradientMark, disconnected_grad
 from symgrad.ops.views import length
 from symgrad.rewrites.facts import Facts
@@ -199,139 +193,3 @@ def without_rules(outputs: Sequence[Variable]) -> list[Variable]:
         return [copies.get(x, x) for x in variables]
 
     return copied(outputs)
-
-
-def _as_rule(override: Any) -> Rule | None:
-    if isinstance(override, OpFromGraph):
-        return lambda *groups: override(
-            *(
-                x if x is not None else zeros_for(groups[0][at])
-                for group in groups
-                for at, x in enumerate(group)
-            )
-        )
-    if override is None or (isinstance(override, str) and override == "default"):
-        return None
-    if not callable(override):
-        raise TypeError(f"an override must be a rule or None, not {override!r:.80}")
-    return override
-
-
-class OpFromGraph(Custom):
-    """An op that computes `outputs` from `inputs`. It may also read shared variables.
-
-    `lop_overrides` and `rop_overrides` are rules in the form of `L_op` and `R_op`. The first may
-    also be a list with an entry for each input: None, a rule that gives that input's term, or a
-    null or disconnected variable.
-    """
-
-    def __init__(
-        self,
-        inputs: Sequence[Variable],
-        outputs: Sequence[Variable],
-        *,
-        lop_overrides: Any = None,
-        rop_overrides: Any = None,
-        name: str | None = None,
-    ) -> None:
-        for group in (inputs, outputs):
-            if not isinstance(group, list | tuple) or not all(
-                isinstance(x, Variable) for x in group
-            ):
-                raise TypeError(f"OpFromGraph takes two lists of variables, not {group!r:.80}")
-        if not outputs or len(set(inputs)) < len(inputs):
-            raise ValueError("OpFromGraph needs an output, and inputs that are all different")
-        for root in graph_inputs(outputs, set(inputs)):
-            if root not in inputs and not isinstance(root, Constant | SharedVariable):
-                raise MissingInputError(f"the graph needs {root}, which is not among the inputs")
-        self.inner_inputs, self.inner_outputs = list(inputs), list(outputs)
-        if isinstance(lop_overrides, list | tuple):
-            if len(lop_overrides) != len(inputs):
-                raise ValueError(
-                    f"lop_overrides must have an entry for each of {len(inputs)} inputs"
-                )
-            self._entries = [x if isinstance(x, Variable) else _as_rule(x) for x in lop_overrides]
-            reverse: Rule | None = self._entry_by_entry
-        else:
-            reverse = _as_rule(lop_overrides)
-            self._entries = [reverse] * len(inputs)
-        super().__init__(name or "OpFromGraph", len(outputs), reverse, _as_rule(rop_overrides))
-        self.hides_all = all(entry is not None for entry in self._entries)
-
-    def _entry_by_entry(self, *groups: list[Variable]) -> list[Any]:
-        return [
-            disconnected_type()
-            if entry is None
-            else entry
-            if isinstance(entry, Variable)
-            else entry(*groups)
-            for entry in self._entries
-        ]
-
-    def make_node(self, *inputs: Any) -> Apply:
-        if len(inputs) == len(self.inner_inputs) + self.count:  # A node is being rebuilt.
-            return super().make_node(*inputs)
-        pairs = zip(self.inner_inputs, inputs, strict=True)
-        arguments = [standing_for(old, new, f"the argument of {self}") for old, new in pairs]
-        seen = [
-            disconnected_grad(x) if entry is not None else NoTangent()(x) if self.forward else x
-            for x, entry in zip(arguments, self._entries, strict=True)
-        ]
-        values = replaced(self.inner_outputs, dict(zip(self.inner_inputs, seen, strict=True)))
-        return super().make_node(*arguments, *values)
-
-    def __call__(self, *inputs: Any) -> Any:  # type: ignore[override]
-        if len(inputs) != len(self.inner_inputs):
-            raise TypeError(f"{self} takes {len(self.inner_inputs)} inputs, not {len(inputs)}")
-        return super().__call__(*inputs)
-
-
-class FromFunction(Op):
-    def __init__(
-        self, function: Rule, itypes: Sequence[Type], otypes: Sequence[Type], shape_rule: Any
-    ) -> None:
-        self.function, self.itypes, self.otypes, self.shape_rule = (
-            function,
-            itypes,
-            otypes,
-            shape_rule,
-        )
-        self.__name__, self.__doc__ = getattr(function, "__name__", "as_op"), function.__doc__
-
-    def __repr__(self) -> str:
-        return self.__name__
-
-    def perform(self, node: Apply, inputs: list[Any], output_storage: list[list]) -> None:
-        result = self.function(*inputs)
-        is_several = isinstance(result, tuple) or (
-            len(output_storage) > 1 and isinstance(result, list)
-        )
-        results = result if is_several else [result]
-        if len(results) != len(output_storage):
-            raise ValueError(f"{self} must return {len(output_storage)} arrays, not {len(results)}")
-        for cell, item in zip(output_storage, results, strict=True):
-            cell[0] = item
-
-    def infer_shape(self, node: Apply, shapes: list[tuple[Variable, ...]]) -> Any:
-        return self.shape_rule and self.shape_rule(node, shapes)
-
-    def __reduce__(self) -> Any:
-        # As a decorator, it has taken the function's name, by which pickle would look for that.
-        module = sys.modules.get(getattr(self.function, "__module__", ""))
-        if getattr(module, self.__name__, None) is self:
-            return _in_module, (self.function.__module__, self.__name__)
-        return FromFunction, (self.function, self.itypes, self.otypes, self.shape_rule)
-
-
-def _in_module(module: str, name: str) -> Any:
-    return getattr(importlib.import_module(module), name)
-
-
-def as_op(itypes: Any, otypes: Any, infer_shape: Rule | None = None) -> Callable[[Rule], Op]:
-    """A decorator that makes a NumPy function an op, which runs in Python and has no gradient."""
-    groups = [
-        list(group) if isinstance(group, list | tuple) else [group] for group in (itypes, otypes)
-    ]
-    if not all(isinstance(kind, TensorType) for group in groups for kind in group):
-        raise TypeError("itypes and otypes must hold types, such as symgrad.tensor.dvector")
-    return lambda function: FromFunction(function, groups[0], groups[1], infer_shape)

@@ -142,13 +142,9 @@ def _along(op: Scan, node: Apply, tangents: list[Any], marked: bool, facts: Any)
     for x, item in zip(live, found, strict=False):
         draft.updated[seeds[x]] = _or_zeros(item, seeds[x])
     results = draft.built([item for item in found[len(live) :] if isinstance(item, Variable)])
-    finals = {
-        x: item
-        if isinstance(item, Missing)
-        else results.finals[seeds[x]]
-        if is_float(x.dtype)
-        else 0
-        for x, item in zip(live, found, strict=False)
+    finals: dict[Variable, Any] = {
+        x: results.finals[seeds[x]] if is_float(x.dtype) else 0 for x in live
     }
+    finals |= {x: item for x, item in zip(live, found, strict=False) if isinstance(item, Missing)}
     stacks = [results.stacks.get(item, item) for item in found[len(live) :]]
     return [None, *map(finals.get, op.carries), *stacks]

@@ -1,27 +1,21 @@
-"""Rewrites of loops: they merge, drop history that nobody reads, and move work out."""
+"""Rewrites a graph with loops: they merge, drop history that nobody reads, and are lightened."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from symgrad.control.batching import batched
-from symgrad.control.building import DERIVATIVE, Draft, Results, frontier
+from symgrad.control.building import Results
+from symgrad.control.lightening import Lightening
 from symgrad.control.loop import Scan
-from symgrad.core.laziness import is_lazy, paths_to
-from symgrad.core.primitive import Primitive
 from symgrad.core.replacement import replaced
 from symgrad.core.variable import Apply, Constant, Variable, toposort
-from symgrad.ops.arithmetic import add, isfinite, masked_multiply, multiply, negative, subtract
 from symgrad.ops.checks import AtMost
-from symgrad.ops.choice import IfElse, Truth
-from symgrad.ops.elementwise import applied, cast
-from symgrad.ops.gathering import Scatter
-from symgrad.ops.products import MatMul
-from symgrad.ops.slicing import Slice, UpdateSlice, sliced
-from symgrad.ops.views import DimShuffle, Length, fill_value, length, shuffle
+from symgrad.ops.elementwise import applied
+from symgrad.ops.slicing import Slice
+from symgrad.ops.views import Length, fill_value, length
 from symgrad.rewrites import pipelines, shapes, stability
 from symgrad.rewrites.engine import Rewriter, Rules, keeps_shape
 from symgrad.rewrites.facts import Facts
@@ -88,7 +82,7 @@ def prepared(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]
             return None
         whole: Any = merged[_family(op)]
         if op is whole:
-            return _Lightening(node, whole, fired).outputs
+            return _lightened(node, whole, fired)
         turns, finals, stacks = Results.of(whole, whole.make_node(*node.inputs).outputs)
         unread = node.outputs[1 + len(finals) :]
         pairs = zip(op.stacked, unread, strict=True)
@@ -98,163 +92,10 @@ def prepared(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]
     return results, fired + later
 
 
-class _Lightening:
-    """Leaves in a loop only what has to wait for the turn before."""
-
-    def __init__(self, node: Apply, op: Scan, fired: Counter[str]) -> None:
-        self.draft = draft = Draft.of(op, node.inputs)
-        self.fired = fired
-        numbers = {
-            x: y for x, y in draft.constants.items() if isinstance(y, Constant) and y.data.size == 1
-        }
-        inner, inner_fired = prepared(replaced(op.inner_outputs, numbers))
-        fired.update(inner_fired)
-        # Moving products out takes memory for every turn, as a loop with a history does anyway.
-        may_batch = op.stop is None and (bool(op.stacked) or DERIVATIVE in op.labels)
-        inner = self._hoisted(inner, may_batch)
-        draft.updated = dict(zip(op.carries, inner, strict=False))
-        draft.stop = None if op.stop is None else inner[-1]
-        stacked = inner[len(op.carries) :][: len(op.stacked)]
-
-        self.kept: list[Variable] = []
-        self.uses = Counter([*inner, *(item for step in toposort(inner) for item in step.inputs)])
-        totals = [self._summed_outside(x) if may_batch else [] for x in op.carries]
-        stacks = [self._multiplied_outside(x) if may_batch else self._history(x) for x in stacked]
-        idle = {x: draft.initials.pop(x) for x in op.carries if draft.updated[x] is x}
-        draft.constants |= idle
-        self.results = draft.built(self.kept, is_prepared=True)
-        finals = [(idle | self.results.finals)[x] for x in op.carries]
-        for place, steps in enumerate(totals):
-            for step in steps:
-                finals[place] = step(finals[place])
-        self.outputs = [self.results.turns, *finals, *(stack() for stack in stacks)]
-
-    def _all_turns(self, item: Variable) -> Variable:
-        return sliced(self.draft.sequences[item], [slice(None, self.draft.count)])
-
-    def _hoisted(self, outputs: list[Variable], may_batch: bool) -> list[Variable]:
-        draft, nodes = self.draft, toposort(outputs)
-        paths = paths_to(nodes, outputs)
-        steady, known, products = set(draft.constants), {*draft.constants, *draft.sequences}, set()
-        for node in nodes:
-            is_plain = isinstance(node.op, Primitive) and node.op.folds and not is_lazy(node)
-            if not is_plain or paths[node] != [()] or isinstance(node.op, Truth):
-                continue
-            inputs = [item for item in node.inputs if not isinstance(item, Constant)]
-            if steady.issuperset(inputs):
-                steady.update(node.outputs)
-                known.update(node.outputs)
-            elif known.issuperset(inputs):
-                varying = [item for item in inputs if item not in steady]
-                if _batches_freely(node.op, varying):
-                    known.update(node.outputs)
-                    if may_batch and node.op == MatMul() and len(varying) == 1:
-                        products.add(node.outputs[0])
-        moved = [
-            x for x in frontier(outputs, lambda x: x not in steady and x not in products) if x.owner
-        ]
-        rows = {item: self._all_turns(item) for item in draft.sequences}
-        results = batched(moved, rows, draft.count, draft.constants)
-        self.fired.update(
-            "batch_outside_loop" if x in products else "hoist_from_loop" for x in moved
-        )
-        swaps = {
-            x: draft.item(outer) if is_batched else draft.constant(outer)
-            for x, (outer, is_batched) in zip(moved, results, strict=True)
-        }
-        return replaced(outputs, swaps)
-
-    def _history(self, x: Variable) -> Callable[[], Variable]:
-        """x for all the turns, to be asked for once the loop is built."""
-        if view := applied(x, DimShuffle):
-            inner, pattern = self._history(view.inputs[0]), view.op.pattern  # type: ignore[attr-defined]
-            return lambda: shuffle(
-                inner(), [0, *(axis if axis == "x" else axis + 1 for axis in pattern)]
-            )
-        if x in self.draft.sequences and self.draft.stop is None:
-            return lambda: self._all_turns(x)
-        self.kept.append(x)
-        return lambda: self.results.stacks[x]
-
-    def _multiplied_outside(self, x: Variable) -> Callable[[], Variable]:
-        """The product of each turn's value with one matrix is one large product."""
-        product = applied(x, MatMul)
-        if not product or self.uses[x] > 1 or product.inputs[1] not in self.draft.constants:
-            return self._history(x)
-        if (matrix := self.draft.constants[product.inputs[1]]).ndim != 2:
-            return self._history(x)
-        rows = self._history(product.inputs[0])
-        self.fired["batch_outside_loop"] += 1
-        return lambda: rows() @ matrix
-
-    def _summed_outside(self, carry: Variable) -> list[Callable[[Variable], Variable]]:
-        """Takes costly terms out of a running total. Each step returned adds one back."""
-        update = applied(self.draft.updated[carry], add)
-        is_total = update and update.inputs[0] is carry and self.draft.labels[carry] == DERIVATIVE
-        if not update or not is_total or self.uses[carry] > 1 or self.uses[update.outputs[0]] > 1:
-            return []
-        steps, rest, pending = [], carry, [(1.0, update.inputs[1])]
-        for scale, term in pending:
-            op, operands = (term.owner.op, term.owner.inputs) if term.owner else (None, [])
-            if (
-                op in (add, subtract)
-                and len(pending) < 64
-                and all(x.ndim == term.ndim for x in operands)
-            ):
-                pending += [(scale, operands[0]), (scale if op is add else -scale, operands[1])]
-            elif op is negative or (
-                op is multiply and isinstance(operands[0], Constant) and not operands[0].ndim
-            ):
-                pending.append(
-                    (scale * (-1 if op is negative else fill_value(operands[0])), operands[-1])
-                )
-            elif step := self._added_at_once(scale, op, operands, carry):
-                steps.append(step)
-            else:
-                rest = rest + (term if scale == 1 else scale * term)
-        if steps:
-            self.draft.updated[carry] = rest
-            self.fired["sum_outside_loop"] += len(steps)
-        return steps
-
-    def _added_at_once(
-        self, scale: float, op: Any, operands: list[Variable], carry: Variable
-    ) -> Any:
-        ranks = [item.ndim for item in operands]
-        is_masked = op is masked_multiply
-        if (op is multiply or is_masked) and ranks == [2, 1] and operands[0].type.shape[1] == 1:
-            op, operands, ranks = MatMul(), [operands[0], shuffle(operands[1], ["x", 0])], [2, 2]
-        if op == MatMul() and ranks == [2, 2] and carry.ndim == 2:
-            left, right = map(self._history, operands)
-            product = _masked_product if is_masked else MatMul()
-            return lambda total: total + scale * product(_rows(left().mT).T, _rows(right()))
-        is_indexed = op == Scatter(0, adds=True) or (
-            isinstance(op, UpdateSlice) and op.adds and op.layout and not any(op.layout)
-        )
-        if not is_indexed or len(set(ranks[2:])) != 1:
-            return None
-        # The zeros that are added to have usually been hoisted by now.
-        if fill_value(self.draft.constants.get(operands[0], operands[0])) != 0:
-            return None
-        if ranks[1] != ranks[2] + carry.ndim - len(ranks[2:]):
-            return None
-        values, *indices = map(self._history, operands[1:])
-        return lambda total: Scatter(0, adds=True)(
-            total, cast(scale * values(), total.dtype), *(index() for index in indices)
-        )
-
-
-def _batches_freely(op: Any, varying: list[Variable]) -> bool:
-    """An integer scalar that varies may be a length or a position, which has no batched form."""
-    is_simple = op.is_view or op == MatMul() or hasattr(op, "partials")
-    return is_simple and all(item.ndim or item.dtype[0] == "f" for item in varying)
-
-
-def _masked_product(a: Variable, b: Variable) -> Variable:
-    """a @ b, where a zero hides a NaN or an infinity. It is slow only if there is one."""
-    is_finite = isfinite(a.sum() + b.sum())
-    return IfElse()(Truth()(is_finite), a @ b, masked_multiply(a[:, :, None], b).sum(1))
-
-
-def _rows(x: Variable) -> Variable:
-    return x.reshape(length(x, 0) * length(x, 1), length(x, 2))
+def _lightened(node: Apply, op: Scan, fired: Counter[str]) -> list[Variable]:
+    """The body is prepared first, with the constants that are single numbers put in."""
+    pairs = zip(op.constants, op.split(node.inputs[1:])[2], strict=True)
+    numbers = {x: y for x, y in pairs if isinstance(y, Constant) and y.data.size == 1}
+    inner, inner_fired = prepared(replaced(op.inner_outputs, numbers))
+    fired.update(inner_fired)
+    return Lightening(node, op, inner, fired).outputs

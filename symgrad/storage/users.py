@@ -7,7 +7,7 @@ import inspect
 import sys
 from typing import Any
 
-from symgrad.control.custom import FromFunction
+from symgrad.control.from_function import FromFunction
 from symgrad.core.op import Op
 from symgrad.core.primitive import Primitive
 
