@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from symgrad.core.variable import Apply, Variable
-from symgrad.printing.notation import Attribute, Call, Operator, Subscript
-from symgrad.printing.sharing import forms_and_uses
+from symgrad.printing.forms import Attribute, Call, Operator, Subscript
+from symgrad.printing.notation import forms_and_uses
 from symgrad.printing.subjects import input_names, one_line, outputs_of
 
 # Python's precedences, loosest first.

@@ -36,13 +36,14 @@ def _covers(x: Variable, model: Variable) -> bool:
 def _cancelled(variable: Variable) -> Variable:
     """y for x / (x / y), and x for x / y * y, where a gradient rule made them."""
     node = variable.owner if is_derived(variable) else None
-    if node and node.op in (arithmetic.divide, arithmetic.multiply):
-        left, right = node.inputs
-        is_quotient = node.op is arithmetic.divide
-        inner = applied(right if is_quotient else left, arithmetic.divide)
-        if inner and inner.inputs[not is_quotient] is (left if is_quotient else right):
-            return rest if _covers(rest := inner.inputs[is_quotient], variable) else variable
-    return variable
+    rest = None
+    if node and node.op is arithmetic.divide:
+        inner = applied(node.inputs[1], arithmetic.divide)
+        rest = inner.inputs[1] if inner and inner.inputs[0] is node.inputs[0] else None
+    elif node and node.op is arithmetic.multiply:
+        inner = applied(node.inputs[0], arithmetic.divide)
+        rest = inner.inputs[0] if inner and inner.inputs[1] is node.inputs[1] else None
+    return rest if rest is not None and _covers(rest, variable) else variable
 
 
 def _unguarded(above: Variable, below: Variable) -> Variable:

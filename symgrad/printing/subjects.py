@@ -10,7 +10,8 @@ from typing import Any
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops.display import Print
-from symgrad.printing.notation import label_of
+from symgrad.ops.slicing import Slice, UpdateSlice
+from symgrad.printing.notation import has_settings
 
 
 def outputs_of(subject: Any) -> list[Variable]:
@@ -39,9 +40,23 @@ def as_name(name: str) -> str:
     return name if re.fullmatch(r"(?!\d)\w[\w.]*", name) else repr(name)
 
 
+def _slice_entry(given: tuple[bool, bool, bool] | None) -> str:
+    if given is None:
+        return "index"
+    return f"{'start' * given[0]}:{'stop' * given[1]}{':step' * given[2]}"
+
+
 def op_label(node: Apply) -> str:
-    op = node.op
-    return f"print({op.message!r})" if isinstance(op, Print) else one_line(label_of(node))
+    """The op with its settings, for a view that shows the operands elsewhere."""
+    op, label = node.op, one_line(str(node.op))
+    if isinstance(op, Print):
+        return f"print({op.message!r})"
+    if isinstance(op, Slice | UpdateSlice):
+        return f"{label}[{', '.join(map(_slice_entry, op.layout))}]"
+    fields = vars(op) if has_settings(op) else {}
+    names = [name for name in ("axis", "axes", "pattern", "inverse") if name in fields]
+    settings = ", ".join(f"{name}={fields[name]}" for name in names)
+    return f"{label}({settings})" if settings else label
 
 
 def input_names(outputs: Sequence[Variable]) -> dict[Variable, str]:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.variable import Apply, Constant, Variable
-from symgrad.printing.notation import Attribute, Call, Operator, Subscript
-from symgrad.printing.sharing import forms_and_uses, mentions
+from symgrad.printing.forms import Attribute, Call, Operator, Subscript, mentions
+from symgrad.printing.notation import forms_and_uses
 from symgrad.printing.subjects import outputs_of
 from symgrad.printing.symbols import number, symbol, words
 
