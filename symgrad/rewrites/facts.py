@@ -89,7 +89,8 @@ class Facts(Shapes):
         return self.trusting or node not in self._checking
 
     def node(self, variable: Variable, op: Any) -> Apply | None:
-        return None if (node := applied(variable, op)) and variable in self.opaque else node
+        node = applied(variable, op)
+        return node if node and variable not in self.opaque else None
 
     def operands(self, variable: Variable, op: Any) -> list[Variable]:
         """The inputs of the op that computes `variable`, or nothing if it is another op."""

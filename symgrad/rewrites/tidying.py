@@ -1,0 +1,243 @@
+"""Writes derivatives as a person would.
+
+These rules may change a rounding or the sign of a zero, so they apply only to the nodes that `grad`
+makes.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from symgrad.core.types import is_float
+from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.ops.arithmetic import (
+    add,
+    divide,
+    masked_divide,
+    masked_multiply,
+    multiply,
+    negative,
+    subtract,
+    where,
+)
+from symgrad.ops.elementwise import Elementwise, applied
+from symgrad.ops.products import MatMul
+from symgrad.ops.reductions import Reduce
+from symgrad.ops.transcendental import sigmoid, sigmoid_minus
+from symgrad.ops.views import BroadcastTo, DimShuffle, SumTo
+from symgrad.rewrites.algebra import both_orders
+from symgrad.rewrites.engine import Rules
+from symgrad.rewrites.facts import Facts
+
+# A factor further from 1 than this may be what keeps a product in range, so it stays where it is.
+_LARGEST_MOVED_FACTOR = 2.0**30
+
+rules = Rules()
+
+
+def _factor(variable: Variable, facts: Facts) -> tuple[float, Variable]:
+    """A number and a variable whose product is `variable`."""
+    for x in facts.operands(variable, negative):
+        return -1, x
+    for number, x in both_orders(facts.operands(variable, multiply)):
+        value = facts.fill(number) if isinstance(number, Constant) and not number.ndim else None
+        if value and _is_moderate(value) and x.dtype == variable.dtype:
+            return value, x
+    spread = facts.node(variable, BroadcastTo)
+    if spread and spread.inputs[0].ndim == variable.ndim:
+        inner, *shape = spread.inputs
+        value, x = (1, inner) if facts.node(inner, BroadcastTo) else _factor(inner, facts)
+        return (1, variable) if x is inner else (value, spread.op(x, *shape))
+    return 1, variable
+
+
+def _is_moderate(number: float) -> bool:
+    return 1 / _LARGEST_MOVED_FACTOR <= abs(number) <= _LARGEST_MOVED_FACTOR
+
+
+def _scaled(number: float, x: Variable) -> Variable:
+    return x if number == 1 else -x if number == -1 else np.array(number, x.dtype) * x
+
+
+def _all_floats(node: Apply, count: int) -> bool:
+    dtype = node.outputs[0].dtype
+    return is_float(dtype) and all(item.dtype == dtype for item in node.inputs[:count])
+
+
+@rules.rule(multiply, negative)
+def one_leading_factor(node: Apply, facts: Facts) -> Any:
+    """x * 2 -> 2 * x, and -(2 * x) -> -2 * x."""
+    outer, rest = _factor(node.outputs[0], facts)
+    if rest is node.outputs[0] or not _all_floats(node, 2):
+        return None
+    inner, x = _factor(rest, facts)
+    if x is not rest and _is_moderate(outer * inner):
+        return _scaled(outer * inner, x)
+    is_leading = node.op is negative or (rest is node.inputs[1] and outer != -1)
+    return None if is_leading else _scaled(outer, rest)
+
+
+@rules.rule(multiply, masked_multiply, MatMul, divide, masked_divide, Reduce, SumTo, DimShuffle)
+def factors_move_out(node: Apply, facts: Facts) -> Any:
+    """x * (2 * y) -> 2 * (x * y), and likewise through anything linear."""
+    count = 2 if node.op in (multiply, masked_multiply, MatMul()) else 1
+    if getattr(node.op, "combine", "add") != "add" or not _all_floats(node, count):
+        return None
+    if node.op is multiply and any(facts.fill(item) is not None for item in node.inputs):
+        return None
+    numbers, rests = zip(*(_factor(item, facts) for item in node.inputs[:count]), strict=True)
+    if all(number == 1 for number in numbers) or not _is_moderate(number := math.prod(numbers)):
+        return None
+    # Two factors that are too much for one stay, or a deep graph would pass on ever more of them.
+    if any(_factor(rest, facts)[1] is not rest for rest in rests):
+        return None
+    return _scaled(number, node.op(*rests, *node.inputs[count:]))
+
+
+@rules.rule(divide, masked_divide)
+def halves_move_out(node: Apply, facts: Facts) -> Any:
+    """x / (2 * y) -> 0.5 * (x / y), and x / 2 -> 0.5 * x. Powers of two round nothing."""
+    (x, below), fill = node.inputs, facts.fill(node.inputs[1])
+    number, y = _factor(below, facts) if fill is None else (fill, None)
+    if y is below or not _all_floats(node, 2) or not _is_moderate(number):
+        return None
+    if abs(math.frexp(number)[0]) != 0.5:
+        return None
+    return _scaled(1 / number, x if y is None else node.op(x, y))
+
+
+def _one_sided(variable: Variable, facts: Facts) -> tuple[Variable, bool, Variable] | None:
+    """(c, True, x) for where(c, x, 0), and (c, False, x) for where(c, 0, x)."""
+    if operands := facts.operands(variable, where):
+        for side, (x, other) in zip((True, False), both_orders(operands[1:]), strict=True):
+            if facts.fill(other) == 0 and x.dtype == variable.dtype:
+                return operands[0], side, x
+    return None
+
+
+@rules.rule(masked_multiply)
+def mask_becomes_choice(node: Apply, facts: Facts) -> Any:
+    """where(c, 1, 0) * x -> where(c, x, 0), for the product that keeps zeros."""
+    for mask, x in both_orders(node.inputs) if _all_floats(node, 2) else ():
+        if (found := _one_sided(mask, facts)) and facts.fill(found[2]) == 1:
+            return where(found[0], x, 0) if found[1] else where(found[0], 0, x)
+    return None
+
+
+@rules.rule(add, subtract)
+def sides_rejoin(node: Apply, facts: Facts) -> Any:
+    """where(c, x, 0) + 2 * where(c, 0, y) -> where(c, x, 2 * y)."""
+    if not _all_floats(node, 2):
+        return None
+    (first, left), (second, right) = (_factor(item, facts) for item in node.inputs)
+    one, other = _one_sided(left, facts), _one_sided(right, facts)
+    if not one or not other or one[0] is not other[0] or one[1] == other[1]:
+        return None
+    sides = _scaled(first, one[2]), _scaled(second if node.op is add else -second, other[2])
+    return where(one[0], *sides[:: 1 if one[1] else -1])
+
+
+@rules.rule(add, subtract)
+def signs_and_like_terms(node: Apply, facts: Facts) -> Any:
+    """x + -y -> x - y, x + 2 * x -> 3 * x, and 2 * x - 2 * y -> 2 * (x - y)."""
+    if not _all_floats(node, 2):
+        return None
+    left, right = node.inputs
+    (first, x), (second, y) = _factor(left, facts), _factor(right, facts)
+    sign = 1 if node.op is add else -1
+    if x is y and first * second * sign > 0:
+        return _scaled(first + sign * second, x)
+    if abs(first) == abs(second) != 1:
+        return _scaled(first, (add if first == sign * second else subtract)(x, y))
+    if second < 0:
+        other: Elementwise = subtract if node.op is add else add
+        return other(left, _scaled(-second, y))
+    return right - _scaled(-first, x) if first < 0 and node.op is add else None
+
+
+@rules.rule(negative)
+def reversed_difference(node: Apply, facts: Facts) -> Any:
+    operands = facts.operands(node.inputs[0], subtract)
+    return operands[1] - operands[0] if operands and _all_floats(node, 1) else None
+
+
+@rules.rule(divide)
+def share_of_a_count(node: Apply, facts: Facts) -> Any:
+    """2 / n -> 2 * (1 / n), so that the number joins the other numbers."""
+    number, count = facts.fill(node.inputs[0]), node.inputs[1]
+    is_share = number not in (None, 0, 1) and not node.outputs[0].ndim and facts.is_count(count)
+    return _scaled(number, 1 / count) if is_share and _is_moderate(number) else None
+
+
+def _share(variable: Variable, facts: Facts) -> tuple[Variable | None, Variable]:
+    """1 / n and x, if `variable` is their product."""
+    for share, x in both_orders(facts.operands(variable, multiply)):
+        operands = facts.operands(share, divide)
+        if operands and facts.fill(operands[0]) == 1 and facts.is_count(operands[1]):
+            return share, x
+    return None, variable
+
+
+@rules.rule(multiply, masked_multiply, add, subtract)
+def shares_move_out(node: Apply, facts: Facts) -> Any:
+    """The 1 / n of a mean goes outside. It never leaves a sum, which is 0 where n is."""
+    if not _all_floats(node, 2) or _share(node.outputs[0], facts)[0] is not None:
+        return None
+    (first, x), (second, y) = (_share(item, facts) for item in node.inputs)
+    if node.op in (add, subtract):
+        return first * node.op(x, y) if first is not None and first is second else None
+    if (first is None) == (second is None) or any(
+        facts.fill(item) is not None for item in node.inputs
+    ):
+        return None
+    return (second if first is None else first) * node.op(x, y)
+
+
+def _undone_broadcast(variable: Variable, facts: Facts) -> Apply | None:
+    """A sum that does something only if some length turns out to be 1."""
+    node = facts.node(variable, SumTo)
+    if not node or node.inputs[0].ndim != variable.ndim:
+        return None
+    pairs = zip(facts.shape(variable), facts.shape(node.inputs[0]), strict=True)
+    return None if any(after == 1 != before for after, before in pairs) else node
+
+
+@rules.rule(multiply, masked_multiply, add, subtract)
+def undo_broadcast_last(node: Apply, facts: Facts) -> Any:
+    """sum_to(x) * y -> sum_to(x * y), and sum_to(x) + sum_to(y) -> sum_to(x + y)."""
+    sums = [_undone_broadcast(item, facts) for item in node.inputs]
+    if not any(sums) or not _all_floats(node, 2):
+        return None
+    operands = [
+        step.inputs[0] if step else item for step, item in zip(sums, node.inputs, strict=True)
+    ]
+    if node.op in (add, subtract):
+        alike = (
+            all(sums)
+            and len({*map(facts.shape, operands)}) == len({*map(facts.shape, node.inputs)}) == 1
+        )
+    else:
+        alike = not all(sums) and all(facts.fill(item) is None for item in node.inputs)
+    step = sums[0] or sums[1]
+    return SumTo()(node.op(*operands), *step.inputs[1:]) if alike and step else None
+
+
+@rules.rule(subtract)
+def logistic_residual(node: Apply, facts: Facts) -> Any:
+    """(1 - y) * sigmoid(x) - y * sigmoid(-x) -> sigmoid(x) - y."""
+    for sign, (first, second) in zip((1, -1), both_orders(node.inputs), strict=True):
+        for (rest, p), (y, q) in itertools.product(
+            *(both_orders(facts.operands(item, multiply)) for item in (first, second))
+        ):
+            complement, chance = applied(rest, subtract), facts.node(p, sigmoid)
+            flip = next((applied(item, negative) for item in facts.operands(q, sigmoid)), None)
+            # It may look into the user's 1 - y and -x, unless a name says that they matter.
+            if complement and chance and flip and not (rest.name or flip.outputs[0].name):
+                one, other = complement.inputs
+                if other is y and facts.fill(one) == 1 and flip.inputs == chance.inputs:
+                    return _scaled(sign, sigmoid_minus(*flip.inputs, y))
+    return None
