@@ -17,7 +17,7 @@ from symgrad.core.records import record
 from symgrad.core.replacement import as_pairs
 from symgrad.core.shared import SharedVariable
 from symgrad.core.traversal import graph_inputs
-from symgrad.core.types import TensorType, is_float
+from symgrad.core.types import is_float
 from symgrad.core.variable import Variable, serials, toposort
 from symgrad.ops.arguments import fixed_integer, integer_scalar
 from symgrad.ops.arithmetic import minimum
@@ -48,11 +48,8 @@ def _entry(entry: Any, key: str, default_tap: int, subject: str) -> tuple[Any, l
     variable = None if entry.get(key) is None else as_tensor_variable(entry[key])
     if variable is None and (key == "input" or entry.get("taps")):
         raise ValueError(f"{subject} needs a value for {key!r}")
-    return (
-        variable,
-        taps,
-        subject if variable is None or not variable.name else f"{subject} ({variable})",
-    )
+    label = subject if variable is None or not variable.name else f"{subject} ({variable})"
+    return variable, taps, label
 
 
 def _count_and_slices(
@@ -99,6 +96,23 @@ def _past_values(draft: Draft, initial: Variable, taps: list[int], label: str) -
     return [draft.carry(initial[place], label) for place in range(depth)]
 
 
+def _states(draft: Draft, outputs_info: Any) -> tuple[list[list[Variable]], list[Variable]]:
+    """Each output's carries, which are none if it is not fed back; and those that a step takes."""
+    pasts, tapped = [], []
+    for place, entry in enumerate(_listed(outputs_info)):
+        initial, taps, label = _entry(entry, "initial", -1, f"state {place}")
+        past = [] if initial is None else _past_values(draft, initial, taps, label)
+        pasts.append(past)
+        tapped += [past[tap] for tap in taps if past]
+    return pasts, tapped
+
+
+def _non_sequence(value: Any) -> Variable:
+    variable = as_tensor_variable(value)
+    variable.weak |= type(value) in (int, float)
+    return variable
+
+
 def _parts_of(result: Any) -> tuple[list[Any], list[Any], Any]:
     """The outputs, the updates and the condition that a step returned."""
 
@@ -135,7 +149,7 @@ def _next_value(carry: Variable, value: Any, label: str) -> Variable:
             f"{label} starts as {carry.dtype}, but a step gives {new.dtype}, which would lose "
             f"precision: make the initial value {new.dtype}, or cast the step's result"
         )
-    if not TensorType(carry.dtype, carry.type.shape).admits(new.type.shape):
+    if not carry.type.admits(new.type.shape):
         error = ValueError if new.ndim == carry.ndim else TypeError
         raise error(
             f"{label} starts with rank {carry.ndim} and shape {carry.type.shape}, but a step gives "
@@ -143,6 +157,30 @@ def _next_value(carry: Variable, value: Any, label: str) -> Variable:
             "the step returns"
         )
     return cast(new, carry.dtype)
+
+
+def _fed_back(draft: Draft, past: list[Variable], value: Any) -> Variable:
+    """A step's output. Its carries, if it has any, each move on by one step."""
+    if not past:
+        return as_tensor_variable(value)
+    output = _next_value(past[-1], value, draft.labels[past[-1]])
+    draft.updated.update(zip(past, [*past[1:], output], strict=True))
+    return output
+
+
+def _stop(condition: Any) -> Variable:
+    stop = cast(condition, "bool")
+    if stop.ndim:
+        raise TypeError(f"the condition of until must be a scalar, not {stop.type}: use any or all")
+    return stop
+
+
+def _require_passed(outer: list[Variable], fixed: list[Variable]) -> None:
+    for root in graph_inputs(outer, set(fixed)):
+        if isinstance(root, SharedVariable) and root not in fixed:
+            raise MissingInputError(
+                f"a step reads {root}, which strict=True wants in non_sequences"
+            )
 
 
 class _Closure:
@@ -188,8 +226,9 @@ class _Closure:
 
 
 def _run(
-    fn: Callable[..., Any], sequences: Any, outputs_info: Any, non_sequences: Any, n_steps: Any,
-    truncation: int, backwards: bool, name: str | None, strict: bool, last_only: bool,
+    fn: Callable[..., Any], sequences: Any, outputs_info: Any, non_sequences: Any, *,
+    backwards: bool, name: str | None, n_steps: Any = None, truncation: int = -1,
+    strict: bool = False, last_only: bool = False,
 ) -> tuple[Any, dict[SharedVariable, Variable]]:  # fmt: skip
     if fixed_integer(truncation, "truncate_gradient") < 1 and truncation != -1:
         raise ValueError(
@@ -197,56 +236,35 @@ def _run(
         )
     count, slices = _count_and_slices(sequences, n_steps, backwards)
     draft = Draft(count, name or "scan", None if truncation == -1 else int(truncation))
-    states = [
-        _entry(entry, "initial", -1, f"state {at}")
-        for at, entry in enumerate(_listed(outputs_info))
-    ]
-    pasts = [[] if state[0] is None else _past_values(draft, *state) for state in states]
-    tapped = [
-        past[tap] for past, (_, taps, _) in zip(pasts, states, strict=True) if past for tap in taps
-    ]
-    fixed = [as_tensor_variable(item) for item in _listed(non_sequences)]
-    for item, given in zip(fixed, _listed(non_sequences), strict=True):
-        item.weak |= type(given) in (int, float)
+    pasts, tapped = _states(draft, outputs_info)
+    fixed = [_non_sequence(item) for item in _listed(non_sequences)]
     closure = _Closure(draft, next(serials), fixed)
     values, updates, condition = _parts_of(fn(*[draft.item(x) for x in slices], *tapped, *fixed))
-    if states and len(values) != len(states):
+    if pasts and len(values) != len(pasts):
         raise ValueError(
-            f"a step returns {len(values)} outputs, but outputs_info has {len(states)} entries: "
+            f"a step returns {len(values)} outputs, but outputs_info has {len(pasts)} entries: "
             "give one for each output, with None for those that are not fed back"
         )
-    pasts, outputs = pasts or [[] for _ in values], []
-    for past, value in zip(pasts, values, strict=True):
-        outputs.append(
-            _next_value(past[-1], value, draft.labels[past[-1]])
-            if past
-            else as_tensor_variable(value)
-        )
-        draft.updated.update(zip(past, [*past[1:], outputs[-1]], strict=False))
+    pasts = pasts or [[] for _ in values]
+    outputs = [_fed_back(draft, past, value) for past, value in zip(pasts, values, strict=True)]
     for pair in updates:
         closure.update(*pair)
     if condition is not None:
-        draft.stop = cast(condition, "bool")
-        if draft.stop.ndim:
-            raise TypeError(
-                f"the condition of until must be a scalar, not {draft.stop.type}: use any or all"
-            )
+        draft.stop = _stop(condition)
     outer = closure.outer_variables([*outputs, *_listed(draft.stop)])
     refuse_nulls(outer)
-    for root in graph_inputs(outer, set(fixed)) if strict else ():
-        if isinstance(root, SharedVariable) and root not in fixed:
-            raise MissingInputError(
-                f"a step reads {root}, which strict=True wants in non_sequences"
-            )
+    if strict:
+        _require_passed(outer, fixed)
     loop = draft.built(outputs, {x: draft.constant(x) for x in outer} | closure.carried)  # type: ignore[operator]
     new_values = {shared: loop.finals[carry] for shared, carry in closure.carried.items()}
     for shared, value in new_values.items():
         if closure.is_own(shared.default_update):
             shared.default_update = value
-    results = [
-        loop.stacks[x] if not last_only else loop.finals[past[-1]] if past else loop.stacks[x][-1]
-        for x, past in zip(outputs, pasts, strict=True)
-    ]
+    if last_only:
+        pairs = zip(outputs, pasts, strict=True)
+        results = [loop.finals[past[-1]] if past else loop.stacks[x][-1] for x, past in pairs]
+    else:
+        results = [loop.stacks[x] for x in outputs]
     return results[0] if len(results) == 1 else results or None, new_values
 
 
@@ -268,8 +286,10 @@ def scan(
     `fn` takes the taps of the sequences, then those of the states in `outputs_info`, then
     `non_sequences`. It returns outputs, then perhaps updates, then perhaps `until(condition)`.
     """
-    given = fn, sequences, outputs_info, non_sequences, n_steps
-    outputs, updates = _run(*given, truncate_gradient, go_backwards, name, strict, last_only=False)
+    outputs, updates = _run(
+        fn, sequences, outputs_info, non_sequences, backwards=go_backwards, name=name,
+        n_steps=n_steps, truncation=truncate_gradient, strict=strict,
+    )  # fmt: skip
     if not return_updates and any(
         value is not shared.default_update for shared, value in updates.items()
     ):
@@ -303,7 +323,13 @@ def reduce(
 ) -> Any:
     """The last states of a `scan`, which are the initial ones after no step, and the updates."""
     return _run(
-        fn, sequences, outputs_info, non_sequences, None, -1, go_backwards, name, False, True
+        fn,
+        sequences,
+        outputs_info,
+        non_sequences,
+        backwards=go_backwards,
+        name=name,
+        last_only=True,
     )
 
 

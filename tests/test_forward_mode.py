@@ -61,8 +61,9 @@ def test_disconnected_outputs():
     for output in (y * 2, disconnected_grad(x)):
         with pytest.raises(DisconnectedInputError, match="does not depend on wrt"):
             Rop(output, x, v)
-    with pytest.warns(UserWarning, match="does not depend"):
+    with pytest.warns(UserWarning, match="does not depend") as caught:
         assert_array_equal(run(Rop(y, x, v, "warn")), np.zeros(3))
+    assert caught[0].filename == __file__
     assert Rop(y, x, v, "ignore", "none") is None
     assert isinstance(Rop(y, x, v, "ignore", "disconnected").type, DisconnectedType)
     assert_array_equal(run(Rop(zero_grad(x), x, v)), np.zeros(3))

@@ -74,6 +74,21 @@ def test_only_the_shape_of_broadcast_to_has_an_undefined_gradient():
         symgrad.grad(st.broadcast_to(V, (N, 2)).sum(), N)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda m, x: x.transpose(range(2)[::-1]),
+        lambda m, x: x.reshape(range(3, 1, -1)),
+        lambda m, x: m.roll(x, range(1, 3), range(2)),
+        lambda m, x: m.pad(x, range(1, 3)),
+        lambda m, x: m.tensordot(x, x.T, range(2)),
+    ],
+)
+def test_a_range_serves_as_a_sequence(function):
+    x, value = st.matrix("x"), np.arange(6.0).reshape(2, 3)
+    np.testing.assert_array_equal(function(st, x).eval({x: value}), function(np, value))
+
+
 def test_an_open_sided_clip_has_gradient_one_at_its_bound():
     for clipped in (V.clip(1, None), V.clip(None, 1)):
         assert symgrad.grad(clipped.sum(), V).eval({V: [1.0]}).tolist() == [1.0]

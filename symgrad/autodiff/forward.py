@@ -53,7 +53,8 @@ def transposed(node: Apply, tangents: list[Any], marked: bool, facts: Facts) -> 
         term = term if isinstance(tangent, Variable) else under_zero(term)
         if isinstance(term, Variable):
             sweep.add(term, cast(tangent, gradient_dtype(term)))
-            sweep.marked.update([term] * marked)
+            if marked:
+                sweep.marked.add(term)
             term = 0
         results = [
             summed(item, term if flag else None)
@@ -86,9 +87,8 @@ def _elementwise(
         if isinstance(tangent, Variable):
             seeds = [identity.make_node(cast(tangent, gradient_dtype(y))).outputs[0]]
             terms = op.L_op(node.inputs, node.outputs, seeds)[place : place + 1]
-            total = summed(
-                total, as_term((keeping_zeros(terms, seeds, node) if marked else terms)[0])
-            )
+            (term,) = keeping_zeros(terms, seeds, node) if marked else terms
+            total = summed(total, as_term(term))
     is_full = not isinstance(total, Variable) or len(tangents) == 1
     return [total if is_full else broadcast_like(total, y)]  # type: ignore[arg-type]
 

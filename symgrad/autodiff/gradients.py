@@ -14,9 +14,9 @@ from symgrad.autodiff.results import (
     mirroring,
     one_of,
     points_for,
-    report_disconnected,
     seeds_for,
     variables_of,
+    when_disconnected,
 )
 from symgrad.autodiff.reverse import Sweep
 from symgrad.autodiff.stable import StableForm
@@ -24,7 +24,7 @@ from symgrad.autodiff.terms import Missing, in_gradient, zeros_for
 from symgrad.core.nulls import gradient_dtype, is_null, refuse_nulls
 from symgrad.core.replacement import as_pairs
 from symgrad.core.traversal import graph_inputs
-from symgrad.core.types import NullType, disconnected_type
+from symgrad.core.types import NullType
 from symgrad.core.variable import Constant, Variable, toposort
 
 
@@ -39,9 +39,10 @@ def pulled_back(
     """For each of `wrt`, in the stable graph: a variable, 0, a Missing, or None if disconnected."""
     constant, settled = list(constant), list(settled)
     outputs, kept = [y for y, _ in seeds], [*wrt, *constant, *settled]
-    for node in toposort(outputs) if overrides and overrides.rules else ():
-        if overrides and overrides.get(node.op):  # A stable form would have a rule of its own.
-            kept += [*node.inputs, *node.outputs]
+    if overrides and overrides.rules:
+        for node in toposort(outputs):
+            if overrides.get(node.op):  # A stable form would have a rule of its own.
+                kept += [*node.inputs, *node.outputs]
     form = StableForm(outputs, kept)
     sweep = Sweep(overrides)
     for y, (original, seed) in zip(form.outputs, seeds, strict=True):
@@ -85,15 +86,16 @@ def gradients_for(
     for x, item in zip(wrt, nulls_surfaced(found), strict=True):
         if isinstance(item, Missing):
             item = item.as_variable(x)
-            refuse_nulls([item] if null_gradients.lower() == "raise" else [])
+            if null_gradients.lower() == "raise":
+                refuse_nulls([item])
         elif item is None:
-            report_disconnected(
-                disconnected_inputs.lower(),
+            item = when_disconnected(
+                disconnected_inputs,
+                return_disconnected,
                 f"the cost does not depend on {x}, or only through shapes, indices or "
                 f'disconnected_grad; disconnected_inputs="ignore" gives zeros\n'
                 f"  made at {x.source}",
             )
-            item = {"zero": 0, "none": None}.get(return_disconnected.lower(), disconnected_type())
         results.append(zeros_for(x) if isinstance(item, int) else item)
     return finished(results, form, [seed for _, seed in seeds])
 
@@ -129,9 +131,11 @@ def grad(
             )
         seeds.setdefault(cost, Constant.of(np.ones((), gradient_dtype(cost))))
     policies = disconnected_inputs, return_disconnected, null_gradients
-    options: Any = {"settled": known, "overrides": Overrides(overrides)}
-    results = gradients_for(list(seeds.items()), variables, consider_constant, *policies, **options)
-    options["overrides"].warn_of_unused()
+    rules = Overrides(overrides)
+    results = gradients_for(
+        list(seeds.items()), variables, consider_constant, *policies, settled=known, overrides=rules
+    )
+    rules.warn_of_unused()
     for x, result in zip(variables, results, strict=True):
         if add_names and cost is not None and cost.name and x.name and result is not None:
             result.name = f"(d{cost.name}/d{x.name})"
@@ -175,12 +179,12 @@ def Rop(
         if isinstance(item, Missing):
             refuse_nulls([item.as_variable(y, is_forward=True)])
         elif item is None:
-            report_disconnected(
-                disconnected_outputs.lower(),
+            item = when_disconnected(
+                disconnected_outputs,
+                return_disconnected,
                 f'{y} does not depend on wrt; disconnected_outputs="ignore" gives zeros\n'
                 f"  made at {y.source}",
             )
-            item = {"zero": 0, "none": None}.get(return_disconnected.lower(), disconnected_type())
         results.append(zeros_for(y) if isinstance(item, int) else item)
     return mirroring(f, finished(results, form, [seed for _, seed in seeds]))
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from symgrad.core.op import Op
 from symgrad.core.primitive import Primitive
+from symgrad.core.source_line import warn
 
 
 class Overrides:
@@ -40,8 +40,7 @@ class Overrides:
 
     def warn_of_unused(self) -> None:
         for name in self.unused:
-            warnings.warn(
+            warn(
                 f"the override for {name} changed nothing: the cost has no op of that name. "
-                "A function that is built from other ops takes a rule through custom_grad",
-                stacklevel=3,
+                "A function that is built from other ops takes a rule through custom_grad"
             )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,8 +9,9 @@ from symgrad.autodiff.stable import StableForm
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.errors import DisconnectedInputError
 from symgrad.core.nulls import gradient_dtype, is_disconnected, is_null
+from symgrad.core.source_line import warn
 from symgrad.core.traversal import ancestors
-from symgrad.core.types import TensorType
+from symgrad.core.types import TensorType, disconnected_type
 from symgrad.core.variable import Constant, Variable
 from symgrad.ops.arithmetic import identity
 from symgrad.ops.checks import Precaution
@@ -90,16 +90,18 @@ def _seed_for(x: Variable, seed: Any, subject: str) -> Variable:
     seed = as_tensor_variable(seed)
     if is_disconnected(seed) or is_null(seed):
         return seed
-    if not TensorType(x.dtype, x.type.shape).admits(seed.type.shape):
+    if not x.type.admits(seed.type.shape):
         raise ValueError(f"{subject} for {x} must have shape {x.type.shape}, not {seed.type.shape}")
     return cast(seed, gradient_dtype(x))
 
 
-def report_disconnected(policy: str, message: str) -> None:
-    if policy == "raise":
+def when_disconnected(policy: str, returned: str, message: str) -> Any:
+    """What stands for a disconnected derivative, if the policy allows one."""
+    if policy.lower() == "raise":
         raise DisconnectedInputError(message)
-    if policy == "warn":
-        warnings.warn(message, stacklevel=4)
+    if policy.lower() == "warn":
+        warn(message)
+    return {"zero": 0, "none": None, "disconnected": disconnected_type()}[returned.lower()]
 
 
 def written_out(results: list[Any], form: StableForm, given: Sequence[Variable] = ()) -> list[Any]:

@@ -57,6 +57,12 @@ def chosen(condition: Variable, sides: Sequence[Any], models: Sequence[Variable]
     )
 
 
+def _as_cotangent(term: Any, y: Variable) -> Variable:
+    if term is None:
+        return disconnected_type()
+    return term if isinstance(term, Variable) else zeros_for(y)
+
+
 class Sweep:
     """Keeps each variable's terms apart by the lazy choices that they arise under.
 
@@ -136,14 +142,7 @@ class Sweep:
         is_zero = not any(isinstance(item, Variable) for item in given)
         if is_lazy(node) or (is_zero and isinstance(node.op, Elementwise)):
             return given * len(node.inputs)
-        cotangents = [
-            disconnected_type()
-            if item is None
-            else item
-            if isinstance(item, Variable)
-            else zeros_for(y)
-            for y, item in zip(node.outputs, given, strict=True)
-        ]
+        cotangents = list(map(_as_cotangent, given, node.outputs))
         terms = map(
             as_term, reverse_rule(node.op, node, cotangents, places, marked, self.overrides)
         )

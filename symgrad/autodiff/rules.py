@@ -9,7 +9,7 @@ from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.nulls import gradient_dtype, is_disconnected, is_null
 from symgrad.core.op import Op
 from symgrad.core.primitive import Primitive
-from symgrad.core.types import TensorType, is_float
+from symgrad.core.types import is_float
 from symgrad.core.variable import Apply, Variable, toposort
 from symgrad.ops.arithmetic import divide, masked_divide, masked_multiply, multiply
 from symgrad.ops.elementwise import Elementwise, cast
@@ -63,7 +63,7 @@ def _checked_term(term: Any, model: Variable, subject: str) -> Any:
     term = as_tensor_variable(term)
     if is_disconnected(term) or is_null(term):
         return term
-    if not TensorType(model.dtype, model.type.shape).admits(term.type.shape):
+    if not model.type.admits(term.type.shape):
         raise ValueError(
             f"{subject} a term of rank {term.ndim} and shape {term.type.shape}, "
             f"but it must have rank {model.ndim} and shape {model.type.shape}"

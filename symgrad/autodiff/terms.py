@@ -65,13 +65,9 @@ def as_term(item: Any) -> Any:
     """From what a rule or a user gave."""
     if not isinstance(item, Variable):
         return item
-    return (
-        Missing(item.type)
-        if isinstance(item.type, NullType)
-        else None
-        if is_disconnected(item)
-        else item
-    )
+    if isinstance(item.type, NullType):
+        return Missing(item.type)
+    return None if is_disconnected(item) else item
 
 
 def summed(first: Any, second: Any) -> Any:

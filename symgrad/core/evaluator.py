@@ -12,7 +12,6 @@ import numpy as np
 from symgrad.core.laziness import Path, is_lazy, sequenced
 from symgrad.core.primitive import Primitive
 from symgrad.core.traversal import graph_inputs
-from symgrad.core.types import TensorType
 from symgrad.core.undisturbed import setting
 from symgrad.core.variable import Apply, Constant, Variable, toposort
 
@@ -50,9 +49,9 @@ def _read_only(array: np.ndarray) -> np.ndarray:
 def _checked(node: Apply, output: Variable, result: object) -> np.ndarray:
     """Kernels trust types, so a user's op is held to the ones that it declared."""
     array = np.asarray(result)
-    if not np.can_cast(array.dtype, output.dtype, "same_kind") or not TensorType(
-        output.dtype, output.type.shape
-    ).admits(array.shape):
+    if not (
+        np.can_cast(array.dtype, output.dtype, "same_kind") and output.type.admits(array.shape)
+    ):
         gave = "nothing" if result is None else f"{array.dtype} with shape {array.shape}"
         raise TypeError(
             f"{node.op} declares output {output.index} as {output.type}, but its perform method "

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from symgrad.core.binding import functions
-from symgrad.core.types import Type
+from symgrad.core.types import Type, is_several
 
 if TYPE_CHECKING:
     from symgrad.core.variable import Variable
@@ -34,11 +34,7 @@ def _method(name: str) -> Callable[..., Variable]:
 
 def _spread(arguments: tuple[Any, ...]) -> Any:
     """ndarray's methods take a shape as one sequence or as separate numbers."""
-    if len(arguments) == 1 and (
-        isinstance(arguments[0], list | tuple) or getattr(arguments[0], "ndim", 0) > 0
-    ):
-        return arguments[0]
-    return arguments
+    return arguments[0] if len(arguments) == 1 and is_several(arguments[0]) else arguments
 
 
 class ArrayMethods:

@@ -11,7 +11,7 @@ from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.nulls import grad_not_implemented
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Size
-from symgrad.core.types import TensorType, Type
+from symgrad.core.types import Type
 from symgrad.core.variable import Apply, Variable
 
 
@@ -36,9 +36,7 @@ class Op:
             raise TypeError(f"{self} takes {len(self.itypes)} inputs, not {len(inputs)}")
         variables = [as_tensor_variable(item) for item in inputs]
         for place, (variable, kind) in enumerate(zip(variables, self.itypes, strict=True)):
-            if variable.dtype != kind.dtype or not TensorType(kind.dtype, kind.shape).admits(
-                variable.type.shape
-            ):
+            if variable.dtype != kind.dtype or not kind.admits(variable.type.shape):
                 raise TypeError(
                     f"input {place} of {self} must be {kind}, but {variable} is {variable.type}"
                 )

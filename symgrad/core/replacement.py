@@ -9,7 +9,7 @@ from symgrad.core.collection import without_collection
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.source_line import inheriting
 from symgrad.core.traversal import ancestors
-from symgrad.core.types import TensorType
+from symgrad.core.types import is_float
 from symgrad.core.variable import Apply, Variable, toposort
 
 Pairs: TypeAlias = Mapping[Variable, Any] | Iterable[tuple[Variable, Any]]
@@ -27,11 +27,11 @@ def as_pairs(pairs: Pairs | None, subject: str) -> list[tuple[Variable, Any]]:
 
 def standing_for(old: Variable, new: Any, subject: str) -> Variable:
     """`new` as a variable, if it has the dtype and rank of `old` and can have its shape."""
-    literal = type(new) is int or (type(new) is float and old.dtype[0] == "f")
+    literal = type(new) is int or (type(new) is float and is_float(old.dtype))
     variable = as_tensor_variable(new, dtype=old.dtype if literal else None)
     if variable.dtype != old.dtype or variable.ndim != old.ndim:
         raise TypeError(f"{subject} for {old} must be {old.type}, but it is {variable.type}")
-    if not TensorType(old.dtype, old.type.shape).admits(variable.type.shape):
+    if not old.type.admits(variable.type.shape):
         raise ValueError(
             f"{subject} for {old} must have shape {old.type.shape}, but has {variable.type.shape}"
         )
@@ -40,7 +40,7 @@ def standing_for(old: Variable, new: Any, subject: str) -> Variable:
 
 def _changes_no_type(new: Variable, old: Variable) -> bool:
     """An integer scalar may be a length."""
-    return new is old or (new.type == old.type and (old.ndim > 0 or old.dtype[0] == "f"))
+    return new is old or (new.type == old.type and (old.ndim > 0 or is_float(old.dtype)))
 
 
 def rebuilt(node: Apply, inputs: Sequence[Variable]) -> Apply:

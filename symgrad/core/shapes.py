@@ -133,9 +133,9 @@ class Shapes:
         """Broadcast two lengths, which are not known to be equal or to be 1."""
         if isinstance(left, int) and isinstance(right, int):
             self.require(0, CANNOT_BROADCAST, left, right)
-        return (
-            left if isinstance(left, int) else right if isinstance(right, int) else self.unknown()
-        )
+        if isinstance(left, int):
+            return left
+        return right if isinstance(right, int) else self.unknown()
 
     def stretch(self, length: Size, target: Size, template: str, *details: Any) -> None:
         """Require `length` to be `target` or 1."""

@@ -1,10 +1,11 @@
-"""The line of the user's program that made a node."""
+"""The line of the user's program that made a node, or that a warning is about."""
 
 from __future__ import annotations
 
 import linecache
 import os
 import sys
+import warnings
 from contextvars import ContextVar
 from typing import NamedTuple
 
@@ -32,6 +33,14 @@ def current_line() -> SourceLine:
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
     return SourceLine(frame.f_code.co_filename, frame.f_lineno)
+
+
+def warn(message: str) -> None:
+    """A warning at the user's line, however many of our own calls lie between."""
+    frame, level = sys._getframe(1), 2
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 class inheriting:

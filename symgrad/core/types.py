@@ -39,6 +39,11 @@ def is_integer(dtype: str) -> bool:
     return dtype[0] in "iu"
 
 
+def is_several(value: Any) -> bool:
+    """Whether an argument, such as a shape or an axis, is a sequence rather than one item."""
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
+
+
 class Type:
     """What is known of a variable before anything runs. Calling a type makes a variable."""
 
@@ -48,6 +53,13 @@ class Type:
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    def admits(self, shape: tuple[int | None, ...]) -> bool:
+        """Whether an array of this type can have that shape."""
+        return len(shape) == self.ndim and all(
+            ours is None or theirs is None or ours == theirs
+            for ours, theirs in zip(self.shape, shape, strict=True)
+        )
 
     def __call__(self, name: str | None = None) -> Variable:
         return binding.functions.Variable(self, name=name)
@@ -83,13 +95,6 @@ class TensorType(Type):
     @property
     def broadcastable(self) -> tuple[bool, ...]:
         return tuple(length == 1 for length in self.shape)
-
-    def admits(self, shape: tuple[int | None, ...]) -> bool:
-        """Whether an array of this type can have that shape."""
-        return len(shape) == self.ndim and all(
-            ours is None or theirs is None or ours == theirs
-            for ours, theirs in zip(self.shape, shape, strict=True)
-        )
 
     def __repr__(self) -> str:
         lengths = ("?" if length is None else str(length) for length in self.shape)

@@ -72,6 +72,14 @@ class Array:
     def astype(self, dtype: str) -> Array:
         return Array(self.shape, cast(self.element, dtype))
 
+    def swapped(self, first: int = -2, second: int = -1) -> Array:
+        """With two axes exchanged, by default those of its matrices."""
+        order = list(range(self.rank))
+        order[first], order[second] = order[second], order[first]
+        shape = tuple(self.shape[axis] for axis in order)
+        indices = axes_of(shape)
+        return Array(shape, self.at(*(indices[axis] for axis in order)))
+
     def broadcast(self, shape: Shape, indices: Shape | None = None) -> Expression:
         """The element of this array when broadcast to `shape`, at `indices` or at the axes."""
         first = len(shape) - self.rank
@@ -82,13 +90,14 @@ class Array:
     def buffer(self) -> Buffer | None:
         """The buffer whose items this is, all of them and in order."""
         item = self.element
-        whole = (
+        if (
             isinstance(item, Load)
             and item.mask == 1
             and item.shape == long_axes(self.shape, self.shape)
             and item.indices == long_axes(AXES[: self.rank], self.shape)
-        )
-        return item.buffer if whole and isinstance(item, Load) else None
+        ):
+            return item.buffer
+        return None
 
     def steps(self) -> Shape | None:
         """How many items apart neighbours are along each axis, if this is a strided view."""

@@ -25,8 +25,18 @@ from symgrad.ir.expressions import (
     literal,
     load,
 )
-from symgrad.ir.statements import External, Guard, Product, Routine, Stage, Statement, identity_of
+from symgrad.ir.statements import (
+    External,
+    Guard,
+    Product,
+    Routine,
+    Stage,
+    Statement,
+    accumulator_of,
+    identity_of,
+)
 
+# A reduction over at most this many items is written out, with no loop.
 _FEW = 9
 
 
@@ -107,8 +117,7 @@ class Emitter:
             element = functools.reduce(functools.partial(call, combine), items)
             return self.store(Array(shape, at(element, (0,) * first + AXES[: len(shape)])))
         if (key := (combine, array, shape)) not in self._stored:
-            # Long float32 sums stay accurate along any axis.
-            wide = "float64" if (array.dtype, combine) == ("float32", "add") else array.dtype
+            wide = accumulator_of(combine, array.dtype)
             buffer = Buffer(wide, shape)
             indices = tuple(map(stretched, AXES[first:], shape, array.shape[first:]))
             value = cast(array.element, wide)

@@ -12,6 +12,7 @@ import numpy as np
 from symgrad.core.records import record, value_record
 from symgrad.core.shapes import Failure
 from symgrad.core.sizes import Polynomial, Shape, Size
+from symgrad.core.types import is_float
 from symgrad.core.variable import Apply
 from symgrad.ir.expressions import Buffer, Expression, Literal, Load, literal, loads_in
 
@@ -173,9 +174,7 @@ class Read(Barrier):
 
 
 @record
-class PythonStep(Barrier):
-    """Runs a node's `perform`, and gives the symbols in the outputs' shapes their values."""
-
+class _NodeStep(Barrier):
     node: Apply
     inputs: tuple[tuple[Buffer, Shape], ...]
     outputs: tuple[Buffer, ...]
@@ -186,16 +185,13 @@ class PythonStep(Barrier):
 
 
 @record
-class LibraryStep(Barrier):
+class PythonStep(_NodeStep):
+    """Runs a node's `perform`, and gives the symbols in the outputs' shapes their values."""
+
+
+@record
+class LibraryStep(_NodeStep):
     """Hands a node's whole arrays to a target's library, which fills the outputs."""
-
-    node: Apply
-    inputs: tuple[tuple[Buffer, Shape], ...]
-    outputs: tuple[Buffer, ...]
-
-    @property
-    def reads(self) -> list[Load]:
-        return [whole(buffer) for buffer, _ in self.inputs]
 
     @property
     def writes(self) -> list[Load]:
@@ -272,10 +268,15 @@ class Program:
     results: list[tuple[Buffer, Shape]] = field(default_factory=list)
 
 
+def accumulator_of(combine: str, dtype: str) -> str:
+    """The dtype to combine items in, so that long float32 sums stay accurate along any axis."""
+    return "float64" if (combine, dtype) == ("add", "float32") else dtype
+
+
 def identity_of(combine: str, dtype: str) -> Literal:
     if combine in ("add", "multiply") or dtype == "bool":
         return literal(combine in ("multiply", "minimum"), dtype)
-    if dtype[0] == "f":
+    if is_float(dtype):
         return literal(-np.inf if combine == "maximum" else np.inf, dtype)
     limits = np.iinfo(dtype)
     return literal(limits.min if combine == "maximum" else limits.max, dtype)

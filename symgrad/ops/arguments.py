@@ -8,7 +8,7 @@ import numpy as np
 
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.shapes import known_integer
-from symgrad.core.types import is_integer
+from symgrad.core.types import is_integer, is_several
 from symgrad.core.variable import Variable
 from symgrad.ops.elementwise import cast
 
@@ -51,8 +51,7 @@ def some_axes(axis: Any, rank: int) -> tuple[int, ...]:
     """None, an axis or a sequence of them, as a tuple in the order given."""
     if axis is None:
         return tuple(range(rank))
-    several = isinstance(axis, list | tuple | range) or getattr(axis, "ndim", 0) > 0
-    axes = tuple(one_axis(item, rank) for item in (axis if several else [axis]))
+    axes = tuple(one_axis(item, rank) for item in (axis if is_several(axis) else [axis]))
     if len(set(axes)) < len(axes):
         raise ValueError(f"an axis is repeated in {axis}")
     return axes

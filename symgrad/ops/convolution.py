@@ -97,10 +97,8 @@ class Convolution(Primitive):
                 slice(at * gap, at * gap + count * step, step) for at, gap, step, count in sides
             ]
             x = np.split(padded, self.groups, 1)[group][..., rows, columns]
-            w, y = (
-                np.split(filters, self.groups)[group][..., tap[0], tap[1]],
-                np.split(maps, self.groups, 1)[group],
-            )
+            w = np.split(filters, self.groups)[group][..., tap[0], tap[1]]
+            y = np.split(maps, self.groups, 1)[group]
             target, *operands = [(x, w, y), (w, x, y), (y, x, w)][self.wanted]
             subscripts = ("fc,bfyx->bcyx", "bcyx,bfyx->fc", "bcyx,fc->bfyx")[self.wanted]
             target += np.einsum(subscripts, *operands, optimize=True)
@@ -124,20 +122,14 @@ class Convolution(Primitive):
             return layout.maps_of(layout.product(layout.rows(filters), layout.columns(images)))
         if self.wanted == IMAGES:
             return layout.images_of(
-                layout.product(_flipped(layout.rows(filters)), layout.lines(maps))
+                layout.product(layout.rows(filters).swapped(), layout.lines(maps))
             )
-        each = layout.product(layout.lines(maps), _flipped(layout.columns(images)))
+        each = layout.product(layout.lines(maps), layout.columns(images).swapped())
         return reshaped(emit, emit.reduce("add", each, each.shape[1:]), emit.shape)
 
 
 def _wastes_little(width: Size, count: Size) -> Size:
     return sizes.at_most(width, 2 * count)
-
-
-def _flipped(array: Array) -> Array:
-    shape = (*array.shape[:2], array.shape[3], array.shape[2])
-    image, group, row, column = axes_of(shape)
-    return Array(shape, array.at(image, group, column, row))
 
 
 class _Layout:
@@ -173,11 +165,8 @@ class _Layout:
         """The shapes of the patches and of the padded images, flattened, and the map between."""
         shape = (*self.batch, *self.taps, *self.grid)
         image, group, channel, down, across, *place = axes_of(shape)
-        (gap_down, gap_across), (step_down, step_across), width = (
-            self.op.dilations,
-            self.op.steps,
-            self.padded[3],
-        )
+        (gap_down, gap_across), (step_down, step_across) = self.op.dilations, self.op.steps
+        width = self.padded[3]
         start = place[0] if self.is_wide else place[0] * step_down * width + place[1] * step_across
         indices = (
             image,

@@ -94,7 +94,7 @@ class CTC(Primitive):
         ]
 
     def lower(self, emit: Emitter, x: Array, labels: Array, lengths: Array) -> list[Array]:
-        x = _first_two_swapped(x)
+        x = x.swapped(0, 1)
         (batch, steps, alphabet), width = x.shape, labels.shape[1]
         costs, *posteriors = emit.routine(
             "ctc.cost_and_posterior" if self.with_slopes else "ctc.cost",
@@ -120,7 +120,7 @@ class CTC(Primitive):
         )
         gap = ir.call("subtract", Softmax((2,)).lower(emit, x).element, posteriors[0].element)
         slopes = emit.store(Array(x.shape, ir.where(counts, gap, ir.literal(0, x.dtype))))
-        return [costs, _first_two_swapped(slopes)]
+        return [costs, slopes.swapped(0, 1)]
 
 
 def _arrivals(scores: np.ndarray, states: np.ndarray) -> np.ndarray:
@@ -134,12 +134,6 @@ def _arrivals(scores: np.ndarray, states: np.ndarray) -> np.ndarray:
         following[1:] = np.logaddexp(following[1:], present[:-1])
         following[2:] = np.logaddexp(following[2:], np.where(may_skip, present[:-2], -np.inf))
     return arrivals
-
-
-def _first_two_swapped(array: Array) -> Array:
-    shape = (array.shape[1], array.shape[0], array.shape[2])
-    first, second, third = axes_of(shape)
-    return Array(shape, array.at(second, first, third))
 
 
 def _as_words(array: Array) -> Array:

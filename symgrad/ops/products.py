@@ -17,7 +17,7 @@ from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.elementwise import common_dtype
-from symgrad.ops.views import Reshape, lengths, move_axis, reshaped, shuffle, sum_like, with_axes
+from symgrad.ops.views import Reshape, lengths, reshaped, shuffle, sum_like, with_axes
 
 # A product with no more multiplications than this is quicker as loops, which also fuse.
 _TINY = 256
@@ -53,12 +53,12 @@ class MatMul(Primitive):
             return [with_axes(g, [g.ndim]) * b, by_b]
         if a.ndim == 1:
             g = with_axes(g, [g.ndim - 1])
-            by_a = b @ shuffle(g, [1]) if b.ndim == 2 else sum_like(g @ _flipped(b), a)
+            by_a = b @ shuffle(g, [1]) if b.ndim == 2 else sum_like(g @ b.mT, a)
             return [by_a, with_axes(a, [1]) * g]
-        by_a = g @ _flipped(b)
+        by_a = g @ b.mT
         if b.ndim == 2:
             return [by_a, _rows(a).T @ _rows(g)]
-        return [sum_like(by_a, a), sum_like(_flipped(a) @ g, b)]
+        return [sum_like(by_a, a), sum_like(a.mT @ g, b)]
 
     def lower(self, emit: Emitter, a: Array, b: Array) -> Array:
         batch = emit.shape[: max(a.rank, b.rank, 2) - 2]
@@ -85,10 +85,6 @@ class MatMul(Primitive):
 
 def _padded(shape: Shape, batch: Shape) -> Shape:
     return (1,) * (len(batch) - len(shape)) + shape
-
-
-def _flipped(x: Variable) -> Variable:
-    return move_axis(x, -1, -2)
 
 
 def _rows(x: Variable) -> Variable:

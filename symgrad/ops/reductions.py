@@ -13,11 +13,12 @@ from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
-from symgrad.core.types import is_float
+from symgrad.core.types import dtype_name, is_float
 from symgrad.core.variable import Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
+from symgrad.ir.statements import accumulator_of
 from symgrad.ops.arithmetic import equal, isfinite, not_equal, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.slicing import Concatenate, along, sliced
@@ -70,7 +71,7 @@ class Reduce(Primitive):
         return without(shapes.of(x), self.axes)
 
     def compute(self, x: np.ndarray) -> np.ndarray:
-        wide = "float64" if (x.dtype, self.combine) == ("float32", "add") else x.dtype
+        wide = accumulator_of(self.combine, dtype_name(x.dtype))
         return getattr(np, self.combine).reduce(x, self.axes, wide)
 
     def L_op(
@@ -163,7 +164,7 @@ class Recurrence(Primitive):
         # A row that was not selected keeps its zeros, whatever a holds.
         is_live = total(not_equal(g, 0), [g.ndim - 1], keepdims=True)
         a = where(is_live | isfinite(a), a, 0)
-        by_b = mirrored(self(delayed(mirrored(a)), mirrored(g)))
+        by_b = backwards(self(delayed(backwards(a)), backwards(g)))
         return [by_b * delayed(outputs[0]), by_b]
 
     def shapes(self, shapes: Shapes, a: Variable, b: Variable) -> Shape:
@@ -178,7 +179,8 @@ class Recurrence(Primitive):
         )[0]
 
 
-def mirrored(x: Variable) -> Variable:
+def backwards(x: Variable) -> Variable:
+    """x with its last axis reversed."""
     return sliced(x, along(x.ndim - 1, slice(None, None, -1)))
 
 
@@ -201,7 +203,7 @@ def product_of_others(x: Variable, axes: tuple[int, ...]) -> Variable:
     if len(axes) > 1:
         shape = lengths(moved)
         rows = Reshape()(moved, *shape[: -len(axes)], math.prod(shape[-len(axes) :]))
-    others = product_of_earlier(rows) * mirrored(product_of_earlier(mirrored(rows)))
+    others = product_of_earlier(rows) * backwards(product_of_earlier(backwards(rows)))
     if len(axes) > 1:
         others = Reshape()(others, *lengths(moved))
     return shuffle(others, [order.index(axis) for axis in range(x.ndim)])

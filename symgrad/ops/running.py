@@ -8,13 +8,14 @@ import numpy as np
 
 from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
-from symgrad.core.types import is_float
+from symgrad.core.types import dtype_name, is_float
 from symgrad.core.variable import Variable
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
+from symgrad.ir.statements import accumulator_of
 from symgrad.ops.arithmetic import isfinite, not_equal, where
 from symgrad.ops.elementwise import cast
-from symgrad.ops.reductions import Recurrence, delayed, mirrored, product_of_earlier
+from symgrad.ops.reductions import Recurrence, backwards, delayed, product_of_earlier
 
 
 @value_record
@@ -28,19 +29,19 @@ class Running(Primitive):
         return "cumsum" if self.combine == "add" else "cumprod"
 
     def compute(self, x: np.ndarray) -> np.ndarray:
-        wide = "float64" if (x.dtype, self.combine) == ("float32", "add") else x.dtype
+        wide = accumulator_of(self.combine, dtype_name(x.dtype))
         return getattr(np, self.combine).accumulate(x, -1, wide)
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
-        (x,), g = inputs, mirrored(output_grads[0])
+        (x,), g = inputs, backwards(output_grads[0])
         if not is_float(x.dtype):
             return [0]
         if self.combine == "add":
-            return [mirrored(self(g))]
+            return [backwards(self(g))]
         # Items after the last one that was selected contribute zero, whatever they hold.
         is_live = Running("add")(cast(not_equal(g, 0), "int64")) > 0
-        factors = where(is_live | isfinite(mirrored(x)), mirrored(x), 0)
-        return [mirrored(Recurrence()(delayed(factors), g)) * product_of_earlier(x)]
+        factors = where(is_live | isfinite(backwards(x)), backwards(x), 0)
+        return [backwards(Recurrence()(delayed(factors), g)) * product_of_earlier(x)]
 
     def lower(self, emit: Emitter, x: Array) -> Array:
         batch, count = x.shape[:-1], x.shape[-1]

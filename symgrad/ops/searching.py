@@ -92,10 +92,8 @@ class SearchSorted(_Places):
             reshaped(emit, ordered, (*batch, *[1] * (values.rank - len(batch)), count)),
             values,
         ]
-        integers = [count, int(self.side == "right")]
-        return emit.routine("searching.place", values.shape, inputs, [("int64", ())], integers, 64)[
-            0
-        ]
+        outputs, integers = [("int64", ())], [count, int(self.side == "right")]
+        return emit.routine("searching.place", values.shape, inputs, outputs, integers, 64)[0]
 
 
 @value_record

@@ -48,8 +48,8 @@ class _AlongAxis(Primitive):
             sizes.product(_length_or_one(test(place, axis), n) for place, n in enumerate(shape))
             for test in (sizes.less, sizes.equal, lambda place, axis: sizes.less(axis, place))
         )
-        rows = [_last_two_swapped(reshaped(emit, array, folded)) for array in inputs[:-1]]
-        return reshaped(emit, _last_two_swapped(self.lower_rows(emit, *rows)), shape)
+        rows = [reshaped(emit, array, folded).swapped() for array in inputs[:-1]]
+        return reshaped(emit, self.lower_rows(emit, *rows).swapped(), shape)
 
     def lower_rows(self, emit: Emitter, *inputs: Any) -> Array:
         """The result, if the axis were the last."""
@@ -63,17 +63,10 @@ def _length_or_one(condition: Size, length: Size) -> Size:
     return sizes.maximum(condition * length, 1 - condition)
 
 
-def _last_two_swapped(array: Array) -> Array:
-    outer, middle, inner = array.shape
-    first, second, third = axes_of((outer, inner, middle))
-    return Array((outer, inner, middle), array.at(first, third, second))
-
-
 def _sorted_rows(emit: Emitter, routine: str, x: Array) -> Array:
-    count, outputs = x.shape[-1], [(emit.dtype, x.shape[-1:])]
-    return emit.routine(routine, x.shape[:-1], [x], outputs, [count], 40 * count, _scratch(count))[
-        0
-    ]
+    batch, count = x.shape[:-1], x.shape[-1]
+    outputs = [(emit.dtype, (count,))]
+    return emit.routine(routine, batch, [x], outputs, [count], 40 * count, _scratch(count))[0]
 
 
 @value_record

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -73,6 +74,11 @@ def length(x: Variable, axis: int) -> Variable:
 
 def lengths(x: Variable) -> list[Variable]:
     return [length(x, axis) for axis in range(x.ndim)]
+
+
+def broadcast_length(arrays: Sequence[Variable], axis: int) -> Variable:
+    """The length that the arrays broadcast to along a negative axis, which some of them have."""
+    return functools.reduce(BroadcastLength(), [length(x, axis) for x in arrays if x.ndim >= -axis])
 
 
 def disconnected(inputs: Sequence[Any]) -> list[Variable]:
@@ -243,8 +249,9 @@ def fill_value(variable: Variable) -> Any:
     """The one number that `variable` is certainly filled with, or None."""
     while node := applied(variable, BroadcastTo) or applied(variable, DimShuffle):
         variable = node.inputs[0]
-    is_single = isinstance(variable, Constant) and variable.data.size == 1
-    return variable.data.item() if is_single and isinstance(variable, Constant) else None
+    if isinstance(variable, Constant) and variable.data.size == 1:
+        return variable.data.item()
+    return None
 
 
 @value_record

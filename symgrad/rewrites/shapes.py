@@ -24,6 +24,7 @@ from symgrad.ops.views import (
     Reshape,
     SpecifyShape,
     SumTo,
+    broadcast_length,
     length,
     lengths,
     shuffle,
@@ -52,8 +53,7 @@ def lift_length(node: Apply, facts: Facts) -> Any:
     if not facts.trusting or not isinstance(x.owner.op, Elementwise):
         return None
     axis = node.op.axis - x.ndim  # type: ignore[attr-defined]
-    parts = [length(item, axis) for item in x.owner.inputs if item.ndim >= -axis]
-    result = functools.reduce(BroadcastLength(), parts)
+    result = broadcast_length(x.owner.inputs, axis)
     result.weak = True
     return result
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.types import is_several
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import fixed_integer, some_axes
 from symgrad.ops.checks import if_equal
@@ -141,7 +142,7 @@ def _paired(
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Variable:
     """The sum of products over a's last `axes` axes and b's first, or over two lists of axes."""
     a, b = as_tensor_variable(a), as_tensor_variable(b)
-    if not isinstance(axes, list | tuple) and not getattr(axes, "ndim", 0):
+    if not is_several(axes):
         count = fixed_integer(axes, "axes")
         if not 0 <= count <= min(a.ndim, b.ndim):
             raise ValueError(f"cannot sum over {count} axes of ranks {a.ndim} and {b.ndim}")

@@ -7,7 +7,7 @@ from typing import Any
 
 from symgrad.core.configuration import config
 from symgrad.core.conversion import as_tensor_variable
-from symgrad.core.types import dtype_name, is_float
+from symgrad.core.types import dtype_name, is_float, is_integer
 from symgrad.core.variable import Constant, Variable
 from symgrad.ops.arguments import integer_scalar, one_axis, signed_scalar
 from symgrad.ops.arithmetic import ceil, equal, floor, isfinite, maximum, not_equal, where
@@ -132,6 +132,6 @@ def linspace(
         result = where(equal(places, maximum(gaps, 1)), stop, result)
     result = move_axis(result, 0, one_axis(axis, result.ndim))
     if dtype is not None:
-        rounds_down = dtype_name(dtype)[0] in "iu"
+        rounds_down = is_integer(dtype_name(dtype))
         result = cast(floor(result) if rounds_down else result, dtype)
     return (result, where(gaps > 0, step, math.nan)) if retstep else result

@@ -214,12 +214,11 @@ def new_values(y: Any, dtype: str) -> Variable:
     """y in the dtype of the array that it is written to."""
     variable = as_tensor_variable(y)
     literal = isinstance(variable, Constant) and type(y) in (int, float, list, tuple)
-    adapts = (literal or variable.weak) and dtype != "bool"
-    if not (
-        (is_float(dtype) or not is_float(variable.dtype))
-        if adapts
-        else np.can_cast(variable.dtype, dtype)
-    ):
+    if (literal or variable.weak) and dtype != "bool":
+        fits = is_float(dtype) or not is_float(variable.dtype)
+    else:
+        fits = np.can_cast(variable.dtype, dtype)
+    if not fits:
         raise TypeError(
             f"cannot write {variable.dtype} values to an array of {dtype} without losing "
             "precision: cast one of them with astype"

@@ -9,7 +9,7 @@ import numpy as np
 
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.shapes import known_integer
-from symgrad.core.types import is_float
+from symgrad.core.types import is_float, is_several
 from symgrad.core.variable import Constant, Variable
 from symgrad.ops.arguments import signed_scalar
 from symgrad.ops.arithmetic import clip, maximum, minimum, rint
@@ -48,7 +48,7 @@ def _pairs(value: Any, rank: int, subject: str) -> list[Any]:
 
     def nested(item: Any) -> Any:
         item = item.data if isinstance(item, Constant) else item
-        if isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0:
+        if is_several(item):
             return [nested(part) for part in item]
         scalars.append(item)
         return len(scalars) - 1

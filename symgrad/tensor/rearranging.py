@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from typing import Any
 
 from symgrad.core.conversion import as_tensor_variable
-from symgrad.core.types import is_float
+from symgrad.core.types import is_float, is_several
 from symgrad.core.variable import Constant, Variable
 from symgrad.ops.arguments import fixed_integer, one_axis, signed_scalar, some_axes
 from symgrad.ops.checks import AtMost, if_equal
@@ -18,10 +17,10 @@ from symgrad.ops.running import Running
 from symgrad.ops.searching import SearchSorted
 from symgrad.ops.slicing import Concatenate, along, sliced
 from symgrad.ops.views import (
-    BroadcastLength,
     BroadcastTo,
     Reshape,
     SpecifyShape,
+    broadcast_length,
     length,
     lengths,
     positions,
@@ -58,10 +57,8 @@ def atleast_3d(*arrays: Any) -> Any:
 def broadcast_arrays(*arrays: Any) -> tuple[Variable, ...]:
     """The arrays, broadcast to their common shape."""
     items = [as_tensor_variable(item) for item in arrays]
-    shape = [
-        functools.reduce(BroadcastLength(), [length(x, axis) for x in items if x.ndim >= -axis])
-        for axis in range(-max((x.ndim for x in items), default=0), 0)
-    ]
+    rank = max((x.ndim for x in items), default=0)
+    shape = [broadcast_length(items, axis) for axis in range(-rank, 0)]
     return tuple(BroadcastTo()(x, *shape) for x in items)
 
 
@@ -103,8 +100,7 @@ def repeat(x: Any, repeats: Any, axis: int | None = None) -> Variable:
 
 def _items(value: Any) -> list[Any]:
     value = value.data if isinstance(value, Constant) else value
-    several = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
-    return list(value) if several else [value]
+    return list(value) if is_several(value) else [value]
 
 
 def roll(x: Any, shift: Any, axis: Any = None) -> Variable:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from symgrad.core.conversion import as_tensor_variable, constant
-from symgrad.core.types import is_integer
+from symgrad.core.types import is_integer, is_several
 from symgrad.core.variable import Constant, Variable
 from symgrad.ops.arguments import fixed_integer, integer_scalar, one_axis, some_axes
 from symgrad.ops.elementwise import cast
@@ -45,8 +45,7 @@ def as_lengths(shape: Any, rank: int | None = None) -> list[Variable]:
             )
         if shape.type.shape[0] is None:
             shape = SpecifyShape((0,))(shape, rank)
-    several = isinstance(shape, list | tuple | range) or getattr(shape, "ndim", 0) > 0
-    items = [integer_scalar(item, "a length") for item in (shape if several else [shape])]
+    items = [integer_scalar(item, "a length") for item in (shape if is_several(shape) else [shape])]
     if rank is not None and len(items) != rank:
         raise ValueError(f"the shape must have {rank} lengths, but {shape} has {len(items)}")
     return items

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-import warnings
 from typing import Any
 
+from symgrad.core.source_line import warn
 from symgrad.core.variable import Variable
 from symgrad.ops import special
 from symgrad.ops.arithmetic import equal, floor, log, masked_multiply, where
@@ -31,10 +31,9 @@ _OMITTED = _Omitted()
 def _normalised(kind: type[Softmax | LogSoftmax], x: Any, axis: Any) -> Variable:
     x = as_float(x)
     if axis is _OMITTED and x.ndim > 1:
-        warnings.warn(
+        warn(
             f"without an axis, {kind(())} normalises over all {x.ndim} axes together, as in SciPy: "
-            "pass axis=-1 for rows, or axis=None if you mean that",
-            stacklevel=3,
+            "pass axis=-1 for rows, or axis=None if you mean that"
         )
     return kind(sorted_axes(x, None if axis is _OMITTED else axis))(x)
 

@@ -36,6 +36,15 @@ def _with_named_lengths(x: Variable, names: list[str], known: dict[str, Variable
     return x
 
 
+def _batch_shape(arguments: list[Variable], names: list[list[str]]) -> list[Variable]:
+    """What the axes before the named ones broadcast to."""
+    leading = [lengths(x)[: x.ndim - len(own)] for x, own in zip(arguments, names, strict=True)]
+    return [
+        functools.reduce(BroadcastLength(), [own[axis] for own in leading if len(own) >= -axis])
+        for axis in range(-max(map(len, leading), default=0), 0)
+    ]
+
+
 def vectorize(func: Callable[..., Any], signature: str | None = None) -> Callable[..., Any]:
     """`func`, applied across the leading axes of its arguments, which broadcast together.
 
@@ -51,32 +60,27 @@ def vectorize(func: Callable[..., Any], signature: str | None = None) -> Callabl
             raise TypeError(
                 f"the signature {signature} takes {len(names)} arguments, not {len(arguments)}"
             )
-        pairs, known, batch = {}, {}, {}  # type: ignore[var-annotated]
-        for argument, own in zip(map(as_tensor_variable, arguments), names, strict=True):
-            if (extra := argument.ndim - len(own)) < 0:
-                raise ValueError(
-                    f"{signature} needs {len(own)} axes, but {argument} is {argument.type}"
-                )
-            pairs[TensorType(argument.dtype, argument.type.shape[extra:])()] = _with_named_lengths(
-                argument, own, known
-            )
-            for axis in range(extra):
-                batch.setdefault(axis - extra, []).append(length(argument, axis))
-        result = func(*pairs)
-        outputs = [
-            as_tensor_variable(x)
-            for x in (result if isinstance(result, list | tuple) else [result])
-        ]
+        arrays = [as_tensor_variable(argument) for argument in arguments]
+        wholes: dict[Variable, Variable] = {}
+        known: dict[str, Variable] = {}
+        for x, own in zip(arrays, names, strict=True):
+            if x.ndim < len(own):
+                raise ValueError(f"{signature} needs {len(own)} axes, but {x} is {x.type}")
+            item = TensorType(x.dtype, x.type.shape[x.ndim - len(own) :])()
+            wholes[item] = _with_named_lengths(x, own, known)
+        result = func(*wholes)
+        is_sequence = isinstance(result, list | tuple)
+        outputs = [as_tensor_variable(x) for x in (result if is_sequence else [result])]
         ranks = [len(own) for own in cores[1]] if cores else [0] * len(outputs)
         if [x.ndim for x in outputs] != ranks:
             raise ValueError(
                 f"the function must return arrays of ranks {ranks}, not {[x.ndim for x in outputs]}"
             )
-        shape = [functools.reduce(BroadcastLength(), batch[axis]) for axis in sorted(batch)]
-        whole = [
+        shape = _batch_shape(arrays, names)
+        results = [
             BroadcastTo()(x, *shape, *lengths(x)[x.ndim - rank :])
-            for x, rank in zip(vectorize_graph(outputs, pairs), ranks, strict=True)
+            for x, rank in zip(vectorize_graph(outputs, wholes), ranks, strict=True)
         ]
-        return tuple(whole) if isinstance(result, list | tuple) else whole[0]
+        return tuple(results) if is_sequence else results[0]
 
     return vectorized

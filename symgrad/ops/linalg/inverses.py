@@ -23,8 +23,7 @@ from symgrad.ops.linalg.matrices import (
 )
 from symgrad.ops.linalg.orthogonal import SVD
 from symgrad.ops.linalg.triangular import LU, PermuteRows, SolveTriangular
-from symgrad.ops.reductions import Reduce, product_of_earlier, product_of_others, total
-from symgrad.ops.slicing import along, sliced
+from symgrad.ops.reductions import Reduce, backwards, product_of_earlier, product_of_others, total
 from symgrad.ops.transcendental import exp
 from symgrad.ops.views import sum_like
 
@@ -137,8 +136,7 @@ class Cofactors(Composite):
         """Back substitution, with each row scaled by the product of its pivot and later ones."""
         factors, sources, _, parity = LU()(a)
         pivots, (row, column) = Pivots()(factors), grid(factors)
-        backwards = along(a.ndim - 2, slice(None, None, -1))
-        later = sliced(product_of_earlier(sliced(pivots, backwards)), backwards)
+        later = backwards(product_of_earlier(backwards(pivots)))
         between = product_of_earlier(where(column > row, as_row(pivots), 1))
         given = as_column(later) * _times_inverse(factors, sources)
         scaled = SolveTriangular(False, unit_diagonal=True)(factors * between, given)

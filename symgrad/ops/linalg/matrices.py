@@ -33,7 +33,10 @@ def externals(library: str, dtype: str, *names: str) -> list[External]:
 
 
 class MatrixOp(Primitive):
-    """Its operands are floats of one dtype, whose last two axes are matrices."""
+    """Its operands are floats of one dtype, whose last two axes are matrices.
+
+    LAPACK works in Fortran's order, so matrices go to it and come back `swapped`.
+    """
 
     maps_leading_axes = True
 
@@ -143,13 +146,6 @@ def folded(g: Variable) -> Variable:
     """The adjoint of `mirrored`."""
     row, column = grid(g)
     return where(row > column, g + flip(g), where(equal(row, column), g, 0))
-
-
-def flipped(array: Array) -> Array:
-    """Between C's order and Fortran's."""
-    shape = (*array.shape[:-2], array.shape[-1], array.shape[-2])
-    *batch, row, column = axes_of(shape)
-    return Array(shape, array.at(*batch, column, row))
 
 
 def with_rank(array: Array, rank: int) -> Array:

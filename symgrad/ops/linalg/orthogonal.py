@@ -27,7 +27,6 @@ from symgrad.ops.linalg.matrices import (
     as_row,
     externals,
     flip,
-    flipped,
     folded,
     mirrored,
     nan_unless_finite,
@@ -110,13 +109,13 @@ class QR(MatrixOp):
         results = emit.routine(
             "orthogonal.qr",
             batch,
-            [flipped(a)],
+            [a.swapped()],
             [(a.dtype, (inner, rows)), (a.dtype, (columns, inner))],
             [rows, columns, inner, room, *externals("lapack", a.dtype, "geqrf", "orgqr"), THREADS],
             4096 + 2 * rows * inner * columns,
             [(a.dtype, count) for count in (rows * columns, inner, room)],
         )
-        return list(map(flipped, results))
+        return [result.swapped() for result in results]
 
 
 @value_record
@@ -160,14 +159,14 @@ class Eigh(MatrixOp):
         values, vectors = emit.routine(
             "orthogonal.eigh",
             batch,
-            [flipped(a)],
+            [a.swapped()],
             [(a.dtype, (order,)), (a.dtype, (order, order))],
             [order, int(self.vectors), room, *externals("lapack", a.dtype, "syevd"), THREADS],
             4096 + order * order * (512 + 4 * order),
             [(a.dtype, room), ("int32", 5 * order + 3)],
             [emit.failure(np.linalg.LinAlgError, NO_CONVERGENCE)],
         )
-        return [values, flipped(vectors)][: 1 + self.vectors]
+        return [values, vectors.swapped()][: 1 + self.vectors]
 
 
 @value_record
@@ -227,14 +226,14 @@ class SVD(MatrixOp):
         u, s, vh = emit.routine(
             "orthogonal.svd",
             batch,
-            [flipped(a)],
+            [a.swapped()],
             [(a.dtype, shape) for shape in ((lefts, rows), (least,), (columns, rights))],
             [rows, columns, lefts, rights, room, *externals("lapack", a.dtype, "gesdd"), THREADS],
             8192 + rows * columns * (512 + 8 * least),
             [(a.dtype, rows * columns), (a.dtype, room), ("int32", 8 * least)],
             [emit.failure(np.linalg.LinAlgError, NO_CONVERGENCE)],
         )
-        return [flipped(u), s, flipped(vh)] if self.vectors else [s]
+        return [u.swapped(), s, vh.swapped()] if self.vectors else [s]
 
 
 def _turned(basis: Variable, s: Variable, g: Variable) -> Variable:

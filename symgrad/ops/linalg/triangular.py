@@ -21,7 +21,6 @@ from symgrad.ops.linalg.matrices import (
     MatrixOp,
     externals,
     flip,
-    flipped,
     folded,
     grid,
     triangle,
@@ -63,13 +62,13 @@ class SolveTriangular(MatrixOp):
     def lower(self, emit: Emitter, a: Array, b: Array) -> Array:
         batch, (order, columns) = emit.shape[:-2], emit.shape[-2:]
         a, b = (with_rank(array, len(emit.shape)) for array in (a, b))
-        is_flipped = a.buffer is None and flipped(a).buffer is not None
+        is_flipped = a.buffer is None and a.swapped().buffer is not None
         flags = map(int, (self.lower_triangle, is_flipped, self.unit_diagonal))
         integers = [order, columns, *flags, *externals("blas", a.dtype, "trsm", "trsv"), THREADS]
         # Each strip reads all of a, so one that is beyond the cache gets wider strips.
         width = 48 + 144 * sizes.less(400, order)
         work = order * (order + 8) * (4 + sizes.floor_divide(sizes.minimum(columns, width), 4))
-        a = flipped(a) if is_flipped else a
+        a = a.swapped() if is_flipped else a
         return emit.routine_by_columns("triangular.solve", batch, a, b, width, integers, work)
 
 
@@ -135,13 +134,13 @@ class LU(MatrixOp):
         factors, *others = emit.routine(
             "elimination.lu",
             batch,
-            [flipped(a)],
+            [a.swapped()],
             [(a.dtype, (order, order)), ("int64", (order,)), ("int64", (order,)), (a.dtype, ())],
             [order, *externals("lapack", a.dtype, "getrf"), THREADS],
             order * order * (32 + sizes.floor_divide(order, 2)),
             [("int32", order)],
         )
-        return [flipped(factors), *others]
+        return [factors.swapped(), *others]
 
 
 @value_record

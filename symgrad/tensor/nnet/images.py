@@ -9,9 +9,9 @@ import numpy as np
 from symgrad.core.configuration import config
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.shapes import known_integer
-from symgrad.core.types import is_float
+from symgrad.core.types import is_float, is_several
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import check_array, fixed_integer, integer_scalar
+from symgrad.ops.arguments import check_array, fixed_integer, signed_scalar
 from symgrad.ops.arithmetic import maximum, minimum
 from symgrad.ops.checks import AtMost, if_equal
 from symgrad.ops.convolution import IMAGES, MAPS, Convolution
@@ -30,11 +30,10 @@ def _several(value: Any, count: int, subject: str) -> list[Variable]:
     if isinstance(value, Variable) and value.ndim == 1:
         vector = SpecifyShape((0,))(value, count)
         value = [vector[place] for place in range(count)]
-    are_several = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
-    items = list(value) if are_several else [value] * count
+    items = list(value) if is_several(value) else [value] * count
     if len(items) != count:
         raise ValueError(f"{subject} must hold {count} integers, not {len(items)}")
-    return [cast(integer_scalar(item, subject), "int64") for item in items]
+    return [signed_scalar(item, subject) for item in items]
 
 
 def _positive_pair(value: Any, subject: str) -> tuple[int, int]:
@@ -86,10 +85,8 @@ def conv2d(
     `border_mode` is "valid", "full", "half", or the zero padding. `filter_flip=False` correlates,
     as PyTorch does. Integers are summed in float64, which is exact up to 2**53.
     """
-    x, w = (
-        _four_axes(input, "the input", input_shape),
-        _four_axes(filters, "the filters", filter_shape),
-    )
+    x = _four_axes(input, "the input", input_shape)
+    w = _four_axes(filters, "the filters", filter_shape)
     return _convolved(
         MAPS, x, w, [], border_mode, subsample, filter_flip, filter_dilation, num_groups
     )
@@ -197,10 +194,8 @@ def neibs2images(neibs: Any, neib_shape: Any, original_shape: Any, mode: str = "
     """The images that `images2neibs` cut into disjoint patches, with zeros for ignored borders."""
     if mode not in PATCH_MODES[:2]:
         raise ValueError(f'neibs2images has the modes "valid" and "ignore_borders", not {mode!r}')
-    window, shape = (
-        _several(neib_shape, 2, "neib_shape"),
-        _several(original_shape, 4, "original_shape"),
-    )
+    window = _several(neib_shape, 2, "neib_shape")
+    shape = _several(original_shape, 4, "original_shape")
     patches = Images2Neibs("ignore_borders")(BroadcastTo()(0, *shape), *window, *window)
     neibs = as_tensor_variable(neibs)
     check_array(neibs, "the patches", "patches, items")
