@@ -33,12 +33,17 @@ def folder() -> Path:
     return platformdirs.user_cache_path("symgrad")
 
 
+def processor_by_llvm() -> bytes:
+    """Its name, a space, and its features."""
+    import llvmlite.binding as llvm
+
+    return f"{llvm.get_host_cpu_name()} {llvm.get_host_cpu_features().flatten()}".encode()
+
+
 def _processor() -> bytes:
     """Linux lists the model and the features sooner than LLVM can be imported."""
     if sys.platform != "linux":
-        import llvmlite.binding as llvm
-
-        return f"{llvm.get_host_cpu_name()} {llvm.get_host_cpu_features().flatten()}".encode()
+        return processor_by_llvm()
     with open("/proc/cpuinfo", "rb") as file:
         first = itertools.takewhile(bytes.strip, file)
         listed = b"".join(line for line in first if line.lower().startswith(_PROCESSOR_LINES))

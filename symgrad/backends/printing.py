@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from symgrad.core import sizes
+from symgrad.core.shapes import Failure
 from symgrad.core.sizes import Atom, Operation, Polynomial, Size, Symbol
 from symgrad.ir.expressions import Call, Expression, Literal, Load, Position
 
@@ -28,6 +30,21 @@ def literal_text(item: Literal) -> str:
     if item.dtype == "uint64" and item.value >= 2**63:
         return f"uint64({item.value - 2**64})"
     return f"{dtype_text(item.dtype)}({item.value + 0 if item.dtype == 'bool' else item.value!r})"
+
+
+class KernelNames:
+    """What one kernel's source has named so far. It defines its `own` symbols itself."""
+
+    def __init__(self, own: Sequence[Polynomial]) -> None:
+        self.symbols: dict[Symbol, str] = {item.atom: str(item) for item in own}
+        self.arguments: dict[Any, str] = {}
+        self.header: list[str] = []
+        self.failures: list[Failure] = []
+        self._counts: Counter[str] = Counter()
+
+    def new(self, prefix: str) -> str:
+        self._counts[prefix] += 1
+        return f"{prefix}{self._counts[prefix] - 1}"
 
 
 class Scalars:

@@ -8,19 +8,30 @@ from dataclasses import dataclass
 from symgrad.core import sizes
 from symgrad.core.sizes import Operation, Polynomial, Size
 from symgrad.ir import expressions as ir
-from symgrad.ir.expressions import Load, Position
+from symgrad.ir.expressions import AXES, Load, Position
 from symgrad.ir.statements import Stage, Statement
+
+Bounds = tuple[Polynomial, Size, Size]  # A loop's axis, start and stop.
 
 
 @dataclass
 class Nest:
-    loops: Sequence[tuple[Polynomial, Size, Size]]  # The axis, start and stop of each.
+    loops: Sequence[Bounds]
     statements: list[Statement]
     ahead: Sequence[Load] = ()  # What the next tile will need, to be fetched meanwhile.
 
 
+def loops_of(statement: Statement) -> list[Bounds]:
+    return [(axis, 0, length) for axis, length in zip(AXES, statement.extents, strict=False)]
+
+
 def row_items(load: Load) -> Size:
     return sizes.product(load.shape[1:])
+
+
+def written_a_row(target: Load, statement: Statement) -> Size:
+    """The items that each row writes. A statement without loops is a single row."""
+    return row_items(target) if statement.extents else target.buffer.size
 
 
 def collapsed(nest: Nest) -> Nest:

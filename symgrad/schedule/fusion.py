@@ -44,7 +44,7 @@ class Kernel:
         return list(dict.fromkeys(node for item in self.statements for node in item.nodes))
 
 
-def rows_of(statement: Statement) -> Size:
+def _rows_of(statement: Statement) -> Size:
     return statement.extents[0] if statement.extents else 1
 
 
@@ -81,11 +81,11 @@ def _accesses(statements: Any) -> Counter[Buffer]:
     return Counter(item.buffer for part in statements for item in (*part.reads, *part.writes))
 
 
-def fused(statements: Sequence[Statement], runs_alone: Callable[[Statement], bool]) -> list[Any]:
+def _fused(statements: Sequence[Statement], runs_alone: Callable[[Statement], bool]) -> list[Any]:
     """Kernels, and the barriers between them."""
 
     def kernel_key(statement: Statement) -> Any:
-        return statement if runs_alone(statement) else rows_of(statement)
+        return statement if runs_alone(statement) else _rows_of(statement)
 
     statements = without_copies(without_dead_work(inlined(without_dead_work(statements))))
     steps: list[Any] = []
@@ -96,7 +96,13 @@ def fused(statements: Sequence[Statement], runs_alone: Callable[[Statement], boo
         ordered = list(map(in_memory_order, run))
         for group in clusters(ordered, kernel_key, _same_row, _weight, _LARGEST_KERNEL):
             nests = clusters(group, _nest_key, _same_item, _weight, _LARGEST_NEST)
-            steps.append(Kernel(rows_of(group[0]), nests))
+            steps.append(Kernel(_rows_of(group[0]), nests))
+    _mark_confined(steps)
+    return steps
+
+
+def _mark_confined(steps: Sequence[Any]) -> None:
+    """Tells each kernel which buffers never leave it, and which never leave one of its nests."""
     everywhere = _accesses(
         part for step in steps for part in (step.statements if isinstance(step, Kernel) else [step])
     )
@@ -118,10 +124,9 @@ def fused(statements: Sequence[Statement], runs_alone: Callable[[Statement], boo
             step.private = [
                 item for item in confined([*step.statements]) if item not in step.forwarded
             ]
-    return steps
 
 
 def scheduled(
     program: Program, runs_alone: Callable[[Statement], bool] = _is_lone_product
 ) -> Program:
-    return replace(program, statements=fused(program.statements, runs_alone))
+    return replace(program, statements=_fused(program.statements, runs_alone))

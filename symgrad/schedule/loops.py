@@ -38,11 +38,8 @@ class LoopLowering:
         if op.stop is not None:
             emit.statements.append(Let(self.count, sizes.maximum(emit.value(0), 0)))  # type: ignore[arg-type]
         self.histories: dict[Variable, tuple[Buffer, int]] = {}
-        carried, finals = (
-            zip(*map(self._carry, op.carries, op.updated, initials), strict=True)
-            if initials
-            else ((), ())
-        )
+        pairs = list(map(self._carry, op.carries, op.updated, initials))
+        carried, finals = tuple(windows for windows, _ in pairs), [last for _, last in pairs]
         stacks = node.outputs[1 + len(initials) :]
         for output in stacks:
             emit.statements += [Let(item.symbol, 0) for item in self._late_lengths(output)]
@@ -51,14 +48,14 @@ class LoopLowering:
         body = emit.assumptions.bodies[node]
         arrays = [*(Array.of(old) for old, _ in carried), *(_row(x, self.turn) for x in sequences)]
         emit.arrays.update(zip(body.inputs, arrays, strict=True))
-        growth = len(emit.statements)
+        start = len(emit.statements)  # Histories grow here, before the turn reads its windows.
         emit.run(body.steps, body.level)
         emit.node, values = node, [emit.array(item) for item in body.outputs]
         self.growth = [self._room(new, self.turn + 2) for _, new in carried]
         for (_, new), value in zip(carried, values, strict=False):
             self._write(new, value)
         stacked = list(map(self._stack, op.stacked, stacks, values[len(initials) :]))
-        emit.statements[growth:growth] = [item for items in self.growth for item in items]
+        emit.statements[start:start] = [item for items in self.growth for item in items]
         stop = 0 if op.stop is None else sizes.less(0, emit.value_of(body.outputs[-1]))
         emit.statements.append(End(loop, stop))
         self.results = [Array((), ir.position(self.count)), *finals, *stacked]
@@ -85,10 +82,8 @@ class LoopLowering:
             base = Buffer(initial.dtype, (self.count + 1, *shape), storage)
             self.histories = {after: (base, 1)} | self.histories | {before: (base, 0)}
         else:
-            base, rows = (
-                Buffer(initial.dtype, (2, *shape)),
-                [sizes.remainder(row, 2) for row in rows],
-            )
+            base = Buffer(initial.dtype, (2, *shape))
+            rows = [sizes.remainder(row, 2) for row in rows]
         first, old, new = (_window(base, row, shape) for row in (0, *rows[:2]))
         self.emit.statements += self._room(first, 1)
         self._write(first, initial, may_move=False)

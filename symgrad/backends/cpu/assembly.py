@@ -55,9 +55,7 @@ def _length(section: list[Instruction]) -> int:
 class Assembly:
     """The `plan` is all that a call needs. The rest words errors and explanations."""
 
-    def __init__(
-        self, program: Program, constants: Sequence[np.ndarray], is_timed: bool = False
-    ) -> None:
+    def __init__(self, program: Program, constants: Sequence[np.ndarray], is_timed: bool) -> None:
         self.program, self.steps = program, launches(program.statements)
         self._constants = {id(data): place for place, data in enumerate(constants)}
         self.registers: list[Any] = [0] * layout.FIRST_REGISTER
@@ -65,9 +63,10 @@ class Assembly:
         self.addresses: dict[Any, int] = {}
         self._known: dict[Any, int] = {}
         self._late: set[int] = set()  # Registers that depend on data.
-        self._entry: list[Instruction] = []
+        # The sections, in the order that they run.
+        self._entry: list[Instruction] = []  # Takes the arguments.
         self._prelude: list[Instruction] = []
-        self._fresh: list[Instruction] = []
+        self._fresh: list[Instruction] = []  # Makes the results whose shapes are known by then.
         self._body: list[Instruction] = []
         self._results = {
             buffer: (place, shape) for place, (buffer, shape) in enumerate(program.results)
@@ -175,15 +174,8 @@ class Assembly:
             item for n in buffer.shape for item in (self._define(n, False), isinstance(n, int))
         ]
         takes_float = buffer.dtype == "float64" and not buffer.shape
-        operands = (
-            place,
-            (plan.DTYPE, buffer.dtype),
-            address,
-            len(buffer.shape),
-            takes_float,
-            *pairs,
-        )
-        self._emit(self._entry, layout.ARGUMENT, *operands)
+        operands = place, (plan.DTYPE, buffer.dtype), address, len(buffer.shape), takes_float
+        self._emit(self._entry, layout.ARGUMENT, *operands, *pairs)
 
     def address(self, buffer: Buffer) -> int:
         """The register that points to the buffer, which exists from here on."""
@@ -198,25 +190,28 @@ class Assembly:
             first = 0 if buffer.data is None else (plan.CONSTANT, self._constants[id(buffer.data)])
             self.addresses[owner] = self._new(first)
             if owner in self._results:
-                place, shape = self._results[owner]
-                lengths = [self.register(length) for length in shape]
-                section = self._fresh if self._late.isdisjoint(lengths) else self._body
-                self._emit(
-                    section,
-                    layout.RESULT,
-                    place,
-                    (plan.DTYPE, buffer.dtype),
-                    self.addresses[owner],
-                    *lengths,
-                )
+                self._make_result(owner)
         if isinstance(owner, Block) and owner not in self._reserved:
-            wanted = self.register(owner.byte_count)
-            is_small = isinstance(owner.byte_count, int) and owner.byte_count < 2**20
-            is_certain = is_small or not any(isinstance(item[0], When) for item in self._open)
-            is_early = is_certain and wanted not in self._late
-            self._reserve(owner, wanted, self._prelude if is_early else self._body)
-            self._reserved.update([owner] * is_early)
+            self._reserve_block(owner)
         return self.addresses[owner]
+
+    def _make_result(self, buffer: Buffer) -> None:
+        place, shape = self._results[buffer]
+        lengths = [self.register(length) for length in shape]
+        section = self._fresh if self._late.isdisjoint(lengths) else self._body
+        operands = place, (plan.DTYPE, buffer.dtype), self.addresses[buffer]
+        self._emit(section, layout.RESULT, *operands, *lengths)
+
+    def _reserve_block(self, block: Block) -> None:
+        """In the prelude, unless its size depends on data, or it is large and may not be needed."""
+        wanted = self.register(block.byte_count)
+        is_small = isinstance(block.byte_count, int) and block.byte_count < 2**20
+        is_certain = is_small or not any(isinstance(item[0], When) for item in self._open)
+        if is_certain and wanted not in self._late:
+            self._reserve(block, wanted, self._prelude)
+            self._reserved.add(block)
+        else:
+            self._reserve(block, wanted, self._body)
 
     def _reserve(self, owner: Block | Buffer, wanted: int, section: list[Instruction]) -> None:
         if owner not in self._held:

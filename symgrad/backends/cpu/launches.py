@@ -47,8 +47,8 @@ def _fits_after(parts: Any, mapping: Mapping) -> bool:
     return parts[0].chunks == mapping.chunks == 1 and nodes <= _MOST_NODES
 
 
-def _is_small(loop: Loop, body: Sequence[Any]) -> bool:
-    """Whether it needs no threads, no Python, and no memory that depends on the turn."""
+def _is_small(body: Sequence[Any]) -> bool:
+    """Whether a loop's body needs no threads, no Python, and no memory that depends on the turn."""
     kernels = [step for step in body if isinstance(step, Mapping)]
     if any(isinstance(step, PythonStep | Loop | Launch) for step in body):
         return False
@@ -81,13 +81,11 @@ def launches(steps: Sequence[Any]) -> list[Any]:
     """The steps, with launches in place of kernels."""
     mapped: list[Any] = []
     for step in steps:
-        loop = step.begin if isinstance(step, End) else None
-        if isinstance(loop, Loop) and _is_small(
-            loop, body := mapped[(start := mapped.index(loop)) + 1 :]
-        ):
-            mapped[start:] = _in_stretches(loop, body, step)
-        else:
-            mapped.append(Mapping(step) if isinstance(step, Kernel) else step)
+        mapped.append(Mapping(step) if isinstance(step, Kernel) else step)
+        if isinstance(step, End) and isinstance(step.begin, Loop):
+            start = mapped.index(step.begin)
+            if _is_small(body := mapped[start + 1 : -1]):
+                mapped[start:] = _in_stretches(step.begin, body, step)
     groups: list[Any] = []
     for step in mapped:
         if isinstance(step, Mapping) and groups and _fits_after(groups[-1], step):

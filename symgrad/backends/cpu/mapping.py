@@ -15,7 +15,7 @@ from symgrad.core.sizes import Size
 from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import AXES, Buffer, Storage
 from symgrad.ir.statements import Product, Routine, Stage, Statement, identity_of
-from symgrad.schedule.collapsing import Nest, collapsed, row_items
+from symgrad.schedule.collapsing import Nest, collapsed, loops_of, row_items, written_a_row
 from symgrad.schedule.cost import cost
 from symgrad.schedule.fusion import Kernel, in_own_row
 from symgrad.schedule.reruns import can_rerun
@@ -25,13 +25,13 @@ THREADS = sizes.symbol("threads")
 CHUNK, THREAD = sizes.symbol("chunk"), sizes.symbol("thread")
 FIRST, LAST = sizes.symbol("first"), sizes.symbol("last")
 
-CHUNK_WORK = 65536  # About ten microseconds, which is worth handing to another thread.
+_CHUNK_WORK = 65536  # About ten microseconds, which is worth handing to another thread.
 _LONG_CHUNK_WORK, _MOST_CHUNKS = 2**26, 2**24
 _TILE_BYTES = _STACK_BYTES = 16384
 _LINE_BYTES, _CACHED_BYTES = 64, 2**20
 
 
-def padded(count: Size, buffer: Buffer) -> Size:
+def _padded(count: Size, buffer: Buffer) -> Size:
     """A count of items that fills whole cache lines, so that threads share none."""
     line = _LINE_BYTES // buffer.item_bytes
     return sizes.ceiling_divide(count, line) * line
@@ -90,7 +90,7 @@ class Mapping:
             self.rows = nests[0].loops[0][2] if nests[0].loops else 1
         self._cut(crossing)
         self.tiles = {
-            item.buffer: row_items(item) if statement.extents else item.buffer.size
+            item.buffer: written_a_row(item, statement)
             for statement in kernel.statements
             for item in statement.writes
             if item.buffer in kernel.private
@@ -105,7 +105,7 @@ class Mapping:
         }
         self.rooms = self._rooms()
         self.fills = [
-            self.fill(item, 0, item.target.buffer.size) for item in crossing if item.combine
+            self._fill(item, 0, item.target.buffer.size) for item in crossing if item.combine
         ]
         self.nests = [
             part for pair in zip(nests, row_fills, strict=True) for part in self._over_tile(*pair)
@@ -138,17 +138,14 @@ class Mapping:
 
     def _nest(self, statements: list[Statement]) -> Nest:
         """Its stages are fresh only where they need not read their target."""
-        loops = [(axis, 0, n) for axis, n in zip(AXES, statements[0].extents, strict=False)]
-        return Nest(
-            loops,
-            [
-                replace(item, fresh=writes_once(item)) if getattr(item, "combine", None) else item
-                for item in statements
-            ],
-        )
+        settled = [
+            replace(item, fresh=_writes_once(item)) if getattr(item, "combine", None) else item
+            for item in statements
+        ]
+        return Nest(loops_of(statements[0]), settled)
 
     def _cut(self, crossing: list[Stage]) -> None:
-        wanted = sizes.floor_divide(self.work, CHUNK_WORK)
+        wanted = sizes.floor_divide(self.work, _CHUNK_WORK)
         if self.is_lone_product:  # However it is cut, each item is summed in the same order.
             rounds = sizes.floor_divide(self.work, 4 * LONE_CHUNK_WORK * THREADS)
             most = THREADS * sizes.clamp(rounds, 1, _MOST_CHUNKS // CHUNKS_A_ROUND)
@@ -202,11 +199,11 @@ class Mapping:
                     counts[item.buffer] = item.buffer.size
         counts |= {buffer: buffer.size for buffer in self.packing.values()}
         threads = sizes.choose(sizes.less(1, self.chunks), THREADS, 1)
-        shapes = {buffer: (threads, padded(count, buffer)) for buffer, count in counts.items()}
-        shapes |= {item: (self.chunks - 1, padded(item.size, item)) for item in self.partials}
+        shapes = {buffer: (threads, _padded(count, buffer)) for buffer, count in counts.items()}
+        shapes |= {item: (self.chunks - 1, _padded(item.size, item)) for item in self.partials}
         return {buffer: Buffer(buffer.dtype, shape) for buffer, shape in shapes.items()}
 
-    def fill(self, stage: Stage, start: Size, stop: Size) -> Nest:
+    def _fill(self, stage: Stage, start: Size, stop: Size) -> Nest:
         assert stage.combine is not None
         target = ir.Load(stage.target.dtype, stage.target.buffer, (stop,), AXES[:1], 1)
         identity = identity_of(stage.combine, target.dtype)
@@ -222,20 +219,20 @@ class Mapping:
             and item.fresh
             and item.combine
             and in_own_row(item.target, item)
-            and not writes_once(item)
+            and not _writes_once(item)
         ]
 
     def _over_tile(self, nest: Nest, fills: list[Stage]) -> list[Nest]:
         first, last = (0, self.rows) if self.is_whole else (FIRST, LAST)
         parts: list[Any] = []
         for item in fills:
-            width = row_items(item.target) if item.extents else item.target.buffer.size
-            parts.append(self.fill(item, first * width, last * width))
+            width = written_a_row(item.target, item)
+            parts.append(self._fill(item, first * width, last * width))
         loops = [(nest.loops[0][0], first, last), *nest.loops[1:]] if nest.loops else []
         return [*parts, collapsed(Nest(loops, nest.statements))]
 
 
-def writes_once(stage: Stage) -> bool:
+def _writes_once(stage: Stage) -> bool:
     """Whether a fresh target's items are the outer loops' turns, so that it needs no filling."""
     count = len(stage.target.indices)
     is_prefix = (stage.target.indices, stage.target.shape) == (AXES[:count], stage.extents[:count])

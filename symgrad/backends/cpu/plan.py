@@ -18,7 +18,10 @@ _SILENT_SECONDS = 2
 
 
 class Plan(NamedTuple):
-    """Each dict is keyed by the place of an instruction that may ask for Python."""
+    """`code` and `registers` are lists of words, and arrays once linked.
+
+    Each dict is keyed by the place of an instruction that may ask for Python.
+    """
 
     code: Any
     registers: Any

@@ -36,6 +36,7 @@ def _occupied(*_: Any) -> bool:
     return False
 
 
+# These two import late, so that a warm start loads no pass.
 def _assembled(*request: Any) -> Any:
     return imported("symgrad.backends.cpu.assembly").assembled(*request)
 
@@ -46,7 +47,8 @@ def _described(variant: _Variant) -> Iterator[Described]:
 
 class _Variant:
     def __init__(self, plan: Plan, assembly: Callable[[], Any], shortcut: Shortcut | None) -> None:
-        self.plan, self.assembly, frame = plan, assembly, Frame(plan, assembly)
+        self.plan, self.assembly = plan, assembly
+        frame = Frame(plan, assembly)
         self.frames, self.entries = [frame], [frame.entry(_misfit, _occupied)]
         self.direct = shortcut and frame.entry(
             shortcut.fallback, shortcut.fallback, shortcut.unwrap
@@ -70,9 +72,10 @@ class Runner(Variants):
         inputs: Sequence[Variable],
         outputs: Sequence[Variable],
         convert: Callable[[int, Any], np.ndarray],
-        shortcut: Shortcut | None = None,
-        is_timed: bool = False,
-        recalls: bool = False,
+        shortcut: Shortcut | None,
+        *,
+        is_timed: bool,
+        recalls: bool,
     ) -> None:
         self.fingerprint, self.recalls = Fingerprint(inputs, outputs), recalls and not is_timed
         self.convert, self.shortcut, self.is_timed = convert, shortcut, is_timed

@@ -40,5 +40,9 @@ def store_rows(
     tables[:] = map(_own, tables)
     widths = (ctypes.c_int64 * len(tables))(*(x.nbytes // max(len(x), 1) for x in tables))
     store = functools.partial(_native(), tables, changes, widths, len(tables))
-    while any(chain(map(setattr, variables, repeat("storage"), tables), map(store, [_COPY]), rest)):
+    while True:
+        assignments = map(setattr, variables, repeat("storage"), tables)
+        # Only `store` gives anything true: it has refused, and `rest` is then not begun.
+        if not any(chain(assignments, map(store, [_COPY]), rest)):
+            return
         tables[:] = map(np.array, tables)

@@ -72,7 +72,7 @@ from symgrad.backends.cpu.layout import (
     WORK,
 )
 from symgrad.backends.dialect.maths import absolute, floor_divide, maximum, minimum, remainder
-from symgrad.backends.dialect.memory import address_of, atomic_read, call, on_stack, pointer
+from symgrad.backends.dialect.memory import address_of, atomic_read, call, on_stack, pointer, words
 from symgrad.backends.dialect.primitives import float64, int8, int16, int32, int64, where
 from symgrad.backends.dialect.source import numba_function, numba_subroutine
 from symgrad.core.sizes import LIMIT
@@ -83,10 +83,6 @@ _WORK_WITH_GIL = 2**22
 _WORK_BETWEEN_SIGNALS = 2**28
 _WORK_OF_A_STEP = 256
 _KEPT_BYTES = 2**20
-
-
-def words(address: Any) -> Any:
-    return pointer(address, int64)
 
 
 def _arithmetic(kind: Any, left: Any, right: Any) -> Any:

@@ -9,25 +9,22 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from symgrad.core import sizes
 from symgrad.core.sizes import Polynomial, Size
 from symgrad.ir.expressions import AXES, Buffer, Load
 from symgrad.ir.statements import Stage, identity_of
-from symgrad.schedule.collapsing import Nest, collapsed, row_items
+from symgrad.schedule.collapsing import Bounds, Nest, collapsed, loops_of, written_a_row
 from symgrad.schedule.fusion import Kernel, in_own_row
 
 # What a kernel's own source defines.
 BLOCK, FIRST, LAST = sizes.symbol("block"), sizes.symbol("first"), sizes.symbol("last")
 
-ATOMIC_DTYPES = ("float32", "float64", "int32", "int64", "uint32", "uint64")
+_ATOMIC_DTYPES = ("float32", "float64", "int32", "int64", "uint32", "uint64")
 _MOST_BLOCKS = 2048
 _ITEMS_A_THREAD, _TILE_ITEMS_A_THREAD = 4, 16
 _TILE_BYTES, _SHARED_BYTES = 16384, 48000
 _MOST_TOTALS = 4  # Each takes shared memory.
-
-Loop = tuple[Polynomial, Size, Size]
 
 
 @dataclass
@@ -38,7 +35,7 @@ class Sweep:
     items that other threads may be adding to.
     """
 
-    loops: Sequence[Loop]
+    loops: Sequence[Bounds]
     stages: list[Stage]
     stored: Sequence[Stage]
     totals: Sequence[Stage] = ()
@@ -49,29 +46,31 @@ class Sweep:
     carries_over: bool = False  # Whether each tile adds to the totals of the tile before.
 
 
-def is_plain(stage: Stage) -> bool:
+def _is_plain(stage: Stage) -> bool:
     """Whether its target's items are the turns of some of its loops."""
     own: dict[Size, Size] = dict(zip(AXES, stage.extents, strict=False))
     pairs = list(zip(stage.target.indices, stage.target.shape, strict=True))
     return len(set(pairs)) == len(pairs) and all(own.get(index) == n for index, n in pairs)
 
 
-def scatters(stage: Stage) -> bool:
+def _scatters(stage: Stage) -> bool:
     """Whether two threads may write one item."""
-    return not stage.distinct and not is_plain(stage)
+    return not stage.distinct and not _is_plain(stage)
 
 
-def is_atomic(stage: Stage) -> bool:
-    return stage.combine == "add" and stage.target.dtype in ATOMIC_DTYPES
+def _is_atomic(stage: Stage) -> bool:
+    return stage.combine == "add" and stage.target.dtype in _ATOMIC_DTYPES
 
 
 def _reduces(stage: Stage) -> bool:
-    return not stage.distinct and is_plain(stage) and len(stage.target.indices) < len(stage.extents)
+    return (
+        not stage.distinct and _is_plain(stage) and len(stage.target.indices) < len(stage.extents)
+    )
 
 
 def _is_serial(stage: Stage) -> bool:
     """Of repeated plain writes the last must stay, and only sums have atomic instructions."""
-    return (scatters(stage) and not is_atomic(stage)) or (_reduces(stage) and not stage.combine)
+    return (_scatters(stage) and not _is_atomic(stage)) or (_reduces(stage) and not stage.combine)
 
 
 def _filling(stage: Stage, start: Size, stop: Size) -> Sweep:
@@ -115,13 +114,13 @@ def _flat(sweep: Sweep, threads: int, forwarded: Sequence[Buffer] = ()) -> Mappi
     )
 
 
-def _sweeps(stages: list[Stage], loops: Sequence[Loop]) -> list[Sweep]:
+def _sweeps(stages: list[Stage], loops: Sequence[Bounds]) -> list[Sweep]:
     """One for each set of axes that reductions keep. Each recomputes the values it needs."""
     is_serial = any(map(_is_serial, stages))
     flags = [_reduces(stage) and not is_serial for stage in stages]
     settled = [
         replace(stage, fresh=False)
-        if stage.combine and (scatters(stage) or (is_serial and _reduces(stage)))
+        if stage.combine and (_scatters(stage) or (is_serial and _reduces(stage)))
         else stage
         for stage in stages
     ]
@@ -150,12 +149,12 @@ def _sweeps(stages: list[Stage], loops: Sequence[Loop]) -> list[Sweep]:
     sweeps = sweeps or [Sweep(nest.loops, others, others, is_serial=is_serial)]
     if not is_serial:
         pairs = zip(nest.statements, stages, strict=True)
-        sweeps[0].atomic = [stage for stage, original in pairs if scatters(original)]
+        sweeps[0].atomic = [stage for stage, original in pairs if _scatters(original)]
     return sweeps
 
 
 def _needs_filling(stage: Stage, nest: list[Stage]) -> bool:
-    is_in_place = scatters(stage) or (_reduces(stage) and any(map(_is_serial, nest)))
+    is_in_place = _scatters(stage) or (_reduces(stage) and any(map(_is_serial, nest)))
     return bool(stage.combine) and stage.fresh and is_in_place
 
 
@@ -168,7 +167,7 @@ def mapped(kernel: Kernel, threads: int) -> list[Mapping]:
     sweeps: list[Sweep] = []
     rows = kernel.rows
     for nest in kernel.nests:
-        loops: list[Any] = [(axis, 0, n) for axis, n in zip(AXES, nest[0].extents, strict=False)]
+        loops = loops_of(nest[0])
         if is_lone:
             sweeps = _sweeps(nest, loops)
             if not sweeps[0].totals:
@@ -180,7 +179,7 @@ def mapped(kernel: Kernel, threads: int) -> list[Mapping]:
             break
         for item in nest:
             if item in fills and item not in early:
-                width = row_items(item.target) if item.extents else item.target.buffer.size
+                width = written_a_row(item.target, item)
                 sweeps.append(_filling(item, FIRST * width, LAST * width))
         sweeps += _sweeps(nest, [(AXES[0], FIRST, LAST), *loops[1:]] if loops else [])
     mapping = Mapping(rows, sweeps, forwarded=kernel.forwarded)
@@ -202,7 +201,7 @@ def mapped(kernel: Kernel, threads: int) -> list[Mapping]:
 
 def _tile(mapping: Mapping, kernel: Kernel, threads: int) -> None:
     widths = {
-        item.target.buffer: row_items(item.target) if item.extents else item.target.buffer.size
+        item.target.buffer: written_a_row(item.target, item)
         for item in kernel.statements
         if item.target.buffer in kernel.private
     }
@@ -237,7 +236,7 @@ def _joining(mapping: Mapping, threads: int) -> list[Mapping]:
             target = Load(buffer.dtype, buffer, (count,), AXES[:1], 1)
             value = Load(buffer.dtype, room, room.shape, (AXES[1], AXES[0]), 1)
             join = Stage((), target, value, total.nodes[-1:], total.combine, total.fresh)
-            loops: Any = [(AXES[0], FIRST, LAST), (AXES[1], 0, mapping.blocks)]
+            loops: list[Bounds] = [(AXES[0], FIRST, LAST), (AXES[1], 0, mapping.blocks)]
             joined = Sweep(loops, [], (), [join], AXES[:1], kept_are_near=True)
             launches.append(
                 Mapping(count, [joined]).cut(sizes.ceiling_divide(count, min(threads, 32)))

@@ -7,19 +7,26 @@ then on no kernel follows an index that comes from data.
 from __future__ import annotations
 
 import inspect
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from symgrad.backends.cuda import routines
-from symgrad.backends.cuda.mapping import BLOCK, FIRST, LAST, Loop, Mapping, Sweep
-from symgrad.backends.printing import INFIX, Scalars, dtype_text, indented, literal_text
+from symgrad.backends.cuda.mapping import BLOCK, FIRST, LAST, Mapping, Sweep
+from symgrad.backends.printing import (
+    INFIX,
+    KernelNames,
+    Scalars,
+    dtype_text,
+    indented,
+    literal_text,
+)
 from symgrad.core import sizes
 from symgrad.core.shapes import Failure
 from symgrad.core.sizes import Size
 from symgrad.ir import expressions as ir
-from symgrad.ir.expressions import AXES, Buffer, Call, Load, Storage
+from symgrad.ir.expressions import Buffer, Call, Load, Storage
 from symgrad.ir.statements import Routine, Stage, identity_of
+from symgrad.schedule.collapsing import Bounds, loops_of
 
 ERRORS, FIRST_ERROR = "errors", "first_error"
 _BARRIER = "cuda.syncthreads()"
@@ -33,19 +40,12 @@ class Printed(NamedTuple):
     failures: list[Failure]
 
 
-class _Names:
+class _Names(KernelNames):
     def __init__(self, places: dict[Buffer, tuple[Buffer, Size]]) -> None:
+        super().__init__((BLOCK, FIRST, LAST))
         self.places = places
-        self.arguments: dict[Any, str] = {}
         self.shared: dict[Any, str] = {}
-        self.header = ["thread, block = int64(cuda.threadIdx.x), int64(cuda.blockIdx.x)"]
-        self.failures: list[Failure] = []
-        self.symbols = {item.atom: str(item) for item in (BLOCK, FIRST, LAST)}
-        self._counts: Counter[str] = Counter()
-
-    def new(self, prefix: str) -> str:
-        self._counts[prefix] += 1
-        return f"{prefix}{self._counts[prefix] - 1}"
+        self.header.append("thread, block = int64(cuda.threadIdx.x), int64(cuda.blockIdx.x)")
 
     def argument(self, item: Any) -> str:
         if item not in self.arguments:
@@ -110,7 +110,7 @@ class _Values(Scalars):
         )
 
 
-def _decoding(values: _Values, flat: str, loops: Sequence[Loop]) -> list[str]:
+def _decoding(values: _Values, flat: str, loops: Sequence[Bounds]) -> list[str]:
     """Lines that give each axis its value, from a count through all the loops."""
     lines = []
     for place, (axis, start, stop) in reversed(list(enumerate(loops))):
@@ -123,7 +123,7 @@ def _decoding(values: _Values, flat: str, loops: Sequence[Loop]) -> list[str]:
     return lines
 
 
-def _count(loops: Sequence[Loop]) -> Size:
+def _count(loops: Sequence[Bounds]) -> Size:
     return sizes.product(stop - start for _, start, stop in loops)
 
 
@@ -278,7 +278,7 @@ def printed_kernel(mapping: Mapping, threads: int, heeds_errors: bool) -> Printe
 
 def printed_routine(routine: Routine, threads: int) -> Printed:
     """One thread makes each call. The routine's source goes in as a device function."""
-    loops: Any = [(axis, 0, n) for axis, n in zip(AXES, routine.extents, strict=False)]
+    loops = loops_of(routine)
     count, function = _count(loops), routines.named(routine.name, routine.reads[0].dtype)
     blocks = sizes.clamp(sizes.ceiling_divide(count, threads), 1, _MOST_ROUTINE_BLOCKS)
     worker = sizes.symbol("worker")

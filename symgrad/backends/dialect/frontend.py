@@ -288,19 +288,18 @@ class _Library:
         return _target.module
 
 
+def _parameter_type(name: str | int) -> Any:
+    if isinstance(name, int):
+        return types.literal(name)
+    return types.CPointer(_scalar_type(name[:-1])) if name.endswith("*") else _scalar_type(name)
+
+
 def to_llvm(entry: Compiled, parameters: Sequence[Any]) -> str:
     """LLVM source of a C function, `entry`, that takes words and returns one.
 
     Each parameter is "int64", a dtype followed by "*", or an integer to be compiled in.
     """
-    kinds = [
-        types.literal(name)
-        if isinstance(name, int)
-        else types.CPointer(_scalar_type(name[:-1]))
-        if name.endswith("*")
-        else _scalar_type(name)
-        for name in parameters
-    ]
+    kinds = list(map(_parameter_type, parameters))
     with global_compiler_lock, ConfigStack().enter(Flags()):
         _target.module, _target.defined = ir.Module(), {}
         shape = ir.FunctionType(ir.IntType(64), [_target.get_value_type(kind) for kind in kinds])

@@ -1,15 +1,8 @@
 """What this processor offers."""
 
-from symgrad.backends.cache import cached
+from symgrad.backends.cache import cached, processor_by_llvm
 
-
-def _ask_llvm() -> bytes:
-    import llvmlite.binding as llvm
-
-    return f"{llvm.get_host_cpu_name()} {llvm.get_host_cpu_features().flatten()}".encode()
-
-
-CPU_NAME, _, CPU_FEATURES = cached("the processor", _ask_llvm).decode().partition(" ")
+CPU_NAME, _, CPU_FEATURES = cached("the processor", processor_by_llvm).decode().partition(" ")
 _FEATURES = CPU_FEATURES.split(",")
 
 # With AVX-512 a masked load or store costs no more than a plain one.

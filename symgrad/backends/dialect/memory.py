@@ -73,6 +73,10 @@ def pointer(address: Any, dtype: Dtype) -> Any:
     return Pointer(builder().inttoptr(as_value(address).raw, kind), dtype.name)
 
 
+def words(address: Any) -> Any:
+    return pointer(address, Dtype("int64"))
+
+
 def address_of(items: Pointer) -> Any:
     return Value(builder().ptrtoint(items.raw, _WORD), "int64")
 
@@ -136,10 +140,8 @@ def spaced_load(items: Pointer, offset: Any, step: int, live: Value | int) -> An
 
 
 def masked_store(items: Pointer, offset: Any, live: Value, item: Any) -> None:
-    raw, address = (
-        _for_storing(items, item, live.lanes).raw,
-        _vector_address(items, offset, live.lanes),
-    )
+    raw = _for_storing(items, item, live.lanes).raw
+    address = _vector_address(items, offset, live.lanes)
     alignment = ir.IntType(32)(_alignment(items))
     _masked("store", raw.type, address, ir.VoidType(), raw, address, alignment, live.raw)
 

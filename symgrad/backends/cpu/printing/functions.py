@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from symgrad.backends.cpu.mapping import Mapping
-from symgrad.backends.cpu.printing.kernels import KernelPrinter
+from symgrad.backends.cpu.printing.kernels import KernelPrinter, window_address, window_lines
 from symgrad.backends.cpu.printing.names import Names
 from symgrad.backends.cpu.printing.values import Values
 from symgrad.backends.printing import dtype_text, indented
@@ -56,14 +56,12 @@ class _LoopPrinter:
         )
         # A scalar carry stays in a register, or each turn would wait for a store and a load.
         scalars = [pair for pair in loop.carried if pair[0].size == 1]
-        firsts = [KernelPrinter.window(names, old)[-1] for old, _ in scalars]
+        firsts = [window_address(names, old)[1] for old, _ in scalars]
         names.symbols[loop.counter.atom] = "turn"
         for (old, new), first in zip(scalars, firsts, strict=True):
-            *lines, place = KernelPrinter.window(names, new)
-            names.cells[old], names.cells[new] = this, following = (
-                names.new("cell"),
-                names.new("cell"),
-            )
+            lines, place = window_address(names, new)
+            this, following = names.new("cell"), names.new("cell")
+            names.cells[old], names.cells[new] = this, following
             before += [
                 f"{cell} = on_stack({dtype_text(old.dtype)}, 1)" for cell in (this, following)
             ]
@@ -96,7 +94,7 @@ class _LoopPrinter:
         if isinstance(step, Let):
             return self._with(step.size, f"{self._define(step.symbol.atom)} = {{}}")
         if isinstance(step, Read):
-            lines = KernelPrinter.windows(names, [step.buffer])
+            lines = window_lines(names, [step.buffer])
             value = f"minimum({names.pointer(step.buffer)}[0], int64({sizes.LIMIT}))"
             return [
                 *lines,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 from symgrad.backends.cpu.mapping import CHUNK, FIRST, THREAD, Mapping
 from symgrad.backends.cpu.printing.names import Callee, Names
@@ -16,6 +17,25 @@ from symgrad.ir.statements import External, Product, Routine, Stage
 from symgrad.schedule.collapsing import Nest
 
 
+def window_address(names: Names, buffer: Buffer) -> tuple[list[str], str]:
+    """Lines to run, and then the text of the window's address."""
+    assert buffer.base is not None
+    values = Values(names)
+    address = values.address(names.argument(buffer.base), buffer.offset)
+    return values.lines[0], address
+
+
+def window_lines(names: Names, buffers: Iterable[Buffer]) -> list[str]:
+    """Gives a pointer to each window among the buffers that is not kept in a register."""
+    lines = []
+    for buffer in dict.fromkeys(buffers):
+        if buffer.base and buffer not in names.cells:
+            needed, address = window_address(names, buffer)
+            names.pointers[buffer] = name = names.new("window")
+            lines += [*needed, f"{name} = {address}"]
+    return lines
+
+
 class KernelPrinter:
     def __init__(self, names: Names, mapping: Mapping) -> None:
         self.names, self.mapping = names, mapping
@@ -23,32 +43,12 @@ class KernelPrinter:
     def _size(self, size: Size) -> str:
         return Values(self.names).size(size)
 
-    @staticmethod
-    def window(names: Names, buffer: Buffer) -> list[str]:
-        """Lines to run, and then the text of the window's address."""
-        assert buffer.base is not None
-        values = Values(names)
-        address = f"{names.argument(buffer.base)} + ({values.size(buffer.offset)})".removesuffix(
-            " + (0)"
-        )
-        return [*values.lines[0], address]
-
-    @staticmethod
-    def windows(names: Names, buffers: Iterable[Buffer]) -> list[str]:
-        lines = []
-        for buffer in dict.fromkeys(buffers):
-            if buffer.base and buffer not in names.cells:
-                *needed, address = KernelPrinter.window(names, buffer)
-                names.pointers[buffer] = name = names.new("window")
-                lines += [*needed, f"{name} = {address}"]
-        return lines
-
     def lines(self) -> list[str]:
         mapping, size = self.mapping, self._size
         accesses = (
             item for part in mapping.kernel.statements for item in (*part.reads, *part.writes)
         )
-        lines = self.windows(self.names, (item.buffer for item in accesses)) + self._partials()
+        lines = window_lines(self.names, (item.buffer for item in accesses)) + self._partials()
         for fill in mapping.fills:
             if fill.statements[0].fresh:
                 lines += self._nest(fill)
@@ -117,14 +117,13 @@ class KernelPrinter:
             arguments += (CHUNK, self.mapping.chunks) if is_shared else (0, 1)
             arguments += (load(self.mapping.packing[routine.writes[0].dtype], (0,)),)
         values = Values(names, [axis for axis, _, _ in nest.loops])
-        texts = [
-            f"{names.pointer(item.buffer)} + ({values.size(item.offset)})".removesuffix(" + (0)")
-            if isinstance(item, Load)
-            else names.argument(item)
-            if isinstance(item, External)
-            else values.size(item)
-            for item in arguments
-        ]
+
+        def text(item: Any) -> str:
+            if isinstance(item, Load):
+                return values.address(names.pointer(item.buffer), item.offset)
+            return names.argument(item) if isinstance(item, External) else values.size(item)
+
+        texts = list(map(text, arguments))
         parameters = tuple(
             f"{item.dtype}*" if isinstance(item, Load) else "int64" for item in arguments
         )

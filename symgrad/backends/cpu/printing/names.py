@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import Any, NamedTuple
 
 from symgrad.backends.cpu.mapping import CHUNK, FIRST, LAST, THREAD
-from symgrad.backends.printing import dtype_text
-from symgrad.core.shapes import Failure
-from symgrad.core.sizes import Symbol
+from symgrad.backends.printing import KernelNames, dtype_text
 from symgrad.ir.expressions import Buffer
 from symgrad.ir.statements import External
 
@@ -20,23 +17,16 @@ class Callee(NamedTuple):
     parameters: tuple[str, ...]
 
 
-class Names:
-    """Word 0 of the arguments is for the value that a failed check shows."""
+class Names(KernelNames):
+    """`arguments` are buffers, sizes, callees and externals, from word 1 on.
+
+    Word 0 is for the value that a failed check shows.
+    """
 
     def __init__(self) -> None:
-        self.arguments: dict[Any, str] = {}  # Buffers, sizes, callees and externals.
-        self.header: list[str] = []
-        self.failures: list[Failure] = []
+        super().__init__((CHUNK, THREAD, FIRST, LAST))
         self.pointers: dict[Buffer, str] = {}  # Buffers that the source itself places.
         self.cells: dict[Buffer, str] = {}  # Windows that are kept in registers.
-        self.symbols: dict[Symbol, str] = {
-            item.atom: str(item) for item in (CHUNK, THREAD, FIRST, LAST)
-        }
-        self._counts: Counter[str] = Counter()
-
-    def new(self, prefix: str) -> str:
-        self._counts[prefix] += 1
-        return f"{prefix}{self._counts[prefix] - 1}"
 
     def argument(self, item: Any) -> str:
         if item not in self.arguments:

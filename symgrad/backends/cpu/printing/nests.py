@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
 from symgrad.backends.cpu.printing.names import Names
-from symgrad.backends.cpu.printing.values import Values, item_bytes
+from symgrad.backends.cpu.printing.values import Values
 from symgrad.backends.dialect.machine import HAS_MASKS, VECTOR_BYTES
 from symgrad.backends.printing import indented, literal_text
 from symgrad.core import sizes
@@ -29,11 +31,10 @@ def _lanes(nest: Nest) -> int:
     if not nest.loops:
         return 0
     atoms = sizes.all_atoms(_expressions(nest))
-    dtypes = {atom.dtype for atom in atoms if isinstance(atom, Expression) and varies(atom)} or {
-        "int64"
-    }
-    floats = [item_bytes(dtype) for dtype in dtypes if dtype[0] == "f"]
-    width = min(floats) if floats else max(2, *map(item_bytes, dtypes))
+    names = {atom.dtype for atom in atoms if isinstance(atom, Expression) and varies(atom)}
+    dtypes = [np.dtype(name) for name in names or ["int64"]]
+    floats = [dtype.itemsize for dtype in dtypes if dtype.kind == "f"]
+    width = min(floats) if floats else max(2, *(dtype.itemsize for dtype in dtypes))
     lanes = _REGISTERS_A_TURN * VECTOR_BYTES // width
     _, start, stop = nest.loops[-1]
     # A short row gets a vector of just its length. A masked store would stall the next row's load.
@@ -120,8 +121,8 @@ class _NestPrinter:
             return self._body(self.nest.statements, masked=True, is_edge=is_short)
         tests: dict[str, None] = {}
         for index, side, bound in [*interior.values(), *[(axis, -1, stop)] * (not is_even)]:
-            reach = f"{index} + {self.lanes} <=" if index == axis else f"{index} <"
-            tests[f"({f'{index} >=' if side == 1 else reach} {self.values.size(bound)})"] = None
+            below = f"+ {self.lanes} <=" if index == axis else "<"
+            tests[f"({index} {'>=' if side == 1 else below} {self.values.size(bound)})"] = None
         true = _inside(self.nest, interior)
         inner = [
             item.changed(lambda part: sizes.substitute(part, true)) for item in self.nest.statements

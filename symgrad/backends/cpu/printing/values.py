@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from symgrad.backends.cpu.printing.names import Names
 from symgrad.backends.printing import Scalars
 from symgrad.core.sizes import Polynomial, Size, Symbol
@@ -44,6 +42,9 @@ class Values(Scalars):
             else name
         )
 
+    def address(self, pointer: str, offset: Size) -> str:
+        return pointer if offset == 0 else f"{pointer} + ({self.size(offset)})"
+
     def start_and_step(self, item: Load) -> tuple[str, Size | None]:
         """The offset in the first lane and the step to the next, if the steps are equal."""
         parts = ir.linear_part(item.offset, self.axes[-1])
@@ -76,7 +77,3 @@ class Values(Scalars):
         if step is not None:
             return f"spaced_load({items}, {start}, {step}, {live or self.lanes})"
         return f"gather({items}, {self.vector(item.offset)}, {live or self.lanes})"
-
-
-def item_bytes(dtype: str) -> int:
-    return np.dtype(dtype).itemsize

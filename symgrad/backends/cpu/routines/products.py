@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from symgrad.backends.cpu.layout import PACKING_BYTES
+from symgrad.backends.cpu.routines._items import lanes_of
 from symgrad.backends.cpu.routines._lanes import greater, lesser, transpose
 from symgrad.backends.dialect.machine import HAS_MASKS, VECTOR_BYTES, VECTOR_REGISTERS
 from symgrad.backends.dialect.memory import Pointer, dtype_of, load, store
@@ -39,10 +40,6 @@ _DOTS = 4
 _TINY = 48  # So few multiplications take less time than choosing a tile.
 _BAND_BYTES = 192
 assert (_PANELS * _VECTORS * VECTOR_BYTES + _BAND_BYTES) * _SLICE <= PACKING_BYTES
-
-
-def _lanes(items: Pointer) -> int:
-    return VECTOR_BYTES // np.dtype(items.dtype).itemsize
 
 
 def _band(items: Pointer) -> int:
@@ -73,7 +70,7 @@ def matmul(
         return 0
     # Vectors that lie along a thin result would be mostly empty, so they go along the inner axis.
     tall, wide = (columns <= _DOTS) & (a_inner_step == 1), (rows <= _DOTS) & (b_inner_step == 1)
-    if (tall | wide) & (2 * inner > _lanes(out)):
+    if (tall | wide) & (2 * inner > lanes_of(out)):
         result = (out, where(tall, columns, 1), where(tall, 1, columns))
         if not tall:
             left, right, rows, columns = right, left, columns, rows
@@ -84,7 +81,7 @@ def matmul(
     longest = where((rows <= 2 * _ROWS) & (right[1] == 1) & (columns > 512), 32, _SLICE)
     top, bottom, first, last = 0, rows, 0, columns
     if parts > 1:
-        top, bottom, first, last = _share(rows, columns, _lanes(out), part, parts)
+        top, bottom, first, last = _share(rows, columns, lanes_of(out), part, parts)
     if top >= bottom or first >= last:
         return 0
     left, right = _from(left, top, 0), _from(right, first, 0)
@@ -122,9 +119,9 @@ def _by_tiles(
     longest: int, room: Any,
 ) -> int:  # fmt: skip
     """Slices are at most `longest`. A panel is the part of `b` that one tile reads."""
-    width, band = _VECTORS * _lanes(out), _band(out)
+    width, band = _VECTORS * lanes_of(out), _band(out)
     # An operand is copied if it must be, or if enough tiles read it to repay making it compact.
-    copy_b = (b[1] != 1) | (rows > 64) | ((columns % _lanes(out) != 0) & (not HAS_MASKS))
+    copy_b = (b[1] != 1) | (rows > 64) | ((columns % lanes_of(out) != 0) & (not HAS_MASKS))
     copy_a = (a[1] == 1) & (a[2] > band) & (columns > 2 * width)
     a_room = room + _PANELS * width * _SLICE
     for start in range(0, greater(inner, 1), longest):
@@ -152,7 +149,7 @@ def _by_tiles(
 @numba_subroutine
 def _pack(matrix: Any, room: Any, count: int, width: int, depth: int) -> int:
     """Copy to consecutive panels, each `depth` rows of `width` items."""
-    (items, outer_step, inner_step), lanes = matrix, _lanes(room)
+    (items, outer_step, inner_step), lanes = matrix, lanes_of(room)
     if outer_step == 1:
         for at in range(depth):
             source = items + at * inner_step
@@ -181,7 +178,7 @@ def _strips(items: Pointer, step: Any, count: Any, height: int) -> list[Pointer]
 
 
 def _transpose_square(source: Pointer, step: Any, count: Any, target: Pointer, width: Any) -> None:
-    lanes = _lanes(source)
+    lanes = lanes_of(source)
     square = [load(strip, 0, lanes) for strip in _strips(source, step, count, lanes)]
     for at, vector in enumerate(transpose(square)):
         store(target, at * width, lanes, vector)
@@ -195,13 +192,13 @@ def _any_tile(a: Any, b: Any, out: Any, shape: Any, add: Any) -> None:
 
     chosen = partial(branch, shape[0] > 1, tile(_ROWS, _VECTORS), tile(1, _VECTORS))
     for vectors in range(_VECTORS - 1, 0, -1):
-        chosen = partial(branch, shape[1] > vectors * _lanes(a[0]), chosen, tile(_ROWS, vectors))
+        chosen = partial(branch, shape[1] > vectors * lanes_of(a[0]), chosen, tile(_ROWS, vectors))
     chosen()
 
 
 def _tile(height: int, vectors: int, a: Any, b: Any, out: Any, shape: Any, add: Value) -> None:
     (panel, b_step), (corner, out_step), (rows, columns, depth) = b, out, shape
-    lanes, strips = _lanes(corner), _strips(a[0], a[1], rows, height)
+    lanes, strips = lanes_of(corner), _strips(a[0], a[1], rows, height)
     spans: list[Any] = [(vector * lanes, lanes) for vector in range(vectors)]
     spans[-1] = spans[-1][0], first_lanes(columns - spans[-1][0], lanes)
 
@@ -229,7 +226,7 @@ def _by_dots(
 ) -> int:
     """For a few columns, where the rows of `a` are consecutive. Each lane sums one slice."""
     items, row_step, column_step = out
-    top, bottom, longest = rows * part // parts, rows * (part + 1) // parts, _SLICE * _lanes(room)
+    top, bottom, longest = rows * part // parts, rows * (part + 1) // parts, _SLICE * lanes_of(room)
     for start in range(0, inner if top < bottom else 0, longest):
         depth, thin = lesser(inner - start, longest), _from(b, 0, start)
         if b[2] != 1:
@@ -246,7 +243,7 @@ def _by_dots(
 
 
 def _dots(a: Any, vector: Pointer, out: Any, rows: Any, depth: Any, add: Any) -> None:
-    lanes, strips = _lanes(vector), _strips(a[0], a[1], rows, _DOTS)
+    lanes, strips = lanes_of(vector), _strips(a[0], a[1], rows, _DOTS)
 
     def step(at: Value, live: Any, *sums: Value) -> list[Value]:
         right = load(vector, at, live)

@@ -3,31 +3,30 @@
 from typing import Any
 
 from symgrad.backends.cpu.layout import DATA, LIST_ITEMS, SHAPE
-from symgrad.backends.dialect.memory import call, pointer
-from symgrad.backends.dialect.primitives import int32, int64
+from symgrad.backends.dialect.memory import call, words
+from symgrad.backends.dialect.primitives import int32
 from symgrad.backends.dialect.source import numba_function
 
 _OWNERS = 2  # The list, and the shared variable.
 
 
-def _words(address: Any) -> Any:
-    return pointer(address, int64)
-
-
 def _item(items: Any, place: Any) -> Any:
-    return _words(_words(items[LIST_ITEMS])[place])
+    return words(words(items[LIST_ITEMS])[place])
 
 
 @numba_function
 def store(tables: Any, changes: Any, row_bytes: Any, count: int, copy: int) -> int:
-    """`changes` holds each table's places and rows. Returns 1 if a table is held elsewhere."""
+    """`changes` holds each table's places and rows. Returns 1 if a table is held elsewhere.
+
+    `copy` is `memmove`. Rows go in from the last, so of a repeated place the first stays.
+    """
     for table in range(count):
-        if int32(_item(tables, table)[0]) != _OWNERS:
+        if int32(_item(tables, table)[0]) != _OWNERS:  # Its reference count.
             return 1
     for table in range(count):
         places, rows = _item(changes, 2 * table), _item(changes, 2 * table + 1)
         width = row_bytes[table]
-        for row in range(_words(places[SHAPE])[0] - 1, -1, -1):
-            target = _item(tables, table)[DATA] + _words(places[DATA])[row] * width
+        for row in range(words(places[SHAPE])[0] - 1, -1, -1):
+            target = _item(tables, table)[DATA] + words(places[DATA])[row] * width
             call(copy, target, rows[DATA] + row * width, width)
     return 0
