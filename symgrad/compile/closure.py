@@ -18,7 +18,7 @@ from symgrad.ops.views import SpecifyShape
 
 
 class Closure(NamedTuple):
-    """`results` are the outputs and then the new values of `updated`, from the rest."""
+    """`results` are the outputs, and then the new values of `updated`."""
 
     inputs: list[Variable]
     shared: list[SharedVariable]
@@ -84,17 +84,22 @@ def closed(
     _refuse_missing(found, set(own), results)
     used = set(found).union(*{item.recalled for item in ancestors([*outputs, *results])})
     used.update(graph_inputs([new for old, new in swaps.items() if old in used]))
-    for place, variable in enumerate(own):
-        if variable not in used and on_unused_input != "ignore":
+    if on_unused_input != "ignore":
+        _report_unused(own, used, raises=on_unused_input == "raise")
+    shared = [root for root in found if isinstance(root, SharedVariable)]
+    return Closure(own, shared, list(new_values), results)
+
+
+def _report_unused(inputs: Sequence[Variable], used: set[Variable], raises: bool) -> None:
+    for place, variable in enumerate(inputs):
+        if variable not in used:
             message = (
                 f"input {place}, {variable}, is not used by any output or update: remove it, or "
                 f'pass on_unused_input="ignore"\n  made at {variable.source}'
             )
-            if on_unused_input == "raise":
+            if raises:
                 raise UnusedInputError(message)
-            warnings.warn(message, stacklevel=4)
-    shared = [root for root in found if isinstance(root, SharedVariable)]
-    return Closure(own, shared, list(new_values), results)
+            warnings.warn(message, stacklevel=5)
 
 
 def _root_like(variable: Variable) -> Variable:

@@ -46,10 +46,8 @@ def _guard(
             else f"{variable} = {array}"
             for variable, array in zip(node.inputs, inputs, strict=True)
         )
-        part, line = (
-            "gradient" if node.source.in_gradient else "value",
-            node.source._replace(in_gradient=False),
-        )
+        part = "gradient" if node.source.in_gradient else "value"
+        line = node.source._replace(in_gradient=False)
         raise NanGuardError(
             f"{node.op} made {' and '.join(made)}, in the {part} of {line}\n  operands: {operands}"
         )
@@ -93,18 +91,14 @@ def _references(
     """The slack is found by running again with every op's last digits shaken."""
     evaluator, generator = Evaluator(inputs, outputs), np.random.default_rng(0)
 
+    def shake(x: np.ndarray) -> np.ndarray:
+        jitter = _JITTER * np.finfo(x.dtype).eps * generator.choice([-1, 1], x.shape)
+        return np.asarray(x * (1 + jitter), x.dtype)
+
     def shaken(node: Apply, _: Any, results: list[np.ndarray]) -> list[np.ndarray]:
         if getattr(node.op, "is_view", False):
             return results
-        return [
-            np.asarray(
-                x * (1 + _JITTER * np.finfo(x.dtype).eps * generator.choice([-1, 1], x.shape)),
-                x.dtype,
-            )
-            if x.dtype.kind == "f"
-            else x
-            for x in results
-        ]
+        return [shake(x) if x.dtype.kind == "f" else x for x in results]
 
     values = evaluator(arrays)
     slacks: list[Any] = [0.0] * len(values)
@@ -128,9 +122,8 @@ def _widened(value: np.ndarray, slack: Any) -> Any:
     if value.dtype.kind != "f":
         return slack
     finite = np.isfinite(value)
-    return np.where(finite, slack, 0) + np.finfo(value.dtype).eps * np.abs(value[finite]).max(
-        initial=0
-    )
+    largest = np.abs(value[finite]).max(initial=0)
+    return np.where(finite, slack, 0) + np.finfo(value.dtype).eps * largest
 
 
 class Debugger:

@@ -58,18 +58,15 @@ class Function:
         self._count = len(closure.results) - len(closure.updated)
         self._inputs = [*closure.inputs, *closure.shared]
         self.__call__, self._run = self._call, in_turn(self._run_and_update, closure.updated)
+        # An updated variable is either replaced whole, or is a table that gets some new rows.
         self._replaced, self._tables = closure.updated, list[SharedVariable]()
-        self._table_places: list[int] = []
+        self._table_places: list[int] = []  # Among the shared variables.
         self._runner = self._make_runner()
         self.profile = Profile(self._runner) if settings.profile else None
 
     def _make_runner(self) -> Any:
-        inputs, outputs, (_, mode, device, is_timed) = (
-            self._inputs,
-            self._graph_outputs,
-            self._settings,
-        )
-        if device == "cuda":
+        inputs, outputs, mode = self._inputs, self._graph_outputs, self._settings.mode
+        if self._settings.device == "cuda":
             with undisturbed():
                 from symgrad.backends.cuda.runner import DeviceRunner
 
@@ -83,13 +80,11 @@ class Function:
                 stacklevel=5,
             )
         elif mode in (None, "FAST_RUN"):
-            closure = self._closure
-            is_plain = (
-                not closure.shared and not closure.updated and self._layout in (Variable, list)
-            )
-            return self._on_cpu(self._with_row_updates(outputs), is_plain)
+            has_state = self._closure.shared or self._closure.updated
+            is_direct = not has_state and self._layout in (Variable, list)
+            return self._on_cpu(self._with_row_updates(outputs), is_direct)
         runner = NanGuard if mode == "NanGuardMode" else Interpreter
-        return runner(Evaluator(inputs, outputs), self._converted, is_timed)
+        return runner(Evaluator(inputs, outputs), self._converted, self._settings.profile)
 
     def _with_row_updates(self, outputs: list[Variable]) -> list[Variable]:
         """The places and rows for each of `_tables` go last, in place of its whole new value."""
@@ -110,8 +105,10 @@ class Function:
             from symgrad.backends.cpu.runner import Runner, Shortcut
 
         shortcut = Shortcut(self, self._layout is Variable, self._call) if is_direct else None
-        options = self._settings.profile, self._settings.mode != "DebugMode"
-        return Runner(self._inputs, outputs, self._converted, shortcut, *options)
+        is_timed, recalls = self._settings.profile, self._settings.mode != "DebugMode"
+        return Runner(
+            self._inputs, outputs, self._converted, shortcut, is_timed=is_timed, recalls=recalls
+        )
 
     def _converted(self, place: int, value: Any) -> np.ndarray:
         if place < len(self._closure.inputs):
@@ -126,6 +123,7 @@ class Function:
         stored = [*map(_storage, self._closure.shared)]
         results = self._runner.run(*values, *stored)
         if self._closure.updated:
+            # The first list must go, or it would count as another holder of the tables.
             stored = [stored[place] for place in self._table_places]
             results, news = results[: self._count], results[self._count :]
             # No bytecode runs between these stores, so Ctrl-C cannot come between them.
