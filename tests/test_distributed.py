@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 import symgrad
 import symgrad.tensor as st
 from symgrad import distributed
+from symgrad.optimizers import adam
 
 ROWS, CHUNKS = 12, (5, 0, 1, 6)
 normal = np.random.default_rng(0).normal
@@ -32,7 +33,37 @@ def images():
     return (st.nnet.pool_2d(maps, (2, 2)).flatten(2) ** 2).mean()
 
 
+def recurrent():
+    """The states, with the steps first. They start whole, and come to depend on the rows."""
+    step = lambda x, h: st.tanh(x[:, None] * w[:3] + h @ M[:3])  # noqa: E731
+    return symgrad.scan(step, X.T, st.zeros((X.shape[0], 3)))[0]
+
+
+def labelled_steps():
+    chances = st.nnet.softmax(recurrent().reshape((-1, 3)) @ M[1:])
+    return st.nnet.categorical_crossentropy(chances, (X.T > 0).flatten().astype("int64")).mean()
+
+
+def penalised_steps():
+    step = lambda x, h, total: (st.tanh(x * w[0] + h), total / 2 + (h**2).mean())  # noqa: E731
+    return symgrad.scan(step, X.T, [y, np.float64(0)])[0][1][-1]
+
+
+def gaussian():
+    covariance, centred = M @ M.T + st.eye(4), (X - w).T
+    white = st.linalg.solve_triangular(st.linalg.cholesky(covariance), centred, lower=True)
+    return (white**2).sum() + (centred * st.linalg.solve(covariance, centred)).sum()
+
+
 COSTS = {
+    "recurrent": lambda: ((recurrent()[-1] @ w[1:] - y) ** 2).mean(),
+    "labelled steps": labelled_steps,
+    "penalised steps": penalised_steps,
+    "map": lambda: symgrad.map(lambda x, t: st.tanh(x @ w) * t, [X, y])[0].sum(),
+    "map of places": lambda: symgrad.map(lambda i: st.tanh(X[i] @ w) * y[i], own)[0].sum(),
+    "fold": lambda: symgrad.foldr(lambda x, t: t - st.sin(x @ M), X, st.ones(3))[0].prod(),
+    "gaussian": gaussian,
+    "patches": lambda: st.tanh(st.nnet.images2neibs(X.reshape((-1, 1, 2, 2)), 1) * w[0]).sum(),
     "logistic": lambda: (st.softplus(X @ w) - y * (X @ w)).mean() + (w**2).sum(),
     "softmax": lambda: -st.nnet.log_softmax(X @ M + w[:3])[own, labels].mean(),
     "cross-entropy": lambda: st.nnet.categorical_crossentropy(st.nnet.softmax(X @ M), labels).sum(),
@@ -91,10 +122,14 @@ def test_costs_and_gradients(name, chunks, on_numpy):
     both(with_gradients(COSTS[name]()), chunks=chunks)
 
 
-@pytest.mark.parametrize("rows", [1, 3, 4, 300])
+@pytest.mark.parametrize("rows", [1, 3, 4, 40])
 def test_a_count_of_rows_that_other_axes_share_or_that_needs_a_tree(rows, on_numpy):
     data = {x: np.resize(value, (rows, *value.shape[1:])) for x, value in DATA.items()}
-    both(with_gradients(COSTS["softmax"]() + COSTS["logistic"]()), data, (1,) * rows)
+    both(
+        with_gradients(COSTS["softmax"]() + COSTS["recurrent"]() + COSTS["systems"]()),
+        data,
+        (1,) * rows,
+    )
 
 
 def test_other_results(on_numpy):
@@ -105,6 +140,49 @@ def test_other_results(on_numpy):
     both([*counted, *drawn, hessian, y.prod(), X.shape, (X @ M).T, y - y.mean(), X.T * M[:, :1]])
 
 
+def test_rows_that_a_reshape_has_interleaved(on_numpy):
+    flat, rng = X.T.flatten(), st.random.RandomStream(1)
+    places = st.arange(flat.shape[0])
+    both([flat * places, flat.argmax(), rng.poisson(st.exp(flat)), (2 * flat).reshape((2, 2, -1))])
+
+
+def test_a_loop_in_kernels():
+    both(with_gradients(labelled_steps()))
+
+
+def test_a_side_that_is_not_taken_raises_nothing(on_numpy):
+    both([symgrad.ifelse(labels.max() < 2, w[:2][labels].sum(), y.sum())])
+
+
+@pytest.mark.parametrize("count", [1, ROWS])
+def test_a_parameter_for_each_row_or_one_for_all(count, on_numpy):
+    cost = (st.exp(w) * y).sum()
+    f = distributed.function([w], [cost, symgrad.grad(cost, w)], chunked(data={y: DATA[y]}))
+    terms = np.exp(value := normal(size=count)) * DATA[y]
+    assert_allclose(np.hstack(f(value)), [terms.sum(), *terms.reshape(count, -1).sum(1)])
+    with pytest.raises(ValueError, match="13"):
+        f(np.ones(ROWS + 1))
+
+
+def test_training_follows_one_machine(on_numpy):
+    def trained(make, *data):
+        weights, rate = symgrad.shared(ARGUMENTS[1]), st.dscalar("rate")
+        hidden = st.nnet.dropout(X @ weights, 0.3, st.random.RandomStream(2))
+        cost = -st.nnet.log_softmax(hidden)[own, labels].mean()
+        step = make(symgrad.In(rate, value=0.1), cost, adam(cost, weights, rate))
+        return [*(step(**dict(data)) for _ in range(3)), *weights.get_value().ravel()]
+
+    data = {X: DATA[X], labels: DATA[labels]}
+    expected = trained(
+        lambda rate, cost, new: symgrad.function([rate, *data], cost, updates=new),
+        *((x.name, value) for x, value in data.items()),
+    )
+    result = trained(
+        lambda rate, cost, new: distributed.function([rate], cost, chunked(data=data), updates=new)
+    )
+    assert_allclose(result, expected)
+
+
 def test_no_rows(on_numpy):
     empty = {x: value[:0] for x, value in DATA.items()}
     both([X.sum(0), X @ w], empty, (0,))
@@ -112,9 +190,14 @@ def test_no_rows(on_numpy):
         distributed.function([], X.max(), chunked((0,), {X: empty[X]}))()
 
 
-@pytest.mark.parametrize("name", ["logistic", "softmax", "groups"])
+@pytest.mark.parametrize("name", ["logistic", "softmax", "groups", "recurrent", "map"])
 def test_a_cost_and_its_gradients_take_one_pass(name, on_numpy):
     assert len(both(with_gradients(COSTS[name]()))._rounds) == 1
+
+
+@pytest.mark.parametrize(("name", "wrt"), [("logistic", w), ("softmax", M)])
+def test_a_hessian_takes_one_pass(name, wrt, on_numpy):
+    assert len(both([symgrad.gradient.hessian(COSTS[name](), wrt)])._rounds) == 1
 
 
 @pytest.mark.parametrize(
@@ -128,7 +211,13 @@ def test_a_cost_and_its_gradients_take_one_pass(name, on_numpy):
         ("matmul", X @ X.T),
         ("reshape", X.reshape((2, -1))),
         ("concatenate", st.concatenate([y, y])),
-        ("scan", symgrad.scan(lambda item, total: item + total, y, np.float64(0))[0]),
+        ("multiply", X.T.flatten() * X.flatten()),
+        ("nonzero", y[y > 0].sum()),
+        ("scan", symgrad.map(st.random.RandomStream(0).normal, y)[0]),
+        ("cumsum", symgrad.scan(lambda item, total: item + total, y, np.float64(0))[0]),
+        ("scan", symgrad.foldl(lambda item, total: item + total / 2, y, np.float64(0))[0]),
+        ("scan", symgrad.foldl(lambda x, h: x + h - h.mean(), X.T, y)[0]),
+        ("scan", symgrad.scan(lambda h: (h / 2, symgrad.until(h.max() < 1)), None, y, None, 9)[0]),
     ],
 )
 def test_other_mixing_is_refused(name, output):
@@ -157,7 +246,8 @@ def test_arrays_may_be_chunked_differently_or_in_unknown_sizes(on_numpy):
 def test_data_streams_through_one_machine():
     rng, rows = st.random.RandomStream(0), 1_000_000
     data = dask.array.ones((rows, 4), chunks=(10_000, 4)).map_blocks(np.array)
-    cost = st.nnet.log_softmax(st.nnet.dropout(X, 0.5, rng) @ M)[own, st.zeros_like(own)].mean()
+    noisy = st.nnet.dropout(X @ M, 0.5, rng) * st.exp(rng.normal(size=(X.shape[0], 3)))
+    cost = st.nnet.log_softmax(noisy)[own, st.zeros_like(own)].mean()
     f = distributed.function([M], [cost, symgrad.grad(cost, M)], {X: data})
     with dask.config.set(num_workers=2):
         f(np.zeros((4, 3)))

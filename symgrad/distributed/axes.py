@@ -15,6 +15,7 @@ from symgrad.ops.display import Print
 from symgrad.ops.elementwise import Elementwise
 from symgrad.ops.gathering import Gather, Scatter
 from symgrad.ops.linalg.matrices import MatrixOp
+from symgrad.ops.linalg.triangular import PermuteRows, SolveTriangular
 from symgrad.ops.products import MatMul
 from symgrad.ops.reductions import ArgExtreme, Recurrence, Reduce
 from symgrad.ops.running import Running
@@ -127,6 +128,15 @@ def _leading(node: Apply, cores: Sequence[int]) -> Axes:
 @axes_of.register(MatrixOp)
 def _(op: Any, node: Apply) -> Axes:
     return _leading(node, op.core_ranks or [2] * len(node.inputs))
+
+
+@axes_of.register(SolveTriangular | PermuteRows)
+def _(op: Any, node: Apply) -> Axes:
+    """Each right-hand side is worked on by itself."""
+    inputs, (batch,), *_ = _leading(node, op.core_ranks)
+    sides = int(isinstance(op, SolveTriangular))
+    inputs[sides][-1] = "column"  # type: ignore[index]
+    return Axes(inputs, [[*batch, None, "column"]])
 
 
 @axes_of.register(TopK | Running | Recurrence | Windows | Overlay)

@@ -6,7 +6,6 @@ import itertools
 import os
 import pickle
 import uuid
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -91,13 +90,13 @@ def _task(work: Any, *arguments: Any) -> Task:
 def _by_round(cuts: Sequence[Cut], results: Sequence[Variable]) -> list[list[Cut]]:
     """Each cut that the results need, in the first round that can make it."""
     reads = {cut.whole: set(graph_inputs([cut.partial])) for cut in cuts}
-    needed, rounds, numbers = set(graph_inputs(results)), defaultdict(list), dict[Variable, int]()
-    for cut in reversed(cuts):
-        needed.update(reads[cut.whole] if cut.whole in needed else ())
-    for cut in (cut for cut in cuts if cut.whole in needed):
-        numbers[cut.whole] = 1 + max(numbers.get(x, 0) for x in reads[cut.whole])
-        rounds[numbers[cut.whole]].append(cut)
-    return list(rounds.values())
+    needed, rounds = set(graph_inputs(results)) & reads.keys(), []
+    while more := set().union(*map(reads.__getitem__, needed)) & reads.keys() - needed:
+        needed |= more
+    while needed:
+        rounds.append([x for x in cuts if x.whole in needed and needed.isdisjoint(reads[x.whole])])
+        needed -= {cut.whole for cut in rounds[-1]}
+    return rounds
 
 
 class DistributedFunction:
@@ -112,7 +111,7 @@ class DistributedFunction:
         arguments, held = closure.inputs[: len(inputs)], closure.inputs[len(inputs) :]
         chunks = Chunks(dict(zip(held, (array for _, array in pairs), strict=True)), client)
         cutter = Cutter(chunks.shapes)
-        results, own = cutter.wholes(closure.results), [cutter.start, *cutter.chunks]
+        results, own = cutter.wholes(closure.results), [cutter.rows.start, *cutter.chunks]
         chunks.load()
         self._rounds = [_Round(cuts, own, chunks) for cuts in _by_round(cutter.cuts, results)]
         self._no_rows = {x: np.zeros([n or 0 for n in x.type.shape], x.dtype) for x in own}

@@ -1,0 +1,129 @@
+"""Puts what treats the rows alike into forms that can be cut."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from symgrad.control.batching import batched
+from symgrad.control.batching_rules import spread
+from symgrad.control.building import Draft
+from symgrad.control.loop import Scan
+from symgrad.core import sizes
+from symgrad.core.traversal import graph_inputs
+from symgrad.core.variable import Apply, Variable, toposort
+from symgrad.ops.arithmetic import add, equal, not_equal, subtract, where
+from symgrad.ops.elementwise import applied, cast, named
+from symgrad.ops.reductions import ArgExtreme, Reduce, total
+from symgrad.ops.slicing import Concatenate, Slice, UpdateSlice, sliced
+from symgrad.ops.softmax import LogSumExp, Softmax
+from symgrad.ops.transcendental import exp
+from symgrad.ops.views import Reshape, fill_value, length, positions, with_axes
+from symgrad.rewrites.engine import Rewriter, Rules, keeps_shape
+from symgrad.rewrites.facts import Facts
+from symgrad.rewrites.pipelines import prepared
+
+_rules = Rules()
+_UP_TO, _BY_STEPS = ((False, True, False),), ((False, False, True),)
+
+
+def cuttable(outputs: Sequence[Variable], rows: int) -> list[Variable]:
+    rules = Rules(_rules)
+
+    @rules.rule(Scan)
+    @keeps_shape
+    def rows_at_once(node: Apply, facts: Facts) -> Any:
+        return _at_once(node) if facts.integer(node.inputs[0]) == rows else None
+
+    rewriter = Rewriter(rules)
+    results = rewriter(prepared(outputs)[0])
+    return Rewriter(_rules)(prepared(results)[0]) if rewriter.fired else results
+
+
+@_rules.rule(Reduce)
+def reduce_before_joining(node: Apply, facts: Facts) -> Any:
+    """Rows that are joined to something, as in `bincount`, could not be cut."""
+    op: Any = node.op
+    joined: Any = facts.node(node.inputs[0], Concatenate)
+    if not joined or joined.op.axis not in op.axes:
+        return None
+    parts = [cast(part, node.outputs[0].dtype) for part in joined.inputs]
+    is_filled = all(part.type.shape[joined.op.axis] for part in parts)
+    return functools.reduce(named(op.combine), map(op, parts)) if is_filled else None
+
+
+@_rules.rule(Slice)
+def slice_of_all(node: Apply, facts: Facts) -> Any:
+    """The engine sees to it that the shape is the same."""
+    layout = node.op.layout  # type: ignore[attr-defined]
+    return node.inputs[0] if all(entry and not entry[2] for entry in layout) else None
+
+
+@_rules.rule(UpdateSlice(_UP_TO, adds=True))
+def added_to_all(node: Apply, facts: Facts) -> Any:
+    x, y, stop = node.inputs
+    return x + y if facts.integer(stop) == facts.shape(x)[0] else None
+
+
+def _unreversed(x: Variable) -> Variable | None:
+    node = x.owner if x.owner and x.owner.op == Slice(_BY_STEPS) else None
+    return node.inputs[0] if node and fill_value(node.inputs[1]) == -1 else None
+
+
+@_rules.rule(Slice(_BY_STEPS))
+@keeps_shape
+def reversed_twice(node: Apply, facts: Facts) -> Any:
+    inner = _unreversed(node.outputs[0])
+    return None if inner is None else _unreversed(inner)
+
+
+def _term_added(carry: Variable, updated: Variable) -> Variable | None:
+    if (node := applied(updated, add)) and carry in node.inputs:
+        return node.inputs[node.inputs[0] is carry]
+    node = applied(updated, subtract)
+    return -node.inputs[1] if node and node.inputs[0] is carry else None
+
+
+def _at_once(node: Apply) -> list[Variable] | None:
+    """The outputs of a loop whose turns only add to its carries, from all the turns at once."""
+    op: Any = node.op
+    draft = Draft.of(op, node.inputs)
+    finals = {x: draft.initials.pop(x) for x in op.carries if draft.updated[x] is x}
+    draft.constants |= finals
+    totals = {x: draft.updated[x] for x in draft.initials}
+    terms: list[Any] = [_term_added(*pair) for pair in totals.items()]
+    stacked = [x for x in op.stacked if x not in totals.values()]
+    if op.stop is not None or any(term is None for term in terms):
+        return None
+    if not draft.initials.keys().isdisjoint(graph_inputs([*terms, *stacked])):
+        return None
+    # A gradient's loop runs backwards, and rows cannot.
+    is_backwards = any(_unreversed(x) is not None for x in draft.sequences.values())
+
+    def turned(x: Variable) -> Variable:
+        return sliced(x, [slice(None, None, -1)]) if is_backwards else x
+
+    count, wanted = draft.count, [*terms, *stacked]
+    items = {x: turned(sliced(outer, [slice(count)])) for x, outer in draft.sequences.items()}
+    stacks = [spread(*pair, count) for pair in batched(wanted, items, count, draft.constants)]
+    if any(isinstance(at.op, Scan) and not at.op.carries for at in toposort(stacks, node.inputs)):
+        return None
+    found = dict(zip(stacked, map(turned, stacks[len(terms) :]), strict=True))
+    for (carry, initial), stack in zip(draft.initials.items(), stacks, strict=False):
+        stack = with_axes(cast(stack, carry.dtype), range(1, carry.ndim + 2 - stack.ndim))
+        finals[carry] = cast(initial + total(stack, [0]), carry.dtype)
+        found[totals[carry]] = cast(initial + turned(stack).cumsum(0), carry.dtype)
+    return [count, *(finals[x] for x in op.carries), *(found[x] for x in op.stacked)]
+
+
+def from_reductions(op: Any, x: Variable) -> Variable:
+    """A softmax, its logarithm or the place of an extreme, by reductions that can be combined."""
+    if not isinstance(op, ArgExtreme):
+        shifted = x - with_axes(LogSumExp(op.axes)(x), op.axes)
+        return exp(shifted) if isinstance(op, Softmax) else shifted
+    is_best = equal(x, with_axes(Reduce(op.combine, op.axes)(x), op.axes)) | not_equal(x, x)
+    kept = [length(x, axis) if axis in op.axes else 1 for axis in range(x.ndim)]
+    places = Reshape()(positions(math.prod(kept)), *kept)  # type: ignore[arg-type]
+    return Reduce("minimum", op.axes)(where(is_best, places, sizes.LIMIT))

@@ -1,0 +1,127 @@
+"""Cuts a loop whose every turn works on all the rows, as a recurrent network's does on a batch.
+
+It becomes two loops. The first runs on a chunk, and stacks the partial results of the cuts in its
+body. The second computes what has no rows, from those stacks once they are combined.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from symgrad.control.building import Draft
+from symgrad.core.replacement import replaced
+from symgrad.core.traversal import graph_inputs
+from symgrad.core.types import TensorType
+from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.distributed.forms import cuttable
+from symgrad.distributed.rows import Local, local_or_whole, refusal, with_item
+from symgrad.rewrites.facts import Facts
+
+if TYPE_CHECKING:
+    from symgrad.distributed.cutting import Cutter
+
+
+def cut_loop(cutter: Cutter, node: Apply, operands: list[Any]) -> list[Any]:
+    op: Any = node.op
+    inner = _with_outer_shapes(node, cutter.facts)
+    body = cuttable(replaced(op.inner_outputs, inner), cutter.rows.total)
+    carries, items, constants = op.split(list(inner.values()))
+    outer = dict(zip(inner.values(), operands[1:], strict=True))
+    own = {x: _stand_in(x, y, x in items, node) for x, y in outer.items() if isinstance(y, Local)}
+    while True:  # A carry that starts whole, such as zeros, may come to depend on the rows.
+        within = cutter.within(own)
+        results = within.converted(body)
+        pairs = zip(carries, results, strict=False)
+        if not (more := {x: y for x, y in pairs if isinstance(y, Local) and x not in own}):
+            break
+        for x, y in more.items():
+            own[x] = _stand_in(x, y, False, node)
+            outer[x] = cutter.rows.part(outer[x], y.axis, y)
+    updated = dict(zip(carries, results, strict=False))
+    stacked = results[len(carries) :][: len(op.stacked)]
+    for x in (x for x in carries if x in own):
+        if not isinstance(updated[x], Local):
+            updated[x] = cutter.rows.part(updated[x], own[x].axis, own[x])
+        elif _layout(updated[x], node) != _layout(own[x], node):
+            raise refusal(node)
+
+    def bound(variables: list[Variable]) -> dict[Variable, Variable]:
+        return {local_or_whole(own.get(x, x)): local_or_whole(outer[x]) for x in variables}
+
+    def draft(carried: list[Variable], fixed: list[Variable]) -> Draft:
+        names = [local_or_whole(own.get(x, x)) for x in carried]
+        return replace(
+            Draft.of(op, node.inputs),
+            count=operands[0],
+            stop=None if op.stop is None else results[-1],
+            initials=bound(carried),
+            sequences=bound(items),
+            constants=bound([x for x in [*constants, *fixed] if not isinstance(x, Constant)]),
+            updated=dict(zip(names, (local_or_whole(updated[x]) for x in carried), strict=True)),
+            labels=dict(zip(names, (op.labels[carries.index(x)] for x in carried), strict=True)),
+        )
+
+    late = _after({cut.whole for cut in within.cuts}, updated, own)
+    first = draft([x for x in carries if x not in late], [])
+    kept = [x.variable for x in stacked if isinstance(x, Local)]
+    kept += [cut.partial for cut in within.cuts]
+    if not late.isdisjoint(graph_inputs([*first.updated.values(), *kept])) or (
+        late and op.stop is not None
+    ):
+        raise refusal(node)
+    local = first.built(kept)
+    # It reads what has rows only for the lengths of other axes.
+    second = draft([x for x in carries if x not in own], [x for x in carries if x in own])
+    for cut in within.cuts:
+        combine = cut.combine + 1 if isinstance(cut.combine, int) else cut.combine
+        second.sequences[cut.whole] = cutter.cut(local.stacks[cut.partial], combine)
+    whole = second.built([x for x in stacked if not isinstance(x, Local)])
+    finals = [
+        own[x].like(local.finals[own[x].variable], own[x].axis) if x in own else whole.finals[x]
+        for x in carries
+    ]
+    stacks = [
+        x.like(local.stacks[x.variable], _layout(x, node)[0] + 1)
+        if isinstance(x, Local)
+        else whole.stacks[x]
+        for x in stacked
+    ]
+    return [operands[0] if op.stop is None else whole.turns, *finals, *stacks]
+
+
+def _with_outer_shapes(node: Apply, facts: Facts) -> dict[Variable, Variable]:
+    """New inner inputs, of which all is known that is known outside the loop."""
+    op: Any = node.op
+    inner: dict[Variable, Variable] = {}
+    for x, outer in zip(op.inner_inputs, node.inputs[1:], strict=True):
+        shape = facts.shape(outer)[x in op.items :]
+        declared = [n if isinstance(n, int) else None for n in shape]
+        if x in op.constants and isinstance(outer, Constant) and not outer.ndim:
+            inner[x] = Constant.of(outer.data)
+        else:
+            inner[x] = TensorType(x.dtype, declared)(x.name)
+        facts.known[inner[x]] = shape
+    return inner
+
+
+def _layout(x: Local, node: Apply) -> tuple[int, ...]:
+    """A count that only a call can tell could not be taken into the loop, or out of it."""
+    if not isinstance(x.repeats, int):
+        raise refusal(node)
+    return x[1:]
+
+
+def _stand_in(inner: Variable, model: Local, is_item: bool, node: Apply) -> Local:
+    if (axis := _layout(model, node)[0] - is_item) < 0:
+        raise refusal(node)
+    shape = with_item(inner.type.shape, axis, None)
+    return model.like(TensorType(inner.dtype, shape)(inner.name), axis)
+
+
+def _after(cuts: set[Variable], updated: dict[Variable, Any], own: Any) -> set[Variable]:
+    """The cuts, and the whole carries that depend on them in any turn."""
+    late, reads = set(cuts), {x: set(graph_inputs([y])) for x, y in updated.items() if x not in own}
+    while more := {x for x in reads if x not in late and not late.isdisjoint(reads[x])}:
+        late |= more
+    return late
