@@ -23,19 +23,20 @@ __all__ = ["Objective", "adam", "objective", "sgd"]
 Updates = dict[SharedVariable, Variable]
 
 
-def _listed(variables: Any, subject: str) -> list[Any]:
-    listed = flattened(variables)[1]
+def _listed(variables: Any, subject: str) -> tuple[Any, list[Any]]:
+    """The layout and the variables. Any other iterable counts as a list."""
+    is_many = isinstance(variables, Iterable) and not isinstance(variables, Variable | Mapping)
+    layout, listed = flattened(list(variables) if is_many else variables)
     for variable in listed:
         if not is_float(variable.dtype):
             raise TypeError(f"{subject} must be floats, but {variable} is {variable.dtype}")
     if not listed or len(set(listed)) < len(listed):
         raise ValueError(f"{subject} must be one or more variables, each given once")
-    return listed
+    return layout, listed
 
 
 def _slopes(cost: Variable, parameters: Any) -> dict[SharedVariable, Variable]:
-    is_one = isinstance(parameters, Variable | Mapping)
-    listed = _listed(parameters if is_one else list(parameters), "parameters")
+    _, listed = _listed(parameters, "parameters")
     for variable in listed:
         if not isinstance(variable, SharedVariable):
             raise TypeError(f"parameters must be shared variables, and {variable} is none")
@@ -44,8 +45,8 @@ def _slopes(cost: Variable, parameters: Any) -> dict[SharedVariable, Variable]:
 
 def _require_fractions(**settings: Any) -> None:
     for name, value in settings.items():
-        if not isinstance(value, Variable) and not 0 <= value < 1:
-            raise ValueError(f"{name} must be at least 0 and less than 1, not {value}")
+        if not isinstance(value, Variable) and (np.ndim(value) or not 0 <= value < 1):
+            raise ValueError(f"{name} must be a number, at least 0 and less than 1, not {value}")
 
 
 def _state(parameter: SharedVariable, role: str) -> SharedVariable:
@@ -113,7 +114,7 @@ class Objective:
     """
 
     def __init__(self, cost: Variable, wrt: Any, hessian: bool) -> None:
-        self._layout, self._variables = flattened(wrt)[0], _listed(wrt, "wrt")
+        self._layout, self._variables = _listed(wrt, "wrt")
         self._shapes = [_shape_of(x) for x in self._variables]
         edges = [0, *itertools.accumulate(int(np.prod(shape)) for shape in self._shapes)]
         self._spans, self.size = [slice(*pair) for pair in itertools.pairwise(edges)], edges[-1]
@@ -149,8 +150,12 @@ class Objective:
             if not all(isinstance(x, SharedVariable) for x in self._variables):
                 raise TypeError("pack needs values, since not all of wrt are shared variables")
             values = [x.get_value(borrow=True) for x in self._variables]
+        elif self._layout is Variable:
+            values = [values]
         elif self._layout is not list:
-            values = [values] if self._layout is Variable else [values[at] for at in self._layout]
+            if not isinstance(values, Mapping) or values.keys() != self._layout.keys():
+                raise ValueError(f"the values must be a dict with the keys {list(self._layout)}")
+            values = [values[key] for key in self._layout]
         shapes = [np.shape(value) for value in values]
         if shapes != self._shapes:
             raise ValueError(f"the values must have the shapes {self._shapes}, not {shapes}")

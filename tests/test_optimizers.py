@@ -81,6 +81,12 @@ def test_an_objective_of_float32_variables_leaves_them_as_they_are():
     assert f.unpack(slope).dtype == "float32" and x.get_value().tolist() == [1, 2]
 
 
+def test_the_variables_may_be_any_iterable():
+    x, y = symgrad.shared(2.0), symgrad.shared(3.0)
+    assert objective(x * y, {"x": x, "y": y}.values())([2, 3])[1].tolist() == [3, 2]
+    assert list(sgd(x * y, iter([x, y]), 0.1)) == [x, y]
+
+
 def test_bad_arguments_are_named():
     x, y, count = symgrad.shared(START, "x"), st.dvector("y"), symgrad.shared(1, "count")
     f = objective(x.sum(), [x])
@@ -89,6 +95,8 @@ def test_bad_arguments_are_named():
         (TypeError, "count is int64", lambda: adam(x.sum() * count, [x, count])),
         (ValueError, "given once", lambda: sgd(x.sum(), [x, x], 0.1)),
         (ValueError, "beta2 must", lambda: adam(x.sum(), [x], beta2=1)),
+        (ValueError, "momentum must", lambda: sgd(x.sum(), [x], 0.1, [0.5, 0.9])),
+        (ValueError, "keys", lambda: objective(x.sum(), {"x": x}).pack({"y": START})),
         (ValueError, "size of y", lambda: objective(y.sum(), y)),
         (ValueError, "needs y", lambda: objective(x @ y, x)),
         (ValueError, "hessian=True", lambda: f.hessp(START, START)),
