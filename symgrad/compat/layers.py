@@ -37,6 +37,11 @@ def categorical_crossentropy(coding_dist: Any, true_dist: Any) -> Variable:
     return st.nnet.categorical_crossentropy(coding_dist, true_dist)
 
 
+def crossentropy_softmax_1hot(x: Any, y_idx: Any) -> list[Variable]:
+    probabilities = st.nnet.softmax(x)
+    return [st.nnet.categorical_crossentropy(probabilities, y_idx), probabilities]
+
+
 def sigmoid_binary_crossentropy(output: Any, target: Any) -> Variable:
     return st.nnet.binary_crossentropy(st.sigmoid(output), target)
 

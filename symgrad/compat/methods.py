@@ -12,6 +12,7 @@ import numpy as np
 import symgrad.tensor as st
 from symgrad.compat import tensors
 from symgrad.compat.settings import config
+from symgrad.compat.standing import refuse
 from symgrad.compile.function import Function
 from symgrad.compile.signature import Signature
 from symgrad.core.binding import functions
@@ -105,6 +106,15 @@ def _old_set_value(self: Any, new_value: Any = None, borrow: bool = False, **nam
     _set_value(self, value, borrow, **named)
 
 
+def _zero(self: Any, borrow: bool = False) -> None:
+    _set_value(self, np.zeros_like(_get_value(self, True)), True)
+
+
+def _transfer(self: Variable, target: str) -> Variable:
+    refuse("transfer", target=target != "cpu")
+    return self
+
+
 def _plain(value: Any) -> Any:
     """A NumPy scalar only had to fit its input, as a Python number does."""
     return value.item() if isinstance(value, np.integer | np.floating) else value
@@ -145,9 +155,9 @@ _MEMBERS: dict[type, dict[str, Any]] = {
         **{name: _as_method(getattr(st, name)) for name in _ELEMENTWISE.split()},
         **{name: getattr(tensors, name) for name in _RESPELLED.split()},
         "__bool__": _truth, "mean": _mean, "norm": _norm, "reshape": _old_reshape, "round": _round,
-        "__array__": _as_array, "tag": property(Tag),
+        "__array__": _as_array, "tag": property(Tag), "transfer": _transfer,
     },
-    SharedVariable: {"get_value": _old_get_value, "set_value": _old_set_value},
+    SharedVariable: {"get_value": _old_get_value, "set_value": _old_set_value, "zero": _zero},
     Apply: {
         "nin": property(lambda node: len(node.inputs)),
         "nout": property(lambda node: len(node.outputs)),

@@ -75,7 +75,7 @@ _TENSOR = (
     {name: item for name, item in _from(st).items() if not isinstance(item, ModuleType)}
     | _from(st, "abs_=abs and_=bitwise_and floor_div=floor_divide int_div=floor_divide")
     | _from(st, "inv=reciprocal invert=bitwise_not or_=bitwise_or sgn=sign xor=bitwise_xor")
-    | _from(st, "true_div=true_divide log1pexp=softplus")
+    | _from(st, "true_div=true_divide log1pexp=softplus inverse_permutation=argsort")
     | _from(tensors)
     | _from(tensors, "second=fill")
     | _from(gradient, "Lop Rop hessian jacobian")
@@ -89,10 +89,11 @@ _TENSOR = (
 )
 _NNET = (
     _from(st.nnet)
-    | _from(st, "sigmoid softplus")
+    | _from(st, "sigmoid softplus ultra_fast_sigmoid=sigmoid")
     | _from(layers, "batch_normalization categorical_crossentropy conv2d conv2d_grad_wrt_inputs")
     | _from(layers, "crossentropy_categorical_1hot=categorical_crossentropy hard_sigmoid")
     | _from(layers, "logsoftmax sigmoid_binary_crossentropy softmax softsign")
+    | _from(layers, "crossentropy_softmax_1hot")
     | _from(windows, "Images2Neibs")
 )
 _LINEAR_ALGEBRA = (

@@ -19,13 +19,14 @@ from symgrad.rewrites.pipelines import simplify
 
 __all__ = [
     "NotScalarConstantError", "TensorType", "TensorVariable", "addbroadcast", "allclose", "alloc",
-    "argsort", "as_tensor", "as_tensor_variable", "constant", "deg2rad", "eye", "fill",
-    "flatnonzero", "flatten", "get_scalar_constant_value", "get_vector_length", "horizontal_stack",
-    "identity_like", "inc_subtensor", "iround", "join", "largest", "max_and_argmax", "mean",
-    "nonzero", "nonzero_values", "ones_like", "patternbroadcast", "prod", "ptp", "rad2deg",
-    "reshape", "round", "set_subtensor", "shape_padaxis", "smallest", "sort",
-    "specify_broadcastable", "stack", "stacklists", "std", "sum", "switch", "tensor", "tile",
-    "unbroadcast", "var", "vertical_stack", "zeros_like",
+    "argsort", "as_tensor", "as_tensor_variable", "ceil_intdiv", "compress", "concatenate",
+    "constant", "cov", "deg2rad", "eye", "fill", "flatnonzero", "flatten",
+    "get_scalar_constant_value", "get_vector_length", "horizontal_stack", "identity_like",
+    "inc_subtensor", "iround", "join", "largest", "max_and_argmax", "mean", "nonzero",
+    "nonzero_values", "ones_like", "patternbroadcast", "prod", "ptp", "rad2deg", "reshape", "round",
+    "set_subtensor", "shape_padaxis", "smallest", "sort", "specify_broadcastable", "stack",
+    "stacklists", "std", "sum", "switch", "tensor", "tile", "unbroadcast", "var", "vertical_stack",
+    "zeros_like",
 ]  # fmt: skip
 
 
@@ -193,6 +194,16 @@ def iround(a: Any, mode: str | None = None) -> Variable:
     return st.cast(round(a, mode), "int64")
 
 
+def ceil_intdiv(a: Any, b: Any) -> Variable:
+    return st.floor_divide(a, b) + st.neq(st.mod(a, b), 0)
+
+
+def cov(m: Any, *, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Variable:
+    rows = st.atleast_2d(m if rowvar else st.transpose(m))
+    rows = rows - rows.mean(1, keepdims=True)
+    return st.squeeze(rows @ rows.T / (rows.shape[1] - (int(not bias) if ddof is None else ddof)))
+
+
 def deg2rad(x: Any) -> Variable:
     return st.mul(x, np.pi / 180)
 
@@ -261,6 +272,10 @@ def stacklists(arg: Any) -> Variable:
     return st.as_tensor_variable(arg)
 
 
+def concatenate(tensor_list: Any, axis: Any = 0) -> Variable:
+    return st.concatenate(tensor_list, axis)
+
+
 def join(axis: Any, *arrays: Any) -> Variable:
     return st.concatenate(arrays, axis)
 
@@ -275,6 +290,10 @@ def vertical_stack(*arrays: Any) -> Variable:
 
 def nonzero(a: Any, return_matrix: bool = False) -> Any:
     return st.stack(st.nonzero(a)) if return_matrix else st.nonzero(a)
+
+
+def compress(condition: Any, x: Any, axis: Any = None) -> Variable:
+    return as_tensor_variable(x).compress(condition, axis)
 
 
 def flatnonzero(a: Any) -> Variable:

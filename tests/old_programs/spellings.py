@@ -26,6 +26,13 @@ VALUES = [
     (lambda: T.int_div(x, 2) + T.true_div(x, 2) + x.exp(), X // 2 + X / 2 + np.exp(X)),
     (lambda: T.and_(x > 0, T.invert(x > 2)), (X > 0) & (X <= 2)),
     (lambda: T.stack(x[0], x[1]), X[:2]),
+    (lambda: T.concatenate(tensor_list=[x, x.transfer("cpu")], axis=1), np.hstack([X, X])),
+    (lambda: T.extra_ops.compress([1, 0, 1], x, 1), X[:, ::2]),
+    (lambda: T.cov(x) + T.cov(x, rowvar=False, bias=True), np.cov(X) + np.cov(X.T, bias=True)),
+    (lambda: T.ceil_intdiv(x.astype("int64"), 4), np.ceil(X.astype("int64") / 4)),
+    (lambda: x[0][T.inverse_permutation([1, 2, 0])], X[0, [2, 0, 1]]),
+    (lambda: T.nnet.ultra_fast_sigmoid(x), scipy.special.expit(X)),
+    (lambda: T.nnet.crossentropy_softmax_1hot(x, [0, 1, 2])[0], -np.log(ROWS.diagonal())),
     (lambda: T.stack([x[0], x[1]], 1), X[:2].T),
     (lambda: T.stacklists([[x[0, 0], x[0, 1]]]), X[:1, :2]),
     (lambda: T.join(1, x, T.horizontal_stack(x, x)), np.tile(X, 3)),
@@ -231,6 +238,12 @@ def test_draws_have_their_moments(build, mean, variance):
     assert (draws != f()).any()
     assert abs(draws.mean() - mean) < 4 * np.sqrt(variance / COUNT)
     assert draws.var() == pytest.approx(variance, rel=0.1)
+
+
+def test_a_shared_variable_can_be_zeroed():
+    total = theano.shared(X)
+    total.zero()
+    np.testing.assert_array_equal(total.get_value(), 0 * X)
 
 
 def test_a_normal_draw_has_gradients_for_its_parameters():
