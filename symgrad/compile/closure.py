@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ from symgrad.core.errors import MissingInputError, UnusedInputError
 from symgrad.core.nulls import refuse_nulls
 from symgrad.core.replacement import Pairs, as_pairs, replaced, standing_for
 from symgrad.core.shared import SharedVariable
-from symgrad.core.source_line import inheriting
+from symgrad.core.source_line import inheriting, warn
 from symgrad.core.traversal import ancestors, graph_inputs
 from symgrad.core.variable import Constant, Variable, toposort
 from symgrad.ops.checks import Precaution
@@ -99,7 +98,7 @@ def _report_unused(inputs: Sequence[Variable], used: set[Variable], raises: bool
             )
             if raises:
                 raise UnusedInputError(message)
-            warnings.warn(message, stacklevel=5)
+            warn(message)
 
 
 def _root_like(variable: Variable) -> Variable:

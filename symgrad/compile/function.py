@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import warnings
 from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import chain, repeat
@@ -25,6 +24,7 @@ from symgrad.core.conversion import conform
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.replacement import Pairs
 from symgrad.core.shared import SharedVariable
+from symgrad.core.source_line import warn
 from symgrad.core.undisturbed import imported, in_own_context, undisturbed
 from symgrad.core.variable import Variable, toposort
 
@@ -74,10 +74,9 @@ class Function:
         if mode == "DebugMode":
             return Debugger(inputs, self._closure.results, outputs, self._converted, self._on_cpu)
         if mode is None and (count := len(toposort(outputs))) > _MOST_NODES_COMPILED:
-            warnings.warn(
+            warn(
                 f"this graph has {count} nodes, and compiling it could take minutes, so it runs on "
                 'the NumPy evaluator. Pass mode="FAST_RUN" to compile it anyway',
-                stacklevel=5,
             )
         elif mode in (None, "FAST_RUN"):
             has_state = self._closure.shared or self._closure.updated

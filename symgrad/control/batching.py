@@ -153,11 +153,7 @@ def vectorize_graph(outputs: Any, replace: Pairs) -> Any:
     pairs = {old: as_tensor_variable(new) for old, new in as_pairs(replace, "replace")}
     for old, new in pairs.items():
         extra = new.ndim - old.ndim
-        if (
-            extra < 0
-            or new.dtype != old.dtype
-            or not TensorType(old.dtype, old.type.shape).admits(new.type.shape[extra:])
-        ):
+        if extra < 0 or new.dtype != old.dtype or not old.type.admits(new.type.shape[extra:]):
             raise TypeError(
                 f"the replacement for {old} must end like {old.type}, but it is {new.type}"
             )

@@ -199,7 +199,7 @@ def _loops(op: Scan, count: Variable, *operands: Variable) -> bool:
         and len(op.stacked) == len(set(op.stacked))
         and all(type(x) is Variable and x.owner is None for x in op.inner_inputs)
         and all(
-            old.dtype == new.dtype and old.type.admits(new.type.shape)  # type: ignore[attr-defined]
+            old.dtype == new.dtype and old.type.admits(new.type.shape)
             for old, new in zip(op.carries, op.updated, strict=True)
         )
         and (op.stop is None or _OPERANDS["truth"](op.stop, count))

@@ -12,6 +12,7 @@ import symgrad.tensor as st
 from symgrad import grad
 from symgrad.control.preparation import prepared
 from symgrad.core.evaluator import Evaluator
+from symgrad.distributed.forms import cuttable
 from symgrad.ifelse import ifelse
 from symgrad.ops.arithmetic import identity, masked_divide, masked_multiply
 from symgrad.ops.views import BroadcastLength, sum_like
@@ -130,6 +131,17 @@ TIDYING = {
     "shuffled_fill": (spread(s, n)[:, None], spread(x, 3)[:, None]),
     "summed_fill": (st.ones(n).sum(), st.ones(n).max() + st.full(n, np.inf).sum()),
 }
+rows = st.specify_shape(x, len(VALUES[x]))
+CUTTING = {
+    "rows_at_once": (
+        symgrad.map(lambda item: 2 * item, rows)[0],
+        symgrad.scan(lambda item, last: item * last, rows, s)[0],
+    ),
+    "reduce_before_joining": (st.concatenate([rows, big]).max(), st.concatenate([x, big]).max()),
+    "slice_of_all": (rows[:9], rows[1:]),
+    "added_to_all": (rows[: len(VALUES[x])].inc(s), rows[:1].inc(s)),
+    "reversed_twice": (x[::-1][::-1], x[::2][::-1]),
+}
 # They are steps of `one_loop`, and are only counted.
 INSIDE_LOOPS = {"hoist_from_loop", "batch_outside_loop", "sum_outside_loop"}
 
@@ -143,7 +155,7 @@ def test_every_rule_has_its_pair():
         if isinstance(node, ast.FunctionDef)
         and any(".rule(" in ast.unparse(item) for item in node.decorator_list)
     ]
-    assert sorted([*registered, *INSIDE_LOOPS]) == sorted([*RULES, *TIDYING])
+    assert sorted([*registered, *INSIDE_LOOPS]) == sorted([*RULES, *TIDYING, *CUTTING])
 
 
 def value_of(graph):
@@ -158,4 +170,13 @@ def test_a_rule_fires_only_where_it_holds(rule):
         with recording() as fired:
             (result,), counts = prepared([graph]) if rule in RULES else (tidied([graph], []), ())
         assert (rule in {*counts, *(name for name, _, _ in fired)}) == should_fire
+        assert_allclose(value_of(result), value_of(graph), rtol=1e-13, strict=True)
+
+
+@pytest.mark.parametrize("rule", CUTTING)
+def test_a_rule_for_cutting_fires_only_where_it_holds(rule):
+    for graph, should_fire in zip(CUTTING[rule], (True, False), strict=True):
+        with recording() as fired:
+            (result,) = cuttable([graph], len(VALUES[x]))
+        assert (rule in {name for name, _, _ in fired}) == should_fire
         assert_allclose(value_of(result), value_of(graph), rtol=1e-13, strict=True)
