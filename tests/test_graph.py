@@ -195,3 +195,9 @@ def test_a_copy_keeps_structure_and_sharing(duplicate):
     assert copies[2].owner is copies[3].owner
     assert equal_computations(copies[2:], original[2:], copies[:2], original[:2])
     assert copies[4].eval({copies[0]: [1, 3, 2]}) == (1 * 4 + 2 * 6) / 2
+
+
+@pytest.mark.parametrize("data", [[1, 2], 1, [[1, 2, 3]]])
+def test_a_constant_must_fit_its_type(data):
+    with pytest.raises(ValueError, match="cannot have the shape"):
+        symgrad.graph.Constant(st.TensorType("float64", (3,)), data)

@@ -61,6 +61,10 @@ class Constant(Variable):
     def __init__(self, type: Type, data: Any, name: str | None = None) -> None:
         super().__init__(type, name=name)
         self.data: np.ndarray = np.array(data, type.dtype, order="C")
+        if not type.admits(self.data.shape):
+            raise ValueError(
+                f"a constant of the type {type} cannot have the shape {self.data.shape}"
+            )
         self.data.flags.writeable = False
 
     @classmethod
