@@ -23,7 +23,7 @@ def main() -> None:
     axes.axvline(1, color="black", linewidth=1)
     axes.set(xscale="log", xlabel="Time of a call over symgrad's: right of the line is slower")
     axes.set_yticks(range(len(results)), list(results))
-    axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20, 50, 100, 200], map(str, ticks))
+    axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20, 50, 100, 300, 1000], map(str, ticks))
     axes.invert_yaxis()
     axes.grid(color="0.9")
     figure.legend(loc="outside upper center", ncols=len(MARKS), frameon=False)

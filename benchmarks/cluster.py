@@ -40,7 +40,7 @@ def read_chunks(dask_worker):
 
 
 def main():
-    options = {"threads_per_worker": 1, "dashboard_address": None, "silence_logs": 50}
+    options = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
         LocalCluster(n_workers=1, **options) as small,
         LocalCluster(n_workers=2, **options) as large,

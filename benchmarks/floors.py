@@ -21,7 +21,6 @@ FUNCTION, DIVISION = 30, 10  # What exp and its kin, and a division or a root, c
 
 # At scale 1, with the gradient. A comparison, an addition and a multiplication count for 1.
 OPERATIONS = {
-    "overhead": 2,
     "radon": 20 * 919,
     "logistic": 10_000 * (4 * 100 + 3 * FUNCTION),
     "chain64": 10**6 * (3 * FUNCTION + 2 * DIVISION + 15),

@@ -68,7 +68,7 @@ def main():
         for x in (design, table["mdvis"].to_numpy(float))
     )
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0") as cluster,
         Client(cluster) as client,
     ):
         estimate = fit(design, visits, client)
