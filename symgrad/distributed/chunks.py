@@ -11,7 +11,6 @@ import dask
 import dask.array
 import dask.threaded
 import numpy as np
-from dask.distributed import futures_of
 from dask.task_spec import TaskRef
 
 from symgrad.core.conversion import Outline, conform
@@ -31,19 +30,6 @@ def _checked(variable: Variable, array: Any, get: Callable[..., Any]) -> Any:
     if not array.ndim:
         raise ValueError(f"{subject} has no rows, since it has no axes")
     return array
-
-
-def _spread(tasks: list[Any], client: Any) -> list[Any]:
-    """Futures, with as many chunks for each thread. Dask would leave few chunks uneven."""
-    seats = [worker for worker, count in client.nthreads().items() for _ in range(count)]
-    if not seats or futures_of(tasks):  # What a cluster holds already stays put.
-        return client.compute(tasks)
-    futures = []
-    shares = itertools.groupby(range(len(tasks)), lambda at: seats[at * len(seats) // len(tasks)])
-    for worker, places in shares:
-        share = [tasks[place] for place in places]
-        futures += client.compute(share, workers=[worker], allow_other_workers=True)
-    return futures
 
 
 class Chunks:
@@ -73,7 +59,7 @@ class Chunks:
         used = [place for place, count in enumerate(counts) if count] or [0]
         tasks = [pack(*(row[place] for row in blocks)) for place in used]
         if self.client:
-            references = _spread(tasks, self.client)
+            references = self.client.compute(tasks)
         else:
             self.graph = dict(dask.delayed(tasks).dask)
             references = [TaskRef(task.key) for task in tasks]

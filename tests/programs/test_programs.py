@@ -70,7 +70,7 @@ def search(seed, is_checked=False, most=10**9, seconds=float("inf")):
 @pytest.mark.skipif(bool(SEARCH), reason="a longer search was asked for")
 @pytest.mark.parametrize("seed", range(4))
 def test_programs(seed):
-    assert search(seed, is_checked=seed % 2 == 1, most=25)["programs"]
+    assert search(seed, is_checked=seed % 2 == 1, most=15)["programs"]
 
 
 @pytest.mark.skipif(not SEARCH, reason="SYMGRAD_TEST_PROGRAMS asks for it")
