@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections import deque
 from collections.abc import Callable, Sequence
-from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,18 +12,17 @@ from symgrad.compile.closure import Closure, closed
 from symgrad.compile.debugging import Debugger, NanGuard
 from symgrad.compile.evaluation import Interpreter
 from symgrad.compile.reports import Profile, explanation
-from symgrad.compile.row_updates import by_rows
 from symgrad.compile.signature import In, Signature, arranged, flattened
 from symgrad.compile.turns import in_turn
+from symgrad.compile.updates import Updates
 from symgrad.control.custom import without_rules
 from symgrad.control.preparation import prepared
 from symgrad.core.configuration import MODES, config
 from symgrad.core.conversion import conform
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.replacement import Pairs
-from symgrad.core.shared import SharedVariable
 from symgrad.core.source_line import warn
-from symgrad.core.undisturbed import imported, in_own_context, undisturbed
+from symgrad.core.undisturbed import in_own_context, undisturbed
 from symgrad.core.variable import Variable, toposort
 
 _MOST_NODES_COMPILED = 5000
@@ -55,12 +52,9 @@ class Function:
         self.name, self._settings = settings.name, settings
         self._signature, self._closure, self._layout = signature, closure, layout
         self._graph_outputs, self._fired = prepared(closure.results)
-        self._count = len(closure.results) - len(closure.updated)
+        self._updates = Updates(closure)
         self._inputs = [*closure.inputs, *closure.shared]
         self.__call__, self._run = self._call, in_turn(self._run_and_update, closure.updated)
-        # An updated variable is either replaced whole, or is a table that gets some new rows.
-        self._replaced, self._tables = closure.updated, list[SharedVariable]()
-        self._table_places: list[int] = []  # Among the shared variables.
         self._runner = self._make_runner()
         self.profile = Profile(self._runner) if settings.profile else None
 
@@ -70,7 +64,7 @@ class Function:
             with undisturbed():
                 from symgrad.backends.cuda.runner import DeviceRunner
 
-            return DeviceRunner(inputs, outputs, self._converted, self._count)
+            return DeviceRunner(inputs, outputs, self._converted, self._updates.count)
         if mode == "DebugMode":
             return Debugger(inputs, self._closure.results, outputs, self._converted, self._on_cpu)
         if mode is None and (count := len(toposort(outputs))) > _MOST_NODES_COMPILED:
@@ -81,20 +75,9 @@ class Function:
         elif mode in (None, "FAST_RUN"):
             has_state = self._closure.shared or self._closure.updated
             is_direct = not has_state and self._layout in (Variable, list)
-            return self._on_cpu(self._with_row_updates(outputs), is_direct)
+            return self._on_cpu(self._updates.with_rows(outputs), is_direct)
         runner = NanGuard if mode == "NanGuardMode" else Interpreter
         return runner(Evaluator(inputs, outputs), self._converted, self._settings.profile)
-
-    def _with_row_updates(self, outputs: list[Variable]) -> list[Variable]:
-        """The places and rows for each of `_tables` go last, in place of its whole new value."""
-        news = dict(zip(self._closure.updated, outputs[self._count :], strict=True))
-        changes = {table: parts for table, new in news.items() if (parts := by_rows(table, new))}
-        if not changes:
-            return outputs
-        self._replaced, self._tables = [x for x in news if x not in changes], list(changes)
-        self._table_places = [self._closure.shared.index(table) for table in changes]
-        wholes = [*outputs[: self._count], *map(news.__getitem__, self._replaced)]
-        return prepared([*wholes, *chain.from_iterable(changes.values())])[0]
 
     def _on_cpu(self, outputs: Sequence[Variable], is_direct: bool = False) -> Any:
         with undisturbed():
@@ -121,18 +104,7 @@ class Function:
     def _run_and_update(self, values: Sequence[Any]) -> list[Any]:
         stored = [*map(_storage, self._closure.shared)]
         results = self._runner.run(*values, *stored)
-        if self._closure.updated:
-            # The first list must go, or it would count as another holder of the tables.
-            stored = [stored[place] for place in self._table_places]
-            results, news = results[: self._count], results[self._count :]
-            # No bytecode runs between these stores, so Ctrl-C cannot come between them.
-            stores = map(setattr, self._replaced, repeat("storage"), news)
-            if stored:
-                imported("symgrad.backends.cpu.tables").store_rows(
-                    self._tables, stored, news[len(self._replaced) :], stores
-                )
-            deque(stores, 0)
-        return results
+        return self._updates.store(stored, results) if self._closure.updated else results
 
     @property
     def source(self) -> str:

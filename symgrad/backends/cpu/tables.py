@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain, repeat
 from typing import Any
 
@@ -29,7 +29,7 @@ def _own(table: Any) -> np.ndarray:
 
 
 def store_rows(
-    variables: Sequence[SharedVariable], tables: list[Any], changes: list[Any], rest: Iterator[None]
+    variables: Iterable[SharedVariable], tables: list[Any], changes: list[Any], rest: Iterator[None]
 ) -> None:
     """Gives each variable its table, with two of `changes` applied, and then runs through `rest`.
 

@@ -1,0 +1,51 @@
+"""Stores a call's new values in the shared variables, all of them or none."""
+
+from __future__ import annotations
+
+from collections import deque
+from itertools import chain, repeat
+from typing import Any
+
+from symgrad.compile.closure import Closure
+from symgrad.compile.row_updates import by_rows
+from symgrad.control.preparation import prepared
+from symgrad.core.shared import SharedVariable
+from symgrad.core.undisturbed import imported
+from symgrad.core.variable import Variable
+
+
+class Updates:
+    """A variable is either replaced whole, or is a table that gets some new rows.
+
+    What they need comes after the first `count` outputs.
+    """
+
+    def __init__(self, closure: Closure) -> None:
+        self.count = len(closure.results) - len(closure.updated)
+        self._shared, self._replaced = closure.shared, closure.updated
+        self._tables: dict[SharedVariable, int] = {}  # With their places among the shared.
+
+    def with_rows(self, outputs: list[Variable]) -> list[Variable]:
+        """The places and rows for each table go last, in place of its whole new value."""
+        news = dict(zip(self._replaced, outputs[self.count :], strict=True))
+        changes = {table: parts for table, new in news.items() if (parts := by_rows(table, new))}
+        if not changes:
+            return outputs
+        self._replaced = [x for x in news if x not in changes]
+        self._tables = {table: self._shared.index(table) for table in changes}
+        wholes = [*outputs[: self.count], *map(news.__getitem__, self._replaced)]
+        return prepared([*wholes, *chain.from_iterable(changes.values())])[0]
+
+    def store(self, old: list[Any], results: list[Any]) -> list[Any]:
+        """Returns the other results. `old` has the value that the call read of each shared."""
+        news = results[self.count :]
+        # No bytecode runs between these stores, so Ctrl-C cannot come between them.
+        stores = map(setattr, self._replaced, repeat("storage"), news)
+        if self._tables:
+            # In place, as a second list would count as another holder of the tables.
+            old[:] = [old[place] for place in self._tables.values()]
+            imported("symgrad.backends.cpu.tables").store_rows(
+                self._tables, old, news[len(self._replaced) :], stores
+            )
+        deque(stores, 0)
+        return results[: self.count]
