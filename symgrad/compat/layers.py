@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import dataclass
 from typing import Any
 
 import symgrad.tensor as st
@@ -42,6 +43,23 @@ def crossentropy_softmax_1hot(x: Any, y_idx: Any) -> list[Variable]:
     return [st.nnet.categorical_crossentropy(probabilities, y_idx), probabilities]
 
 
+def h_softmax(
+    x: Any, batch_size: Any, n_outputs: Any, n_classes: Any, n_outputs_per_class: Any, W1: Any,
+    b1: Any, W2: Any, b2: Any, target: Any = None,
+) -> Variable:  # fmt: skip
+    """The chance of a class times that of an output within it: of all, or of each row's target."""
+    x, W2 = st.as_tensor_variable(x), st.as_tensor_variable(W2)
+    of_class = st.nnet.softmax(st.dot(x, W1) + b1)
+    if target is None:
+        within = st.nnet.softmax(st.einsum("bf,cfo->bco", x, W2) + b2)
+        return st.flatten(of_class[:, :, None] * within, 2)[:, :n_outputs]
+    target = st.flatten(target)[:, None]
+    group, member = target // n_outputs_per_class, target % n_outputs_per_class
+    scores = st.nnet.sparse_block_dot(W2[None], x[:, None], st.zeros_like(group), b2, group)
+    within = st.nnet.softmax(scores[:, 0])
+    return (st.take_along_axis(of_class, group) * st.take_along_axis(within, member))[:, 0]
+
+
 def sigmoid_binary_crossentropy(output: Any, target: Any) -> Variable:
     return st.nnet.binary_crossentropy(st.sigmoid(output), target)
 
@@ -50,6 +68,48 @@ def batch_normalization(
     inputs: Any, gamma: Any, beta: Any, mean: Any, std: Any, mode: str = "low_mem"
 ) -> Variable:
     return st.sub(inputs, mean) * st.true_divide(gamma, std) + beta
+
+
+def _batch_axes(x: Variable, axes: Any) -> tuple[int, ...]:
+    if isinstance(axes, str):
+        if axes not in ("per-activation", "spatial"):
+            raise ValueError(f'axes is "per-activation", "spatial" or a list, not {axes!r}')
+        return (0, *range(2, x.ndim)) if axes == "spatial" else (0,)
+    return tuple(axes)
+
+
+def _normalised(x: Variable, axes: tuple[int, ...], *parameters: Any) -> Variable:
+    """Each parameter has length 1 on `axes`, or lacks them."""
+    given = map(st.as_tensor_variable, parameters)
+    gamma, beta, mean, factor = (p if p.ndim == x.ndim else st.expand_dims(p, axes) for p in given)
+    return (x - mean) * (gamma * factor) + beta
+
+
+def batch_normalization_test(
+    inputs: Any, gamma: Any, beta: Any, mean: Any, var: Any, axes: Any = "per-activation",
+    epsilon: float = 1e-4,
+) -> Variable:  # fmt: skip
+    x, factor = st.as_tensor_variable(inputs), 1 / st.sqrt(st.add(var, float(epsilon)))
+    return _normalised(x, _batch_axes(x, axes), gamma, beta, mean, factor)
+
+
+def batch_normalization_train(
+    inputs: Any, gamma: Any, beta: Any, axes: Any = "per-activation", epsilon: float = 1e-4,
+    running_average_factor: Any = 0.1, running_mean: Any = None, running_var: Any = None,
+) -> tuple[Variable, ...]:  # fmt: skip
+    """The result, the mean and 1 / deviation, and then the new running averages, if any."""
+    if (running_mean is None) != (running_var is None):
+        raise ValueError("give both running_mean and running_var, or neither")
+    x = st.as_tensor_variable(inputs)
+    axes, keeps = _batch_axes(x, axes), st.as_tensor_variable(gamma).ndim == x.ndim
+    mean, variance = st.mean(x, axes, keepdims=keeps), st.var(x, axes, keepdims=keeps)
+    factor = 1 / st.sqrt(variance + float(epsilon))
+    results = _normalised(x, axes, gamma, beta, mean, factor), mean, factor
+    if running_mean is None:
+        return results
+    count = st.cast(st.mul(1, *(x.shape[axis] for axis in axes)), variance.dtype)
+    pairs = (running_mean, mean), (running_var, variance * count / (count - 1))
+    return *results, *(old + (new - old) * running_average_factor for old, new in pairs)
 
 
 def conv2d(
@@ -73,6 +133,41 @@ def conv2d_grad_wrt_inputs(
 ) -> Variable:  # fmt: skip
     given = output_grad, filters, input_shape, filter_shape, border_mode, subsample
     return st.nnet.conv2d_transpose(*given, *options, **more)
+
+
+@dataclass
+class AbstractConv2d_gradInputs:
+    """Libraries built their transposed convolutions from it."""
+
+    imshp: Any = None
+    kshp: Any = None
+    border_mode: Any = "valid"
+    subsample: Any = (1, 1)
+    filter_flip: bool = True
+    filter_dilation: Any = (1, 1)
+    num_groups: int = 1
+
+    def __call__(self, kern: Any, topgrad: Any, shape: Any) -> Variable:
+        return st.nnet.conv2d_transpose(
+            topgrad, kern, [shape[0], shape[1]], None, self.border_mode, self.subsample,
+            self.filter_flip, self.filter_dilation, self.num_groups,
+        )  # fmt: skip
+
+
+def bilinear_upsampling(
+    input: Any, ratio: Any = None, frac_ratio: Any = None, batch_size: Any = None,
+    num_input_channels: Any = None, use_1D_kernel: bool = True,
+) -> Variable:  # fmt: skip
+    """Pixel k lands at `k * ratio + (ratio - 1) // 2`, and those at the edges are repeated."""
+    refuse("bilinear_upsampling", frac_ratio=frac_ratio is not None)
+    if not ratio:
+        raise ValueError(f"bilinear_upsampling needs a ratio of at least 1, not {ratio}")
+    x = st.as_tensor_variable(input)
+    for _ in range(2):
+        places = st.arange(x.shape[3] * ratio) - (ratio - 1) // 2
+        before, after = (st.take(x, places // ratio + k, 3, mode="clip") for k in (0, 1))
+        x = st.swapaxes(before + (after - before) * st.cast(places % ratio, x.dtype) / ratio, 2, 3)
+    return x
 
 
 def signal_conv2d(

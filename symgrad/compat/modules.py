@@ -93,7 +93,8 @@ _NNET = (
     | _from(layers, "batch_normalization categorical_crossentropy conv2d conv2d_grad_wrt_inputs")
     | _from(layers, "crossentropy_categorical_1hot=categorical_crossentropy hard_sigmoid")
     | _from(layers, "logsoftmax sigmoid_binary_crossentropy softmax softsign")
-    | _from(layers, "crossentropy_softmax_1hot")
+    | _from(layers, "AbstractConv2d_gradInputs bilinear_upsampling crossentropy_softmax_1hot")
+    | _from(layers, "batch_normalization_test batch_normalization_train h_softmax")
     | _from(windows, "Images2Neibs")
 )
 _LINEAR_ALGEBRA = (
@@ -143,6 +144,7 @@ _TABLE: list[tuple[str, str, Names]] = [
     ("tensor", "shared_randomstreams", _from(streams, "RandomStreams")),
     ("tensor", "special", _from(st.special) | _from(st.nnet, "log_softmax softmax")),
     ("tensor.nnet", ". abstract_conv basic blocksparse bn conv ctc neighbours nnet sigm", _NNET),
+    ("tensor.nnet", "batchnorm", _NNET),
     ("tensor.random", ". utils", _from(streams, "RandomStream")),
     ("tensor.signal", ".", {}),
     ("tensor.signal", "conv", _from(layers, "conv2d=signal_conv2d")),

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import theano
 import theano.tensor as T
+from scipy.signal import convolve2d
 from scipy.special import expit, softmax
 from theano.sandbox.rng_mrg import MRG_RandomStreams
 from theano.tensor.nnet import conv
@@ -131,3 +132,67 @@ def test_a_masked_gated_recurrence():
         z = h @ U.get_value() + table.get_value()[row]
         h = np.where(m[:, None], expit(z[:, :2]) * np.tanh(z[:, 2:]), h)
     np.testing.assert_allclose(theano.function([words, mask], states[-1])(*given), h, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("axes", "summed", "shape"),
+    [("per-activation", 0, (3, 2)), ("spatial", (0, 2), (1, 3, 1)), ([0, 1], (0, 1), (2,))],
+)
+def test_batch_normalisation(axes, summed, shape):
+    x, gamma, old = weights(4, 3, 2), weights(*shape), abs(weights(*shape))
+    results = T.nnet.bn.batch_normalization_train(x, gamma, -gamma, axes, 0.01, 0.25, old, old)
+    results += (T.nnet.bn.batch_normalization_test(x, gamma, -gamma, old, old, axes, 0.01),)
+    data = x.get_value()
+    mean, variance = data.mean(summed, keepdims=True), data.var(summed, keepdims=True)
+    scale, past = (item.eval().reshape(mean.shape) for item in (gamma, old))
+    expected = [
+        (data - mean) / np.sqrt(variance + 0.01) * scale - scale,
+        mean.reshape(shape),
+        (variance.reshape(shape) + 0.01) ** -0.5,
+        (0.75 * past + 0.25 * mean).reshape(shape),
+        (0.75 * past + 0.25 * data.var(summed, ddof=1, keepdims=True)).reshape(shape),
+        (data - past) / np.sqrt(past + 0.01) * scale - scale,
+    ]
+    for result, wanted in zip(theano.function([], results)(), expected, strict=True):
+        np.testing.assert_allclose(result, wanted, atol=1e-5, strict=True)
+
+
+def test_layers_name_a_wrong_argument():
+    x = T.tensor4()
+    with pytest.raises(ValueError, match="not 'spacial'"):
+        T.nnet.bn.batch_normalization_train(x, x, x, "spacial")
+    with pytest.raises(ValueError, match="both running_mean and running_var"):
+        T.nnet.bn.batch_normalization_train(x, x, x, running_mean=x)
+    with pytest.raises(ValueError, match="needs a ratio"):
+        T.nnet.abstract_conv.bilinear_upsampling(x)
+
+
+def test_a_hierarchical_softmax():
+    x, *parameters = weights(4, 5), weights(5, 3), weights(3), weights(3, 5, 2), weights(3, 2)
+    data, W1, b1, W2, b2 = (item.get_value() for item in (x, *parameters))
+    of_class = softmax(data @ W1 + b1, 1)
+    expected = np.hstack([of_class[:, [k]] * softmax(data @ W2[k] + b2[k], 1) for k in range(3)])
+    target = np.array([4, 0, 3, 3])
+    whole = T.nnet.h_softmax(x, 4, 5, 3, 2, *parameters)
+    picked = T.nnet.h_softmax(x, 4, 5, 3, 2, *parameters, target=target)
+    np.testing.assert_allclose(whole.eval(), expected[:, :5], rtol=1e-5, strict=True)
+    np.testing.assert_allclose(picked.eval(), expected[range(4), target], rtol=1e-5, strict=True)
+
+
+def test_a_transposed_convolution():
+    maps, filters = weights(1, 1, 2, 3), weights(1, 1, 3, 3)
+    op = T.nnet.abstract_conv.AbstractConv2d_gradInputs(subsample=(2, 2), filter_flip=False)
+    spread = np.kron(maps.get_value()[0, 0], [[1, 0], [0, 0]])[:-1, :-1]
+    expected = convolve2d(spread, filters.get_value()[0, 0])
+    np.testing.assert_allclose(op(filters, maps, (5, 7)).eval()[0, 0], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("ratio", "offset"), [(2, 0), (3, 1), (4, 1)])
+def test_bilinear_upsampling(ratio, offset):
+    def stretched(line):
+        return np.interp(np.arange(line.size * ratio), np.arange(line.size) * ratio + offset, line)
+
+    x = weights(2, 1, 3, 4)
+    expected = np.apply_along_axis(stretched, 2, np.apply_along_axis(stretched, 3, x.get_value()))
+    result = T.nnet.abstract_conv.bilinear_upsampling(x, ratio).eval()
+    np.testing.assert_allclose(result, expected.astype("float32"), atol=1e-6, strict=True)
