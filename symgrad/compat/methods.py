@@ -25,7 +25,7 @@ from symgrad.graph import Apply, Constant, Variable, ancestors
 
 _refuse_truth, _refuse_array, _reshape = Variable.__bool__, Variable.__array__, Variable.reshape
 _get_value, _set_value = SharedVariable.get_value, SharedVariable.set_value
-_converted = Signature.converted
+_converted, _getitem = Signature.converted, Variable.__getitem__
 _SMALL = {"bool", "int8", "int16", "uint8", "uint16"}
 
 
@@ -76,6 +76,12 @@ def _old_reshape(self: Variable, *arguments: Any, shape: Any = None, ndim: Any =
     if len(arguments) == 2 and st.as_tensor_variable(arguments[0]).ndim:
         shape, ndim = arguments
     return _reshape(self, *(arguments if shape is None else [shape]), ndim=ndim)
+
+
+def _old_getitem(self: Variable, key: Any) -> Variable:
+    """A list that holds a slice was read as a tuple."""
+    has_slice = isinstance(key, list) and any(isinstance(item, slice) for item in key)
+    return _getitem(self, tuple(key) if has_slice else key)
 
 
 def _norm(self: Variable, L: Any, axis: Any = None, keepdims: bool = False) -> Variable:
@@ -149,13 +155,14 @@ def _as_method(function: Callable[..., Any]) -> Any:
 
 _ELEMENTWISE = """arccos arccosh arcsin arcsinh arctan arctanh ceil cos cosh exp exp2 expm1 floor
     log log10 log1p log2 sin sinh sqrt tan tanh trunc"""
-_RESPELLED = "argsort fill flatten nonzero nonzero_values prod ptp sort std sum var"
+_RESPELLED = "argsort choose fill flatten nonzero nonzero_values prod ptp sort std sum var"
 _MEMBERS: dict[type, dict[str, Any]] = {
     Variable: {
         **{name: _as_method(getattr(st, name)) for name in _ELEMENTWISE.split()},
         **{name: getattr(tensors, name) for name in _RESPELLED.split()},
         "__bool__": _truth, "mean": _mean, "norm": _norm, "reshape": _old_reshape, "round": _round,
         "__array__": _as_array, "tag": property(Tag), "transfer": _transfer,
+        "__getitem__": _old_getitem,
     },
     SharedVariable: {"get_value": _old_get_value, "set_value": _old_set_value, "zero": _zero},
     Apply: {

@@ -82,6 +82,12 @@ _TENSOR = (
     | _from(graph, "Apply Constant TensorConstant=Constant Variable")
     | _from(operations, "ArgSortOp Assert Op ShapeError SortOp")
     | _from(programs, "_shared=shared verify_grad")
+    | {f"tensor{rank}": functools.partial(tensors.of_rank, rank) for rank in (6, 7)}
+    | {
+        f"{prefix}tensor{rank}": st.TensorType(getattr(st, f"{prefix}scalar").dtype, [None] * rank)
+        for prefix in "bwilfd"
+        for rank in (6, 7)
+    }
     | {"TensorSharedVariable": SharedVariable, "TopKOp": sorting.TopK, "config": settings.config}
     | {"all_dtypes": list(DTYPES), "discrete_dtypes": _dtypes("biu"), "int_dtypes": _dtypes("i")}
     | {"float_dtypes": _dtypes("f"), "integer_dtypes": _dtypes("iu"), "uint_dtypes": _dtypes("u")}
@@ -106,6 +112,9 @@ _LINEAR_ALGEBRA = (
     | {"Det": lambda: st.linalg.det, "MatrixInverse": lambda: st.linalg.inv}
     | {f"solve_{s}_triangular": operations.Solve(f"{s}_triangular") for s in ("lower", "upper")}
 )
+_DISTRIBUTIONS = """bernoulli beta binomial categorical choice exponential gamma integers lognormal
+    multinomial multivariate_normal normal permutation poisson standard_normal uniform"""
+_DRAWS = {name: functools.partial(streams.lone_draw, name) for name in _DISTRIBUTIONS.split()}
 _ROOT = (
     _CONFIG
     | _COMPILE
@@ -145,6 +154,7 @@ _TABLE: list[tuple[str, str, Names]] = [
     ("tensor", "special", _from(st.special) | _from(st.nnet, "log_softmax softmax")),
     ("tensor.nnet", ". abstract_conv basic blocksparse bn conv ctc neighbours nnet sigm", _NNET),
     ("tensor.nnet", "batchnorm", _NNET),
+    ("tensor.random", ". basic", _DRAWS),
     ("tensor.random", ". utils", _from(streams, "RandomStream")),
     ("tensor.signal", ".", {}),
     ("tensor.signal", "conv", _from(layers, "conv2d=signal_conv2d")),

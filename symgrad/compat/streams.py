@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import symgrad.tensor as st
@@ -27,8 +28,10 @@ class RandomStream(st.random.RandomStream):
     def standard_normal(self, size: Any = None, *, dtype: Any = None) -> Variable:
         return self.normal(size=size, dtype=dtype)
 
-    def lognormal(self, mean: Any = 0, sigma: Any = 1, size: Any = None) -> Variable:
-        return st.exp(self.normal(mean, sigma, size))
+    def lognormal(
+        self, mean: Any = 0, sigma: Any = 1, size: Any = None, *, dtype: Any = None
+    ) -> Variable:
+        return st.exp(self.normal(mean, sigma, size, dtype=dtype))
 
     def multinomial(self, n: Any, p: Any, size: Any = None, *, dtype: Any = "int64") -> Variable:
         p = st.as_tensor_variable(p)
@@ -46,6 +49,19 @@ class RandomStream(st.random.RandomStream):
             ]
         lengths = as_lengths(() if size is None else size)
         return a[self.permutation(a.shape[0])[: st.mul(1, *lengths)].reshape(lengths)]
+
+
+def lone_draw(
+    distribution: str, /, *arguments: Any, rng: Any = None, name: Any = None, **keywords: Any
+) -> Variable:
+    """A draw outside any stream had an unseeded state that nothing updated, so calls repeat it."""
+    refuse(f"{distribution} (use a RandomStream)", rng=rng is not None)
+    stream = RandomStream()
+    result = getattr(stream, distribution)(*arguments, **keywords)
+    for state in stream._states:
+        state.default_update = None
+    result.name = name
+    return result
 
 
 def _lengths(size: Any, ndim: int | None) -> Any:
@@ -84,9 +100,13 @@ class RandomStreams:
         self, size: Any = None, avg: Any = 0, std: Any = 1, ndim: Any = None, dtype: Any = None,
         nstreams: Any = None, truncate: bool = False,
     ) -> Variable:  # fmt: skip
-        refuse("normal", truncate=truncate)
-        noise, avg, std = self._noise(self.stream.normal, size, ndim, dtype, avg, std)
+        draw = self._within_two_deviations if truncate else self.stream.normal
+        noise, avg, std = self._noise(draw, size, ndim, dtype, avg, std)
         return avg + std * noise
+
+    def _within_two_deviations(self, size: Any, dtype: str) -> Variable:
+        mass = math.erf(math.sqrt(2))
+        return math.sqrt(2) * st.erfinv(self.stream.uniform(-mass, mass, size, dtype=dtype))
 
     def binomial(
         self, size: Any = None, n: Any = 1, p: Any = None, ndim: Any = None, dtype: Any = "int64",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import functools
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,14 +20,14 @@ from symgrad.rewrites.pipelines import simplify
 
 __all__ = [
     "NotScalarConstantError", "TensorType", "TensorVariable", "addbroadcast", "allclose", "alloc",
-    "argsort", "as_tensor", "as_tensor_variable", "ceil_intdiv", "compress", "concatenate",
-    "constant", "cov", "deg2rad", "eye", "fill", "flatnonzero", "flatten",
-    "get_scalar_constant_value", "get_vector_length", "horizontal_stack", "identity_like",
-    "inc_subtensor", "iround", "join", "largest", "max_and_argmax", "mean", "nonzero",
-    "nonzero_values", "ones_like", "patternbroadcast", "prod", "ptp", "rad2deg", "reshape", "round",
-    "set_subtensor", "shape_padaxis", "smallest", "sort", "specify_broadcastable", "stack",
-    "stacklists", "std", "sum", "switch", "tensor", "tile", "unbroadcast", "var", "vertical_stack",
-    "zeros_like",
+    "argsort", "as_tensor", "as_tensor_variable", "batched_tensordot", "ceil_intdiv", "choose",
+    "compress", "concatenate", "constant", "cov", "deg2rad", "eye", "fill", "flatnonzero",
+    "flatten", "get_scalar_constant_value", "get_vector_length", "horizontal_stack",
+    "identity_like", "inc_subtensor", "iround", "join", "largest", "max_and_argmax", "mean",
+    "mgrid", "nonzero", "nonzero_values", "ogrid", "ones_like", "patternbroadcast", "prod", "ptp",
+    "rad2deg", "reshape", "round", "set_subtensor", "shape_padaxis", "smallest", "sort",
+    "specify_broadcastable", "stack", "stacklists", "std", "sum", "switch", "tensor", "tile",
+    "unbroadcast", "var", "vertical_stack", "zeros_like",
 ]  # fmt: skip
 
 
@@ -65,6 +66,10 @@ class TensorVariable(metaclass=StandIn):
 
 def tensor(*arguments: Any, name: str | None = None, **keywords: Any) -> Variable:
     return TensorType(*arguments, **keywords)(name)  # type: ignore[operator]
+
+
+def of_rank(rank: int, name: str | None = None, dtype: Any = None) -> Variable:
+    return st.tensor(name, dtype=dtype, shape=[None] * rank)
 
 
 def constant(x: Any, name: str | None = None, ndim: Any = None, dtype: Any = None) -> Variable:
@@ -204,6 +209,19 @@ def cov(m: Any, *, rowvar: bool = True, bias: bool = False, ddof: Any = None) ->
     return st.squeeze(rows @ rows.T / (rows.shape[1] - (int(not bias) if ddof is None else ddof)))
 
 
+def batched_tensordot(x: Any, y: Any, axes: Any = 2) -> Variable:
+    """A `tensordot` for each place on the first axis, which the lists of `axes` count too."""
+    x, y = as_tensor_variable(x), as_tensor_variable(y)
+    left, right = list(range(x.ndim)), [0, *range(x.ndim, x.ndim + y.ndim - 1)]
+    of_x, of_y = axes if np.iterable(axes) else (range(-axes, 0), range(1, axes + 1))
+    for first, second in zip(np.atleast_1d(of_x), np.atleast_1d(of_y), strict=True):
+        if not (left[first] and right[second]):
+            raise ValueError("batched_tensordot cannot sum over the first axis")
+        right[second] = left[first]
+    kept = [label for label in left + right if (label in left) != (label in right)]
+    return st.einsum(x, left, y, right, [0, *kept])
+
+
 def deg2rad(x: Any) -> Variable:
     return st.mul(x, np.pi / 180)
 
@@ -224,6 +242,27 @@ def alloc(value: Any, *shape: Any) -> Variable:
 
 def eye(n: Any, m: Any = None, k: Any = 0, dtype: Any = None) -> Variable:
     return st.eye(n, m, k, dtype)
+
+
+@dataclass
+class _Grid:
+    """Indexed by slices, it gives the coordinates along each axis."""
+
+    is_dense: bool
+
+    def __getitem__(self, key: Any) -> Any:
+        parts = key if isinstance(key, tuple) else [key]
+        refuse("a grid", step=any(isinstance(part.step, complex) for part in parts))
+        lines = []
+        for axis, part in enumerate(parts):
+            start, step = (0 if part.start is None else part.start), part.step or 1
+            others = [other for other in range(len(parts)) if other != axis]
+            lines.append(st.expand_dims(st.arange(start, part.stop, step), others))
+        lines = list(st.broadcast_arrays(*lines)) if self.is_dense else lines
+        return lines if isinstance(key, tuple) else lines[0]
+
+
+mgrid, ogrid = _Grid(True), _Grid(False)
 
 
 def identity_like(x: Variable, dtype: Any = None) -> Variable:
@@ -290,6 +329,20 @@ def vertical_stack(*arrays: Any) -> Variable:
 
 def nonzero(a: Any, return_matrix: bool = False) -> Any:
     return st.stack(st.nonzero(a)) if return_matrix else st.nonzero(a)
+
+
+def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Variable:
+    refuse("choose", out=out is not None, mode=mode not in ("raise", "wrap", "clip"))
+    if isinstance(choices, list | tuple):
+        choices = st.stack(st.broadcast_arrays(*choices))
+    choices = st.moveaxis(choices, 0, -1)
+    a, count = as_tensor_variable(a), choices.shape[-1]
+    if mode == "raise" and a.dtype.startswith("int"):  # A negative place is out of range.
+        a = st.switch(a < 0, a - count, a)
+    places = st.take(st.arange(count), a, mode=mode)[..., None]  # `take` applies the mode.
+    rank = builtins.max(places.ndim, choices.ndim)
+    choices, places = (st.shape_padleft(item, rank - item.ndim) for item in (choices, places))
+    return st.take_along_axis(choices, places)[..., 0]
 
 
 def compress(condition: Any, x: Any, axis: Any = None) -> Variable:

@@ -9,6 +9,7 @@ import pytest
 import scipy.linalg
 import scipy.signal
 import scipy.special
+import scipy.stats
 import theano
 import theano.tensor as T
 from aesara.tensor.random.utils import RandomStream
@@ -19,7 +20,10 @@ from theano.tensor.shared_randomstreams import RandomStreams
 X = np.array([[2.5, -0.5, 0.0], [1.5, 4.0, -3.0], [0.25, 1.0, 6.0]])
 SYMMETRIC = np.tril(X) + np.tril(X, -1).T
 ROWS = scipy.special.softmax(X, axis=1)
+CUBE = X[:, :, None] + X**2
+PICKS = np.array([[2], [0], [1]])
 x = T.dmatrix("x")
+cube = x[:, :, None] + x**2
 
 VALUES = [
     (lambda: T.sgn(x) * T.inv(T.abs_(x) + 1), np.sign(X) / (abs(X) + 1)),
@@ -74,6 +78,17 @@ VALUES = [
     (lambda: theano.scan(T.neg, x, return_list=True)[0][0], -X),
     (lambda: ifelse(T.lt(x[0, 0], 0), x, -x), -X),
     (lambda: T.grad(theano.gradient.consider_constant(x)[0].dot(x[0]), x)[0], X[0]),
+    (lambda: x[[slice(None), slice(None, None, -1)]][[0, 2]], X[::2, ::-1]),
+    (lambda: T.choose(PICKS, x), np.choose(PICKS, X)),
+    (lambda: T.choose(x > 0, [x, 7]), np.choose(X > 0, [X, 7])),
+    (lambda: T.choose([4, -1, 0], [x, 7, x[0]], mode="wrap"), np.choose([1, 2, 0], [X, 7, X[0]])),
+    (lambda: T.constant([4, -1, 1]).choose(x, mode="clip"), np.choose([2, 0, 1], X)),
+    (lambda: T.stack(T.mgrid[: x.shape[0], 1:2:0.25, 5:1:-2]), np.mgrid[:3, 1:2:0.25, 5:1:-2]),
+    (lambda: T.ogrid[:5, 1 : x.shape[0]][1] + T.mgrid[3:5], [[4, 6]]),
+    (lambda: T.batched_tensordot(cube, cube), np.einsum("bij,bij->b", CUBE, CUBE)),
+    (lambda: T.batched_tensordot(cube, cube, 1), CUBE @ CUBE),
+    (lambda: T.batched_tensordot(cube, cube, (1, [2])), np.einsum("bij,bki->bjk", CUBE, CUBE)),
+    (lambda: T.batched_tensordot(x, x[:, :2], 0), X[:, :, None] * X[:, None, :2]),
 ]
 
 
@@ -111,10 +126,18 @@ def test_what_is_absent_says_so():
         importlib.import_module("theano.sparse")
 
 
+@pytest.mark.parametrize("place", [-1, 3])
+def test_choose_refuses_a_place_out_of_range(place):
+    with pytest.raises(IndexError):
+        T.choose([0, place, 1], x).eval({x: X})
+
+
 def test_types():
     kind = T.TensorType("float32", broadcastable=(True, False))
     assert kind == T.frow == at.tensor("float32", shape=(1, None), name="r").type
     assert isinstance(x.type, T.TensorType)
+    assert T.tensor6("t", "int32").type == T.itensor6 == T.TensorType("int32", [False] * 6)
+    assert T.tensor7().type == T.dtensor7 == T.TensorType("float64", [False] * 7)
     W = theano.shared(np.ones((1, 2), "float32"), broadcastable=(True, False), allow_downcast=True)
     W.set_value(np.full((1, 2), 0.1))
     assert W.type == kind
@@ -211,6 +234,10 @@ COUNT = 4000
 DRAWS = [
     (lambda: RandomStreams(1).uniform((COUNT,), 2, 4), 3, 1 / 3),
     (lambda: MRG_RandomStreams().normal((COUNT,), avg=1, std=2), 1, 4),
+    (
+        lambda: MRG_RandomStreams().normal((COUNT,), 1, 3, truncate=True),
+        *scipy.stats.truncnorm(-2, 2, 1, 3).stats(),
+    ),
     (lambda: RandomStreams(1).normal(avg=T.ones(COUNT)), 1, 1),
     (lambda: RandomStreams(1).binomial((COUNT,), 10, 0.2), 2, 1.6),
     (lambda: MRG_RandomStreams().binomial((COUNT,), p=0.2), 0.2, 0.16),
