@@ -11,6 +11,7 @@ import numpy as np
 
 import symgrad.tensor as st
 from symgrad.compat import tensors
+from symgrad.compat.functions import copy
 from symgrad.compat.settings import config
 from symgrad.compat.standing import refuse
 from symgrad.compile.function import Function
@@ -178,7 +179,7 @@ _MEMBERS: dict[type, dict[str, Any]] = {
         "numpy_dtype": property(lambda kind: np.dtype(kind.dtype)),
     },
     Signature: {"converted": lambda self, place, value: _converted(self, place, _plain(value))},
-    Function: {"maker": property(_maker)},
+    Function: {"copy": copy, "maker": property(_maker)},
 }  # fmt: skip
 
 

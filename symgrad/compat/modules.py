@@ -15,6 +15,7 @@ import symgrad
 import symgrad.tensor as st
 from symgrad import gradient, graph, printing
 from symgrad.compat import layers, methods, operations, programs, settings, streams, tensors
+from symgrad.compile.function import Function
 from symgrad.core.shared import SharedVariable
 from symgrad.core.types import DTYPES
 from symgrad.ops import gradient_control, sorting, windows
@@ -52,11 +53,12 @@ _COMPILE = (
     | _from(operations, "OpFromGraph as_op")
     | _from(settings, "DebugMode Mode NanGuardMode get_default_mode=get_mode get_mode")
     | _from(graph, "UnusedInputError")
-    | {"SharedVariable": SharedVariable}
+    | {"Function": Function, "SharedVariable": SharedVariable}
     | {name: settings.get_mode(name) for name in ("FAST_COMPILE", "FAST_RUN")}
 )
 _LOOPS = {
     "scan": programs.scan,
+    "scan_checkpoints": programs.scan_checkpoints,
     "until": symgrad.until,
     "map": programs.Fold(symgrad.map, 5),
     "reduce": programs.Fold(symgrad.reduce, 5),
@@ -67,7 +69,7 @@ _GRADIENT = (
     _from(gradient)
     | _from(gradient_control, "ConsiderConstant=ZeroGrad GradClip GradScale UndefinedGrad ZeroGrad")
     | _from(gradient, "consider_constant=zero_grad")
-    | _from(programs, "verify_grad")
+    | _from(programs, "grad verify_grad")
     | {"zero_grad_": gradient_control.ZeroGrad()}
     | {"disconnected_grad_": gradient_control.DisconnectedGrad()}
 )
@@ -81,7 +83,7 @@ _TENSOR = (
     | _from(gradient, "Lop Rop hessian jacobian")
     | _from(graph, "Apply Constant TensorConstant=Constant Variable")
     | _from(operations, "ArgSortOp Assert Op ShapeError SortOp")
-    | _from(programs, "_shared=shared verify_grad")
+    | _from(programs, "_shared=shared grad verify_grad")
     | {f"tensor{rank}": functools.partial(tensors.of_rank, rank) for rank in (6, 7)}
     | {
         f"{prefix}tensor{rank}": st.TensorType(getattr(st, f"{prefix}scalar").dtype, [None] * rank)
@@ -119,10 +121,10 @@ _ROOT = (
     _CONFIG
     | _COMPILE
     | _LOOPS
-    | _from(symgrad, "Lop Rop grad pp pprint=pp")
+    | _from(symgrad, "Lop Rop pp pprint=pp")
     | _from(gradient, "subgraph_grad")
     | _from(graph, "Apply Constant Type Variable")
-    | _from(programs, "OrderedUpdates clone clone_replace=clone dprint=debugprint")
+    | _from(programs, "OrderedUpdates clone clone_replace=clone dprint=debugprint grad")
     | _from(tensors, "get_scalar_constant_value")
     | {"Op": operations.Op, "_asarray": np.asarray, "dot": st.dot}
 )
@@ -139,12 +141,13 @@ _TABLE: list[tuple[str, str, Names]] = [
     ("", "printing", _from(operations, "Print")),
     ("compat", ". python2x", {"OrderedDict": OrderedDict, "izip": zip}),
     ("compile", ". builders debugmode function io mode nanguardmode ops sharedvalue", _COMPILE),
+    ("compile", "function_module", _COMPILE),
     ("gof", ". fg graph null_type op type", _GRAPH),
     ("graph", ". basic fg null_type op replace type utils", _GRAPH),
     ("link", ".", {}),
     ("link.c", ". op", _from(operations, "COp=Op")),
     ("scalar", ". basic", {"upcast": _upcast}),
-    ("scan", ". basic utils views", _LOOPS),
+    ("scan", ". basic checkpoints utils views", _LOOPS),
     ("scan_module", ". scan_utils", _LOOPS | _from(graph, "equal_computations")),
     ("scan_module", "scan_utils", _from(programs, "clone")),
     ("tensor", ". basic elemwise exceptions extra_ops math opt shape sharedvar sort", _TENSOR),

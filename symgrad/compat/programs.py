@@ -12,12 +12,14 @@ import numpy as np
 import symgrad
 import symgrad.tensor as st
 from symgrad import gradient, graph, printing
+from symgrad.compat.functions import Remembering, state_for
 from symgrad.compat.settings import config, mode_name
 from symgrad.compat.standing import either, refuse
 from symgrad.compat.tensors import declared
 from symgrad.core.replacement import as_pairs
 from symgrad.core.variable import toposort
 from symgrad.graph import Apply, Variable
+from symgrad.scan import _listed
 
 
 @dataclass
@@ -36,7 +38,8 @@ class In:
     borrow: Any = None
 
     def __post_init__(self) -> None:
-        refuse("In (use a shared variable)", update=self.update is not None, implicit=self.implicit)
+        refuse("In (use a shared variable)", implicit=self.implicit)
+        refuse("an In without a value", update=self.update is not None and self.value is None)
 
 
 def Param(variable: Variable, default: Any = None, name: Any = None, *rest: Any, **more: Any) -> In:
@@ -77,7 +80,12 @@ def function(
     rebuild_strict: bool = True, allow_input_downcast: Any = None, profile: Any = None,
     on_unused_input: str | None = None,
 ) -> Any:  # fmt: skip
+    updates, states = as_pairs(updates, "updates"), {}
     if isinstance(inputs, list | tuple):
+        for place, item in enumerate(inputs):
+            if isinstance(item, In) and item.update is not None:
+                states[place] = state_for(item.variable, item.value)
+                updates.append((states[place], item.update))
         allow_input_downcast = allow_input_downcast or any(
             isinstance(item, In) and item.allow_downcast for item in inputs
         )
@@ -85,11 +93,12 @@ def function(
             symgrad.In(item.variable, item.name, item.value) if isinstance(item, In) else item
             for item in inputs
         ]
-    return symgrad.function(
+    compiled = symgrad.function(
         inputs, outputs, mode_name(mode), _widened(updates, "updates"), _widened(givens, "givens"),
         no_default_updates, name=name, allow_input_downcast=bool(allow_input_downcast),
         on_unused_input=on_unused_input or config.on_unused_input, profile=bool(profile),
     )  # fmt: skip
+    return Remembering(compiled, states) if states else compiled
 
 
 def shared(
@@ -117,6 +126,32 @@ def scan(
     return [outputs] if is_wrapped else outputs, OrderedUpdates(updates)
 
 
+def scan_checkpoints(
+    fn: Any, sequences: Any = None, outputs_info: Any = None, non_sequences: Any = None,
+    name: str | None = None, n_steps: Any = None, save_every_N: int = 10, padding: bool = True,
+) -> tuple[Any, OrderedUpdates]:  # fmt: skip
+    """A loop of short loops. It keeps the last outputs of each, and a gradient reruns the rest."""
+    arrays = [st.as_tensor_variable(item) for item in _listed(sequences)]
+    entries = _listed(outputs_info)
+    refuse("scan_checkpoints", taps=any(isinstance(x, dict) and "taps" in x for x in entries))
+    states = [x.get("initial") if isinstance(x, dict) else x for x in entries]
+    if not isinstance(save_every_N, Variable) and save_every_N < 1:
+        raise ValueError(f"save_every_N must be at least 1, not {save_every_N}")
+    if n_steps is None and not arrays:
+        raise ValueError("scan_checkpoints needs n_steps, or a sequence")
+    count = arrays[0].shape[0] if n_steps is None else n_steps
+
+    def stretch(start: Variable, *latest: Variable) -> Any:
+        carried = iter(latest)
+        initial = [None if state is None else next(carried) for state in states]
+        steps = st.minimum(save_every_N, count - start)
+        parts = [array[start : start + steps] for array in arrays]
+        outputs, updates = symgrad.scan(fn, parts, initial, non_sequences, steps)
+        return [output[-1] for output in _listed(outputs)], updates
+
+    return scan(stretch, st.arange(0, count, save_every_N), states, name=name)
+
+
 @dataclass
 class Fold:
     """A map or a fold, whose `count` arguments were followed by a mode and a name."""
@@ -127,6 +162,22 @@ class Fold:
     def __call__(self, *arguments: Any, mode: Any = None, **keywords: Any) -> Any:
         outputs, updates = self.function(*arguments[: self.count], **keywords)
         return outputs, OrderedUpdates(updates)
+
+
+def _spread(x: Variable, seed: Any) -> Any:
+    """A known gradient could leave out axes, as the scalar 1 does."""
+    kind = st.as_tensor_variable(seed).type
+    is_short = isinstance(kind, st.TensorType) and kind.ndim < x.ndim
+    return st.broadcast_to(seed, x.shape) if is_short else seed
+
+
+def grad(
+    cost: Any, wrt: Any, consider_constant: Any = None, disconnected_inputs: str = "raise",
+    add_names: bool = True, known_grads: Any = None, *rest: Any, **more: Any,
+) -> Any:  # fmt: skip
+    known = {x: _spread(x, seed) for x, seed in as_pairs(known_grads, "known_grads")}
+    options = consider_constant, disconnected_inputs, add_names, known
+    return gradient.grad(cost, wrt, *options, *rest, **more)
 
 
 def verify_grad(

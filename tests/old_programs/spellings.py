@@ -1,6 +1,7 @@
 """Old names and arguments, one by one. tests/test_compat.py runs them after `install`."""
 
 import importlib
+import pickle
 
 import aesara
 import aesara.tensor as at
@@ -78,6 +79,8 @@ VALUES = [
     (lambda: theano.scan(T.neg, x, return_list=True)[0][0], -X),
     (lambda: ifelse(T.lt(x[0, 0], 0), x, -x), -X),
     (lambda: T.grad(theano.gradient.consider_constant(x)[0].dot(x[0]), x)[0], X[0]),
+    (lambda: T.grad(None, x, known_grads={x**2: 1}), 2 * X),
+    (lambda: theano.grad(None, x, known_grads={x @ x: x[0]}), X[[0] * 3] @ X.T + X.T @ X[[0] * 3]),
     (lambda: x[[slice(None), slice(None, None, -1)]][[0, 2]], X[::2, ::-1]),
     (lambda: T.choose(PICKS, x), np.choose(PICKS, X)),
     (lambda: T.choose(x > 0, [x, 7]), np.choose(X > 0, [X, 7])),
@@ -107,7 +110,9 @@ REFUSED = [
     lambda: T.var(x, 0, True),
     lambda: T.nnet.conv2d(x, x, unshared=True),
     lambda: T.slinalg.Cholesky(on_error="nan")(x),
-    lambda: MRG_RandomStreams().normal((2,), truncate=True),
+    lambda: at.random.normal(rng=np.random.default_rng(0)),
+    lambda: T.mgrid[0:1:5j],
+    lambda: theano.scan_checkpoints(T.add, x, {"initial": x, "taps": [-2]}),
     lambda: setattr(theano.config, "int_division", "floatX"),
     lambda: theano.OpFromGraph([x], [x + 1], grad_overrides=[None]),
 ]
@@ -265,6 +270,79 @@ def test_draws_have_their_moments(build, mean, variance):
     assert (draws != f()).any()
     assert abs(draws.mean() - mean) < 4 * np.sqrt(variance / COUNT)
     assert draws.var() == pytest.approx(variance, rel=0.1)
+
+
+def test_a_draw_without_a_stream_is_the_same_at_each_call():
+    f = aesara.function([], [at.random.normal(1, 2, size=COUNT), at.random.gamma(8, 2, COUNT)])
+    normal, gamma = f()
+    np.testing.assert_array_equal(f(), [normal, gamma])
+    # These have no seed, so only a gross misfit may fail.
+    assert scipy.stats.kstest(normal, scipy.stats.norm(1, 2).cdf).pvalue > 1e-12
+    assert scipy.stats.kstest(gamma, scipy.stats.gamma(8, scale=0.5).cdf).pvalue > 1e-12
+
+
+def test_an_input_with_an_update_keeps_its_value():
+    step, rate, total = T.dscalars("step", "rate", "total")
+    inputs = [step, theano.In(rate, value=2), theano.In(total, value=1, update=total + step * rate)]
+    f = theano.function(inputs, total)
+    assert [f(3), f(1, 10), f(0), f(1, total=100), f[total], f["rate"]] == [1, 7, 17, 100, 102, 2]
+    f["total"], f[rate] = 5, 3
+    with pytest.raises(TypeError):
+        f([1, 2], total=9)
+    twin = pickle.loads(pickle.dumps(f))
+    assert [twin(1), twin[2], f[2]] == [5, 8, 5]
+    with pytest.raises(KeyError, match="step"):
+        f[step]
+    assert f.maker.fgraph.inputs[0] is step
+    assert not hasattr(f, "copy")  # The inner function's copy would forget its updates.
+
+
+def test_a_copy_of_a_function_swaps_its_state_or_leaves_it_alone():
+    step, first, second = T.dscalar("step"), theano.shared(1.0), theano.shared(10.0)
+    f = theano.function([theano.In(step, value=2)], {"old": first}, updates={first: first + step})
+    assert f.copy(swap={first: second})(step=5) == {"old": 10}
+    assert f.copy(delete_updates=True)() == f.copy()() == {"old": 1}
+    assert [first.get_value(), second.get_value()] == [3, 15]
+    with pytest.raises(ValueError, match="no shared variable of"):
+        f.copy(swap={second: first})
+    with pytest.raises(TypeError, match="only for a shared variable of float64"):
+        f.copy(swap={first: theano.shared(X)})
+    noise = theano.function([], RandomStreams(1).uniform(()))
+    frozen, moving = noise.copy(delete_updates=True), noise.copy()
+    assert frozen() == frozen() == moving() != noise()
+
+
+def test_checkpoints_are_every_few_steps_and_the_last():
+    v, rate = T.dvector(), T.dscalar()
+    (squares, totals), _ = theano.scan_checkpoints(
+        lambda item, total, rate: [item**2, total * rate + item],
+        v, [{}, T.zeros(())], rate, save_every_N=3,
+    )  # fmt: skip
+    values = np.arange(1.0, 8)
+    results = theano.function([v, rate], [squares, totals, *T.grad(totals[-1], [v, rate])])
+    expected = [
+        values[[2, 5, 6]] ** 2,
+        [np.polyval(values[:count], 0.5) for count in (3, 6, 7)],
+        0.5 ** np.arange(7)[::-1],
+        np.polyval(np.polyder(values), 0.5),
+    ]
+    for result, wanted in zip(results(values, 0.5), expected, strict=True):
+        np.testing.assert_allclose(result, wanted)
+    powers, _ = theano.scan_checkpoints(lambda a: a * 2, None, rate, n_steps=4, save_every_N=2)
+    assert powers.eval({rate: 1}).tolist() == [4, 16]
+    with pytest.raises(ValueError, match="at least 1"):
+        theano.scan_checkpoints(T.neg, v, save_every_N=-1)
+
+
+def test_a_gradient_through_checkpoints_sees_the_same_draws():
+    start, stream = T.dscalar(), RandomStreams(1)
+    products, updates = theano.scan_checkpoints(
+        lambda a: a * stream.uniform(()), None, start, n_steps=5, save_every_N=2
+    )
+    f = theano.function([start], [products[-1], T.grad(products[-1], start)], updates=updates)
+    (first, slope), (second, _) = f(3), f(3)
+    assert first == pytest.approx(3 * slope)
+    assert first != second
 
 
 def test_a_shared_variable_can_be_zeroed():

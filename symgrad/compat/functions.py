@@ -1,0 +1,75 @@
+"""What old compiled functions could do: be copied, and keep the values of their inputs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from symgrad.compile.closure import closed
+from symgrad.compile.function import Function
+from symgrad.core.replacement import as_pairs, replaced
+from symgrad.core.shared import SharedVariable, shared
+from symgrad.graph import Variable
+
+
+def copy(
+    self: Function, share_memory: bool = False, swap: Any = None, delete_updates: bool = False,
+    name: str | None = None, profile: Any = None,
+) -> Function:  # fmt: skip
+    """The same function on other shared variables, or without its updates."""
+    signature, closure, layout, settings = self._parts()
+    swaps = dict(as_pairs(swap, "swap"))
+    for old, new in swaps.items():
+        if old not in {*closure.shared, *closure.updated}:
+            raise ValueError(f"cannot swap {old}: it is no shared variable of {signature.title}")
+        if not isinstance(new, SharedVariable) or new.type != old.type:
+            raise TypeError(f"{old} can be swapped only for a shared variable of {old.type}")
+    results = replaced(closure.results, swaps)
+    count = len(results) - len(closure.updated)
+    targets = [swaps.get(target, target) for target in closure.updated]
+    updates = [] if delete_updates else list(zip(targets, results[count:], strict=True))
+    # The default updates are among those already.
+    closure = closed(closure.inputs, results[:count], updates, None, True, "ignore")
+    settings = settings._replace(name=name or settings.name, profile=bool(profile))
+    return Function(signature, closure, layout, settings)
+
+
+@dataclass(eq=False)
+class Remembering:
+    """A function with `In(update=...)`. It updates `states`, the next defaults of those inputs."""
+
+    function: Function
+    states: dict[int, SharedVariable]
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        self.function._signature.defaults.update({place: self[place] for place in self.states})
+        return self.function(*arguments, **keywords)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("maker", "name", "profile"):
+            raise AttributeError(f"a function with In(update=...) has no {name!r}")
+        return getattr(self.function, name)
+
+    def _place(self, key: int | str | Variable) -> int:
+        signature = self.function._signature
+        for place in signature.defaults:
+            if key in (place, signature.names[place], signature.variables[place]):
+                return place
+        raise KeyError(f"{signature.title} has no input {key} with a value")
+
+    def __getitem__(self, key: int | str | Variable) -> np.ndarray:
+        if (place := self._place(key)) in self.states:
+            return self.states[place].get_value()
+        return self.function._signature.defaults[place].copy()
+
+    def __setitem__(self, key: int | str | Variable, value: Any) -> None:
+        signature, place = self.function._signature, self._place(key)
+        signature.defaults[place] = signature.converted(place, value).copy()
+        if place in self.states:
+            self.states[place].set_value(signature.defaults[place])
+
+
+def state_for(variable: Variable, value: Any) -> SharedVariable:
+    return shared(np.asarray(value, variable.dtype), variable.name, shape=variable.type.shape)
