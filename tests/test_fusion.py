@@ -1,5 +1,6 @@
 """What the schedule promises: passes over the data, workspace, vectors, and no Python."""
 
+import contextlib
 import re
 import tracemalloc
 
@@ -15,6 +16,7 @@ from symgrad.ir.statements import PythonStep
 from symgrad.rewrites.pipelines import prepared
 from symgrad.schedule.fusion import Kernel
 from symgrad.schedule.lowering import lower
+from tests.bounds.build import checked
 from tests.op_table.checks import cost, gradients, has_gradient, variable_for
 from tests.op_table.rows import FAMILIES
 
@@ -128,3 +130,27 @@ def test_working_in_place_hides_no_failure(is_update):
     data[:2] = 200, -100
     with pytest.raises(IndexError, match="index 100 is out"):
         f(np.zeros(100), data, np.full(len(data), -100))
+
+
+@pytest.mark.parametrize("build", [contextlib.nullcontext, checked])
+def test_a_weighted_gram_matrix_is_split_along_its_rows(build):
+    x, w = st.dmatrix(), st.dvector()
+    with build():
+        f = symgrad.function([x, w], (x.T * st.exp(x @ w)) @ x)
+        assert "gather" not in f.source
+        for rows in (5, 2900, 30_001):
+            data, weights = np.random.default_rng(0).random((rows, 13)), np.full(13, 0.1)
+            np.testing.assert_allclose(f(data, weights), (data.T * np.exp(data @ weights)) @ data)
+
+
+@pytest.mark.parametrize("build", [contextlib.nullcontext, checked])
+def test_a_transposed_operand_is_read_in_bands(build):
+    x, y = st.dmatrices("xy")
+    with build():
+        f = symgrad.function([x, y], [x + y.T, (x * y.T).sum(0), (x * y.T).sum()])
+        for shape in [(3, 2), (70, 64), (301, 650)]:
+            a, b = np.random.default_rng(0).random((2, *shape))
+            for result, wanted in zip(
+                f(a, b.T), [a + b, (a * b).sum(0), (a * b).sum()], strict=True
+            ):
+                np.testing.assert_allclose(result, wanted)

@@ -24,6 +24,7 @@ from symgrad.ir.expressions import (
     cast,
     literal,
     load,
+    loads_in,
 )
 from symgrad.ir.statements import (
     External,
@@ -92,6 +93,14 @@ class Emitter:
         if array not in self._stored:
             self._stored[array] = self.copy(array)
         return self._stored[array]
+
+    def store_as_laid(self, array: Array) -> Array:
+        """Stored by columns if all the matrices that it reads are, so that no access is strided."""
+        if array.rank < 2 or 1 in array.shape[-2:]:
+            return self.store(array)
+        steps = [Array(array.shape, item).steps() or (2, 1) for item in loads_in(array.element)]
+        downs = {down for *_, down, across in steps if 0 not in (down, across)}
+        return self.store(array.swapped()).swapped() if downs == {1} else self.store(array)
 
     def guarded(
         self,

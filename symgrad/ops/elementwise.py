@@ -180,7 +180,7 @@ class Elementwise(Primitive):
             element = expressions.call(self.name, *operands, dtype=emit.dtype)
         else:
             element = self.kernel(*operands)
-        return emit.store(Array(emit.shape, element))
+        return emit.store_as_laid(Array(emit.shape, element))
 
 
 def named(name: str) -> Elementwise:

@@ -1,4 +1,4 @@
-"""Loops with bounds, as a target runs them, and the joining of those that memory runs through."""
+"""Loops with bounds, as a target runs them, joined or split to suit the order of memory."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from symgrad.ir.expressions import AXES, Load, Position
 from symgrad.ir.statements import Stage, Statement
 
 Bounds = tuple[Polynomial, Size, Size]  # A loop's axis, start and stop.
+_BAND = 64
 
 
 @dataclass
@@ -63,3 +64,28 @@ def _runs_on(stage: Stage, outer: Polynomial, inner: Polynomial, width: Size) ->
             if not steps[0] or not steps[1] or steps[0][0] != steps[1][0] * width:
                 return False
     return True
+
+
+def in_bands(nest: Nest) -> Nest:
+    """A transposed matrix is read a few columns at a time, so that its lines stay in the cache."""
+    if len(nest.loops) < 2 or not all(map(_takes_any_order, nest.statements)):
+        return nest
+    *others, rows, (inner, _, width) = nest.loops
+    accesses = (item for stage in nest.statements for item in (*stage.reads, *stage.writes))
+    steps = ([ir.linear_part(x.offset, axis) for axis in (rows[0], inner)] for x in accesses)
+    is_transposed = any(
+        down and across and down[0] == 1 and sizes.less(across[0], 16) != 1
+        for down, across in steps
+    )
+    if not is_transposed or sizes.at_most(width, 4 * _BAND) == 1:
+        return nest
+    band = AXES[len(nest.statements[0].extents)]
+    columns = inner, band * _BAND, sizes.minimum((band + 1) * _BAND, width)
+    loops = [*others, (band, 0, sizes.ceiling_divide(width, _BAND)), rows, columns]
+    return Nest(loops, nest.statements, nest.ahead)
+
+
+def _takes_any_order(statement: Statement) -> bool:
+    if not isinstance(statement, Stage) or statement.guard:
+        return False
+    return not statement.fresh if statement.combine else statement.distinct

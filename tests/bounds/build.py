@@ -90,7 +90,7 @@ class _Assembly(assembly.Assembly):
         whole = _Register(self._allocated(item, section))
         for mapping in step.kernels:
             for buffer, room in mapping.rooms.items():
-                if room is item:
+                if room is item and not (mapping.is_lone_product and buffer in mapping.partials):
                     own = mapping.tile_items(buffer) if buffer in mapping.tiles else buffer.size
                     steps = (0, room.shape[1]) if buffer in mapping.partials else (room.shape[1], 0)
                     return whole, *(count * item.item_bytes for count in (own, *steps))

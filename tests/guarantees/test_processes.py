@@ -29,7 +29,7 @@ m, w, index = st.fmatrix(), st.fmatrix(), st.lvector()
 cost = st.logsumexp(m @ w, axis=1).sum() + st.tanh(x[index]).sum()
 outputs = [cost, m.sum(0), m.T @ m, *symgrad.grad(cost, [w, x])]
 rng = np.random.default_rng(0)
-arguments = [rng.normal(size=shape).astype("float32") for shape in [(3001, 70), (70, 33), 50]]
+arguments = [rng.normal(size=shape).astype("float32") for shape in [(6001, 70), (70, 33), 50]]
 results = symgrad.function([m, w, x, index], outputs)(*arguments, rng.integers(50, size=300_000))
 print(*(hashlib.sha256(result).hexdigest() for result in results))
 """

@@ -15,7 +15,14 @@ from symgrad.core.sizes import Size
 from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import AXES, Buffer, Storage
 from symgrad.ir.statements import Product, Routine, Stage, Statement, identity_of
-from symgrad.schedule.collapsing import Nest, collapsed, loops_of, row_items, written_a_row
+from symgrad.schedule.collapsing import (
+    Nest,
+    collapsed,
+    in_bands,
+    loops_of,
+    row_items,
+    written_a_row,
+)
 from symgrad.schedule.cost import cost
 from symgrad.schedule.fusion import Kernel, in_own_row
 from symgrad.schedule.reruns import can_rerun
@@ -27,6 +34,7 @@ FIRST, LAST = sizes.symbol("first"), sizes.symbol("last")
 
 _CHUNK_WORK = 65536  # About ten microseconds, which is worth handing to another thread.
 _LONG_CHUNK_WORK, _MOST_CHUNKS = 2**26, 2**24
+_SHORTEST_SUM = 256
 _TILE_BYTES = _STACK_BYTES = 16384
 _LINE_BYTES, _CACHED_BYTES = 64, 2**20
 
@@ -69,15 +77,18 @@ def _collides(statement: Statement) -> bool:
 class Mapping:
     """`span` rows make a chunk, and `tile` rows, if that is not None, a tile.
 
-    A buffer in `partials` is combined across chunks: each but the first fills a copy in its room.
-    One in `tiles` holds only so many items a row, of the tile under way.
+    A buffer in `partials` is combined from so many `groups` of chunks, and each `group` but the
+    first fills a copy in its room. One in `tiles` holds only so many items a row, of one tile.
     """
 
     span: Size
     chunks: Size
+    groups: Size = 1
+    group: Size = CHUNK
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
+        self.partials: dict[Buffer, str | None] = {}
         self.work: Size = sum(map(_work, kernel.nests))
         self.rows = kernel.rows
         crossing = [item for item in kernel.statements if _collides(item)]
@@ -88,7 +99,10 @@ class Mapping:
             # A lone nest can be cut anywhere, also across the ends of short rows.
             nests = [collapsed(nests[0])]
             self.rows = nests[0].loops[0][2] if nests[0].loops else 1
-        self._cut(crossing)
+        if self.is_lone_product:
+            self._cut_product(*kernel.statements)
+        else:
+            self._cut(crossing)
         self.tiles = {
             item.buffer: written_a_row(item, statement)
             for statement in kernel.statements
@@ -96,7 +110,6 @@ class Mapping:
             if item.buffer in kernel.private
         }
         self.tile = self._tile() if len(nests) > 1 or self.tiles else None
-        self.partials = {item.target.buffer: item for item in crossing if self.chunks != 1}
         self.packing = {  # Where products copy their operands, for each dtype.
             item.dtype: Buffer(item.dtype, (PACKING_BYTES // item.buffer.item_bytes,))
             for statement in kernel.statements
@@ -113,6 +126,7 @@ class Mapping:
 
         if self.tile is not None and self.chunks != 1:
             self._look_ahead(self.tile)
+        self.nests = list(map(in_bands, self.nests))
 
     def _look_ahead(self, tile: Size) -> None:
         """Later nests find a tile in the cache, and would leave the memory idle while they work."""
@@ -146,11 +160,6 @@ class Mapping:
 
     def _cut(self, crossing: list[Stage]) -> None:
         wanted = sizes.floor_divide(self.work, _CHUNK_WORK)
-        if self.is_lone_product:  # However it is cut, each item is summed in the same order.
-            rounds = sizes.floor_divide(self.work, 4 * LONE_CHUNK_WORK * THREADS)
-            most = THREADS * sizes.clamp(rounds, 1, _MOST_CHUNKS // CHUNKS_A_ROUND)
-            self.span, self.chunks = 1, 1 if wanted in (0, 1) else sizes.clamp(wanted, 1, most)
-            return
         copied = sum(item.target.buffer.size for item in crossing)
         if crossing:
             wanted = sizes.minimum(wanted, sizes.floor_divide(self.work, 32 * copied + 1))
@@ -166,7 +175,44 @@ class Mapping:
         span = sizes.maximum(sizes.ceiling_divide(self.rows, wanted), 1)
         granule = 1 + 31 * sizes.less(127, span)
         self.span = sizes.ceiling_divide(span, granule) * granule
-        self.chunks = sizes.maximum(sizes.ceiling_divide(self.rows, self.span), 1)
+        self.groups = self.chunks = sizes.maximum(sizes.ceiling_divide(self.rows, self.span), 1)
+        if self.chunks != 1:
+            self.partials = {item.target.buffer: item.combine for item in crossing}
+
+    def _cut_product(self, product: Product) -> None:
+        """A group takes a part of a long inner axis, so that no two threads read the same items.
+
+        Its chunks share out the result, which changes no item's order of summing.
+        """
+        rows, columns, inner = product.arguments[3:6]
+        wanted = sizes.floor_divide(self.work, _CHUNK_WORK)
+        deep = sizes.floor_divide(inner, _SHORTEST_SUM + 4 * (rows + columns))
+        eights = sizes.floor_divide(sizes.minimum(deep, wanted), 8)
+        self.groups = sizes.clamp(8 * eights, 1, CHUNKS_A_ROUND)
+        rounds = sizes.floor_divide(self.work, 4 * LONE_CHUNK_WORK * THREADS)
+        most = THREADS * sizes.clamp(rounds, 1, _MOST_CHUNKS // CHUNKS_A_ROUND)
+        chunks = 1 if wanted in (0, 1) else sizes.clamp(wanted, 1, most)
+        self.parts = sizes.ceiling_divide(chunks, self.groups)
+        self.span, self.chunks = 1, self.groups * self.parts
+        if self.groups != 1:
+            self.group = sizes.floor_divide(CHUNK, self.parts)
+            self.partials = {product.writes[0].buffer: "add"}
+
+    def share_of(self, product: Product) -> tuple[Any, ...]:
+        """The arguments of the routine, for one chunk."""
+        room = ir.load(self.packing[product.writes[0].dtype], (0,))
+        if not self.is_lone_product or self.chunks == 1:
+            return *product.arguments, 0, 1, room
+        if self.groups == 1:
+            return *product.arguments, CHUNK, self.parts, room
+        a, b, out, rows, columns, inner, *steps = product.arguments
+        start, stop = (sizes.floor_divide(inner * (self.group + k), self.groups) for k in (0, 1))
+        a, b = (
+            ir.load(x.buffer, (x.offset + start * step,), (x.buffer.size,))
+            for x, step in ((a, steps[1]), (b, steps[2]))
+        )
+        part = CHUNK - self.group * self.parts
+        return a, b, out, rows, columns, stop - start, *steps, part, self.parts, room
 
     def _tile(self) -> Size | None:
         row_bytes = {
@@ -200,7 +246,7 @@ class Mapping:
         counts |= {buffer: buffer.size for buffer in self.packing.values()}
         threads = sizes.choose(sizes.less(1, self.chunks), THREADS, 1)
         shapes = {buffer: (threads, _padded(count, buffer)) for buffer, count in counts.items()}
-        shapes |= {item: (self.chunks - 1, _padded(item.size, item)) for item in self.partials}
+        shapes |= {item: (self.groups - 1, _padded(item.size, item)) for item in self.partials}
         return {buffer: Buffer(buffer.dtype, shape) for buffer, shape in shapes.items()}
 
     def _fill(self, stage: Stage, start: Size, stop: Size) -> Nest:

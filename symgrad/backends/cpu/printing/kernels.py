@@ -12,7 +12,7 @@ from symgrad.backends.cpu.printing.values import Values
 from symgrad.backends.printing import dtype_text, indented
 from symgrad.core import sizes
 from symgrad.core.sizes import Size
-from symgrad.ir.expressions import AXES, Buffer, Load, load
+from symgrad.ir.expressions import AXES, Buffer, Load
 from symgrad.ir.statements import External, Product, Routine, Stage
 from symgrad.schedule.collapsing import Nest
 
@@ -75,16 +75,17 @@ class KernelPrinter:
     def _partials(self) -> list[str]:
         mapping, names = self.mapping, self.names
         finish, lines = [], []
-        for buffer, stage in mapping.partials.items():
+        for buffer, combine in mapping.partials.items():
             room = mapping.rooms[buffer]
             target = Load(buffer.dtype, buffer, (buffer.size,), AXES[1:2], 1)
             value = Load(buffer.dtype, room, room.shape, AXES[:2], 1)
             loops = [(AXES[0], 0, room.shape[0]), (AXES[1], 0, buffer.size)]
-            finish += self._nest(
-                Nest(loops, [Stage((), target, value, (), stage.combine, fresh=False)])
-            )
-            own = f"{names.pointer(room)} + ({self._size((CHUNK - 1) * room.shape[1])})"
-            address = f"where(chunk == 0, address_of({names.pointer(buffer)}), address_of({own}))"
+            finish += self._nest(Nest(loops, [Stage((), target, value, (), combine, fresh=False)]))
+            values = Values(names)
+            own = values.address(names.pointer(room), (mapping.group - 1) * room.shape[1])
+            sides = f"address_of({names.pointer(buffer)}), address_of({own})"
+            address = f"where({values.size(mapping.group)} == 0, {sides})"
+            lines += values.lines[0]
             names.pointers[buffer] = name = names.new("partial")
             lines.append(f"{name} = pointer({address}, {dtype_text(buffer.dtype)})")
         return ["if chunk < 0:", *indented([*finish, "return 0"]), *lines] if lines else []
@@ -113,9 +114,7 @@ class KernelPrinter:
     def _routine(self, nest: Nest, routine: Routine) -> list[str]:
         names, arguments = self.names, routine.arguments
         if isinstance(routine, Product):
-            is_shared = self.mapping.is_lone_product and self.mapping.chunks != 1
-            arguments += (CHUNK, self.mapping.chunks) if is_shared else (0, 1)
-            arguments += (load(self.mapping.packing[routine.writes[0].dtype], (0,)),)
+            arguments = self.mapping.share_of(routine)
         values = Values(names, [axis for axis, _, _ in nest.loops])
 
         def text(item: Any) -> str:

@@ -87,7 +87,8 @@ def nest_lines(names: Names, nest: Nest, forwarded: Collection[Buffer]) -> list[
         return lines
     narrow = _NestPrinter(names, nest, forwarded, max(lanes // 4, 2)).lines()
     values = Values(names)
-    test = f"if {values.size(count)} <= {lanes // 2}:"
+    in_first_band = sizes.substitute(count, {axis.atom: 0 for axis, _, _ in nest.loops})
+    test = f"if {values.size(in_first_band)} <= {lanes // 2}:"
     return [*values.lines[0], test, *indented(narrow), "else:", *indented(lines)]
 
 
