@@ -2,9 +2,8 @@
 
 import os
 import signal
-import time
+import threading
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 
 import dask.array
 import numpy as np
@@ -151,7 +150,29 @@ def test_a_loop_in_kernels():
 
 
 def test_a_side_that_is_not_taken_raises_nothing(on_numpy):
-    both([symgrad.ifelse(labels.max() < 2, w[:2][labels].sum(), y.sum())])
+    bad, good = w[:2][labels].sum(), y.sum()
+    both([symgrad.ifelse(labels.max() < 2, bad, good)])
+    both([symgrad.ifelse(w.sum() > bound, bad * bound, good) for bound in (90, 99)])
+    both([symgrad.ifelse(w.sum() > bound, good * bound, w[0]) for bound in (99, -99, 98)])
+
+
+@pytest.mark.parametrize(("dtype", "level"), [("float32", -1e7), ("float64", 1e17)])
+def test_a_softmax_across_rows_keeps_its_digits(dtype, level, on_numpy):
+    x, steps = st.vector("x", dtype), np.arange(ROWS) % 2 * 16.0
+    outputs = [st.special.softmax(x), st.special.log_softmax(x), symgrad.grad(st.logsumexp(x), x)]
+    results = distributed.function([], outputs, chunked(data={x: (level + steps).astype(dtype)}))()
+    weights = np.exp(steps) / np.exp(steps).sum()
+    assert_allclose(results, [weights, np.log(weights), weights], rtol=1e-6)
+
+
+def test_a_call_reads_one_value_of_a_shared_variable(on_numpy):
+    def meddling(block):
+        scale.set_value(scale.get_value() + 1)
+        return block
+
+    scale, ones = symgrad.shared(1.0), dask.array.ones(ROWS, chunks=5)
+    data = {y: ones.map_blocks(meddling, meta=np.ones(0))}
+    assert distributed.function([], (y * scale).mean() - scale, data)() == 0
 
 
 @pytest.mark.parametrize("count", [1, ROWS])
@@ -231,9 +252,24 @@ def test_bad_data_is_named():
         (ValueError, "X has 12, y has 11", {X: DATA[X], y: DATA[y][1:]}),
         (TypeError, "data for y must have 1 axes", {X: DATA[X], y: DATA[X]}),
         (ValueError, "needs y", {X: DATA[X]}),
+        (TypeError, "data must be a dict", dask.array.ones(3)),
+        (TypeError, "y has no shape", {X: DATA[X], y: dask.delayed(DATA[y])}),
     ]:
         with pytest.raises(error, match=words):
             distributed.function([], y @ X, data)
+    with pytest.raises(TypeError, match="client must be"):
+        distributed.function([], y.sum(), {y: DATA[y]}, client="a cluster")
+
+
+def test_a_chunk_must_be_what_dask_says_it_is(on_numpy):
+    places = dask.array.arange(10, chunks=4)
+    for error, words, change in [
+        (ValueError, r"chunk 0 of the data for labels .* but has \(2,\)", lambda x: x[x > 1]),
+        (TypeError, "of the data for labels must be int64", lambda x: x / 2),
+    ]:
+        data = {labels: places.map_blocks(change, dtype="int64")}
+        with pytest.raises(error, match=words):
+            distributed.function([], labels.mean(), data)()
 
 
 def test_arrays_may_be_chunked_differently_or_in_unknown_sizes(on_numpy):
@@ -243,20 +279,34 @@ def test_arrays_may_be_chunked_differently_or_in_unknown_sizes(on_numpy):
     assert_allclose(f(w=ARGUMENTS[0])["sum"], expected)
 
 
+def value_and_peak(f, *arguments):
+    with dask.config.set(num_workers=2):
+        f(*arguments)
+        tracemalloc.start()
+        try:
+            return f(*arguments), tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+
 def test_data_streams_through_one_machine():
     rng, rows = st.random.RandomStream(0), 1_000_000
     data = dask.array.ones((rows, 4), chunks=(10_000, 4)).map_blocks(np.array)
     noisy = st.nnet.dropout(X @ M, 0.5, rng) * st.exp(rng.normal(size=(X.shape[0], 3)))
-    cost = st.nnet.log_softmax(noisy)[own, st.zeros_like(own)].mean()
-    f = distributed.function([M], [cost, symgrad.grad(cost, M)], {X: data})
-    with dask.config.set(num_workers=2):
-        f(np.zeros((4, 3)))
-        tracemalloc.start()
-        value, _ = f(np.zeros((4, 3)))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    cost = st.nnet.log_softmax(noisy)[own, labels].mean()
+    in_one_chunk = {labels: np.zeros(rows, "int64"), X: data}
+    f = distributed.function([M], [cost, symgrad.grad(cost, M)], in_one_chunk)
+    (value, _), peak = value_and_peak(f, np.zeros((4, 3)))
     assert_allclose(value, -np.log(3))
-    assert peak < data.nbytes / 10
+    assert peak < in_one_chunk[labels].nbytes + data.nbytes / 10
+
+
+def test_partial_results_do_not_pile_up(on_numpy):
+    table, data = np.zeros(100_000), {labels: dask.array.arange(64, chunks=1)}
+    f = distributed.function([w], symgrad.grad(w[labels].sum(), w), data)
+    slope, peak = value_and_peak(f, table)
+    assert_allclose(slope, np.arange(table.size) < 64)
+    assert peak < 24 * table.nbytes
 
 
 @pytest.fixture(scope="module")
@@ -298,6 +348,15 @@ def test_a_failed_call_makes_no_update(client):
     assert_allclose(total.get_value(), 24)
 
 
+def test_a_chunk_that_failed_to_load_is_tried_again(client, tmp_path):
+    block = dask.array.from_delayed(dask.delayed(np.load)(tmp_path / "y.npy"), (ROWS,), "float64")
+    f = distributed.function([], y.sum(), {y: block}, client=client)
+    with pytest.raises(FileNotFoundError):
+        f()
+    np.save(tmp_path / "y.npy", DATA[y])
+    assert_allclose(f(), DATA[y].sum())
+
+
 def test_a_worker_may_die_between_calls_and_in_one(client):
     f = distributed.function(
         [w], (X @ w) @ y, chunked(data={X: DATA[X], y: DATA[y]}), client=client
@@ -312,10 +371,14 @@ def test_a_worker_may_die_between_calls_and_in_one(client):
     workers = client.run(os.getpid).values()
     for worker in workers:
         os.kill(worker, signal.SIGSTOP)
-    with ThreadPoolExecutor(1) as pool:
-        call = pool.submit(f, ARGUMENTS[0])
-        time.sleep(0.3)
-        assert not call.done()
-        for worker in workers:
-            os.kill(worker, signal.SIGKILL)
-        assert_allclose(call.result(60), expected)
+    # A daemon, so that a call that hangs fails the test and does not hold up the rest.
+    results = []
+    call = threading.Thread(target=lambda: results.append(f(ARGUMENTS[0])), daemon=True)
+    call.start()
+    call.join(0.3)
+    was_waiting = call.is_alive()
+    for worker in workers:
+        os.kill(worker, signal.SIGKILL)
+    call.join(60)
+    assert was_waiting
+    assert_allclose(results, [expected])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,31 +11,46 @@ import dask
 import dask.array
 import dask.threaded
 import numpy as np
+from dask.delayed import Delayed
 from dask.task_spec import TaskRef
 
 from symgrad.core.conversion import Outline, conform
+from symgrad.core.types import TensorType
 from symgrad.core.variable import Variable
 
 
-def _conformed(dtypes: list[str], *arrays: Any) -> list[np.ndarray]:
-    return list(map(np.ascontiguousarray, arrays, dtypes))
+def _packed(*arrays: Any) -> list[np.ndarray]:
+    return list(map(np.ascontiguousarray, arrays))
 
 
-def _checked(variable: Variable, array: Any, get: Callable[..., Any]) -> Any:
-    array, subject = dask.array.asarray(array), f"the data for {variable}"
+def _as_declared(block: Any, dtype: str, subject: str, block_info: Any) -> np.ndarray:
+    """Dask takes its shapes on trust, and a wrong count of rows would spoil every mean."""
+    declared = block_info[None]
+    kind, place = TensorType(dtype, declared["chunk-shape"]), declared["chunk-location"][0]
+    return conform(block, kind, f"chunk {place} of {subject}")
+
+
+def _checked(variable: Variable, given: Any, get: Callable[..., Any]) -> Any:
+    subject = f"the data for {variable}"
+    if isinstance(given, Delayed):
+        raise TypeError(f"{subject} has no shape: make an array of it with dask.array.from_delayed")
+    array = dask.array.asarray(given)
     if np.isnan(array.shape).any():
         with dask.config.set(scheduler=get):
             array = array.copy().compute_chunk_sizes()
     conform(Outline(array.shape, array.dtype), variable.type, subject)
     if not array.ndim:
         raise ValueError(f"{subject} has no rows, since it has no axes")
-    return array
+    empty = np.empty((0,) * array.ndim, variable.dtype)
+    return array.map_blocks(_as_declared, variable.dtype, subject, dtype=empty.dtype, meta=empty)
 
 
 class Chunks:
     """`by_start` refers to each chunk by its first row. `get` runs `graph` with more tasks."""
 
     def __init__(self, data: Mapping[Variable, Any], client: Any) -> None:
+        if client is not None and not hasattr(client, "run"):
+            raise TypeError(f"client must be a dask.distributed.Client, not {client!r:.80}")
         self.client, self.get = client, client.get if client else dask.threaded.get
         self._arrays = {x: _checked(x, array, self.get) for x, array in data.items()}
         self.shapes = {x: array.shape for x, array in self._arrays.items()}
@@ -49,22 +64,30 @@ class Chunks:
 
     def load(self) -> None:
         """A cluster starts to compute the chunks, and keeps them."""
-        counts = next(iter(self._arrays.values())).chunks[0]
+        # Cut wherever any array is, so that one long chunk does not make the others long.
+        ends = [itertools.accumulate(array.chunks[0]) for array in self._arrays.values()]
+        edges = sorted({0, *itertools.chain(*ends)})
+        counts = tuple(stop - start for start, stop in itertools.pairwise(edges)) or (0,)
         blocks = [
             array.rechunk((counts, *array.shape[1:])).to_delayed().ravel()
             for array in self._arrays.values()
         ]
-        pack = dask.delayed(functools.partial(_conformed, [x.dtype for x in self._arrays]))
-        # An empty chunk would have no maximum.
-        used = [place for place, count in enumerate(counts) if count] or [0]
-        tasks = [pack(*(row[place] for row in blocks)) for place in used]
+        tasks = list(map(dask.delayed(_packed), *blocks))
         if self.client:
             references = self.client.compute(tasks)
         else:
-            self.graph = dict(dask.delayed(tasks).dask)
-            references = [TaskRef(task.key) for task in tasks]
-        starts = [0, *itertools.accumulate(counts)]
-        self.by_start = {starts[at]: item for at, item in zip(used, references, strict=True)}
+            together = dask.delayed(tasks)
+            self.graph, references = dict(together.dask), [TaskRef(task.key) for task in tasks]
+            del self.graph[together.key]  # It would lead Dask to run the chunks in a poor order.
+        self.by_start = dict(zip(edges, references, strict=False))
+
+    def retry(self) -> None:
+        """A chunk that failed to load gets another chance, or its error would be final."""
+        futures = self.by_start.values() if self.client else ()
+        if failed := [future for future in futures if future.status == "error"]:
+            # Once it has restarted the tasks, Dask looks for a future of each one's dependencies.
+            with contextlib.suppress(KeyError):
+                self.client.retry(failed)
 
     def kept(self, value: bytes) -> Any:
         """What stands for the value in a task, so that a cluster is sent it only once."""

@@ -121,11 +121,12 @@ class Cutter:
 
     def _only_on(self, paths: list[Path], cut: Cut) -> Cut:
         """The side of an `ifelse` that is not taken must raise nothing, so its cuts give zeros."""
-        zeros = np.zeros([n or 0 for n in cut.partial.type.shape], cut.partial.dtype)
-        partial = cut.partial
-        for condition, side in reversed(paths[0] if len(paths) == 1 else ()):
-            sides = (partial, zeros) if side else (zeros, partial)
-            partial = IfElse()(self._found.get(condition, condition), *sides)
+        partial: Any = np.zeros([n or 0 for n in cut.partial.type.shape], cut.partial.dtype)
+        for path in paths:
+            otherwise, partial = partial, cut.partial
+            for condition, side in reversed(path):
+                sides = (partial, otherwise) if side else (otherwise, partial)
+                partial = IfElse()(self._found.get(condition, condition), *sides)
         return cut._replace(partial=partial)
 
     def _convert(self, node: Apply) -> None:

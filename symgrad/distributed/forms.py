@@ -14,11 +14,11 @@ from symgrad.control.loop import Scan
 from symgrad.core import sizes
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.variable import Apply, Variable, toposort
-from symgrad.ops.arithmetic import add, equal, not_equal, subtract, where
+from symgrad.ops.arithmetic import add, equal, isfinite, log, not_equal, subtract, where
 from symgrad.ops.elementwise import applied, cast, named
 from symgrad.ops.reductions import ArgExtreme, Reduce, total
 from symgrad.ops.slicing import Concatenate, Slice, UpdateSlice, sliced
-from symgrad.ops.softmax import LogSumExp, Softmax
+from symgrad.ops.softmax import Softmax
 from symgrad.ops.transcendental import exp
 from symgrad.ops.views import Reshape, fill_value, length, positions, with_axes
 from symgrad.rewrites.engine import Rewriter, Rules, keeps_shape
@@ -121,8 +121,11 @@ def _at_once(node: Apply) -> list[Variable] | None:
 def from_reductions(op: Any, x: Variable) -> Variable:
     """A softmax, its logarithm or the place of an extreme, by reductions that can be combined."""
     if not isinstance(op, ArgExtreme):
-        shifted = x - with_axes(LogSumExp(op.axes)(x), op.axes)
-        return exp(shifted) if isinstance(op, Softmax) else shifted
+        # The log-sum-exp of large numbers has too few digits left to be subtracted from them.
+        top = with_axes(Reduce("maximum", op.axes)(x), op.axes)
+        shifted = x - where(isfinite(top), top, 0)
+        summed = with_axes(total(exp(shifted), op.axes), op.axes)
+        return exp(shifted) / summed if isinstance(op, Softmax) else shifted - log(summed)
     is_best = equal(x, with_axes(Reduce(op.combine, op.axes)(x), op.axes)) | not_equal(x, x)
     kept = [length(x, axis) if axis in op.axes else 1 for axis in range(x.ndim)]
     places = Reshape()(positions(math.prod(kept)), *kept)  # type: ignore[arg-type]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 import os
 import pickle
 import uuid
@@ -24,7 +25,7 @@ from symgrad.distributed.chunks import Chunks
 from symgrad.distributed.cutting import Cut, Cutter
 from symgrad.distributed.workers import Request, combined, on_chunk, on_held_chunks
 
-_FAN_IN = 16
+_FAN_IN = 4  # Partial results wait in memory until so many can be combined.
 
 
 def _finished(cut: Cut, total: Any) -> np.ndarray:
@@ -116,9 +117,12 @@ class DistributedFunction:
         self._rounds = [_Round(cuts, own, chunks) for cuts in _by_round(cutter.cuts, results)]
         self._no_rows = {x: np.zeros([n or 0 for n in x.type.shape], x.dtype) for x in own}
         wholes = [cut.whole for item in self._rounds for cut in item.cuts]
-        self._arguments, self._last_inputs = arguments, [*arguments, *wholes, *own]
+        # Every round must see one value of a shared variable, though another thread may update it.
+        plain: dict[Variable, Variable] = {x: x.type(x.name) for x in closure.shared}
+        results, self._chunks, self._arguments = replaced(results, plain), chunks, arguments
+        self._last_inputs = [*arguments, *wholes, *own, *plain]
         self._last = function(
-            self._last_inputs,
+            [plain.get(x, x) for x in self._last_inputs],
             results[: len(variables)],
             updates=zip(closure.updated, results[len(variables) :], strict=True),
             no_default_updates=True,
@@ -128,7 +132,11 @@ class DistributedFunction:
 
     def _all_rounds(self, values: Sequence[Any]) -> list[np.ndarray]:
         """The updates are made by the last function, so a failure before it changes nothing."""
-        known = {x: x.get_value(borrow=True) for x in self._closure.shared} | self._no_rows
+        stored = [*map(operator.attrgetter("storage"), self._closure.shared)]
+        known = self._no_rows | dict(
+            zip(self._closure.shared, map(np.asarray, stored), strict=True)
+        )
+        self._chunks.retry()
         for place, value in enumerate(values):
             known[self._arguments[place]] = self._signature.converted(place, value)
         for item in self._rounds:

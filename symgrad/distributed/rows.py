@@ -147,11 +147,12 @@ def local_or_whole(x: Local | Variable) -> Variable:
 
 def refusal(node: Apply) -> ValueError:
     reason = (
-        "a step must not wait for a result of other rows"
+        "a step must not wait for a result of other rows. If the steps are independent, batch "
+        "them with vectorize"
         if isinstance(node.op, Scan)
         else "rows may meet only in a sum, a product, an extreme, a log-sum-exp, a matrix product "
-        "or an increment. They cannot enter a Python op, and are chosen with where, not by an "
-        "index or a mask"
+        "or an increment. They cannot enter a Python op. Choose rows with where, and an item of "
+        "each with x[arange(x.shape[0]), labels]"
     )
     return ValueError(
         f"{node.op} cannot run on one chunk of rows at a time: {reason}\n  at {node.source}"

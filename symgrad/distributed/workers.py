@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import os
 import pickle
 from collections.abc import Iterable, Mapping, Sequence
@@ -32,7 +33,7 @@ def _joined(combine: str | int, parts: Sequence[Any]) -> Any:
         return {start: x for part in parts for start, x in part.items()}
     wide = "float64" if parts[0].dtype.kind == "f" else parts[0].dtype
     with np.errstate(all="ignore"):
-        return getattr(np, combine).reduce(parts, dtype=wide)
+        return functools.reduce(functools.partial(getattr(np, combine), dtype=wide), parts)
 
 
 def combined(combines: Sequence[str | int], *partials: Any) -> list[Any]:
