@@ -6,6 +6,7 @@ import pytest
 import symgrad
 import symgrad.tensor as st
 from symgrad import grad, pp
+from symgrad.gradient import hessian, jacobian
 
 VARIABLES = [*st.dscalars("ab"), *st.dvectors("xyw"), *st.dmatrices("MAB")]
 a, b, x, y, w, M, A, B = VARIABLES
@@ -229,3 +230,24 @@ def test_float32_needs_no_cast():
     u, v = st.fvectors("u", "v")
     gradient = grad(((u - v) ** 2).mean(), u)
     assert (pp(gradient), gradient.dtype) == ("2 * (u - v) / u.shape[0]", "float32")
+
+
+@pytest.mark.parametrize(
+    ("derivative", "text"),
+    [
+        (jacobian(M @ w, w), "M"),
+        (jacobian(st.tanh(M @ w), w), "(1 - tanh(M @ w) ** 2)[:, None] * M"),
+        (jacobian(st.sin(x), x), "eye(x.shape[0]) * cos(x)"),
+        (hessian((st.exp(M @ w) - 2 * (M @ w)).sum(), w), "M.T * exp(M @ w) @ M"),
+        (grad((symgrad.custom_grad(st.round, lambda i, o, g: g)(x) ** 2).sum(), x), "2 * round(x)"),
+    ],
+)
+def test_matrices_of_derivatives_and_custom_rules_read_as_written_by_hand(derivative, text):
+    assert pp(derivative) == text
+    rng = np.random.default_rng(0)
+    values = [rng.normal(size=SHAPES[variable]) for variable in VARIABLES]
+    np.testing.assert_allclose(
+        *symgrad.function(
+            VARIABLES, [derivative, eval(text, NAMESPACE)], "FAST_COMPILE", on_unused_input="ignore"
+        )(*values)
+    )

@@ -10,6 +10,7 @@ import numpy as np
 from symgrad.autodiff.forward import pushed_forward
 from symgrad.autodiff.overrides import Overrides
 from symgrad.autodiff.results import (
+    Mirrored,
     finished,
     mirroring,
     one_of,
@@ -93,7 +94,7 @@ def gradients_for(
                 disconnected_inputs,
                 return_disconnected,
                 f"the cost does not depend on {x}, or only through shapes, indices or "
-                f'disconnected_grad; disconnected_inputs="ignore" gives zeros\n'
+                f'disconnected_grad; grad with disconnected_inputs="ignore" gives zeros\n'
                 f"  made at {x.source}",
             )
         results.append(zeros_for(x) if isinstance(item, int) else item)
@@ -102,7 +103,7 @@ def gradients_for(
 
 def grad(
     cost: Variable | None,
-    wrt: Any,
+    wrt: Mirrored,
     consider_constant: Any = None,
     disconnected_inputs: str = "raise",
     add_names: bool = True,
@@ -111,7 +112,7 @@ def grad(
     null_gradients: str = "raise",
     *,
     overrides: Mapping[Any, Callable[..., Any]] | None = None,
-) -> Variable | Any:
+) -> Mirrored:
     """The gradient of a scalar cost for each variable in `wrt`, in the same container.
 
     Nothing flows back through `consider_constant`. `known_grads` fixes the gradients of some
@@ -144,11 +145,11 @@ def grad(
 
 def Lop(
     f: Any,
-    wrt: Any,
+    wrt: Mirrored,
     eval_points: Any,
     consider_constant: Any = None,
     disconnected_inputs: str = "raise",
-) -> Variable | Any:
+) -> Mirrored:
     """The vector-Jacobian product: `eval_points`, one for each of `f`, times df/dwrt."""
     outputs = variables_of(f, "f")
     points = points_for(f, eval_points, "f")
@@ -159,12 +160,12 @@ def Lop(
 
 
 def Rop(
-    f: Any,
+    f: Mirrored,
     wrt: Any,
     eval_points: Any,
     disconnected_outputs: str = "raise",
     return_disconnected: str = "zero",
-) -> Variable | Any:
+) -> Mirrored:
     """The Jacobian-vector product: df/dwrt times `eval_points`, one for each of `wrt`."""
     one_of("disconnected_outputs", disconnected_outputs, "raise", "warn", "ignore")
     one_of("return_disconnected", return_disconnected, "zero", "none", "disconnected")
@@ -189,7 +190,7 @@ def Rop(
     return mirroring(f, finished(results, form, [seed for _, seed in seeds]))
 
 
-def hessian_vector_product(cost: Variable, wrt: Any, p: Any) -> Any:
+def hessian_vector_product(cost: Variable, wrt: Mirrored, p: Any) -> Mirrored:
     """The Hessian of the cost times `p`, one for each of `wrt`. It never forms the matrix."""
     variables = variables_of(wrt, "wrt")
     points = seeds_for(zip(variables, points_for(wrt, p, "wrt"), strict=True), "p")

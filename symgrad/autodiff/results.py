@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from symgrad.autodiff.stable import StableForm
 from symgrad.core.conversion import as_tensor_variable
@@ -19,6 +19,8 @@ from symgrad.ops.elementwise import cast
 from symgrad.ops.views import lengths
 from symgrad.rewrites.facts import Facts
 from symgrad.rewrites.pipelines import tidied
+
+Mirrored = TypeVar("Mirrored")  # A variable, or a list, tuple or dict of them.
 
 
 def items_of(container: Any) -> list[Any]:

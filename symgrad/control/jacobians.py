@@ -6,23 +6,24 @@ import math
 from typing import Any
 
 from symgrad.autodiff.gradients import grad, gradients_for
-from symgrad.autodiff.results import mirroring, variables_of
+from symgrad.autodiff.results import Mirrored, mirroring, variables_of
 from symgrad.control.batching import batched
 from symgrad.control.batching_rules import spread
 from symgrad.core.nulls import gradient_dtype
 from symgrad.core.types import TensorType
 from symgrad.core.variable import Variable
-from symgrad.ops.arithmetic import equal, identity
-from symgrad.ops.elementwise import cast
-from symgrad.ops.views import Reshape, lengths, positions, with_axes
+from symgrad.ops.arithmetic import identity
+from symgrad.ops.diagonals import Eye
+from symgrad.ops.views import Reshape, lengths
+from symgrad.rewrites.pipelines import tidied
 
 
 def jacobian(
     expression: Variable,
-    wrt: Any,
+    wrt: Mirrored,
     consider_constant: Any = None,
     disconnected_inputs: str = "raise",
-) -> Any:
+) -> Mirrored:
     """For each of `wrt`, the derivative of every item of the expression, whose axes come first."""
     if not isinstance(expression, Variable):
         raise TypeError(f"the expression must be a variable, not {expression!r:.80}")
@@ -36,22 +37,20 @@ def jacobian(
     rows = gradients_for(
         [(expression, direction)], variables_of(wrt, "wrt"), *policies, marked=True
     )
-    units = cast(equal(with_axes(positions(size), [1]), positions(size)), dtype)
-    results = []
-    for row, pair in zip(
-        rows, batched(rows, {direction: Reshape()(units, size, *shape)}, size), strict=True
-    ):
-        matrix = spread(*pair, size)
-        results.append(
-            identity(matrix if len(shape) == 1 else Reshape()(matrix, *shape, *lengths(matrix)[1:]))
-        )
-        results[-1].recalled = row.recalled - {direction}
+    units = Eye(dtype)(size, size, 0)
+    units = units if len(shape) == 1 else Reshape()(units, size, *shape)
+    matrices = [spread(*pair, size) for pair in batched(rows, {direction: units}, size)]
+    if len(shape) > 1:
+        matrices = [Reshape()(matrix, *shape, *lengths(matrix)[1:]) for matrix in matrices]
+    results = [identity(matrix) for matrix in tidied(matrices, [expression])]
+    for result, row in zip(results, rows, strict=True):
+        result.recalled = row.recalled - {direction}
     return mirroring(wrt, results)
 
 
 def hessian(
-    cost: Variable, wrt: Any, consider_constant: Any = None, disconnected_inputs: str = "raise"
-) -> Any:
+    cost: Variable, wrt: Mirrored, consider_constant: Any = None, disconnected_inputs: str = "raise"
+) -> Mirrored:
     """For each of `wrt`, the second derivatives of a scalar cost with respect to it alone."""
     variables = variables_of(wrt, "wrt")
     first = grad(cost, variables, consider_constant, disconnected_inputs)

@@ -8,11 +8,13 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from symgrad.control.custom import Custom
 from symgrad.core.primitive import Primitive
 from symgrad.core.types import is_float
 from symgrad.core.variable import Apply, Variable, toposort
 from symgrad.ops import (
     arithmetic,
+    diagonals,
     gathering,
     products,
     reductions,
@@ -287,6 +289,19 @@ def _eye(variable: Variable) -> Any:
     rows, columns = variable.owner.inputs[0].owner.inputs[1:]  # type: ignore[union-attr]
     eye = Call("eye", [rows] if rows is columns else [rows, columns])
     return eye if is_number(scale, 1) else Operator("*", [as_written(scale), eye])
+
+
+@_form.register(diagonals.Eye | diagonals.Tri)
+def _pattern(op: diagonals.Eye | diagonals.Tri, inputs: list[Variable]) -> Any:
+    rows, columns, offset = inputs
+    keywords = {} if is_number(offset, 0) else {"k": offset}
+    keywords |= {} if op.dtype == "float64" else {"dtype": op.dtype}  # type: ignore[dict-item]
+    return Call(str(op), [rows] if rows is columns else [rows, columns], keywords)
+
+
+@_form.register(Custom)
+def _custom(op: Custom, inputs: list[Variable]) -> Any:
+    return Call(str(op).replace(" ", "_"), inputs[: -op.count])
 
 
 @_form.register(slicing.UpdateSlice | gathering.Scatter)

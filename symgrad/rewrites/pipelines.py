@@ -11,12 +11,12 @@ from symgrad.core.traversal import ancestors
 from symgrad.core.variable import Apply, Variable, toposort
 from symgrad.ops.ctc import CTC
 from symgrad.ops.sorting import ArgSort, Permute, Sort
-from symgrad.rewrites import algebra, folding, linear_algebra, shapes, stability, tidying
+from symgrad.rewrites import algebra, diagonals, folding, linear_algebra, shapes, stability, tidying
 from symgrad.rewrites.engine import Rewriter, Rules, keeps_shape
 from symgrad.rewrites.facts import Facts
 
 _SIMPLIFY = Rules(folding.numbers, algebra.exact, shapes.rules, stability.rules)
-_TIDY = Rules(folding.numbers, shapes.rules, algebra.exact, tidying.rules)
+_TIDY = Rules(folding.numbers, shapes.rules, algebra.exact, tidying.rules, diagonals.rules)
 _expansion = Rules()
 _PREPARE = Rules(_expansion, _SIMPLIFY, folding.arrays)
 # These look at what else the graph computes, so they run once it has settled.

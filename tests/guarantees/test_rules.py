@@ -23,7 +23,7 @@ from tests.user_ops import Cube
 
 x, y, m, w = st.dvector("x"), st.dvector("y"), st.dmatrix("m"), st.dmatrix("w")
 i, s, n = st.lvector("i"), st.dscalar("s"), x.shape[0]
-two, big = st.constant(2.0), st.constant(np.ones(100))
+two, big, fixed = st.constant(2.0), st.constant(np.ones(100)), st.specify_shape(x, 3)
 VALUES = {
     x: [-0.5, 0.25, 2],
     y: [0.5, 3, 1.5],
@@ -112,6 +112,10 @@ RULES = {
 }
 # These are for the nodes that `grad` makes.
 TIDYING = {
+    "diagonal_scales_rows": (
+        -(st.eye(3) * fixed) @ m,
+        (st.eye(3) + fixed) @ m + st.eye(3, k=1) @ m,
+    ),
     "one_leading_factor": (2 * (x * 3), 2.0**40 * (2.0**-40 * x)),
     "factors_move_out": ((2 * x).sum(), (2 * x).max() + (2 * x).prod() + x / (3 * y)),
     "halves_move_out": (x / (2 * y), x / (3 * y) + x / 3),

@@ -1,0 +1,66 @@
+"""A Jacobian starts from the identity matrix. These rules spare it the product with that."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from symgrad.core.variable import Apply, Variable
+from symgrad.ops.arithmetic import (
+    add,
+    divide,
+    masked_divide,
+    masked_multiply,
+    multiply,
+    negative,
+    subtract,
+    where,
+)
+from symgrad.ops.diagonals import Eye
+from symgrad.ops.elementwise import Elementwise, cast
+from symgrad.ops.products import MatMul
+from symgrad.ops.views import shuffle, with_axes
+from symgrad.rewrites.engine import Rules, keeps_shape
+from symgrad.rewrites.facts import Facts
+
+# For each op, the sets of operands whose zeros are zeros of its result.
+_ZERO_IF: dict[Any, list[set[int]]] = {
+    **{op: [{0}, {1}] for op in (multiply, masked_multiply)},
+    **{op: [{0}] for op in (divide, masked_divide, negative)},
+    **{op: [{0, 1}] for op in (add, subtract)},
+    where: [{1, 2}],
+}
+_MOST_STEPS = 6  # So that the search from each product takes constant time.
+
+rules = Rules()
+
+
+def _diagonal(matrix: Variable, facts: Facts, steps: int = _MOST_STEPS) -> Variable | None:
+    """What broadcasts to the diagonal as a row, if all else in the square matrix is zero."""
+    if size := facts.operands(matrix, Eye):
+        return cast(1, matrix.dtype) if size[0] is size[1] and facts.fill(size[2]) == 0 else None
+    node = facts.node(matrix, Elementwise)
+    if not node or node.op not in _ZERO_IF or not steps:
+        return None
+    operands, zeros = [], set()
+    for place, x in enumerate(node.inputs):
+        is_whole = facts.shape(x) == facts.shape(matrix)
+        diagonal = _diagonal(x, facts, steps - 1) if is_whole else None
+        if diagonal is None and x.ndim == 2 and x.type.shape[0] != 1:
+            return None
+        operands.append(x if diagonal is None else diagonal)
+        if diagonal is not None or facts.fill(x) == 0:
+            zeros.add(place)
+    is_diagonal = operands != node.inputs and any(map(zeros.issuperset, _ZERO_IF[node.op]))
+    return node.op(*operands) if is_diagonal else None
+
+
+@rules.rule(MatMul)
+@keeps_shape
+def diagonal_scales_rows(node: Apply, facts: Facts) -> Any:
+    """(eye(n) * d) @ a -> d[:, None] * a."""
+    left, a = node.inputs
+    if left.ndim != 2 or a.ndim != 2 or (diagonal := _diagonal(left, facts)) is None:
+        return None
+    if diagonal.ndim:
+        diagonal = with_axes(diagonal, [1]) if diagonal.ndim == 1 else shuffle(diagonal, [1, 0])
+    return diagonal * a
