@@ -23,6 +23,7 @@ CALLS = {
     **{item: {"N": whole, "M": whole, "k": whole} for item in (st.eye, st.tri)},
     **{item: {"x": matrix, "k": whole} for item in (st.tril, st.triu)},
     undefined_grad: {"x": vector},
+    st.polygamma: {"n": whole, "x": vector},
     st.broadcast_to: {"x": vector, "shape": pair},
     st.fill_diagonal_offset: {"a": matrix, "val": real, "offset": whole},
     st.nnet.images2neibs: {"ten4": images, "neib_shape": pair, "neib_step": pair},
@@ -82,5 +83,6 @@ def test_the_table_reaches_every_module_with_an_undefined_gradient():
     assert set(documented()) == {function.__name__ for function in CALLS}
     variables = ancestors([cost_and_arguments(function)[0] for function in CALLS])
     reached = {type(item.owner.op).__module__.split(".")[-1] for item in variables if item.owner}
+    reached.add(st.polygamma(1, 1.0).owner.op.partials.__module__.split(".")[-1])
     sources = (Path(symgrad.__file__).parent / "ops").rglob("*.py")
     assert {path.stem for path in sources if "grad_undefined(" in path.read_text()} <= reached

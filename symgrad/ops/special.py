@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from symgrad.core.nulls import grad_undefined
 from symgrad.core.undisturbed import imported
 from symgrad.core.variable import Variable
 from symgrad.ir import expressions as ir
@@ -104,9 +105,14 @@ def _polygamma_kernel(order: Expression, x: Expression) -> Expression:
     return ir.call("polygamma", order, x)
 
 
+def _polygamma_partials(g: Variable, out: Variable, order: Variable, x: Variable) -> Any:
+    reason = "n counts derivatives, so it cannot change by a small amount"
+    return grad_undefined(polygamma, 0, order, reason), g * polygamma(order + 1, x)
+
+
 polygamma: Elementwise = _row(
     "polygamma",
-    lambda g, out, order, x: (0, g * polygamma(order + 1, x)),
+    _polygamma_partials,
     arity=2,
     loop=_with_order,
     kernel=_polygamma_kernel,
