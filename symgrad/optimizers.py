@@ -121,12 +121,15 @@ class Objective:
         self._point, direction = (
             tensor(name, dtype="float64", shape=(self.size,)) for name in ("point", "direction")
         )
-        swaps = dict(zip(self._variables, self._pieces(self._point), strict=True))
-        outputs = [cast(cost, "float64"), _flat(grad(cost, self._variables))]
+        # An intermediate variable is cut off from what it is made of, since it gets its own value.
+        cuts = {x: x.type(x.name) for x in self._variables if x.owner}
+        cost, *free = replaced([cost, *self._variables], cuts)
+        swaps = dict(zip(free, self._pieces(self._point), strict=True))
+        outputs = [cast(cost, "float64"), _flat(grad(cost, free))]
         self._both = function([self._point], replaced(outputs, swaps), name="the objective")
         self._product = None
         if hessian:
-            products = hessian_vector_product(cost, self._variables, self._pieces(direction))
+            products = hessian_vector_product(cost, free, self._pieces(direction))
             (product,) = replaced([_flat(products)], swaps)
             self._product = function([self._point, direction], product, on_unused_input="ignore")
 
@@ -141,8 +144,12 @@ class Objective:
     def hessp(self, point: Any, direction: Any) -> np.ndarray:
         """The Hessian at `point` times `direction`."""
         if self._product is None:
-            raise ValueError("hessp needs objective(cost, wrt, hessian=True)")
+            raise ValueError("hess and hessp need objective(cost, wrt, hessian=True)")
         return self._product(point, direction)
+
+    def hess(self, point: Any) -> np.ndarray:
+        """The whole Hessian at `point`, by one product for each row."""
+        return np.array([self.hessp(point, unit) for unit in np.eye(self.size)])
 
     def pack(self, values: Any = None) -> np.ndarray:
         """One vector of values that are laid out like `wrt`. By default, those that it holds."""

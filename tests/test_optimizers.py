@@ -87,6 +87,27 @@ def test_the_variables_may_be_any_iterable():
     assert list(sgd(x * y, iter([x, y]), 0.1)) == [x, y]
 
 
+def test_the_whole_hessian():
+    x = symgrad.shared(START)
+    assert_allclose(
+        objective(rosenbrock(x), x, hessian=True).hess(START), optimize.rosen_hess(START)
+    )
+
+
+def test_a_variable_that_is_computed_from_another_gets_its_own_value():
+    b = st.dscalar()
+    e = st.exp(b)
+    f = objective(e**2 + 3 * b, [e, b], hessian=True)
+    assert_allclose(np.hstack(f([1, 2])), [7, 2, 3])
+    assert_allclose(f.hess([1, 2]), [[2, 0], [0, 0]])
+
+
+def test_data_of_a_narrower_dtype_may_replace_an_input():
+    x, y = symgrad.shared(START), st.dvector()
+    cost = symgrad.graph.graph_replace(x @ y, {y: np.arange(3)})
+    assert_allclose(objective(cost, x)(START)[1], [0, 1, 2])
+
+
 def test_bad_arguments_are_named():
     x, y, count = symgrad.shared(START, "x"), st.dvector("y"), symgrad.shared(1, "count")
     f = objective(x.sum(), [x])

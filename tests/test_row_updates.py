@@ -32,15 +32,22 @@ def test_a_step_of_descent(rows):
     assert_allclose(table.get_value(), descended(START, rows, 0.25), atol=1e-14)
 
 
-def test_a_step_makes_no_second_table():
-    f = descent(symgrad.shared(START))
-    f([1, 2], 0.25)
-    tracemalloc.start()
-    try:
-        f([3, 4], 0.25)
-        assert tracemalloc.get_traced_memory()[1] < START.nbytes / 20
-    finally:
+@pytest.mark.parametrize(
+    "rows_of",
+    [lambda x, at: x[at], lambda x, at: x[at[0]] + x[at[1], 2:3], lambda x, at: x[at] * x[-1]],
+)
+def test_a_step_makes_no_second_table(rows_of):
+    tables = symgrad.shared(START), symgrad.shared(START)
+    for table, mode in zip(tables, ["FAST_COMPILE", "FAST_RUN"], strict=True):
+        slope = symgrad.grad((rows_of(table, index) ** 2).sum(), table)
+        f = symgrad.function([index], [], mode, {table: table - 0.25 * slope})
+        f([1, 2])
+        tracemalloc.start()
+        f([-1, 4095])
+        peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
+    assert peak < START.nbytes / 20
+    assert_allclose(*(table.get_value() for table in tables), atol=1e-14)
 
 
 @pytest.mark.parametrize("step", [np.nan, np.inf])

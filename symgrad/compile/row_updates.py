@@ -16,7 +16,7 @@ from symgrad.ops.choice import IfElse, Truth
 from symgrad.ops.elementwise import Cast
 from symgrad.ops.gathering import Gather, Scatter
 from symgrad.ops.searching import SearchSorted
-from symgrad.ops.slicing import Concatenate
+from symgrad.ops.slicing import Concatenate, UpdateSlice
 from symgrad.ops.sorting import Sort
 from symgrad.ops.views import filled_like, length, positions
 from symgrad.rewrites.facts import Facts
@@ -55,7 +55,8 @@ class _Elsewhere:
 
     def _of_node(self, node: Apply) -> str | None:
         op, inputs = node.op, node.inputs
-        if isinstance(op, Scatter) and op.axis == 0:
+        is_one_row = isinstance(op, UpdateSlice) and op.layout[:1] == (None,)
+        if is_one_row or (isinstance(op, Scatter) and op.axis == 0):
             self.scatters.append(node)
             return self.of(inputs[0])
         if op in (add, subtract):

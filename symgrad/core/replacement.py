@@ -5,17 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from symgrad.core.collection import without_collection
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.source_line import inheriting
 from symgrad.core.traversal import ancestors
 from symgrad.core.types import is_float
-from symgrad.core.variable import Apply, Variable, toposort
+from symgrad.core.variable import Apply, Constant, Variable, toposort
 
 Pairs: TypeAlias = Mapping[Variable, Any] | Iterable[tuple[Variable, Any]]
 
 
 def as_pairs(pairs: Pairs | None, subject: str) -> list[tuple[Variable, Any]]:
+    if hasattr(pairs, "ndim"):
+        raise TypeError(f"{subject} must be a dict or a list of pairs, not one array")
     items: Any = list(pairs.items() if isinstance(pairs, Mapping) else pairs or ())
     for item in items:
         if not (
@@ -29,6 +33,9 @@ def standing_for(old: Variable, new: Any, subject: str) -> Variable:
     """`new` as a variable, if it has the dtype and rank of `old` and can have its shape."""
     literal = type(new) is int or (type(new) is float and is_float(old.dtype))
     variable = as_tensor_variable(new, dtype=old.dtype if literal else None)
+    is_data = isinstance(variable, Constant) and variable is not new
+    if is_data and variable.dtype != old.dtype and np.can_cast(variable.dtype, old.dtype):
+        variable = as_tensor_variable(new, dtype=old.dtype)
     if variable.dtype != old.dtype or variable.ndim != old.ndim:
         raise TypeError(f"{subject} for {old} must be {old.type}, but it is {variable.type}")
     if not old.type.admits(variable.type.shape):
