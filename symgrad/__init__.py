@@ -1,4 +1,8 @@
-"""A symbolic graph compiler: readable gradients, compiled to Numba kernels."""
+"""A symbolic graph compiler: readable gradients, compiled to Numba kernels.
+
+Build expressions with `symgrad.tensor`, differentiate them with `grad`, read them with `pp`, and
+compile them with `function`. `shared` variables keep state, and `scan` is a loop.
+"""
 
 from symgrad import distributed, gradient, graph, optimizers, printing, tensor
 from symgrad.compile.function import function

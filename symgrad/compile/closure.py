@@ -94,7 +94,7 @@ def _report_unused(inputs: Sequence[Variable], used: set[Variable], raises: bool
         if variable not in used:
             message = (
                 f"input {place}, {variable}, is not used by any output or update: remove it, or "
-                f'pass on_unused_input="ignore"\n  made at {variable.source}'
+                f'pass on_unused_input="ignore" to symgrad.function\n  made at {variable.source}'
             )
             if raises:
                 raise UnusedInputError(message)
@@ -131,5 +131,5 @@ def _refuse_missing(roots: Any, inputs: set[Variable], results: list[Variable]) 
             use = f"\n  used by {users[0].op} at {users[0].source}" if users else ""
             raise MissingInputError(
                 f"the graph needs {root}, which is not among the inputs: add it to them, or "
-                f"replace it through givens\n  made at {root.source}{use}"
+                f"give it a value with givens or graph_replace\n  made at {root.source}{use}"
             )

@@ -88,7 +88,7 @@ def conform(value: Any, kind: Type, subject: str, allow_downcast: bool = False) 
     ):
         raise TypeError(
             f"{subject} must be {kind.dtype}, and converting it from {array.dtype.name} would lose "
-            "precision: convert it yourself, or pass allow_input_downcast=True to function"
+            "precision: convert it yourself, or pass allow_input_downcast=True to symgrad.function"
         )
     if isinstance(array, Outline):
         return value

@@ -13,6 +13,8 @@ from symgrad.core.types import Type, is_several
 if TYPE_CHECKING:
     from symgrad.core.variable import Variable
 
+DELEGATES: list[Callable[..., Variable]] = []  # They get their functions' help when those exist.
+
 
 def _binary(name: str) -> tuple[Callable[[Any, Any], Variable], Callable[[Any, Any], Variable]]:
     def forward(self: Any, other: Any) -> Variable:
@@ -28,7 +30,8 @@ def _method(name: str) -> Callable[..., Variable]:
     def method(self: Any, *arguments: Any, **keywords: Any) -> Variable:
         return getattr(functions, name)(self, *arguments, **keywords)
 
-    method.__name__, method.__doc__ = name, f"`symgrad.tensor.{name}` of this variable."
+    method.__name__ = name
+    DELEGATES.append(method)
     return method
 
 

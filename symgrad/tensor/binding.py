@@ -1,7 +1,10 @@
 """Gives variables their operators and methods, and NumPy's and SciPy's functions their dispatch."""
 
+import functools
+
 from symgrad.compile.evaluation import evaluate_variable
 from symgrad.core.binding import functions
+from symgrad.core.methods import DELEGATES
 from symgrad.ops import arithmetic
 from symgrad.printing import dprint
 from symgrad.printing.typesetting import notebook_latex
@@ -48,3 +51,5 @@ def bind() -> None:
         ravel=lambda x: shapes.flatten(x),
         size=shapes.size,
     )
+    for method in DELEGATES:
+        functools.update_wrapper(method, getattr(functions, method.__name__), ["__doc__"], [])
