@@ -14,8 +14,8 @@ import numpy as np
 
 from symgrad.backends.cpu import layout, plan
 from symgrad.backends.cpu.launches import Launch, launches
-from symgrad.backends.cpu.mapping import THREADS
 from symgrad.backends.cpu.printing.names import Callee
+from symgrad.backends.cpu.sharing import THREADS
 from symgrad.core import sizes
 from symgrad.core.shapes import clamped
 from symgrad.core.sizes import Operation, Polynomial, Size, Symbol

@@ -8,8 +8,8 @@ from typing import Any
 from symgrad.backends.cpu import layout, system
 from symgrad.backends.cpu.frame import Frame
 from symgrad.backends.cpu.launches import Launch
-from symgrad.backends.cpu.mapping import THREADS
 from symgrad.backends.cpu.printing.names import Callee
+from symgrad.backends.cpu.sharing import THREADS
 from symgrad.backends.description import Described, byte_text, op_names
 from symgrad.core import sizes
 from symgrad.ir.expressions import Buffer, Storage

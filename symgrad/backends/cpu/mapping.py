@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from symgrad.backends.cpu.layout import CHUNKS_A_ROUND, LONE_CHUNK_WORK, PACKING_BYTES
+from symgrad.backends.cpu.layout import CHUNKS_A_ROUND, PACKING_BYTES
+from symgrad.backends.cpu.sharing import CHUNK, CHUNK_WORK, MOST_CHUNKS, THREADS, Shares
 from symgrad.core import sizes
 from symgrad.core.sizes import Size
 from symgrad.ir import expressions as ir
@@ -27,14 +28,9 @@ from symgrad.schedule.cost import cost
 from symgrad.schedule.fusion import Kernel, in_own_row
 from symgrad.schedule.reruns import can_rerun
 
-THREADS = sizes.symbol("threads")
-# What a kernel's own source defines.
-CHUNK, THREAD = sizes.symbol("chunk"), sizes.symbol("thread")
-FIRST, LAST = sizes.symbol("first"), sizes.symbol("last")
+FIRST, LAST = sizes.symbol("first"), sizes.symbol("last")  # The rows of the tile under way.
 
-_CHUNK_WORK = 65536  # About ten microseconds, which is worth handing to another thread.
-_LONG_CHUNK_WORK, _MOST_CHUNKS = 2**26, 2**24
-_SHORTEST_SUM = 256
+_LONG_CHUNK_WORK = 2**26
 _TILE_BYTES = _STACK_BYTES = 16384
 _LINE_BYTES, _CACHED_BYTES = 64, 2**20
 
@@ -85,6 +81,7 @@ class Mapping:
     chunks: Size
     groups: Size = 1
     group: Size = CHUNK
+    shares: Shares | None = None
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
@@ -100,7 +97,7 @@ class Mapping:
             nests = [collapsed(nests[0])]
             self.rows = nests[0].loops[0][2] if nests[0].loops else 1
         if self.is_lone_product:
-            self._cut_product(*kernel.statements)
+            self._share(*kernel.statements)
         else:
             self._cut(crossing)
         self.tiles = {
@@ -159,7 +156,7 @@ class Mapping:
         return Nest(loops_of(statements[0]), settled)
 
     def _cut(self, crossing: list[Stage]) -> None:
-        wanted = sizes.floor_divide(self.work, _CHUNK_WORK)
+        wanted = sizes.floor_divide(self.work, CHUNK_WORK)
         copied = sum(item.target.buffer.size for item in crossing)
         if crossing:
             wanted = sizes.minimum(wanted, sizes.floor_divide(self.work, 32 * copied + 1))
@@ -171,7 +168,7 @@ class Mapping:
             return
         # Ctrl-C waits for a round of chunks, so a very long kernel gets more rounds.
         long_chunks = sizes.floor_divide(self.work, _LONG_CHUNK_WORK + 2**14 * copied)
-        wanted = sizes.clamp(wanted, 1, sizes.clamp(long_chunks, CHUNKS_A_ROUND, _MOST_CHUNKS))
+        wanted = sizes.clamp(wanted, 1, sizes.clamp(long_chunks, CHUNKS_A_ROUND, MOST_CHUNKS))
         span = sizes.maximum(sizes.ceiling_divide(self.rows, wanted), 1)
         granule = 1 + 31 * sizes.less(127, span)
         self.span = sizes.ceiling_divide(span, granule) * granule
@@ -179,40 +176,12 @@ class Mapping:
         if self.chunks != 1:
             self.partials = {item.target.buffer: item.combine for item in crossing}
 
-    def _cut_product(self, product: Product) -> None:
-        """A group takes a part of a long inner axis, so that no two threads read the same items.
-
-        Its chunks share out the result, which changes no item's order of summing.
-        """
-        rows, columns, inner = product.arguments[3:6]
-        wanted = sizes.floor_divide(self.work, _CHUNK_WORK)
-        deep = sizes.floor_divide(inner, _SHORTEST_SUM + 4 * (rows + columns))
-        eights = sizes.floor_divide(sizes.minimum(deep, wanted), 8)
-        self.groups = sizes.clamp(8 * eights, 1, CHUNKS_A_ROUND)
-        rounds = sizes.floor_divide(self.work, 4 * LONE_CHUNK_WORK * THREADS)
-        most = THREADS * sizes.clamp(rounds, 1, _MOST_CHUNKS // CHUNKS_A_ROUND)
-        chunks = 1 if wanted in (0, 1) else sizes.clamp(wanted, 1, most)
-        self.parts = sizes.ceiling_divide(chunks, self.groups)
-        self.span, self.chunks = 1, self.groups * self.parts
+    def _share(self, product: Product) -> None:
+        self.shares = shares = Shares(product, self.work)
+        self.span, self.chunks = 1, shares.groups * shares.parts
+        self.groups, self.group = shares.groups, shares.group
         if self.groups != 1:
-            self.group = sizes.floor_divide(CHUNK, self.parts)
             self.partials = {product.writes[0].buffer: "add"}
-
-    def share_of(self, product: Product) -> tuple[Any, ...]:
-        """The arguments of the routine, for one chunk."""
-        room = ir.load(self.packing[product.writes[0].dtype], (0,))
-        if not self.is_lone_product or self.chunks == 1:
-            return *product.arguments, 0, 1, room
-        if self.groups == 1:
-            return *product.arguments, CHUNK, self.parts, room
-        a, b, out, rows, columns, inner, *steps = product.arguments
-        start, stop = (sizes.floor_divide(inner * (self.group + k), self.groups) for k in (0, 1))
-        a, b = (
-            ir.load(x.buffer, (x.offset + start * step,), (x.buffer.size,))
-            for x, step in ((a, steps[1]), (b, steps[2]))
-        )
-        part = CHUNK - self.group * self.parts
-        return a, b, out, rows, columns, stop - start, *steps, part, self.parts, room
 
     def _tile(self) -> Size | None:
         row_bytes = {

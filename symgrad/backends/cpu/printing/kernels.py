@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from symgrad.backends.cpu.mapping import CHUNK, FIRST, THREAD, Mapping
+from symgrad.backends.cpu.mapping import FIRST, Mapping
 from symgrad.backends.cpu.printing.names import Callee, Names
 from symgrad.backends.cpu.printing.nests import nest_lines
 from symgrad.backends.cpu.printing.values import Values
+from symgrad.backends.cpu.sharing import CHUNK, THREAD
 from symgrad.backends.printing import dtype_text, indented
 from symgrad.core import sizes
 from symgrad.core.sizes import Size
-from symgrad.ir.expressions import AXES, Buffer, Load
+from symgrad.ir.expressions import AXES, Buffer, Load, load
 from symgrad.ir.statements import External, Product, Routine, Stage
 from symgrad.schedule.collapsing import Nest
 
@@ -114,7 +115,10 @@ class KernelPrinter:
     def _routine(self, nest: Nest, routine: Routine) -> list[str]:
         names, arguments = self.names, routine.arguments
         if isinstance(routine, Product):
-            arguments = self.mapping.share_of(routine)
+            arguments = (
+                shares.arguments() if (shares := self.mapping.shares) else (*arguments, 0, 1)
+            )
+            arguments += (load(self.mapping.packing[routine.writes[0].dtype], (0,)),)
         values = Values(names, [axis for axis, _, _ in nest.loops])
 
         def text(item: Any) -> str:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from symgrad.backends.cpu.mapping import CHUNK, FIRST, LAST, THREAD
+from symgrad.backends.cpu.mapping import FIRST, LAST
+from symgrad.backends.cpu.sharing import CHUNK, THREAD
 from symgrad.backends.printing import KernelNames, dtype_text
 from symgrad.ir.expressions import Buffer
 from symgrad.ir.statements import External
