@@ -11,21 +11,22 @@ nav:
   - Tutorial: index.md
   - Examples: examples.md
   - Guides:
+      - fitting.md
+      - loops.md
+      - derivatives.md
       - reading-gradients.md
       - undefined-gradients.md
-      - derivatives.md
-      - loops.md
-      - custom-rules.md
-      - fitting.md
       - saving.md
       - debugging.md
-      - cuda.md
+      - custom-rules.md
       - distributed.md
+      - cuda.md
       - migrating.md
   - Reference:
       - reference.md
       - guarantees.md
       - performance.md
+      - file-format.md
   - Inside:
       - architecture.md
       - extending.md

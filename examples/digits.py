@@ -2,6 +2,7 @@
 
 They are the 1,797 images in scikit-learn's copy of "Optical Recognition of Handwritten Digits"
 (E. Alpaydin, 1998), from the UCI Machine Learning Repository: 8 by 8 pixels, by 13 writers.
+The last 450 are held out, so the split is not by writer.
 """
 
 from sklearn.datasets import load_digits

@@ -1,8 +1,9 @@
 """Fit a Poisson regression of visits to the doctor by Newton's method, on a Dask cluster.
 
 The data are 20,190 records of the RAND Health Insurance Experiment, collected by the RAND
-Corporation and in the public domain, as statsmodels bundles them. To stand in for a large table
-they are repeated, a copy to a chunk, which leaves the fit as it is.
+Corporation and in the public domain, as statsmodels bundles them from the data of Cameron and
+Trivedi (2005), "Microeconometrics: Methods and Applications". To stand in for a large table they
+are repeated, a copy to a chunk, which leaves the fit as it is.
 """
 
 import argparse

@@ -1,7 +1,8 @@
 """Sample a hierarchical model by Hamiltonian Monte Carlo, with many chains in one compiled step.
 
 The data are the effects of coaching on SAT scores at eight schools, from D. B. Rubin (1981),
-"Estimation in parallel randomized experiments", Journal of Educational Statistics 6(4).
+"Estimation in parallel randomized experiments", Journal of Educational Statistics 6(4). They are
+rounded as they are usually quoted. The priors are this example's own.
 
     mean ~ Normal(0, 10)                    effect[j] ~ Normal(mean, spread)
     spread ~ HalfNormal(10)                 ESTIMATES[j] ~ Normal(effect[j], ERRORS[j])

@@ -34,4 +34,9 @@ def test_every_public_name_is_documented():
     text = "\n".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     code = " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))
     methods = [name for name in vars(symgrad.tensor.random.RandomStream) if name[0] != "_"]
-    assert {*public_names(symgrad), *methods} - set(re.findall(r"\w+", code)) == set()
+    words = set(re.findall(r"\w+", code))
+    # The reference gives the rule for the prefixes and plurals of these.
+    makers = words & {"scalar", "vector", "matrix", "row", "col", "tensor3", "tensor4", "tensor5"}
+    forms = [*makers, *(f"{name}s".replace("matrixs", "matrices") for name in makers)]
+    words |= {prefix + name for prefix in ["", *"bwilfd"] for name in forms}
+    assert {*public_names(symgrad), *methods} - words == set()

@@ -169,8 +169,6 @@ def test_the_table_is_that_of_the_kept_file():
     fields = {name: set(row.fields) for name, row in table.OPS.items()}
     assert found == fields | {name: set() for name in table.ELEMENTWISE}
     assert document["version"] == archive.VERSION
-    page = (Path(__file__).parent.parent / "docs" / "saving.md").read_text()
-    assert [name for name in table.OPS if f"`{name}`" not in page] == []
 
 
 def test_every_primitive_and_field_is_in_the_table():

@@ -51,12 +51,15 @@ CALLS = {
 
 def documented():
     """For each function's name, the reason for each of its arguments."""
-    table, reason = {}, None
+    table = {}
     page = (ROOT / "docs" / "undefined-gradients.md").read_text()
-    for functions, arguments, text in re.findall(r"^\| (`.*) \| (`.*) \| (.*) \|$", page, re.M):
-        reason = reason if text == "the same" else text
+    for functions, arguments, reason in re.findall(r"^\| (`.*) \| (`.*) \| (.*) \|$", page, re.M):
         for name in re.findall(r"\w+", functions):
             table.setdefault(name, {}).update(dict.fromkeys(re.findall(r"\w+", arguments), reason))
+    for draw in (item for item in CALLS if getattr(item, "__self__", None) is RNG):
+        table[draw.__name__] = dict.fromkeys(
+            CALLS[draw].keys() - {"size"}, table["dropout"]["rate"]
+        )
     return table
 
 

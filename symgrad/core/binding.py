@@ -1,4 +1,4 @@
-"""The one way up from a lower floor: a variable's methods find their functions here.
+"""The one way up from a lower layer: a variable's methods find their functions here.
 
 `symgrad.tensor` fills the namespace, and importing any part of symgrad imports that.
 """

@@ -1,4 +1,8 @@
-"""What must hold of any program."""
+"""What must hold of any program, at three sizes.
+
+Its kernels are held to the evaluator, its rewritten graph to the one as written, and its gradient
+to forward mode and to finite differences. Both must refuse a wrong index or length alike.
+"""
 
 import itertools
 
