@@ -15,6 +15,7 @@ from symgrad.backends.dialect.primitives import (
     any_lane,
     branch,
     convert,
+    lane_bits,
     repeat,
     shuffle,
 )
@@ -106,8 +107,21 @@ def _masked(name: str, kind: Any, address: Any, result: Any, *arguments: Any) ->
     return call_symbol(symbol, result, *arguments)
 
 
+def _widened(items: Pointer, live: Value) -> Value | None:
+    """Eight bytes are accessed as sixteen, and LLVM 22 fails to clear the extra lanes of a mask
+    that it spills. So they are cleared here, behind an empty instruction that hides how."""
+    if not (HAS_MASKS and live.lanes == 8 and _alignment(items) == 1):
+        return None
+    bits = builder().asm(ir.FunctionType(_WORD, [_WORD]), "", "=r,0", [lane_bits(live).raw], False)
+    mask = builder().bitcast(builder().trunc(bits, ir.IntType(16)), llvm_type("bool", 16))
+    return Value(mask, "bool", 16)
+
+
 def masked_load(items: Pointer, offset: Any, live: Value) -> Any:
     """Consecutive items, with 0 in the lanes that are not live."""
+    if (wide := _widened(items, live)) is not None:
+        vector = masked_load(items, offset, wide)
+        return shuffle(vector, vector, range(8))
     kind, address = llvm_type(items.stored, live.lanes), _vector_address(items, offset, live.lanes)
     alignment = ir.IntType(32)(_alignment(items))
     loaded = _masked("load", kind, address, kind, address, alignment, live.raw, kind(None))
@@ -140,8 +154,10 @@ def spaced_load(items: Pointer, offset: Any, step: int, live: Value | int) -> An
 
 
 def masked_store(items: Pointer, offset: Any, live: Value, item: Any) -> None:
-    raw = _for_storing(items, item, live.lanes).raw
-    address = _vector_address(items, offset, live.lanes)
+    vector = _for_storing(items, item, live.lanes)
+    if (wide := _widened(items, live)) is not None:
+        vector, live = shuffle(vector, vector, range(16)), wide
+    raw, address = vector.raw, _vector_address(items, offset, live.lanes)
     alignment = ir.IntType(32)(_alignment(items))
     _masked("store", raw.type, address, ir.VoidType(), raw, address, alignment, live.raw)
 
