@@ -23,7 +23,7 @@ BUFFER, STACK = r"pointer\(arguments\[\d+\], \w+\)", r"on_stack\(\w+, \d+\)"
 GRAPHS = {
     "masked vectors and a constant": (lambda x: x + np.arange(37.0), (37,)),
     "a gather": (lambda x: x.T * 2, (5, 7)),
-    "a routine and the workspace": (lambda x: (x + 1) @ x, (37, 37)),
+    "a routine and the workspace": (lambda x: st.cumsum(x + 1, 1).T, (37, 37)),
     "partial results": (lambda x: x.sum(0), (90_000, 3)),
     "the tiles of each thread": (lambda x: st.special.softmax(x, 1), (50, 3001)),
 }
