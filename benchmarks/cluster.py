@@ -12,7 +12,7 @@ import symgrad.tensor as st
 from benchmarks import probes
 from benchmarks.workloads.logistic import Logistic
 
-ROWS, COLUMNS, CHUNKS, ROUNDS = 1_000_000, 100, 8, 10
+ROWS, COLUMNS, CHUNKS, ROUNDS = 1_000_000, 100, 8, 5
 
 
 def fitted(client, rows):
@@ -39,30 +39,27 @@ def read_chunks(dask_worker):
             chunk[0].max()
 
 
-def main():
+def timings(workers):
+    """Of a call, and of only reading. An idle second cluster would take time from two workers."""
     options = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    with (
-        LocalCluster(n_workers=1, **options) as small,
-        LocalCluster(n_workers=2, **options) as large,
-        Client(small) as one,
-        Client(large) as two,
-    ):
-        calls = []
-        for client in (one, two):
-            fitted(client, 1000)()  # So that the imports and the compiler are not counted.
-            before = client.run(probes.resident_bytes)
-            calls.append(fitted(client, ROWS))
-            for _ in range(20):
-                calls[-1]()
-            after, held = client.run(probes.resident_bytes), client.run(held_bytes)
-            for worker in after:
-                rise, chunks = (after[worker] - before[worker]) / 1e6, held[worker] / 1e6
-                print(f"A worker of {len(after)} holds {chunks:.0f} MB, and grew by {rise:.0f} MB.")
-        calls += [functools.partial(client.run, read_chunks) for client in (one, two)]
-        times = [[min(timeit.repeat(f, number=1, repeat=5)) for f in calls] for _ in range(ROUNDS)]
-        fastest = 1e3 * np.min(times, 0).reshape(2, 2)
-        for name, (alone, both) in zip(["A call", "Only reading"], fastest, strict=True):
-            print(f"{name}: {alone:.1f} ms on one worker, {both:.1f} on two: {alone / both:.2f}x.")
+    with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster) as client:
+        fitted(client, 1000)()  # So that the imports and the compiler are not counted.
+        before = client.run(probes.resident_bytes)
+        calls = fitted(client, ROWS), functools.partial(client.run, read_chunks)
+        times = [timeit.repeat(call, number=1, repeat=30) for call in calls]
+        after, held = client.run(probes.resident_bytes), client.run(held_bytes)
+    for worker in after:
+        rise, chunks = (after[worker] - before[worker]) / 1e6, held[worker] / 1e6
+        print(f"A worker of {workers} holds {chunks:.0f} MB, and grew by {rise:.0f} MB.")
+    return times
+
+
+def main():
+    times = 1e3 * np.array([[timings(1), timings(2)] for _ in range(ROUNDS)])
+    for place, name in enumerate(["A call", "Only reading"]):
+        for kind, pick in [("fastest", np.min), ("median", np.median)]:
+            alone, both = pick(times[:, :, place], (0, 2))
+            print(f"{name}, {kind}: {alone:.1f} ms on one, {both:.1f} on two: {alone / both:.2f}x.")
 
 
 if __name__ == "__main__":
