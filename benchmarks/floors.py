@@ -74,7 +74,7 @@ def bandwidth(footprint: int) -> float:
 def peak(dtype: str) -> float:
     """Operations a second in a large product by NumPy's BLAS."""
     matrix = np.ones((1536, 1536), dtype)
-    return 2 * 1536**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=15))
+    return 2 * 1536**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=200))
 
 
 def main() -> None:
