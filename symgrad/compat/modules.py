@@ -19,6 +19,7 @@ from symgrad.compile.function import Function
 from symgrad.core.shared import SharedVariable
 from symgrad.core.types import DTYPES
 from symgrad.ops import gradient_control, sorting, windows
+from symgrad.tensor.variables import _maker, _prefixed
 
 # Programs compare versions to choose a spelling. These are the ones whose defaults are followed.
 VERSIONS = {"theano": "1.0.5", "aesara": "2.9.4"}
@@ -30,6 +31,12 @@ def _from(module: Any, names: str | None = None) -> Names:
     """Some of a module's names, where `old=new` renames one, or else all the public ones."""
     pairs = (item.partition("=") for item in (names.split() if names else module.__all__))
     return {old: getattr(module, new or old) for old, _, new in pairs}
+
+
+def _makers(rank: int) -> Names:
+    name = f"tensor{rank}"
+    make = _maker(name, (None,) * rank)
+    return dict(zip([name, *(p + name for p in "bwilfd")], [make, *_prefixed(make)], strict=True))
 
 
 def _dtypes(kinds: str) -> list[str]:
@@ -84,12 +91,8 @@ _TENSOR = (
     | _from(graph, "Apply Constant TensorConstant=Constant Variable")
     | _from(operations, "ArgSortOp Assert Op ShapeError SortOp")
     | _from(programs, "_shared=shared grad verify_grad")
-    | {f"tensor{rank}": functools.partial(tensors.of_rank, rank) for rank in (6, 7)}
-    | {
-        f"{prefix}tensor{rank}": st.TensorType(getattr(st, f"{prefix}scalar").dtype, [None] * rank)
-        for prefix in "bwilfd"
-        for rank in (6, 7)
-    }
+    | _makers(6)
+    | _makers(7)
     | {"TensorSharedVariable": SharedVariable, "TopKOp": sorting.TopK, "config": settings.config}
     | {"all_dtypes": list(DTYPES), "discrete_dtypes": _dtypes("biu"), "int_dtypes": _dtypes("i")}
     | {"float_dtypes": _dtypes("f"), "integer_dtypes": _dtypes("iu"), "uint_dtypes": _dtypes("u")}

@@ -68,10 +68,6 @@ def tensor(*arguments: Any, name: str | None = None, **keywords: Any) -> Variabl
     return TensorType(*arguments, **keywords)(name)  # type: ignore[operator]
 
 
-def of_rank(rank: int, name: str | None = None, dtype: Any = None) -> Variable:
-    return st.tensor(name, dtype=dtype, shape=[None] * rank)
-
-
 def constant(x: Any, name: str | None = None, ndim: Any = None, dtype: Any = None) -> Variable:
     return as_tensor_variable(x, name, ndim, dtype)
 
