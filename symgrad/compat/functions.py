@@ -26,8 +26,7 @@ def copy(
             raise ValueError(f"cannot swap {old}: it is no shared variable of {signature.title}")
         if not isinstance(new, SharedVariable) or new.type != old.type:
             raise TypeError(f"{old} can be swapped only for a shared variable of {old.type}")
-    results = replaced(closure.results, swaps)
-    count = len(results) - len(closure.updated)
+    results, count = replaced(closure.results, swaps), closure.output_count
     targets = [swaps.get(target, target) for target in closure.updated]
     updates = [] if delete_updates else list(zip(targets, results[count:], strict=True))
     # The default updates are among those already.

@@ -24,6 +24,10 @@ class Closure(NamedTuple):
     updated: list[SharedVariable]
     results: list[Variable]
 
+    @property
+    def output_count(self) -> int:
+        return len(self.results) - len(self.updated)
+
 
 def with_declared_shape(old: Variable, new: Any, subject: str) -> Variable:
     """`new`, checked when it runs against the lengths that only `old` declares."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -21,12 +20,12 @@ from symgrad.core.configuration import MODES, config
 from symgrad.core.conversion import conform
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.replacement import Pairs
+from symgrad.core.shared import storage_of
 from symgrad.core.source_line import warn
 from symgrad.core.undisturbed import in_own_context, undisturbed
 from symgrad.core.variable import Variable, toposort
 
 _MOST_NODES_COMPILED = 5000
-_storage = operator.attrgetter("storage")
 
 
 class Settings(NamedTuple):
@@ -102,7 +101,7 @@ class Function:
         return arranged(self._layout, self._run(self._signature.bind(arguments, keywords)))
 
     def _run_and_update(self, values: Sequence[Any]) -> list[Any]:
-        stored = [*map(_storage, self._closure.shared)]
+        stored = [*map(storage_of, self._closure.shared)]
         results = self._runner.run(*values, *stored)
         return self._updates.store(stored, results) if self._closure.updated else results
 

@@ -21,7 +21,7 @@ class Updates:
     """
 
     def __init__(self, closure: Closure) -> None:
-        self.count = len(closure.results) - len(closure.updated)
+        self.count = closure.output_count
         self._shared, self._replaced = closure.shared, closure.updated
         self._tables: dict[SharedVariable, int] = {}  # With their places among the shared.
 

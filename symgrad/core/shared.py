@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +11,9 @@ import numpy as np
 from symgrad.core.conversion import as_array, conform
 from symgrad.core.types import TensorType
 from symgrad.core.variable import Variable
+
+# Mapped over variables it runs no bytecode, so another thread's update cannot come between two.
+storage_of = operator.attrgetter("storage")
 
 
 class SharedVariable(Variable):

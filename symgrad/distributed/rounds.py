@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import operator
 import os
 import pickle
 import uuid
@@ -19,6 +18,7 @@ from symgrad.compile.signature import Signature, arranged, flattened
 from symgrad.compile.turns import in_turn
 from symgrad.core.configuration import config
 from symgrad.core.replacement import Pairs, as_pairs, replaced
+from symgrad.core.shared import storage_of
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.variable import Constant, Variable
 from symgrad.distributed.chunks import Chunks
@@ -132,10 +132,9 @@ class DistributedFunction:
 
     def _all_rounds(self, values: Sequence[Any]) -> list[np.ndarray]:
         """The updates are made by the last function, so a failure before it changes nothing."""
-        stored = [*map(operator.attrgetter("storage"), self._closure.shared)]
-        known = self._no_rows | dict(
-            zip(self._closure.shared, map(np.asarray, stored), strict=True)
-        )
+        shared = self._closure.shared
+        stored = [*map(storage_of, shared)]
+        known = self._no_rows | dict(zip(shared, map(np.asarray, stored), strict=True))
         self._chunks.retry()
         for place, value in enumerate(values):
             known[self._arguments[place]] = self._signature.converted(place, value)

@@ -159,8 +159,8 @@ class _Writer:
 
     def function(self, function: Function) -> dict[str, Any]:
         signature, closure, layout, settings = function._parts()
-        inputs, results = self.variables(closure.inputs), closure.results
-        numbers, count = self.variables(results), len(results) - len(closure.updated)
+        inputs = self.variables(closure.inputs)
+        numbers, count = self.variables(closure.results), closure.output_count
         return {
             "name": settings.name,
             "inputs": [
