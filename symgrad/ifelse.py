@@ -52,4 +52,4 @@ def _choice(truth: Variable, *sides: Any) -> Variable:
         for side, x in zip(sides, variables, strict=True)
     ]
     dtype = where(truth, *samples).dtype
-    return IfElse()(truth, *(cast(item, dtype) for item in variables))
+    return IfElse()(truth, *(cast(side, dtype) for side in sides))

@@ -156,7 +156,7 @@ def _next_value(carry: Variable, value: Any, label: str) -> Variable:
             f"rank {new.ndim} and shape {new.type.shape}: give the initial value the shape that "
             "the step returns"
         )
-    return cast(new, carry.dtype)
+    return cast(value if type(value) in (int, float) else new, carry.dtype)
 
 
 def _fed_back(draft: Draft, past: list[Variable], value: Any) -> Variable:

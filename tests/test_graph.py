@@ -50,19 +50,6 @@ class Wrapped(Op):
         output_storage[0][0] = self.function(inputs[0])
 
 
-def test_equality_is_identity():
-    assert x == x and x != y
-    assert {x: 1, y: 2}[y] == 2
-
-
-@pytest.mark.parametrize(
-    "use", [lambda flag: st.where(flag, x, y), lambda flag: x * flag, lambda flag: x[flag]]
-)
-def test_a_python_bool_is_refused_with_a_pointer_to_eq(use):
-    with pytest.raises(TypeError, match=r"eq\(a, b\)"):
-        use(x == y)
-
-
 @pytest.mark.parametrize("use", [bool, lambda item: 0 < item < 1, lambda item: max(item, y)])
 def test_a_variable_has_no_truth_value(use):
     with pytest.raises(TypeError, match=r"switch.*ifelse"):

@@ -155,7 +155,6 @@ def test_writing_never_loses_precision(dtype, value, error):
         (np.s_[:1.5], TypeError, "integer scalar"),
         (([0, 1], [0, 1, 2]), ValueError, "broadcast"),
         ("a", TypeError, "numeric"),
-        (False, TypeError, "eq"),
         (np.array([True, False, True]), IndexError, "length 2, but its boolean mask has 3"),
     ],
 )

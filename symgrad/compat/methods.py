@@ -23,6 +23,7 @@ from symgrad.core.shared import SharedVariable
 from symgrad.core.types import is_integer
 from symgrad.core.variable import toposort
 from symgrad.graph import Apply, Constant, Variable, ancestors
+from symgrad.tensor.shape_vector import ShapeVector
 
 _refuse_truth, _refuse_array, _reshape = Variable.__bool__, Variable.__array__, Variable.reshape
 _get_value, _set_value = SharedVariable.get_value, SharedVariable.set_value
@@ -157,13 +158,18 @@ def _as_method(function: Callable[..., Any]) -> Any:
 _ELEMENTWISE = """arccos arccosh arcsin arcsinh arctan arctanh ceil cos cosh exp exp2 expm1 floor
     log log10 log1p log2 sin sinh sqrt tan tanh trunc"""
 _RESPELLED = "argsort choose fill flatten nonzero nonzero_values prod ptp sort std sum var"
+_BY_IDENTITY = {"__eq__": object.__eq__, "__ne__": object.__ne__}
 _MEMBERS: dict[type, dict[str, Any]] = {
     Variable: {
         **{name: _as_method(getattr(st, name)) for name in _ELEMENTWISE.split()},
         **{name: getattr(tensors, name) for name in _RESPELLED.split()},
         "__bool__": _truth, "mean": _mean, "norm": _norm, "reshape": _old_reshape, "round": _round,
         "__array__": _as_array, "tag": property(Tag), "transfer": _transfer,
-        "__getitem__": _old_getitem,
+        "__getitem__": _old_getitem, "squeeze": tensors.squeeze, **_BY_IDENTITY,
+    },
+    ShapeVector: {
+        "__add__": Variable.__add__, "__radd__": Variable.__radd__, "__bool__": _truth,
+        **_BY_IDENTITY,
     },
     SharedVariable: {"get_value": _old_get_value, "set_value": _old_set_value, "zero": _zero},
     Apply: {

@@ -19,15 +19,65 @@ from symgrad.graph import Constant, Variable, graph_inputs
 from symgrad.rewrites.pipelines import simplify
 
 __all__ = [
-    "NotScalarConstantError", "TensorType", "TensorVariable", "addbroadcast", "allclose", "alloc",
-    "argsort", "as_tensor", "as_tensor_variable", "batched_tensordot", "ceil_intdiv", "choose",
-    "compress", "concatenate", "constant", "cov", "deg2rad", "eye", "fill", "flatnonzero",
-    "flatten", "get_scalar_constant_value", "get_vector_length", "horizontal_stack",
-    "identity_like", "inc_subtensor", "iround", "join", "largest", "max_and_argmax", "mean",
-    "mgrid", "nonzero", "nonzero_values", "ogrid", "ones_like", "patternbroadcast", "prod", "ptp",
-    "rad2deg", "reshape", "round", "set_subtensor", "shape_padaxis", "smallest", "sort",
-    "specify_broadcastable", "stack", "stacklists", "std", "sum", "switch", "tensor", "tile",
-    "unbroadcast", "var", "vertical_stack", "zeros_like",
+    "NotScalarConstantError",
+    "TensorType",
+    "TensorVariable",
+    "addbroadcast",
+    "allclose",
+    "alloc",
+    "argsort",
+    "as_tensor",
+    "as_tensor_variable",
+    "batched_tensordot",
+    "ceil_intdiv",
+    "choose",
+    "compress",
+    "concatenate",
+    "constant",
+    "cov",
+    "deg2rad",
+    "eye",
+    "fill",
+    "flatnonzero",
+    "flatten",
+    "get_scalar_constant_value",
+    "get_vector_length",
+    "horizontal_stack",
+    "identity_like",
+    "inc_subtensor",
+    "iround",
+    "join",
+    "largest",
+    "max_and_argmax",
+    "mean",
+    "mgrid",
+    "nonzero",
+    "nonzero_values",
+    "ogrid",
+    "ones_like",
+    "patternbroadcast",
+    "prod",
+    "ptp",
+    "rad2deg",
+    "reshape",
+    "round",
+    "set_subtensor",
+    "shape_padaxis",
+    "smallest",
+    "sort",
+    "specify_broadcastable",
+    "squeeze",
+    "stack",
+    "stacklists",
+    "std",
+    "sum",
+    "switch",
+    "tensor",
+    "tile",
+    "unbroadcast",
+    "var",
+    "vertical_stack",
+    "zeros_like",
 ]  # fmt: skip
 
 
@@ -202,7 +252,7 @@ def ceil_intdiv(a: Any, b: Any) -> Variable:
 def cov(m: Any, *, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Variable:
     rows = st.atleast_2d(m if rowvar else st.transpose(m))
     rows = rows - rows.mean(1, keepdims=True)
-    return st.squeeze(rows @ rows.T / (rows.shape[1] - (int(not bias) if ddof is None else ddof)))
+    return squeeze(rows @ rows.T / (rows.shape[1] - (int(not bias) if ddof is None else ddof)))
 
 
 def batched_tensordot(x: Any, y: Any, axes: Any = 2) -> Variable:
@@ -284,6 +334,12 @@ def flatten(x: Any, ndim: Any = None, outdim: Any = None) -> Variable:
 
 def reshape(x: Any, newshape: Any, ndim: Any = None, name: Any = None) -> Variable:
     return st.reshape(x, newshape, ndim=ndim)
+
+
+def squeeze(x: Any, axis: Any = None) -> Variable:
+    """By default it drops the broadcastable axes, even if there are none."""
+    x = as_tensor_variable(x)
+    return st.squeeze(x, np.flatnonzero(x.broadcastable) if axis is None else axis)
 
 
 def shape_padaxis(t: Any, axis: int) -> Variable:

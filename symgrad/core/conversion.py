@@ -40,7 +40,7 @@ def as_tensor_variable(value: Any, name: str | None = None, dtype: Any = None) -
     """A variable as it is, a list of variables stacked, or anything else as a constant."""
     if dtype is None and isinstance(value, Variable):
         return value
-    if isinstance(value, bool):
+    if isinstance(value, bool) and Variable.__eq__ is object.__eq__:  # As it is under compat.
         raise TypeError(
             f"got the Python bool {value}. On variables, == and != compare identity: "
             "write eq(a, b) or neq(a, b) to compare values, or np.True_ for a constant"

@@ -41,9 +41,18 @@ def _spread(arguments: tuple[Any, ...]) -> Any:
 
 
 class ArrayMethods:
-    """`==` is left as identity, so that variables work as dictionary keys."""
+    """`==` is elementwise. Variables hash by identity, and that is also the truth of `a == b`."""
 
     type: Type
+    truth: bool | None = None  # What `bool` gives for the result of `==` or `!=` on two variables.
+
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: Any) -> Any:
+        return functions.compared(self, other, True)
+
+    def __ne__(self, other: Any) -> Any:
+        return functions.compared(self, other, False)
 
     __add__, __radd__ = _binary("add")
     __sub__, __rsub__ = _binary("subtract")
@@ -92,7 +101,7 @@ class ArrayMethods:
 
     @property
     def shape(self) -> Variable:
-        """The lengths, as a symbolic vector. The declared ones are in `type.shape`."""
+        """The lengths: a symbolic vector that acts as a tuple. Declared ones are in `type`."""
         return functions.shape(self)
 
     @property
@@ -200,11 +209,15 @@ class ArrayMethods:
             raise TypeError(f"cannot iterate over {self}: its first length is not declared")
         return (self[place] for place in range(self.type.shape[0]))
 
-    def __bool__(self) -> NoReturn:
-        raise TypeError(
-            "a symbolic variable has no truth value until the function runs: choose with "
-            "switch(condition, a, b) or ifelse(condition, a, b), and combine with & and |"
-        )
+    def __bool__(self) -> bool:
+        truth = functions.settled_truth(self) if self.truth is None else self.truth
+        if truth is None:
+            raise TypeError(
+                "a symbolic variable has no truth value until the function runs: choose with "
+                "where(condition, a, b), which is also named switch, or ifelse(condition, a, b), "
+                "and combine with & and |"
+            )
+        return truth
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError(

@@ -13,6 +13,7 @@ def ancestors(
 ) -> Iterator[Variable]:
     """Each variable that `graphs` depend on, themselves included. It stops at `blockers`."""
     seen: set[Variable] = set()
+    blockers = set(blockers) if isinstance(blockers, list | tuple) else blockers
     stack = [graphs] if isinstance(graphs, Variable) else list(graphs)[::-1]
     while stack:
         if (variable := stack.pop()) not in seen:

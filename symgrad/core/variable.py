@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Container, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -96,13 +97,13 @@ class Apply:
         self.serial = next(serials)
         self.source = self.outputs[0].source if self.outputs else current_line()
         for index, output in enumerate(self.outputs):
-            if output.owner is not None or output in self.inputs:
+            if output.owner is not None or any(output is x for x in self.inputs):
                 raise ValueError(f"the outputs of {op} must be new variables, such as x.type()")
             output.owner, output.index = self, index
 
     def with_inputs(self, inputs: Sequence[Variable]) -> Apply:
         """A copy of this node, on inputs of the same dtypes and shapes."""
-        return self if list(inputs) == self.inputs else self.copied(inputs)
+        return self if are_same(inputs, self.inputs) else self.copied(inputs)
 
     def copied(self, inputs: Sequence[Variable], op: Op | None = None) -> Apply:
         return Apply(op or self.op, inputs, [_restored(_own_state(y)) for y in self.outputs])
@@ -114,6 +115,11 @@ class Apply:
         pickling.met(self.outputs)
         inputs = [(item.owner, item.index) if item.owner else item for item in self.inputs]
         return _restore_node, (self.op, inputs, [_own_state(output) for output in self.outputs])
+
+
+def are_same(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    """Whether two sequences hold the very same variables. `==` would build comparisons."""
+    return len(first) == len(second) and all(map(operator.is_, first, second))
 
 
 _OWN_STATE = ("type", "name", "source", "weak", "recalled")

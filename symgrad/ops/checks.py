@@ -11,10 +11,10 @@ from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
+from symgrad.core.types import disconnected_type
 from symgrad.core.variable import Apply, Variable
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
-from symgrad.ops.views import disconnected
 
 
 @value_record
@@ -30,7 +30,7 @@ class Checked(Primitive):
         return self.subject
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
-        return [output_grads[0], *disconnected(inputs[1:])]
+        return [output_grads[0], *(disconnected_type() for _ in inputs[1:])]
 
 
 @value_record

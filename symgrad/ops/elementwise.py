@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from symgrad.core import sizes
+from symgrad.core.configuration import config
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.nulls import is_null
 from symgrad.core.primitive import Primitive
-from symgrad.core.shapes import Shapes
+from symgrad.core.shapes import Shapes, known_integer
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.types import DTYPES, NullType, Type, dtype_name, is_float, is_integer
 from symgrad.core.variable import Apply, Constant, Variable
@@ -21,6 +22,7 @@ from symgrad.ir import expressions
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import Expression
+from symgrad.ops.checks import AtMost
 
 # An operand's dtype by name, or the type `int` or `float` for a weak scalar.
 Kinds = tuple[Any, ...]
@@ -126,6 +128,9 @@ class Elementwise(Primitive):
             result.weak = result.dtype == "int64" or is_float(result.dtype)
             return result
         loop = self._loop(kinds)
+        if float in kinds and not any(isinstance(kind, str) and is_float(kind) for kind in kinds):
+            # With no float array to follow, a Python float is floatX.
+            loop = self._loop(tuple(config.floatX if kind is float else kind for kind in kinds))
         adapted = [
             item if isinstance(kind, str) else _adapted(item, dtype, loop[-1] == "bool")
             for item, kind, dtype in zip(items, kinds, loop, strict=False)
@@ -222,15 +227,34 @@ _CASTS = {dtype: Cast(dtype) for dtype in DTYPES}
 
 
 def cast(x: Any, dtype: Any) -> Variable:
-    """x converted to a dtype, as by NumPy's `astype`."""
-    x, dtype = as_tensor_variable(x), dtype_name(dtype)
+    """x converted to a dtype, as by NumPy's `astype`.
+
+    A Python integer or a length that the dtype cannot hold is an OverflowError.
+    """
+    dtype = dtype_name(dtype)
+    if type(x) is int:
+        return Constant.of(np.array(x, dtype))
+    x = as_tensor_variable(x, dtype="float64" if type(x) is float else None)
     if x.dtype == dtype and not x.weak:
         return x
     if is_null(x):
         return _CASTS[dtype](x)
+    if x.weak and is_integer(x.dtype) and is_integer(dtype) and dtype != x.dtype:
+        x = _within_range(x, dtype)
     if isinstance(x, Constant) and not x.ndim and x.name is None:
         return Constant.of(_converted(x.data, dtype))
     return _CASTS[dtype].make_node(x).outputs[0]
+
+
+def _within_range(x: Variable, dtype: str) -> Variable:
+    """A weak integer, once it is known to fit the dtype."""
+    low, high, number = np.iinfo(dtype).min, np.iinfo(dtype).max, known_integer(x)
+    if number is not None and low <= number <= high:
+        return x
+    template = f"the length or Python integer {{}} is out of bounds for {dtype}: widen the array"
+    check = AtMost("cast", template, OverflowError)
+    checked = x if sizes.never_negative(Shapes().value(x)) else check(x, low, x, x)
+    return checked if dtype == "uint64" else check(checked, x, high, x)
 
 
 def _converted(array: np.ndarray, dtype: str) -> np.ndarray:

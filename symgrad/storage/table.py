@@ -60,6 +60,7 @@ ERRORS: dict[str, type[Exception]] = {
     "ValueError": ValueError,
     "TypeError": TypeError,
     "IndexError": IndexError,
+    "OverflowError": OverflowError,
     "LinAlgError": np.linalg.LinAlgError,
     "GradUndefinedError": GradUndefinedError,
     "GradNotImplementedError": GradNotImplementedError,

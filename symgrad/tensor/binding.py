@@ -14,6 +14,7 @@ from symgrad.tensor import (
     creation,
     diagonals,
     elementwise,
+    equality,
     indexing,
     linalg,
     padding,
@@ -40,6 +41,7 @@ def bind() -> None:
     for name in "absolute identity invert left_shift remainder right_shift rint".split():
         setattr(functions, name, getattr(arithmetic, name))
     vars(functions).update(
+        compared=equality.compared,
         compress=searching.compress,
         dimshuffle=shapes.dimshuffle,
         dprint=dprint,
@@ -49,6 +51,7 @@ def bind() -> None:
         ndim=lambda x: x.ndim,
         notebook_latex=notebook_latex,
         ravel=lambda x: shapes.flatten(x),
+        settled_truth=equality.settled_truth,
         size=shapes.size,
     )
     for method in DELEGATES:

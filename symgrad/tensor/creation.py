@@ -24,7 +24,10 @@ __all__ = [
 
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Variable:
     """An array filled with a value, which may be symbolic and is broadcast."""
-    return BroadcastTo()(as_tensor_variable(fill_value, dtype=dtype), *as_lengths(shape))
+    value = as_tensor_variable(fill_value, dtype=dtype)
+    if value.weak and is_float(value.dtype):
+        value = cast(value, config.floatX)
+    return BroadcastTo()(value, *as_lengths(shape))
 
 
 def alloc(value: Any, *shape: Any) -> Variable:

@@ -181,12 +181,20 @@ def round(x: Any, decimals: int = 0) -> Variable:
     return cast(arithmetic.rint(x / 10.0**-decimals) * 10.0**-decimals, x.dtype)
 
 
+def _is_length(x: Any) -> bool:
+    return isinstance(x, Variable) and x.weak and is_integer(x.dtype)
+
+
 def clip(x: Any, min: Any = None, max: Any = None) -> Variable:
     """x limited to an interval. None leaves a side open. At a bound the gradient is 1."""
     x = as_tensor_variable(x)
     if is_integer(x.dtype):  # As in NumPy, a bound that no value can pass need not fit the dtype.
-        min = None if type(min) is int and min <= np.iinfo(x.dtype).min else min
-        max = None if type(max) is int and max >= np.iinfo(x.dtype).max else max
+        low, high = np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
+        min = None if type(min) is int and min <= low else min
+        max = None if type(max) is int and max >= high else max
+        if not np.can_cast("int64", x.dtype):
+            min = maximum(min, low) if _is_length(min) else min
+            max = minimum(max, high) if _is_length(max) and x.dtype != "uint64" else max
     if min is None and max is None:
         return x
     if min is None or max is None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from symgrad.core.conversion import as_tensor_variable, constant
-from symgrad.core.shapes import clamped, known_integer
+from symgrad.core.shapes import clamped
 from symgrad.core.types import is_float
 from symgrad.core.variable import Constant, Variable
 from symgrad.ops.arguments import integer_scalar, one_axis
@@ -16,9 +16,10 @@ from symgrad.ops.checks import if_equal
 from symgrad.ops.elementwise import cast
 from symgrad.ops.gathering import Gather, Scatter, indices_along
 from symgrad.ops.searching import true_places
-from symgrad.ops.slicing import UpdateSlice, along, key_of, sliced, split_key, stacked_scalars
-from symgrad.ops.views import DimShuffle, Length, length, shuffle, with_axes
-from symgrad.tensor.shapes import flatten, shape_padright, shape_vector, squeeze
+from symgrad.ops.slicing import UpdateSlice, along, sliced, split_key
+from symgrad.ops.views import DimShuffle, length, shuffle, with_axes
+from symgrad.tensor.shape_vector import part_of_shape
+from symgrad.tensor.shapes import flatten, shape_padright, squeeze
 
 __all__ = ["inc_subtensor", "set_subtensor", "take", "take_along_axis"]
 
@@ -48,6 +49,10 @@ def _entry(item: Any) -> Any:
 
 def _is_array(entry: Any) -> bool:
     return isinstance(entry, Variable) and entry.ndim > 0
+
+
+def _is_whole(entry: Any) -> bool:
+    return isinstance(entry, slice) and entry.start is entry.stop is entry.step is None
 
 
 def _is_mask(entry: Any) -> bool:
@@ -114,7 +119,7 @@ class Selection:
         given = _without_masks(given)
         entries = _expanded(with_axes(x, self.added), given)
         self.basic = [_WHOLE if _is_array(item) else item for item in entries if item is not None]
-        while self.basic and self.basic[-1] == _WHOLE:
+        while self.basic and _is_whole(self.basic[-1]):
             self.basic.pop()
         self.arrays = [entry for entry in entries if _is_array(entry)]
 
@@ -182,30 +187,12 @@ def _advanced_places(entries: list[Any]) -> list[int]:
     return [place for place, entry in enumerate(entries) if isinstance(entry, Variable)]
 
 
-def _from_shape(x: Variable, selection: Selection) -> Variable | None:
-    """A fixed part of a shape vector, made of the lengths themselves so that they stay weak."""
-    items = stacked_scalars(x) or []
-    # The lengths are made again, as the result must be a new variable.
-    lengths = [
-        length(item.owner.inputs[0], item.owner.op.axis)
-        for item in items
-        if item.owner and isinstance(item.owner.op, Length)
-    ]
-    if not items or len(lengths) < len(items) or selection.arrays or "x" in selection.arrangement:
-        return None
-    layout, bounds = split_key(selection.basic or [_WHOLE])
-    fixed = [known_integer(bound) for bound in bounds]
-    if None in fixed:
-        return None
-    picked = lengths[key_of(layout, fixed)[0]]
-    return shape_vector(picked) if isinstance(picked, list) else picked
-
-
 def getitem(x: Variable, key: Any) -> Variable:
     selection = Selection(x, key)
     result = selection.read()
-    if (part := _from_shape(x, selection)) is not None:
-        result = part
+    if x.ndim == 1 and not selection.arrays and "x" not in selection.arrangement:
+        part = part_of_shape(x, selection.basic[0] if selection.basic else _WHOLE)
+        result = result if part is None else part
     result.selection = selection
     return result
 

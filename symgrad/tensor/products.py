@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.types import is_float
 from symgrad.core.variable import Variable
 from symgrad.ops.arithmetic import multiply
+from symgrad.ops.elementwise import cast
 from symgrad.ops.products import MatMul
 from symgrad.ops.views import Reshape, lengths, move_axis, with_axes
 from symgrad.tensor.shapes import flatten
@@ -23,7 +25,10 @@ def dot(a: Any, b: Any) -> Variable:
     """The sum of products over the last axis of a and the second-to-last, or only, axis of b."""
     left, right = as_tensor_variable(a), as_tensor_variable(b)
     if not left.ndim or not right.ndim:
-        return multiply(a, b)
+        # NumPy makes an int64 array of a Python integer here, so that the product does not wrap.
+        if is_float(left.dtype) or is_float(right.dtype):
+            return multiply(a, b)
+        return multiply(cast(left, left.dtype), cast(right, right.dtype))
     if left.ndim == 1 or right.ndim <= 2:
         return matmul(left, right)
     right = move_axis(right, -2, 0)

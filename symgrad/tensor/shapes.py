@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from symgrad.core.conversion import as_tensor_variable, constant
+from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.types import is_integer, is_several
 from symgrad.core.variable import Constant, Variable
 from symgrad.ops.arguments import fixed_integer, integer_scalar, one_axis, some_axes
-from symgrad.ops.elementwise import cast
+from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.slicing import Concatenate
 from symgrad.ops.views import (
     BroadcastTo,
@@ -24,6 +24,7 @@ from symgrad.ops.views import (
     shuffle,
     with_axes,
 )
+from symgrad.tensor.shape_vector import shape_vector
 
 __all__ = [
     "broadcast_to", "concatenate", "expand_dims", "flatten", "moveaxis", "reshape", "shape",
@@ -52,12 +53,11 @@ def as_lengths(shape: Any, rank: int | None = None) -> list[Variable]:
 
 
 def shape(x: Any) -> Variable:
-    """The lengths of x, as an int64 vector. Its items are weak, like Python integers."""
+    """The lengths of x, as an int64 vector that joins, compares and unpacks as a tuple does.
+
+    Its items are weak, like Python integers.
+    """
     return shape_vector(lengths(as_tensor_variable(x)))
-
-
-def shape_vector(items: Sequence[Variable]) -> Variable:
-    return stack(items) if items else constant([], dtype="int64")
 
 
 def size(x: Any, axis: Any = None) -> Variable:
@@ -118,8 +118,16 @@ def dimshuffle(x: Any, pattern: Iterable[Any]) -> Variable:
 
 
 def squeeze(x: Any, axis: Any = None) -> Variable:
-    """x without some axes of length 1: by default, those that are declared to have it."""
+    """x without some axes of length 1: by default, those that are declared to have it.
+
+    If there are none, and some length is undeclared, `axis` must be given.
+    """
     x = as_tensor_variable(x)
+    if axis is None and None in x.type.shape and 1 not in x.type.shape:
+        raise ValueError(
+            f"squeeze cannot know which axes of {x}, which is {x.type}, have length 1: "
+            "pass axis, as in squeeze(x, axis=-1), or declare the lengths"
+        )
     dropped = some_axes(np.flatnonzero(x.broadcastable) if axis is None else axis, x.ndim)
     return shuffle(x, [place for place in range(x.ndim) if place not in dropped])
 
@@ -162,10 +170,15 @@ def specify_shape(x: Any, shape: Any) -> Variable:
 
 
 def _parts(arrays: Iterable[Any], dtype: Any) -> list[Variable]:
-    parts = [as_tensor_variable(item) if dtype is None else cast(item, dtype) for item in arrays]
-    if not parts:
+    items = list(arrays)
+    if not items:
         raise ValueError("need at least one array to join")
-    return parts
+    if dtype is not None:
+        return [cast(item, dtype) for item in items]
+    parts = [as_tensor_variable(item) for item in items]
+    # A Python float must not be rounded to floatX on its way into a wider result.
+    dtype = common_dtype([part.dtype for part in parts])
+    return [cast(x, dtype) if type(x) is float else y for x, y in zip(items, parts, strict=True)]
 
 
 def concatenate(arrays: Iterable[Any], axis: int | None = 0, *, dtype: Any = None) -> Variable:

@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import symgrad
 import symgrad.tensor as st
-from symgrad.ifelse import ifelse
 from tests.guarantees.engines import ENGINES, assert_like_numpy, built, everywhere, interpreted
 from tests.modes import in_both_modes
 from tests.test_maths import FLOATS, INTEGERS, edges
@@ -144,27 +143,6 @@ def test_nothing_has_no_extreme(engine, name):
         with pytest.raises(ValueError, match="empty"):
             built(engine, [m], getattr(st, name)(m, axis))(np.ones(shape))
     assert_like_numpy(engine, [f"a.{name}(1)"], (np.ones((0, 3)),))
-
-
-def test_equality_is_identity():
-    twin = st.dvector("x")
-    assert (x == x, x == twin, x != twin, x == 0) == (True, False, True, False)
-    assert {x: 1, twin: 2}[x] == 1
-
-
-@pytest.mark.parametrize(
-    "use",
-    [
-        *("x[b]", "x[b:]", "x[None, b]", "x * b", "b * x", "x ** b", "x[0].set(b)", "x.sum(b)"),
-        *("st.where(b, x, x)", "np.where(b, x, x)", "ifelse(b, x, x)"),
-        "symgrad.scan(lambda s: (s, symgrad.until(b)), None, k, n_steps=2)",
-        *("st.mean(b)", "st.stack([b, k])", "st.zeros(b)", "st.full(3, b)", "st.clip(x, b, 1)"),
-        *("st.topk(x, b)", "st.roll(x, b)", "st.pad(x, 1, constant_values=b)", "x.reshape((b,))"),
-    ],
-)
-def test_a_python_bool_points_to_eq(use):
-    with pytest.raises(TypeError, match=r"eq\("):
-        eval(use, {**globals(), "ifelse": ifelse, "b": k == 0})
 
 
 @pytest.mark.parametrize("use", ["1 if k else 2", "x and x", "not k", "0 < k < 3", "max(k, 1)"])

@@ -359,3 +359,11 @@ def test_a_normal_draw_has_gradients_for_its_parameters():
     np.testing.assert_allclose(draws, gradient * X)
     stream.seed(3)
     np.testing.assert_array_equal(f(X)[0], draws)
+
+
+def test_equality_shapes_and_squeeze_keep_their_old_meaning():
+    assert (x == x, x == 0, x != 0, x.shape == (3, 3)) == (True, False, True, False)
+    assert (x.shape + (1, 2)).eval({x: X}).tolist() == [4, 5]  # noqa: RUF005
+    assert x.squeeze().ndim == T.squeeze(x).ndim == T.extra_ops.squeeze(x).ndim == 2
+    with pytest.raises(TypeError, match=r"eq\(a, b\)"):
+        x * (x == 0)
