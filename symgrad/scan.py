@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from symgrad.control.building import Draft, frontier
-from symgrad.control.loop import escaped
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.errors import MissingInputError
 from symgrad.core.nulls import refuse_nulls
 from symgrad.core.records import record
 from symgrad.core.replacement import as_pairs
+from symgrad.core.shapes import escaped
 from symgrad.core.shared import SharedVariable
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.types import is_float

@@ -14,6 +14,7 @@ from symgrad.control.preparation import prepared
 from symgrad.core.errors import MissingInputError
 from symgrad.core.variable import toposort
 from symgrad.gradient import GradUndefinedError, undefined_grad
+from tests.guarantees.engines import built, everywhere
 from tests.loop_checks import (
     Counted,
     assert_all_close,
@@ -185,6 +186,25 @@ def test_a_step_that_is_never_made_raises_nothing(mode):
     assert compiled([a, y, n], z, mode)(1.0, normal(2), 0).shape == (0,)
 
 
+@everywhere
+def test_work_moved_out_of_a_loop_raises_only_if_a_step_is_made(engine):
+    steps = [
+        lambda row: row / y.max(),
+        lambda row: row * y[3] + y[[7]],
+        lambda row: row + st.linalg.cholesky(-st.eye(2)).sum(),
+        lambda row: st.tanh(row @ W),
+        lambda row: row * (y @ W).sum(),
+    ]
+    for step in steps:
+        z, _ = scan(step, M)
+        f = built(engine, [M, W, y], [z, grad(z.sum(), W, disconnected_inputs="ignore")])
+        assert_all_close(
+            f(np.ones((0, 2)), np.ones((3, 2)), []), [np.ones((0, 2)), np.zeros((3, 2))]
+        )
+        with pytest.raises((ValueError, IndexError)):
+            f(np.ones((1, 2)), np.ones((3, 2)), [])
+
+
 def test_maps_and_folds():
     def step(v, s):
         return 2 * s + v
@@ -309,7 +329,7 @@ def test_a_recurrent_network_moves_its_products_out():
     z, _ = scan(lambda v, h: st.tanh(v @ M + h @ (W * a)), X, start)
     cost, inputs = (z**2).mean(), [X, M, W, a]
     loops, fired = loops_in([cost, *grad(cost, inputs)])
-    assert len(loops) == 2
+    assert len([loop for loop in loops if loop.carries]) == 2
     assert all(fired[rule] for rule in ("hoist_from_loop", "batch_outside_loop"))
     assert fired["sum_outside_loop"]
 

@@ -6,9 +6,11 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from symgrad.autodiff.infinities import Infinities
+from symgrad.autodiff.masks import Masks
 from symgrad.autodiff.overrides import Overrides
-from symgrad.autodiff.reverse import Sweep, chosen, reverse_rule
-from symgrad.autodiff.rules import checked_terms, connections, keeping_zeros
+from symgrad.autodiff.reverse import Sweep, added, chosen, reverse_rule
+from symgrad.autodiff.rules import checked_terms, connections
 from symgrad.autodiff.stable import StableForm
 from symgrad.autodiff.terms import Missing, as_term, in_gradient, summed, under_zero, zeros_for
 from symgrad.core.nulls import gradient_dtype
@@ -41,20 +43,18 @@ def by_users_rule(
     return list(map(as_term, checked_terms(terms, outputs, subject, "output")))
 
 
-def transposed(node: Apply, tangents: list[Any], marked: bool, facts: Facts) -> list[Any]:
+def transposed(node: Apply, tangents: list[Any], masks: Masks, facts: Facts) -> list[Any]:
     """The gradient rule is linear in its cotangents, so its gradient for them is the tangent."""
     dummies = [identity.make_node(zeros_for(y)).outputs[0] for y in node.outputs]
     places = [place for place, item in enumerate(tangents) if item is not None]
-    terms = reverse_rule(node.op, node, dummies, places, False, Overrides())
+    terms = reverse_rule(node.op, node, dummies, places, Masks(), Overrides())
     results: list[Any] = [None] * len(dummies)
-    sweep, pattern = Sweep(facts=facts), connections(node)
+    sweep, pattern = Sweep(facts=facts, masks=masks), connections(node)
     for place in places:
         term, tangent = as_term(terms[place]), tangents[place]
         term = term if isinstance(tangent, Variable) else under_zero(term)
         if isinstance(term, Variable):
-            sweep.add(term, cast(tangent, gradient_dtype(term)))
-            if marked:
-                sweep.marked.add(term)
+            sweep.add(term, masks.passed_on(tangent, cast(tangent, gradient_dtype(term))))
             term = 0
         results = [
             summed(item, term if flag else None)
@@ -68,43 +68,48 @@ def transposed(node: Apply, tangents: list[Any], marked: bool, facts: Facts) -> 
 
 @functools.singledispatch
 def forward_rule(
-    op: Any, node: Apply, tangents: list[Any], marked: bool, facts: Facts
+    op: Any, node: Apply, tangents: list[Any], masks: Masks, facts: Facts
 ) -> list[Any]:
     """A term for each output. A tangent is a variable, 0 or None."""
     if any(isinstance(item, Variable) for item in tangents):
         terms = by_users_rule(op.R_op, f"R_op of {op}", node.inputs, node.outputs, tangents)
         if terms is not NotImplemented:
-            return terms
-    return transposed(node, tangents, marked, facts)
+            return masks.through(terms, [x for x in tangents if isinstance(x, Variable)], node)
+    return transposed(node, tangents, masks, facts)
 
 
-@forward_rule.register(Elementwise)
-def _elementwise(
-    op: Elementwise, node: Apply, tangents: list[Any], marked: bool, facts: Facts
-) -> list[Any]:
+def _elementwise(node: Apply, tangents: list[Any], masks: Masks, infinities: Infinities) -> Any:
     (y,), total = node.outputs, 0
     for place, tangent in enumerate(tangents):
         if isinstance(tangent, Variable):
-            seeds = [identity.make_node(cast(tangent, gradient_dtype(y))).outputs[0]]
-            terms = op.L_op(node.inputs, node.outputs, seeds)[place : place + 1]
-            (term,) = keeping_zeros(terms, seeds, node) if marked else terms
-            total = summed(total, as_term(term))
-    is_full = not isinstance(total, Variable) or len(tangents) == 1
-    return [total if is_full else broadcast_like(total, y)]  # type: ignore[arg-type]
+            seed = identity.make_node(cast(tangent, gradient_dtype(y))).outputs[0]
+            terms = node.op.L_op(node.inputs, node.outputs, [masks.passed_on(tangent, seed)])
+            term = as_term(masks.through([terms[place]], [seed], node)[0])
+            if isinstance(term, Variable):
+                masks.let_nan_win(term, node.inputs[place], seed, node)
+                term = masks.passed_on(term, infinities.spared(term, node, place, seed, True))
+            total = added(total, term, masks)
+    if not isinstance(total, Variable) or len(tangents) == 1:
+        return total
+    return masks.passed_on(total, broadcast_like(total, y))
 
 
 @forward_rule.register(IfElse)
-def _choice(op: IfElse, node: Apply, tangents: list[Any], marked: bool, facts: Facts) -> list[Any]:
-    return [chosen(node.inputs[0], tangents[1:], node.inputs[1:])]
+def _choice(op: IfElse, node: Apply, tangents: list[Any], masks: Masks, facts: Facts) -> list[Any]:
+    return [chosen(node.inputs[0], tangents[1:], node.inputs[1:], masks)]
 
 
-def _step(node: Apply, given: list[Any], marked: bool, facts: Facts) -> list[Any]:
+def _step(
+    node: Apply, given: list[Any], masks: Masks, facts: Facts, infinities: Infinities
+) -> list[Any]:
     pattern = connections(node)
     given = [item if any(row) else None for item, row in zip(given, pattern, strict=True)]
     usable = [None if isinstance(item, Missing) else item for item in given]
     results: list[Any] = [None] * len(node.outputs)
-    if any(item is not None for item in usable):
-        results = forward_rule(node.op, node, usable, marked, facts)
+    if isinstance(node.op, Elementwise):
+        results = [_elementwise(node, usable, masks, infinities)]
+    elif any(item is not None for item in usable):
+        results = forward_rule(node.op, node, usable, masks, facts)
     for y in node.outputs:
         linked = [item for item, row in zip(given, pattern, strict=True) if row[y.index]]
         missing = [item for item in linked if isinstance(item, Missing)]
@@ -114,27 +119,25 @@ def _step(node: Apply, given: list[Any], marked: bool, facts: Facts) -> list[Any
         elif isinstance(term, Missing):
             term = 0 if isinstance(node.op, ZeroGrad) else term.through(node)
         elif isinstance(term, Variable):
-            term = cast(term, y.dtype) if is_float(y.dtype) else 0
+            term = masks.passed_on(term, cast(term, y.dtype)) if is_float(y.dtype) else 0
         results[y.index] = term
     return results
 
 
 def pushed_forward(
-    outputs: Sequence[Variable], seeds: Sequence[tuple[Variable, Any]], marked: bool = False
+    outputs: Sequence[Variable], seeds: Sequence[tuple[Variable, Any]], masks: Masks
 ) -> tuple[list[Any], StableForm]:
     """The tangent of each output, in the stable graph."""
     form, facts = StableForm(outputs, [x for x, _ in seeds]), Facts()
     tangents: dict[Variable, Any] = {}
     for x, seed in seeds:
-        tangents[form.final[x]] = summed(tangents.get(form.final[x]), as_term(seed))
-    selected = set(tangents) if marked else set()
-    for node in toposort(form.outputs):
+        tangents[form.final[x]] = added(tangents.get(form.final[x]), as_term(seed), masks)
+    infinities = Infinities(nodes := toposort(form.outputs))
+    for node in nodes:
         given = [tangents.get(x) for x in node.inputs]
         if any(item is not None for item in given):
-            is_marked = not selected.isdisjoint(node.inputs)
             with in_gradient(node.source):
-                for y, term in zip(node.outputs, _step(node, given, is_marked, facts), strict=True):
-                    tangents[y] = summed(tangents.get(y), term)
-            if is_marked or getattr(node.op, "selects", False):
-                selected.update(node.outputs)
+                terms = _step(node, given, masks, facts, infinities)
+                for y, term in zip(node.outputs, terms, strict=True):
+                    tangents[y] = added(tangents.get(y), term, masks)
     return [tangents.get(y) for y in form.outputs], form

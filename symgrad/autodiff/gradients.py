@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from symgrad.autodiff.forward import pushed_forward
+from symgrad.autodiff.masks import Masks
 from symgrad.autodiff.overrides import Overrides
 from symgrad.autodiff.results import (
     Mirrored,
@@ -35,7 +36,7 @@ def pulled_back(
     constant: Iterable[Variable] = (),
     settled: Iterable[Variable] = (),
     overrides: Overrides | None = None,
-    marked: bool = False,
+    masks: Masks | None = None,
 ) -> tuple[list[Any], StableForm]:
     """For each of `wrt`, in the stable graph: a variable, 0, a Missing, or None if disconnected."""
     constant, settled = list(constant), list(settled)
@@ -45,11 +46,10 @@ def pulled_back(
             if overrides.get(node.op):  # A stable form would have a rule of its own.
                 kept += [*node.inputs, *node.outputs]
     form = StableForm(outputs, kept)
-    sweep = Sweep(overrides)
+    sweep = Sweep(overrides, masks=masks)
     for y, (original, seed) in zip(form.outputs, seeds, strict=True):
         with in_gradient(original.source):
             sweep.add(y, seed)
-    sweep.marked.update(form.outputs if marked else ())
     sweep.run(*({form.final[x] for x in group} for group in (wrt, constant, settled)))
     return [sweep.gradient(form.final[x]) for x in wrt], form
 
@@ -174,7 +174,7 @@ def Rop(
     refuse_nulls(item for item in graph_inputs(outputs) if is_null(item))
     pairs = zip(variables, points, strict=True)
     seeds = seeds_for([pair for pair in pairs if pair[1] is not None], "eval_points")
-    found, form = pushed_forward(outputs, seeds)
+    found, form = pushed_forward(outputs, seeds, Masks())
     results: list[Any] = []
     for y, item in zip(outputs, nulls_surfaced(found), strict=True):
         if isinstance(item, Missing):

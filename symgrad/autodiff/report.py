@@ -68,10 +68,10 @@ class GradReport:
 
 
 class _PatientSweep(Sweep):
-    def _terms(self, node: Apply, given: list[Any], places: list[int], marked: bool) -> list[Any]:
+    def _terms(self, node: Apply, given: list[Any], places: list[int]) -> list[Any]:
         """A rule may raise to say that a gradient is missing."""
         try:
-            return super()._terms(node, given, places, marked)
+            return super()._terms(node, given, places)
         except (NullTypeGradError, NotImplementedError) as error:
             kind = type(error) if isinstance(error, NullTypeGradError) else GradNotImplementedError
             why = str(error) or f"the gradient of {node.op} is not implemented"

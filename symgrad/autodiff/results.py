@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
+from symgrad.autodiff.precautions import with_checks_of
 from symgrad.autodiff.stable import StableForm
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.errors import DisconnectedInputError
@@ -106,24 +107,26 @@ def when_disconnected(policy: str, returned: str, message: str) -> Any:
     return {"zero": 0, "none": None, "disconnected": disconnected_type()}[returned.lower()]
 
 
+def _is_array(item: Any) -> bool:
+    return isinstance(item, Variable) and isinstance(item.type, TensorType)
+
+
 def written_out(results: list[Any], form: StableForm, given: Sequence[Variable] = ()) -> list[Any]:
     """The results that are arrays, tidied and in terms of the original graph."""
-    arrays = [
-        item for item in results if isinstance(item, Variable) and isinstance(item.type, TensorType)
-    ]
+    arrays = list(filter(_is_array, results))
     tidy = dict(zip(arrays, tidied(form.restored(arrays), [*form.originals, *given]), strict=True))
     return [tidy.get(item, item) for item in results]
 
 
 def finished(results: list[Any], form: StableForm, given: Sequence[Variable]) -> list[Any]:
-    """Each array is made a variable of its own, which recalls the graph's inputs."""
+    """Each array is made a variable of its own, which recalls the graph's inputs and checks."""
     old = set(ancestors([*form.originals, *given]))
     roots = {item for item in old if item.owner is None and not isinstance(item, Constant)}
     recalled = frozenset(roots.union(*{item.recalled for item in old}))
     results = written_out(results, form, given)
-    for place, result in enumerate(results):
-        if not isinstance(result, Variable) or not isinstance(result.type, TensorType):
-            continue
+    places = [place for place, item in enumerate(results) if _is_array(item)]
+    checked = with_checks_of(form.written, [results[place] for place in places])
+    for place, result in zip(places, checked, strict=True):
         if isinstance(result, Constant) and result.name is None:
             result = Constant.of(result.data)
         elif result in old or result.weak or result.owner is None:

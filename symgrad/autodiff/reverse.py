@@ -7,8 +7,10 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from symgrad.autodiff.infinities import Infinities
+from symgrad.autodiff.masks import Mask, Masks, filled
 from symgrad.autodiff.overrides import Overrides
-from symgrad.autodiff.rules import connections, fitted, keeping_zeros, terms_of
+from symgrad.autodiff.rules import connections, fitted, terms_of
 from symgrad.autodiff.terms import Missing, as_term, in_gradient, summed, under_zero, zeros_for
 from symgrad.core.collection import without_collection
 from symgrad.core.laziness import Path, is_lazy, leads_to, onward, paths_to
@@ -26,12 +28,11 @@ def reverse_rule(
     node: Apply,
     cotangents: list[Variable],
     places: list[int],
-    marked: bool,
+    masks: Masks,
     overrides: Overrides,
 ) -> list[Any]:
     """A term for each input. Those at `places` are wanted. Ops with inner graphs register."""
-    terms = terms_of(node, cotangents, overrides.get(op))
-    return keeping_zeros(terms, cotangents, node) if marked else terms
+    return masks.through(terms_of(node, cotangents, overrides.get(op)), cotangents, node)
 
 
 def downstream(nodes: Sequence[Apply], sources: Collection[Variable]) -> set[Variable]:
@@ -45,16 +46,32 @@ def downstream(nodes: Sequence[Apply], sources: Collection[Variable]) -> set[Var
     return reached
 
 
-def chosen(condition: Variable, sides: Sequence[Any], models: Sequence[Variable]) -> Any:
+def added(first: Any, second: Any, masks: Masks) -> Any:
+    result = summed(first, second)
+    if isinstance(first, Variable) and isinstance(second, Variable):
+        masks.joined(result, [first, second])
+    return result
+
+
+def chosen(
+    condition: Variable, sides: Sequence[Any], models: Sequence[Variable], masks: Masks
+) -> Any:
     """The lazy choice between two terms, which are derivatives for the two models."""
-    if any(isinstance(side, Missing) for side in sides) or not any(
-        isinstance(side, Variable) for side in sides
-    ):
+    given = [side for side in sides if isinstance(side, Variable)]
+    if not given or any(isinstance(side, Missing) for side in sides):
         return summed(*sides)
-    pairs = zip(sides, models, strict=True)
-    return IfElse()(
-        condition, *(side if isinstance(side, Variable) else zeros_for(x) for side, x in pairs)
+    pairs = list(zip(sides, models, strict=True))
+    result = IfElse()(
+        condition, *(g if isinstance(g, Variable) else zeros_for(x) for g, x in pairs)
     )
+    if not masks.keys().isdisjoint(given):
+        lives = [
+            filled(masks[g].live if g in masks else isinstance(g, Variable), x) for g, x in pairs
+        ]
+        masks[result] = Mask(IfElse()(condition, *lives), shields=True)
+    elif len(given) == 1:
+        masks[result] = Mask(condition if given[0] is sides[0] else ~condition, shields=True)
+    return result
 
 
 def _as_cotangent(term: Any, y: Variable) -> Variable:
@@ -66,17 +83,21 @@ def _as_cotangent(term: Any, y: Variable) -> Variable:
 class Sweep:
     """Keeps each variable's terms apart by the lazy choices that they arise under.
 
-    So the gradient of a branch is computed inside a branch. A `marked` gradient comes from a
-    selection: its zeros must stay zeros, whatever they multiply.
+    So the gradient of a branch is computed inside a branch.
     """
 
-    def __init__(self, overrides: Overrides | None = None, facts: Facts | None = None) -> None:
+    def __init__(
+        self,
+        overrides: Overrides | None = None,
+        facts: Facts | None = None,
+        masks: Masks | None = None,
+    ) -> None:
         self.overrides, self.facts = overrides or Overrides(), facts or Facts()
+        self.masks = Masks() if masks is None else masks
         self.terms: dict[Variable, dict[Path, Any]] = defaultdict(dict)
-        self.marked: set[Variable] = set()
 
     def add(self, x: Variable, term: Any, path: Path = ()) -> None:
-        self.terms[x][path] = summed(self.terms[x].get(path), as_term(term))
+        self.terms[x][path] = added(self.terms[x].get(path), as_term(term), self.masks)
 
     def gradient(self, x: Variable, base: Path = ()) -> Any:
         """The sum of x's terms, given that the choices of `base` are made."""
@@ -84,7 +105,7 @@ class Sweep:
         while deeper := [path for path in terms if len(path) > len(base) and leads_to(base, path)]:
             *parent, (condition, _) = max(deeper, key=len)
             sides = [terms.pop((*parent, (condition, side)), None) for side in (True, False)]
-            self.add(x, chosen(condition, sides, [x, x]), tuple(parent))
+            self.add(x, chosen(condition, sides, [x, x], self.masks), tuple(parent))
         return terms.get(base)
 
     @without_collection
@@ -97,6 +118,7 @@ class Sweep:
         """Carry the gradients back to `wrt`. Those of `settled` variables are complete already."""
         nodes = toposort(list(self.terms), constant)
         needed, paths = downstream(nodes, wrt), paths_to(nodes, self.terms)
+        self._infinities = Infinities(nodes)
         for node in reversed(nodes):
             wanted = [x in needed and x not in settled for x in node.inputs]
             for path in paths[node] if any(wanted) else ():
@@ -126,25 +148,26 @@ class Sweep:
                 places.append(place)
         if not places:
             return
-        is_marked = not self.marked.isdisjoint(node.outputs)
-        terms = self._terms(node, given, places, is_marked)
+        terms = self._terms(node, given, places)
         for place in places:
             x, term = node.inputs[place], terms[place]
             if isinstance(term, Missing):
                 term = term.through(node)
             elif isinstance(term, Variable):
-                term = fitted(term, node, x, self.facts)
-                if is_marked or getattr(node.op, "selects", False):
-                    self.marked.add(x)
+                self.masks.let_nan_win(term, x, given[0], node)
+                term = self.masks.passed_on(
+                    term, self._infinities.spared(term, node, place, given[0])
+                )
+                (term,) = self.masks.through([fitted(term, node, x, self.facts)], [term], node)
             self.add(x, term, onward(path, node, place))
 
-    def _terms(self, node: Apply, given: list[Any], places: list[int], marked: bool) -> list[Any]:
+    def _terms(self, node: Apply, given: list[Any], places: list[int]) -> list[Any]:
         is_zero = not any(isinstance(item, Variable) for item in given)
         if is_lazy(node) or (is_zero and isinstance(node.op, Elementwise)):
             return given * len(node.inputs)
         cotangents = list(map(_as_cotangent, given, node.outputs))
         terms = map(
-            as_term, reverse_rule(node.op, node, cotangents, places, marked, self.overrides)
+            as_term, reverse_rule(node.op, node, cotangents, places, self.masks, self.overrides)
         )
         # Under zeros, the rule is asked only to learn what is undefined.
         return list(map(under_zero, terms) if is_zero else terms)

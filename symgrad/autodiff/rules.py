@@ -10,10 +10,9 @@ from symgrad.core.nulls import gradient_dtype, is_disconnected, is_null
 from symgrad.core.op import Op
 from symgrad.core.primitive import Primitive
 from symgrad.core.types import is_float
-from symgrad.core.variable import Apply, Variable, toposort
-from symgrad.ops.arithmetic import divide, masked_divide, masked_multiply, multiply
+from symgrad.core.variable import Apply, Variable
 from symgrad.ops.elementwise import Elementwise, cast
-from symgrad.ops.views import Length, fill_value, sum_like
+from symgrad.ops.views import fill_value, sum_like
 from symgrad.rewrites.facts import Facts
 
 
@@ -81,19 +80,3 @@ def fitted(term: Variable, node: Apply, x: Variable, facts: Facts) -> Variable:
     if may_broadcast and facts.shape(node.outputs[0]) != facts.shape(x):
         term = sum_like(term, x)
     return cast(term, gradient_dtype(x))
-
-
-def keeping_zeros(terms: list[Any], seeds: Sequence[Variable], node: Apply) -> list[Any]:
-    """The terms, with each product on the way from a seed made to keep the seed's zeros."""
-    variables = [term for term in terms if isinstance(term, Variable)]
-    copies = {seed: seed for seed in seeds}
-    for step in toposort(variables, {*seeds, *node.inputs, *node.outputs}):
-        if isinstance(step.op, Length) or not any(item in copies for item in step.inputs):
-            continue
-        inputs = [copies.get(item, item) for item in step.inputs]
-        if step.op is multiply or (step.op is divide and step.inputs[0] in copies):
-            copy = (masked_multiply if step.op is multiply else masked_divide).make_node(*inputs)
-        else:
-            copy = step.with_inputs(inputs)
-        copies.update(zip(step.outputs, copy.outputs, strict=True))
-    return [copies.get(term, term) for term in terms]

@@ -7,10 +7,12 @@ from collections.abc import Collection, Hashable, Sequence
 from symgrad.core.replacement import replaced
 from symgrad.core.source_line import inheriting
 from symgrad.core.traversal import ancestors
-from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.core.variable import Apply, Constant, Variable, toposort
+from symgrad.ops.arithmetic import divide_or_zero
+from symgrad.ops.elementwise import applied
 from symgrad.ops.gradient_control import GradientMark
-from symgrad.rewrites import stability
-from symgrad.rewrites.engine import Rewriter
+from symgrad.rewrites import kinks, stability
+from symgrad.rewrites.engine import Rewriter, Rules
 
 
 class Boundary(GradientMark):
@@ -26,9 +28,10 @@ class StableForm(Rewriter):
     """`final` maps the user's variables into the stable graph. No rule crosses `kept` ones."""
 
     def __init__(self, outputs: Sequence[Variable], kept: Collection[Variable]) -> None:
-        super().__init__(stability.rules)
+        super().__init__(Rules(stability.rules, kinks.rules))
         self.kept = {item for item in kept if item.owner or isinstance(item, Constant)}
         self.originals = list(ancestors([*outputs, *kept]))
+        self.written = list(outputs)
         self.outputs = self([*outputs, *kept])[: len(outputs)]
 
     def settle(self, variable: Variable, result: Variable) -> None:
@@ -47,10 +50,20 @@ class StableForm(Rewriter):
     def _merged_root(self, root: Variable) -> Variable:
         return root if root in self.kept else super()._merged_root(root)
 
+    def _with_limits(self) -> set[Variable]:
+        """Those that have other values in the stable graph, where a quotient takes its limit."""
+        found = {x for x in self.originals if applied(x, divide_or_zero)}
+        found = {x for x in found if not applied(self.final[x], divide_or_zero)}
+        for node in toposort(self.originals) if found else ():
+            if not found.isdisjoint(node.inputs):
+                found.update(node.outputs)
+        return found
+
     def restored(self, results: Sequence[Variable]) -> list[Variable]:
         """So that a derivative can itself be differentiated at any of the user's variables."""
         known = set(self.originals)
-        back = {self.final[item]: item for item in self.originals if item not in self.kept}
+        others = self.kept | self._with_limits()
+        back = {self.final[item]: item for item in self.originals if item not in others}
         for item in self.kept:
             back[self.final[item]] = item
             back.setdefault(self.final[item].owner.inputs[0], item)  # type: ignore[union-attr]

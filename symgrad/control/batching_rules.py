@@ -13,7 +13,7 @@ from typing import Any
 from symgrad.core.primitive import Primitive
 from symgrad.core.variable import Variable
 from symgrad.ops.arithmetic import maximum, minimum, where
-from symgrad.ops.checks import Asserted, AtMost
+from symgrad.ops.checks import Asserted, AtMost, Precaution
 from symgrad.ops.choice import IfElse, Truth
 from symgrad.ops.convolution import FILTERS, MAPS, Convolution
 from symgrad.ops.diagonals import FillDiagonalOffset
@@ -99,6 +99,9 @@ def _choice(op: IfElse, inputs: Inputs, flags: Flags, size: Variable) -> Any:
 
 @batch_rule.register(AtMost | Asserted | Drawn)
 def _check(op: AtMost | Asserted | Drawn, inputs: Inputs, flags: Flags, size: Variable) -> Any:
+    if isinstance(op, Precaution) and not op.template and not any(flags[1:3]):
+        # It only waits for the checks that its last operand has passed.
+        return [(op(*inputs[:3], inputs[3].sum()), flags[0])]
     return None if isinstance(op, AtMost) and any(flags[1:]) else [(op(*inputs), flags[0])]
 
 

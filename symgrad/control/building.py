@@ -13,6 +13,7 @@ from symgrad.core.types import TensorType
 from symgrad.core.variable import Apply, Constant, Variable
 
 DERIVATIVE = "a derivative"  # The label of the carries that differentiation adds.
+MASK = "the mask of a derivative"
 
 
 class Results(NamedTuple):

@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from symgrad.autodiff.forward import by_users_rule, forward_rule, transposed
+from symgrad.autodiff.masks import Masks
 from symgrad.autodiff.overrides import Overrides
-from symgrad.autodiff.reverse import reverse_rule
-from symgrad.autodiff.rules import checked_terms, keeping_zeros
-from symgrad.autodiff.terms import summed
+from symgrad.autodiff.reverse import added, reverse_rule
+from symgrad.autodiff.rules import checked_terms
 from symgrad.control.batching import batched
 from symgrad.control.batching_rules import batch_rule, spread
 from symgrad.control.loop import Scan
@@ -23,7 +23,7 @@ from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.types import TensorType
-from symgrad.core.variable import Apply, Variable, toposort
+from symgrad.core.variable import Apply, Variable, are_same, toposort
 from symgrad.ops.gradient_control import GradientMark, disconnected_grad
 from symgrad.ops.views import length
 from symgrad.rewrites.facts import Facts
@@ -79,7 +79,7 @@ def _reverse(
     node: Apply,
     cotangents: list[Variable],
     places: list[int],
-    marked: bool,
+    masks: Masks,
     overrides: Overrides,
 ) -> list[Any]:
     arguments, override = node.inputs[: -op.count], overrides.get(op)
@@ -87,20 +87,21 @@ def _reverse(
         return [*[None] * len(arguments), *cotangents]
     terms = rule(list(arguments), list(node.outputs), list(cotangents))
     terms = checked_terms(terms, arguments, f"the L_op override of {op}", "input")
-    terms = keeping_zeros(terms, cotangents, node) if marked else terms
+    terms = masks.through(terms, cotangents, node)
     return [*terms, *([None] * op.count if override and not op.hides_all else cotangents)]
 
 
 @forward_rule.register(Custom)
-def _forward(op: Custom, node: Apply, tangents: list[Any], marked: bool, facts: Facts) -> list[Any]:
+def _forward(op: Custom, node: Apply, tangents: list[Any], masks: Masks, facts: Facts) -> list[Any]:
     given, through_values = tangents[: -op.count], tangents[-op.count :]
     if not op.forward:
-        return transposed(node, tangents, marked, facts) if op.reverse else through_values
+        return transposed(node, tangents, masks, facts) if op.reverse else through_values
     terms = [0 if any(item is not None for item in given) else None] * op.count
     if any(isinstance(item, Variable) for item in given):
         subject = f"the R_op override of {op}"
         terms = by_users_rule(op.forward, subject, node.inputs[: -op.count], node.outputs, given)
-    return list(map(summed, terms, through_values))
+        terms = masks.through(terms, [x for x in given if isinstance(x, Variable)], node)
+    return [added(*pair, masks) for pair in zip(terms, through_values, strict=True)]
 
 
 @value_record
@@ -178,7 +179,9 @@ def without_rules(outputs: Sequence[Variable]) -> list[Variable]:
     def bare(op: Op) -> Op:
         if isinstance(op, Custom):
             return Custom(op.name, op.count)
-        if not isinstance(op, Scan) or (inner := copied(op.inner_outputs)) == op.inner_outputs:
+        if not isinstance(op, Scan) or are_same(
+            inner := copied(op.inner_outputs), op.inner_outputs
+        ):
             return op
         updated, stacked = (tuple(map(copies.get, xs, xs)) for xs in (op.updated, op.stacked))
         return replace(

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from symgrad.autodiff.gradients import grad, gradients_for
+from symgrad.autodiff.masks import Mask, Masks
 from symgrad.autodiff.results import Mirrored, mirroring, variables_of
 from symgrad.control.batching import batched
 from symgrad.control.batching_rules import spread
@@ -14,6 +15,7 @@ from symgrad.core.types import TensorType
 from symgrad.core.variable import Variable
 from symgrad.ops.arithmetic import identity
 from symgrad.ops.diagonals import Eye
+from symgrad.ops.elementwise import cast
 from symgrad.ops.views import Reshape, lengths
 from symgrad.rewrites.pipelines import tidied
 
@@ -34,8 +36,9 @@ def jacobian(
     direction = TensorType(dtype, expression.type.shape)()
     # A unit direction selects one item: an infinite slope of another must not reach its row.
     policies = consider_constant, disconnected_inputs
+    masks = Masks({direction: Mask(cast(direction, "bool"))})
     rows = gradients_for(
-        [(expression, direction)], variables_of(wrt, "wrt"), *policies, marked=True
+        [(expression, direction)], variables_of(wrt, "wrt"), *policies, masks=masks
     )
     units = Eye(dtype)(size, size, 0)
     units = units if len(shape) == 1 else Reshape()(units, size, *shape)

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 from symgrad.control.batching import batched
-from symgrad.control.building import DERIVATIVE, Draft, frontier
+from symgrad.control.building import DERIVATIVE, MASK, Draft, frontier
 from symgrad.control.loop import Scan
 from symgrad.core.laziness import is_lazy, paths_to
 from symgrad.core.primitive import Primitive
 from symgrad.core.replacement import replaced
+from symgrad.core.shapes import known_integer
 from symgrad.core.variable import Apply, Constant, Variable, toposort
-from symgrad.ops.arithmetic import add, isfinite, masked_multiply, multiply, negative, subtract
-from symgrad.ops.choice import IfElse, Truth
+from symgrad.ops.arithmetic import add, isfinite, multiply, negative, selected, subtract
+from symgrad.ops.choice import HasSteps, IfElse, Truth
 from symgrad.ops.elementwise import applied, cast
 from symgrad.ops.gathering import Scatter
 from symgrad.ops.products import MatMul
+from symgrad.ops.reductions import total
 from symgrad.ops.slicing import UpdateSlice, sliced
-from symgrad.ops.views import DimShuffle, fill_value, length, shuffle
+from symgrad.ops.views import DimShuffle, fill_value, length, shuffle, with_axes
+from symgrad.rewrites.facts import Facts
 
 
 class Lightening:
@@ -27,7 +31,9 @@ class Lightening:
 
     def __init__(self, node: Apply, op: Scan, inner: list[Variable], fired: Counter[str]) -> None:
         self.draft = draft = Draft.of(op, node.inputs)
-        self.fired = fired
+        self.fired, self.facts = fired, Facts()
+        self._has_steps = HasSteps()(draft.count)
+        self._is_sure = (known_integer(draft.count) or 0) > 0
         # Moving products out takes memory for every turn, as a loop with a history does anyway.
         may_batch = op.stop is None and (bool(op.stacked) or DERIVATIVE in op.labels)
         inner = self._hoisted(inner, may_batch)
@@ -44,12 +50,26 @@ class Lightening:
         self.results = draft.built(self.kept, is_prepared=True)
         finals = [(idle | self.results.finals)[x] for x in op.carries]
         for place, steps in enumerate(totals):
-            for step in steps:
-                finals[place] = step(finals[place])
+            whole = functools.reduce(lambda result, step: step(result), steps, finals[place])
+            is_plain = self._is_sure or not steps
+            finals[place] = whole if is_plain else IfElse()(self._has_steps, whole, finals[place])
         self.outputs = [self.results.turns, *finals, *(stack() for stack in stacks)]
 
     def _all_turns(self, item: Variable) -> Variable:
         return sliced(self.draft.sequences[item], [slice(None, self.draft.count)])
+
+    def _if_steps(self, x: Variable, outer: Variable, is_batched: bool = True) -> Variable:
+        """`outer`, which is x moved out of the loop, and must raise nothing if no step is made.
+
+        In that case a loop that makes no step gives an array of the same shape.
+        """
+        if self._is_sure or self.facts.may_drop(x):
+            return outer
+        draft = self.draft
+        constants = draft.constants | draft.initials
+        empty = Draft(draft.count, draft.name, sequences=draft.sequences, constants=constants)
+        stack = empty.built([x], is_prepared=True).stacks[x]
+        return IfElse()(self._has_steps, outer, stack if is_batched else total(stack, [0]))
 
     def _hoisted(self, outputs: list[Variable], may_batch: bool) -> list[Variable]:
         draft, nodes = self.draft, toposort(outputs)
@@ -78,7 +98,7 @@ class Lightening:
             "batch_outside_loop" if x in products else "hoist_from_loop" for x in moved
         )
         swaps = {
-            x: draft.item(outer) if is_batched else draft.constant(outer)
+            x: (draft.item if is_batched else draft.constant)(self._if_steps(x, outer, is_batched))
             for x, (outer, is_batched) in zip(moved, results, strict=True)
         }
         return replaced(outputs, swaps)
@@ -104,12 +124,14 @@ class Lightening:
             return self._history(x)
         rows = self._history(product.inputs[0])
         self.fired["batch_outside_loop"] += 1
-        return lambda: rows() @ matrix
+        return lambda: self._if_steps(x, rows() @ matrix)
 
     def _summed_outside(self, carry: Variable) -> list[Callable[[Variable], Variable]]:
         """Takes costly terms out of a running total. Each step returned adds one back."""
         update = applied(self.draft.updated[carry], add)
-        is_total = update and update.inputs[0] is carry and self.draft.labels[carry] == DERIVATIVE
+        is_total = (
+            update and update.inputs[0] is carry and self.draft.labels[carry] in (DERIVATIVE, MASK)
+        )
         if not update or not is_total or self.uses[carry] > 1 or self.uses[update.outputs[0]] > 1:
             return []
         steps, rest, pending = [], carry, [(1.0, update.inputs[1])]
@@ -140,13 +162,15 @@ class Lightening:
         self, scale: float, op: Any, operands: list[Variable], carry: Variable
     ) -> Any:
         ranks = [item.ndim for item in operands]
-        is_masked = op is masked_multiply
-        if (op is multiply or is_masked) and ranks == [2, 1] and operands[0].type.shape[1] == 1:
-            op, operands, ranks = MatMul(), [operands[0], shuffle(operands[1], ["x", 0])], [2, 2]
-        if op == MatMul() and ranks == [2, 2] and carry.ndim == 2:
-            left, right = map(self._history, operands)
-            product = _masked_product if is_masked else MatMul()
-            return lambda total: total + scale * product(_rows(left().mT).T, _rows(right()))
+        if carry.ndim == 2 and (factors := _factors(op, operands)):
+            left, right = map(self._history, factors)
+            return lambda start: start + scale * (_rows(left().mT).T @ _rows(right()))
+        if op is selected and carry.ndim == 2 and (product := operands[0].owner):
+            factors, live = _factors(product.op, product.inputs), operands[1]
+            live = with_axes(live, range(2 - live.ndim))
+            if factors and 1 in live.type.shape:
+                left, right, lives = map(self._history, [*factors, live])
+                return lambda start: start + scale * _selected_products(left(), right(), lives())
         is_indexed = op == Scatter(0, adds=True) or (
             isinstance(op, UpdateSlice) and op.adds and op.layout and not any(op.layout)
         )
@@ -158,8 +182,8 @@ class Lightening:
         if ranks[1] != ranks[2] + carry.ndim - len(ranks[2:]):
             return None
         values, *indices = map(self._history, operands[1:])
-        return lambda total: Scatter(0, adds=True)(
-            total, cast(scale * values(), total.dtype), *(index() for index in indices)
+        return lambda start: Scatter(0, adds=True)(
+            start, cast(scale * values(), start.dtype), *(index() for index in indices)
         )
 
 
@@ -169,10 +193,21 @@ def _batches_freely(op: Any, varying: list[Variable]) -> bool:
     return is_simple and all(item.ndim or item.dtype[0] == "f" for item in varying)
 
 
-def _masked_product(a: Variable, b: Variable) -> Variable:
-    """a @ b, where a zero hides a NaN or an infinity. It is slow only if there is one."""
-    is_finite = isfinite(a.sum() + b.sum())
-    return IfElse()(Truth()(is_finite), a @ b, masked_multiply(a[:, :, None], b).sum(1))
+def _factors(op: Any, operands: list[Variable]) -> list[Variable]:
+    """The two matrices that a matrix product or an outer product multiplies."""
+    ranks = [item.ndim for item in operands]
+    if op is multiply and ranks == [2, 1] and operands[0].type.shape[1] == 1:
+        return [operands[0], shuffle(operands[1], ["x", 0])]
+    return operands if op == MatMul() and ranks == [2, 2] else []
+
+
+def _selected_products(a: Variable, b: Variable, live: Variable) -> Variable:
+    """The sum of `selected(a @ b, live)` over the turns. It is slow only if something is NaN."""
+    left, right = (a, selected(b, live)) if live.type.shape[1] == 1 else (selected(a, live), b)
+    quick = _rows(left.mT).T @ _rows(right)
+    # Written out, the products fuse with their sum, and take no memory.
+    slow = selected(a[:, :, :, None] * b[:, None], live[:, :, None]).sum((0, 2))
+    return IfElse()(Truth()(isfinite(quick.sum())), quick, slow)
 
 
 def _rows(x: Variable) -> Variable:

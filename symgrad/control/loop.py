@@ -11,27 +11,16 @@ import numpy as np
 from symgrad.autodiff.rules import connections
 from symgrad.core import sizes
 from symgrad.core.evaluator import Evaluator
+from symgrad.core.laziness import is_lazy
 from symgrad.core.primitive import Primitive
 from symgrad.core.records import record
-from symgrad.core.shapes import ActualShapes, Shapes
+from symgrad.core.shapes import ActualShapes, Lenient, Shapes, escaped
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.types import is_integer
 from symgrad.core.variable import Apply, Variable, toposort
 
 # The shape rule of each loop runs those of the loops within, and so does each pass.
 MAX_LOOP_DEPTH = 16
-
-
-class _Lenient(Shapes):
-    """A body that runs no turn raises nothing."""
-
-    def require(self, *_: Any, **__: Any) -> None:
-        pass
-
-
-def escaped(text: str) -> str:
-    """Text as a part of an error's template."""
-    return text.replace("{", "{{").replace("}", "}}")
 
 
 @record
@@ -96,7 +85,7 @@ class Scan(Primitive):
 
     @cached_property
     def selects(self) -> bool:  # type: ignore[override]
-        return any(getattr(node.op, "selects", False) for node in self.nodes)
+        return any(getattr(node.op, "selects", False) or is_lazy(node) for node in self.nodes)
 
     def split(self, items: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any]]:
         """What goes with the carries, with the sequences and with the constants."""
@@ -135,7 +124,9 @@ class Scan(Primitive):
 
     def shapes(self, shapes: Shapes, *inputs: Variable) -> list[Shape]:
         count, (initials, sequences, constants) = self.count(shapes), self.split(inputs[1:])
-        inner, carries = _Lenient(), [shapes.of(item) for item in initials]
+        # A check in a branch may never be made.
+        inner = Lenient() if any(map(is_lazy, self.nodes)) else shapes.body(count)
+        carries = [shapes.of(item) for item in initials]
         given = [*carries, *(shapes.of(item)[1:] for item in sequences), *map(shapes.of, constants)]
         inner.known.update(zip(self.inner_inputs, given, strict=True))
         for item, constant in zip(self.constants, constants, strict=True):

@@ -7,10 +7,11 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from symgrad.control.building import Results
+from symgrad.control.building import MASK, Results
 from symgrad.control.lightening import Lightening
 from symgrad.control.loop import Scan
 from symgrad.core.replacement import replaced
+from symgrad.core.traversal import graph_inputs
 from symgrad.core.variable import Apply, Constant, Variable, toposort
 from symgrad.ops.checks import AtMost
 from symgrad.ops.elementwise import applied
@@ -65,8 +66,10 @@ def prepared(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]
         return results, fired
     used = {*results, *(item for node in nodes for item in node.inputs)}
     wanted: dict[Hashable, dict[Variable, None]] = defaultdict(dict)
+    read: set[Variable] = set()  # The carries whose last values are.
     for node in loops:
-        stacks = Results.of(node.op, node.outputs).stacks  # type: ignore[arg-type]
+        _, finals, stacks = Results.of(node.op, node.outputs)  # type: ignore[arg-type]
+        read.update(x for x, final in finals.items() if final in used)
         wanted[_family(node.op)].update({x: None for x, stack in stacks.items() if stack in used})
     merged = {
         _family(node.op): replace(node.op, stacked=tuple(wanted[_family(node.op)]))  # type: ignore[type-var]
@@ -82,7 +85,7 @@ def prepared(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]
             return None
         whole: Any = merged[_family(op)]
         if op is whole:
-            return _lightened(node, whole, fired)
+            return _lightened(node, whole, read, fired)
         turns, finals, stacks = Results.of(whole, whole.make_node(*node.inputs).outputs)
         unread = node.outputs[1 + len(finals) :]
         pairs = zip(op.stacked, unread, strict=True)
@@ -92,10 +95,23 @@ def prepared(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]
     return results, fired + later
 
 
-def _lightened(node: Apply, op: Scan, fired: Counter[str]) -> list[Variable]:
+def _lightened(node: Apply, op: Scan, read: set[Variable], fired: Counter[str]) -> list[Variable]:
     """The body is prepared first, with the constants that are single numbers put in."""
     pairs = zip(op.constants, op.split(node.inputs[1:])[2], strict=True)
     numbers = {x: y for x, y in pairs if isinstance(y, Constant) and y.data.size == 1}
-    inner, inner_fired = prepared(replaced(op.inner_outputs, numbers))
+    idle = _unread_masks(op, read)
+    outputs = [x if x in idle else y for x, y in zip(op.carries, op.updated, strict=True)]
+    outputs += op.inner_outputs[len(outputs) :]
+    inner, inner_fired = prepared(replaced(outputs, numbers))
     fired.update(inner_fired)
     return Lightening(node, op, inner, fired).outputs
+
+
+def _unread_masks(op: Scan, read: set[Variable]) -> set[Variable]:
+    updated = dict(zip(op.carries, op.updated, strict=True))
+    unread = {x for x, label in zip(op.carries, op.labels, strict=True) if label == MASK} - read
+    fresh = [*(y for x, y in updated.items() if x not in unread), *op.inner_outputs[len(updated) :]]
+    while needed := unread and unread.intersection(graph_inputs(fresh)):
+        unread -= needed
+        fresh = [updated[x] for x in needed]
+    return unread

@@ -48,6 +48,11 @@ class Failure:
         return self.error("\n".join([*lines, f"  at {self.source}"]))
 
 
+def escaped(text: str) -> str:
+    """Text as a part of an error's template."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
 def _show(item: Any) -> str:
     if isinstance(item, tuple):
         return f"({', '.join(map(_show, item))}{',' * (len(item) == 1)})"
@@ -114,6 +119,10 @@ class Shapes:
         """A length that depends on data."""
         return sizes.symbol("n")
 
+    def body(self, count: Size) -> Shapes:
+        """What the shape rules in a loop of that many steps talk to."""
+        return Lenient()
+
     def failure(self, error: type[Exception], template: str, *details: Any) -> Failure:
         operands = [(variable, self.of(variable)) for variable in self.inputs]
         return Failure(error, template, details, self.op, operands, self.source)
@@ -169,6 +178,13 @@ class Shapes:
         for length in shape:
             self.require(sizes.less(-1, length), "a length is negative in the shape {}", shape)
         return tuple(sizes.maximum(length, 0) for length in shape)
+
+
+class Lenient(Shapes):
+    """For code that may not run, and then raises nothing."""
+
+    def require(self, *_: Any, **__: Any) -> None:
+        pass
 
 
 def clamped(number: Any) -> int:

@@ -45,18 +45,42 @@ ceil = Elementwise("ceil", np.ceil, loop=same_dtype)
 trunc = Elementwise("trunc", np.trunc, loop=same_dtype)
 rint = Elementwise("rint", np.rint)
 
-# Gradient rules use these two below a selection, where a zero must stay zero whatever it meets.
-masked_multiply: Elementwise = Elementwise(
+
+class _Selected(Elementwise):
+    differentiable_inputs = 1
+
+
+# A derivative, and its mask: where that is false, the derivative is 0 even if it came out as NaN.
+selected: Elementwise = _Selected(
+    "selected",
+    lambda x, live: np.where(live, x, 0),
+    lambda g, out, x, live: (selected(g, live), 0),
+    arity=2,
+    loop=lambda kinds: (kinds[0], "bool", kinds[0]),
+    kernel=lambda x, live: ir.where(live, x, ir.literal(0, x.dtype)),
+    selects=True,
+)
+
+
+def _masked_partials(g: Variable, out: Variable, x: Variable, y: Variable) -> Any:
+    # Where only the convention gives a value, both derivatives are 0.
+    live = not_equal(out, 0) | equal(x * y, 0)
+    return selected(g * y, live), selected(g * x, live)
+
+
+# The product in which 0 times anything is 0, as in 0 * log(0).
+masked_multiply = Elementwise(
     "masked_multiply",
     lambda x, y: np.where((x == 0) | (y == 0), 0, x * y),
-    lambda g, out, x, y: (masked_multiply(g, y), masked_multiply(g, x)),
+    _masked_partials,
     arity=2,
     selects=True,
 )
-masked_divide: Elementwise = Elementwise(
+# Saved gradients hold this quotient, in which 0 over anything is 0.
+masked_divide = Elementwise(
     "masked_divide",
     lambda x, y: np.where(x == 0, 0, x / y),
-    lambda g, out, x, y: (g / y, -masked_divide(masked_multiply(g, out), y)),
+    lambda g, out, x, y: (g / y, selected(-(g * out) / y, not_equal(x, 0) | not_equal(y, 0))),
     arity=2,
     selects=True,
 )
@@ -128,7 +152,8 @@ def _comparison(ufunc: np.ufunc) -> Elementwise:
     return Elementwise(ufunc.__name__, ufunc, kernel=kernel)
 
 
-equal, not_equal = _comparison(np.equal), _comparison(np.not_equal)
+equal: Elementwise = _comparison(np.equal)
+not_equal: Elementwise = _comparison(np.not_equal)
 less, less_equal = _comparison(np.less), _comparison(np.less_equal)
 greater, greater_equal = _comparison(np.greater), _comparison(np.greater_equal)
 isnan, isinf = Elementwise("isnan", np.isnan), Elementwise("isinf", np.isinf)
@@ -203,4 +228,30 @@ relu = Elementwise(
     kernel=lambda x: ir.call("maximum", x, ir.literal(0, x.dtype)),
     selects=True,
 )
-hypot = Elementwise("hypot", np.hypot, lambda g, out, x, y: (g * (x / out), g * (y / out)))
+
+
+def _divide_or_zero_kernel(x: Expression, y: Expression) -> Expression:
+    zero = ir.literal(0, x.dtype)
+    return ir.where(ir.compare("equal", y, zero), zero, ir.call("divide", x, y))
+
+
+# The gradient of a magnitude divides by it, and is 0 at 0 as that of `abs` is.
+divide_or_zero: Elementwise = Elementwise(
+    "divide_or_zero",
+    lambda x, y: np.where(y == 0, 0, x / y),
+    lambda g, out, x, y: (divide_or_zero(g, y), -divide_or_zero(g * out, y)),
+    arity=2,
+    kernel=_divide_or_zero_kernel,
+)
+# The square root of a sum of squares.
+magnitude = Elementwise(
+    "magnitude",
+    np.sqrt,
+    lambda g, out, x: 0.5 * divide_or_zero(g, out),
+    kernel=lambda x: ir.call("sqrt", x),
+)
+hypot = Elementwise(
+    "hypot",
+    np.hypot,
+    lambda g, out, x, y: (g * divide_or_zero(x, out), g * divide_or_zero(y, out)),
+)

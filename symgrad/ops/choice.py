@@ -36,6 +36,21 @@ class Truth(Primitive):
 
 
 @value_record
+class HasSteps(Truth):
+    """Whether a count is positive. It usually is, and code compiled for that has no branch."""
+
+    def dtypes(self, count: Variable) -> str:
+        return "bool"
+
+    def shapes(self, shapes: Shapes, condition: Variable) -> Shape:
+        shapes.suppose(self._integer_value(shapes, condition), 1)
+        return ()
+
+    def compute(self, condition: np.ndarray) -> np.ndarray:
+        return condition > 0
+
+
+@value_record
 class IfElse(Primitive):
     """Takes a `Truth` and two arrays of one dtype and rank. The drivers see to the laziness."""
 

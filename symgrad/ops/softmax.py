@@ -12,7 +12,7 @@ from symgrad.core.variable import Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
-from symgrad.ops.arithmetic import masked_multiply, not_equal, where
+from symgrad.ops.arithmetic import not_equal, selected
 from symgrad.ops.reductions import kept_shape, total, without
 from symgrad.ops.views import reshaped, with_axes
 
@@ -63,9 +63,7 @@ class LogSumExp(_Normalising):
     ) -> list[Variable]:
         out, g = (with_axes(item, self.axes) for item in (outputs[0], output_grads[0]))
         # A group that is all -inf has no softmax, and the gradient 0.
-        return [
-            masked_multiply(where(not_equal(out, -np.inf), g, 0), Softmax(self.axes)(inputs[0]))
-        ]
+        return [selected(g * Softmax(self.axes)(inputs[0]), not_equal(out, -np.inf))]
 
     def lower(self, emit: Emitter, x: Array) -> Array:
         shift, _, summed = self._parts(emit, x)

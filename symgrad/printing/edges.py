@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 
+from symgrad.autodiff.masks import Masks
 from symgrad.autodiff.overrides import Overrides
 from symgrad.autodiff.reverse import reverse_rule
 from symgrad.autodiff.rules import connections
@@ -21,7 +22,7 @@ def _ask(node: Apply) -> list[str]:
     if not places or is_lazy(node):
         return answers
     seeds = [TensorType(gradient_dtype(y), y.type.shape)() for y in node.outputs]
-    terms = reverse_rule(node.op, node, seeds, places, False, Overrides())
+    terms = reverse_rule(node.op, node, seeds, places, Masks(), Overrides())
     for place in places:
         if (term := as_term(terms[place])) is None:
             answers[place] = "disconnected"

@@ -18,9 +18,15 @@ _SYMBOLS = {
     "remainder": "%", "power": "**", "negative": "-", "masked_multiply": "*", "masked_divide": "/",
     "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "invert": "~",
     "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "left_shift": "<<",
-    "right_shift": ">>",
+    "right_shift": ">>", "divide_or_zero": "/",
 }  # fmt: skip
-_NAMES = {"absolute": "abs", "equal": "eq", "not_equal": "neq", "rint": "round"}
+_NAMES = {
+    "absolute": "abs",
+    "equal": "eq",
+    "not_equal": "neq",
+    "rint": "round",
+    "magnitude": "sqrt",
+}
 # A leading number joins a product of at most so many factors, so that forms stay small.
 _MOST_FACTORS = 4
 
@@ -55,7 +61,7 @@ def _plain(node: Apply) -> Any:
 def _product(node: Apply, inputs: list[Variable]) -> Any:
     """The form of a product that is not written with a star, or None."""
     left, right = inputs
-    share = applied(left, arithmetic.divide) or applied(left, arithmetic.masked_divide)
+    share = applied(left, arithmetic.divide)
     if share and not left.ndim and is_number(beside(share)[0], 1):
         return Operator("/", [right, share.inputs[1]])
     if not is_derived(node.outputs[0]):

@@ -10,6 +10,7 @@ from symgrad.core.variable import Apply, Variable
 from symgrad.printing.forms import Attribute, Call, Operator, Subscript
 from symgrad.printing.notation import forms_and_uses
 from symgrad.printing.subjects import input_names, one_line, outputs_of
+from symgrad.rewrites.pipelines import readable
 
 # Python's precedences, loosest first.
 _LEVELS = ("< <= > >=", "|", "^", "&", "<< >>", "+ -", "* / // % @", "unary", "**", "atom")
@@ -105,7 +106,7 @@ def pprint(obj: Any) -> str:
 
     A long subexpression that is used twice is given a name, on a line of its own above.
     """
-    outputs = outputs_of(obj)
+    outputs = readable(outputs_of(obj))
     names = input_names(outputs)
     writer = _Writer({variable: _word(name) for variable, name in names.items()})
     forms, uses = forms_and_uses(outputs)

@@ -46,16 +46,6 @@ def _cancelled(variable: Variable) -> Variable:
     return rest if rest is not None and _covers(rest, variable) else variable
 
 
-def _unguarded(above: Variable, below: Variable) -> Variable:
-    """x, for the where(eq(y, 0), 0, x) that is divided by y or by its root."""
-    choice, root = applied(above, arithmetic.where), applied(below, arithmetic.sqrt)
-    test = applied(choice.inputs[0], arithmetic.equal) if choice and is_derived(above) else None
-    if not choice or not test or test.inputs[0] is not (root.inputs[0] if root else below):
-        return above
-    is_guard = views.fill_value(test.inputs[1]) == views.fill_value(choice.inputs[1]) == 0
-    return shown(choice.inputs[2]) if is_guard else above
-
-
 def _unspread(variable: Variable) -> Variable | None:
     """x, if `variable` is only x in a larger shape, and nobody asked for that in so many words."""
     node = variable.owner
@@ -68,11 +58,8 @@ def _unspread(variable: Variable) -> Variable | None:
         return x
     if isinstance(op, views.DimShuffle):
         return x if op.pattern == ("x",) * (variable.ndim - x.ndim) + (*range(x.ndim),) else None
-    if op is arithmetic.divide and others[0] in (x, _cancelled(x)):
+    if op is arithmetic.divide and (others[0] is x or others[0] is _cancelled(x)):
         return Constant.of(np.ones((), variable.dtype))
-    test = applied(x, arithmetic.not_equal) if op is arithmetic.where else None
-    if test and is_derived(x) and views.fill_value(test.inputs[1]) == -np.inf:
-        return others[0] if views.fill_value(others[1]) == 0 else None
     return None
 
 
@@ -81,7 +68,9 @@ def _one_step_in(variable: Variable) -> Variable | None:
     if node is None or not node.inputs:
         return None
     op, x = node.op, node.inputs[0]
-    if op is arithmetic.identity or isinstance(op, Checked | views.BroadcastLength):
+    if op in (arithmetic.identity, arithmetic.selected) or isinstance(
+        op, Checked | views.BroadcastLength
+    ):
         return x
     if isinstance(op, views.SumTo):
         return x if _covers(variable, x) else None
@@ -109,8 +98,6 @@ def shown(variable: Variable) -> Variable:
 def beside(node: Apply) -> list[Variable]:
     """The operands of an elementwise node, less the broadcasting that another one implies."""
     operands, (out,) = [shown(item) for item in node.inputs], node.outputs
-    if node.op is arithmetic.masked_divide:
-        operands[0] = _unguarded(*operands)
     for place in range(len(operands)) if is_derived(out) else ():
         others = operands[:place] + operands[place + 1 :]
         is_outer = len(others) == 1 and out.ndim == 2 and others[0].type.shape[1:] == (1,)

@@ -14,6 +14,7 @@ from symgrad.printing.forms import Attribute, Call, Operator, Subscript, mention
 from symgrad.printing.notation import forms_and_uses
 from symgrad.printing.subjects import outputs_of
 from symgrad.printing.symbols import number, symbol, words
+from symgrad.rewrites.pipelines import readable
 
 # Widths are in letters. A wider part gets a name if it is used twice; or else it would not fit.
 _WIDEST_REPEATED, _WIDEST, _TALLEST = 14, 64, 4
@@ -275,7 +276,7 @@ def latex(obj: Any) -> str:
     Long subexpressions are given names, on lines of their own above. Several lines come as an
     `aligned` environment, from amsmath.
     """
-    outputs = outputs_of(obj)
+    outputs = readable(outputs_of(obj))
     writer = _Writer(_inputs(outputs))
     forms, uses = forms_and_uses(outputs)
     taken, wanted = {item.source for item in writer.known.values()}, Counter(outputs)

@@ -10,11 +10,11 @@ from symgrad.core.variable import Apply, Variable
 from symgrad.ops.arithmetic import (
     divide,
     identity,
-    masked_divide,
     masked_multiply,
     multiply,
     negative,
     power,
+    selected,
     subtract,
     where,
 )
@@ -57,14 +57,17 @@ def minus_zero(node: Apply, facts: Facts) -> Any:
     return node.inputs[0] if zero == 0 and not np.signbit(zero) else None
 
 
-@exact.rule(masked_multiply, masked_divide)
+@exact.rule(masked_multiply)
 def needless_mask(node: Apply, facts: Facts) -> Any:
     """An ordinary number keeps a zero zero."""
-    is_product = node.op is masked_multiply
-    for number in map(facts.fill, node.inputs if is_product else node.inputs[1:]):
-        if number and np.isfinite(number):
-            return (multiply if is_product else divide)(*node.inputs)
-    return None
+    numbers = map(facts.fill, node.inputs)
+    return multiply(*node.inputs) if any(n and np.isfinite(n) for n in numbers) else None
+
+
+@exact.rule(selected)
+def all_selected(node: Apply, facts: Facts) -> Any:
+    x, live = node.inputs
+    return x if facts.fill(live) or facts.fill(x) == 0 else None
 
 
 @exact.rule(where)

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, are_same
 from symgrad.ops.arithmetic import (
     add,
+    bitwise_and,
+    bitwise_or,
     divide,
-    masked_divide,
-    masked_multiply,
     multiply,
     negative,
+    selected,
     subtract,
     where,
 )
 from symgrad.ops.diagonals import Eye
-from symgrad.ops.elementwise import Elementwise, cast
+from symgrad.ops.elementwise import Elementwise, cast, named
 from symgrad.ops.products import MatMul
 from symgrad.ops.views import shuffle, with_axes
 from symgrad.rewrites.engine import Rules, keeps_shape
@@ -24,9 +25,9 @@ from symgrad.rewrites.facts import Facts
 
 # For each op, the sets of operands whose zeros are zeros of its result.
 _ZERO_IF: dict[Any, list[set[int]]] = {
-    **{op: [{0}, {1}] for op in (multiply, masked_multiply)},
-    **{op: [{0}] for op in (divide, masked_divide, negative)},
-    **{op: [{0, 1}] for op in (add, subtract)},
+    **{op: [{0}, {1}] for op in (multiply, selected, bitwise_and)},
+    **{op: [{0}] for op in (divide, negative, named("to_bool"))},
+    **{op: [{0, 1}] for op in (add, subtract, bitwise_or)},
     where: [{1, 2}],
 }
 _MOST_STEPS = 6  # So that the search from each product takes constant time.
@@ -50,7 +51,9 @@ def _diagonal(matrix: Variable, facts: Facts, steps: int = _MOST_STEPS) -> Varia
         operands.append(x if diagonal is None else diagonal)
         if diagonal is not None or facts.fill(x) == 0:
             zeros.add(place)
-    is_diagonal = operands != node.inputs and any(map(zeros.issuperset, _ZERO_IF[node.op]))
+    is_diagonal = not are_same(operands, node.inputs) and any(
+        map(zeros.issuperset, _ZERO_IF[node.op])
+    )
     return node.op(*operands) if is_diagonal else None
 
 

@@ -23,7 +23,8 @@ class _Broadcast(Atom):
     __slots__ = ()
 
 
-def _members(length: Size) -> frozenset[Size]:
+def members_of(length: Size) -> frozenset[Size]:
+    """The lengths that were broadcast to this one, or else itself."""
     is_broadcast = isinstance(length, Polynomial) and isinstance(length.atom, _Broadcast)
     return length.atom.operands[0] if is_broadcast else frozenset([length])  # type: ignore[union-attr]
 
@@ -37,12 +38,15 @@ class Facts(Shapes):
     """Rules cannot see into `opaque` variables.
 
     With `trusting`, they may drop an operand along with the checks that computing it would make.
-    That suits the nodes that `grad` adds, and never a user's.
+    That suits the nodes that `grad` adds, and never a user's. With `ordinary`, they may suppose
+    that nothing overflows or underflows, which suits a formula that is only read.
     """
 
-    def __init__(self, opaque: Container[Variable] = (), trusting: bool = False) -> None:
+    def __init__(
+        self, opaque: Container[Variable] = (), trusting: bool = False, ordinary: bool = False
+    ) -> None:
         super().__init__()
-        self.opaque, self.trusting = opaque, trusting
+        self.opaque, self.trusting, self.ordinary = opaque, trusting, ordinary
         self.views: dict[Variable, np.ndarray] = {}  # The values of views of constants.
         self.present: dict[Hashable, Apply] = {}  # The graph's nodes, by op and inputs.
         self._checking: set[Apply] = set()
@@ -131,12 +135,12 @@ class Facts(Shapes):
             self._checking.add(self._node)
 
     def meet(self, left: Size, right: Size) -> Size:
-        members = _members(left) | _members(right)
-        self.require(int(members in (_members(left), _members(right))), "")
+        members = members_of(left) | members_of(right)
+        self.require(int(members in (members_of(left), members_of(right))), "")
         # Otherwise a rule could drop the other operand, and its check, and seem to keep the shape.
         if self.trusting and (isinstance(left, int) or isinstance(right, int)):
             return left if isinstance(left, int) else right
         return sizes.from_atom(_Broadcast(members)) if len(members) <= 16 else self.unknown()
 
     def stretch(self, length: Size, target: Size, template: str, *details: Any) -> None:
-        self.require(int(_members(length) <= _members(target)), "")
+        self.require(int(members_of(length) <= members_of(target)), "")

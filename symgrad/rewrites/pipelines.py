@@ -12,11 +12,12 @@ from symgrad.core.variable import Apply, Variable, toposort
 from symgrad.ops.ctc import CTC
 from symgrad.ops.sorting import ArgSort, Permute, Sort
 from symgrad.rewrites import algebra, diagonals, folding, linear_algebra, shapes, stability, tidying
-from symgrad.rewrites.engine import Rewriter, Rules, keeps_shape
+from symgrad.rewrites.engine import Rewriter, Rule, Rules, keeps_shape
 from symgrad.rewrites.facts import Facts
 
 _SIMPLIFY = Rules(folding.numbers, algebra.exact, shapes.rules, stability.rules)
 _TIDY = Rules(folding.numbers, shapes.rules, algebra.exact, tidying.rules, diagonals.rules)
+_READABLE = Rules(_TIDY, tidying.for_reading)
 _expansion = Rules()
 _PREPARE = Rules(_expansion, _SIMPLIFY, folding.arrays)
 # These look at what else the graph computes, so they run once it has settled.
@@ -55,6 +56,27 @@ def tidied(outputs: Sequence[Variable], given: Collection[Variable]) -> list[Var
         item for item in ancestors(given) if item.owner and not facts.is_count(item)
     }
     return Rewriter(_TIDY, facts, fixed)(outputs)
+
+
+class _DerivativesOnly(Rewriter):
+    def accepts(self, rule: Rule, node: Apply, replacements: list[Variable]) -> bool:
+        return node.source.in_gradient and super().accepts(rule, node, replacements)
+
+
+def readable(outputs: Sequence[Variable]) -> list[Variable]:
+    """The graph, with its derivatives tidied further than is safe for extreme inputs."""
+    derived: set[Variable] = set()
+    opaque: set[Variable] = set()
+    facts, results, fixed = Facts(opaque, trusting=True, ordinary=True), set(outputs), set()
+    for node in toposort(outputs):
+        is_named = any(y.name and y not in results for y in node.outputs)
+        if node.source.in_gradient or not derived.isdisjoint(node.inputs):
+            derived.update(node.outputs)
+        if is_named or not (node.source.in_gradient or facts.is_count(node.outputs[0])):
+            opaque.update(node.outputs)
+        if is_named or node.outputs[0] not in derived:
+            fixed.update(node.outputs)
+    return _DerivativesOnly(_READABLE, facts, fixed)(outputs) if derived else list(outputs)
 
 
 def prepared(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]:

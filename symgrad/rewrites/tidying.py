@@ -1,7 +1,7 @@
 """Writes derivatives as a person would.
 
 These rules may change a rounding or the sign of a zero, so they apply only to the nodes that `grad`
-makes.
+makes. Those that could make a product overflow or underflow on the way serve the printer alone.
 """
 
 from __future__ import annotations
@@ -17,10 +17,11 @@ from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops.arithmetic import (
     add,
     divide,
-    masked_divide,
+    divide_or_zero,
     masked_multiply,
     multiply,
     negative,
+    selected,
     subtract,
     where,
 )
@@ -35,8 +36,10 @@ from symgrad.rewrites.facts import Facts
 
 # A factor further from 1 than this may be what keeps a product in range, so it stays where it is.
 _LARGEST_MOVED_FACTOR = 2.0**30
+# In the graph that runs, a factor below 1 stays too, and so does one that underflow would miss.
+_LARGEST_DELAYED_FACTOR = 16
 
-rules = Rules()
+rules, for_reading = Rules(), Rules()
 
 
 def _factor(variable: Variable, facts: Facts) -> tuple[float, Variable]:
@@ -57,6 +60,11 @@ def _factor(variable: Variable, facts: Facts) -> tuple[float, Variable]:
 
 def _is_moderate(number: float) -> bool:
     return 1 / _LARGEST_MOVED_FACTOR <= abs(number) <= _LARGEST_MOVED_FACTOR
+
+
+def _may_wait(number: float, facts: Facts) -> bool:
+    """Whether a factor may be applied later than it was."""
+    return _is_moderate(number) if facts.ordinary else 1 <= abs(number) <= _LARGEST_DELAYED_FACTOR
 
 
 def _scaled(number: float, x: Variable) -> Variable:
@@ -81,7 +89,7 @@ def one_leading_factor(node: Apply, facts: Facts) -> Any:
     return None if is_leading else _scaled(outer, rest)
 
 
-@rules.rule(multiply, masked_multiply, MatMul, divide, masked_divide, Reduce, SumTo, DimShuffle)
+@rules.rule(multiply, masked_multiply, MatMul, divide, selected, Reduce, SumTo, DimShuffle)
 def factors_move_out(node: Apply, facts: Facts) -> Any:
     """x * (2 * y) -> 2 * (x * y), and likewise through anything linear."""
     count = 2 if node.op in (multiply, masked_multiply, MatMul()) else 1
@@ -90,7 +98,10 @@ def factors_move_out(node: Apply, facts: Facts) -> Any:
     if node.op is multiply and any(facts.fill(item) is not None for item in node.inputs):
         return None
     numbers, rests = zip(*(_factor(item, facts) for item in node.inputs[:count]), strict=True)
-    if all(number == 1 for number in numbers) or not _is_moderate(number := math.prod(numbers)):
+    number = math.prod(numbers)
+    if all(item == 1 for item in numbers) or not _may_wait(number, facts):
+        return None
+    if not facts.ordinary and not all(_may_wait(item, facts) for item in numbers):
         return None
     # Two factors that are too much for one stay, or a deep graph would pass on ever more of them.
     if any(_factor(rest, facts)[1] is not rest for rest in rests):
@@ -98,14 +109,14 @@ def factors_move_out(node: Apply, facts: Facts) -> Any:
     return _scaled(number, node.op(*rests, *node.inputs[count:]))
 
 
-@rules.rule(divide, masked_divide)
+@rules.rule(divide)
 def halves_move_out(node: Apply, facts: Facts) -> Any:
     """x / (2 * y) -> 0.5 * (x / y), and x / 2 -> 0.5 * x. Powers of two round nothing."""
     (x, below), fill = node.inputs, facts.fill(node.inputs[1])
     number, y = _factor(below, facts) if fill is None else (fill, None)
     if y is below or not _all_floats(node, 2) or not _is_moderate(number):
         return None
-    if abs(math.frexp(number)[0]) != 0.5:
+    if abs(math.frexp(number)[0]) != 0.5 or not (y is None or _may_wait(1 / number, facts)):
         return None
     return _scaled(1 / number, x if y is None else node.op(x, y))
 
@@ -119,12 +130,24 @@ def _one_sided(variable: Variable, facts: Facts) -> tuple[Variable, bool, Variab
     return None
 
 
-@rules.rule(masked_multiply)
+@for_reading.rule(selected)
+def selection_goes_unsaid(node: Apply, facts: Facts) -> Any:
+    """It only keeps a NaN from an item that is 0 already."""
+    return node.inputs[0]
+
+
+@for_reading.rule(divide_or_zero)
+def zero_divisor_goes_unsaid(node: Apply, facts: Facts) -> Any:
+    return divide(*node.inputs)
+
+
+@for_reading.rule(multiply)
 def mask_becomes_choice(node: Apply, facts: Facts) -> Any:
-    """where(c, 1, 0) * x -> where(c, x, 0), for the product that keeps zeros."""
+    """where(c, 1, 0) * x -> where(c, x, 0)."""
     for mask, x in both_orders(node.inputs) if _all_floats(node, 2) else ():
-        if (found := _one_sided(mask, facts)) and facts.fill(found[2]) == 1:
-            return where(found[0], x, 0) if found[1] else where(found[0], 0, x)
+        found = _one_sided(mask, facts) if facts.fill(x) is None else None
+        if found and (number := facts.fill(found[2])):
+            return _scaled(number, where(found[0], x, 0) if found[1] else where(found[0], 0, x))
     return None
 
 
@@ -151,7 +174,7 @@ def signs_and_like_terms(node: Apply, facts: Facts) -> Any:
     sign = 1 if node.op is add else -1
     if x is y and first * second * sign > 0:
         return _scaled(first + sign * second, x)
-    if abs(first) == abs(second) != 1:
+    if abs(first) == abs(second) != 1 and _may_wait(first, facts):
         return _scaled(first, (add if first == sign * second else subtract)(x, y))
     if second < 0:
         other: Elementwise = subtract if node.op is add else add
@@ -182,7 +205,7 @@ def _share(variable: Variable, facts: Facts) -> tuple[Variable | None, Variable]
     return None, variable
 
 
-@rules.rule(multiply, masked_multiply, add, subtract)
+@for_reading.rule(multiply, masked_multiply, add, subtract)
 def shares_move_out(node: Apply, facts: Facts) -> Any:
     """The 1 / n of a mean goes outside. It never leaves a sum, which is 0 where n is."""
     if not _all_floats(node, 2) or _share(node.outputs[0], facts)[0] is not None:

@@ -68,6 +68,7 @@ class Assumptions(Shapes):
         self.levels: dict[Any, int] = dict.fromkeys(inputs, FIRST_LEVEL)  # Also of variables.
         self.bodies: dict[Apply, Body] = {}
         self.late_lengths: dict[Variable, list[Let]] = defaultdict(list)
+        self.settled: dict[Variable, Variable] = {}  # The side that a choice is known to take.
         self.guesses, self._latest = guesses, FIRST_LEVEL
         self._guard: Size = 1
         self._equal: dict[Any, Size] = {}
@@ -91,10 +92,11 @@ class Assumptions(Shapes):
             guard: Size = 1
             for condition, side in path:
                 if (key := (guard, condition, side)) not in guards:
-                    guards[key] = guard * taken(self.value(condition), side)
+                    guards[key] = 0 if guard == 0 else guard * taken(self.value(condition), side)
                 guard = guards[key]
             self._guard = around * guard
-            steps.append(Step(node, guard, self._learn_node(node)))
+            if guard != 0:
+                steps.append(Step(node, guard, self._learn_node(node)))
         self._guard = around
         return steps, results
 
@@ -102,6 +104,10 @@ class Assumptions(Shapes):
         first = self._latest + 1
         if isinstance(node.op, Scan):
             shapes = self._learn_loop(node, node.op)
+        elif is_lazy(node) and isinstance(truth := self.value(node.inputs[0]), int):
+            side = node.inputs[1 if truth else 2]
+            self.settled[node.outputs[0]] = self.settled.get(side, side)
+            shapes = [self.of(side)]
         elif isinstance(node.op, Primitive) and node.op.is_native:
             shapes = self.apply(node.op, node.inputs, node.source)
         else:
@@ -112,7 +118,7 @@ class Assumptions(Shapes):
             if isinstance(node.op, Scan):
                 is_inner = [first <= self.level(length) < self._latest for length in shape]
                 shape = self._renamed(output, shape, is_inner)
-            elif is_lazy(node):
+            elif is_lazy(node) and output not in self.settled:
                 sides = zip(*map(self.of, node.inputs[1:]), strict=True)
                 shape = self._renamed(output, shape, [first != second for first, second in sides])
             self.known[output], self.levels[output] = self._shallow(shape), self._latest
@@ -183,7 +189,7 @@ class Assumptions(Shapes):
         return self.simplest(super().of(variable))
 
     def value(self, variable: Variable) -> Size:
-        return self.simplest(super().value(variable))
+        return self.simplest(super().value(self.settled.get(variable, variable)))
 
     def _read_terms(self, size: Size) -> list[Size]:
         terms = (sizes.from_terms({key: n}) for key, n in sizes.terms_of(size).items())

@@ -96,6 +96,9 @@ class Lowering(Emitter):
         self.statements += self.assumptions.checks.get(level, ())
 
     def _lower(self, node: Apply, guard: Size) -> None:
+        if (side := self.assumptions.settled.get(node.outputs[0])) is not None:
+            self.arrays[node.outputs[0]] = self.array(side)
+            return
         inputs = [self.array(variable) for variable in node.inputs]
         if isinstance(node.op, Scan):
             results = LoopLowering(self, node, node.op).results

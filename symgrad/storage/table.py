@@ -54,6 +54,7 @@ ELEMENTWISE = frozenset(
     logaddexp sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh
     log1mexp logit erf erfc erfinv ndtr erfcx_ratio erfcx log_ndtr_slope log_ndtr polygamma digamma
     gammaln gamma xlogy xlog1py
+    selected divide_or_zero magnitude
     """.split()
 )
 ERRORS: dict[str, type[Exception]] = {

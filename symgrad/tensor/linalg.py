@@ -16,7 +16,7 @@ import numpy as np
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import fixed_integer, some_axes
-from symgrad.ops.arithmetic import absolute, equal, maximum, not_equal, sqrt, where
+from symgrad.ops.arithmetic import absolute, equal, magnitude, maximum, not_equal, where
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.linalg.exponential import Expm
 from symgrad.ops.linalg.inverses import Det, Inv, Slogdet, Solve
@@ -294,7 +294,9 @@ def _vector_norm(x: Variable, order: float, axes: tuple[int, ...]) -> Variable:
     if order in (0, 1):
         return total(absolute(x) if order else cast(not_equal(x, 0), x.dtype), axes)
     powers = total(x * x if order == 2 else absolute(x) ** order, axes)
-    root = sqrt(powers) if order == 2 else powers ** (1 / order)
+    if order == 2:
+        return magnitude(powers)
+    root = powers ** (1 / order)
     return where(equal(powers, 0), 0, root) if order > 0 else root
 
 

@@ -8,7 +8,7 @@ from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.types import dtype_name, is_float
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import some_axes
-from symgrad.ops.arithmetic import isnan, maximum, sqrt, square, where
+from symgrad.ops.arithmetic import isnan, magnitude, maximum, square, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.reductions import ArgExtreme, Reduce
 from symgrad.ops.softmax import LogSumExp
@@ -92,8 +92,8 @@ def var(
 def std(
     x: Any, axis: Any = None, dtype: Any = None, ddof: Any = 0, keepdims: bool = False
 ) -> Variable:
-    """The standard deviation, which is the square root of `var`."""
-    return sqrt(var(x, axis, dtype, ddof, keepdims))
+    """The standard deviation, which is the square root of `var`. At 0 its gradient is 0."""
+    return magnitude(var(x, axis, dtype, ddof, keepdims))
 
 
 def max(x: Any, axis: Any = None, keepdims: bool = False) -> Variable:

@@ -1,0 +1,235 @@
+"""Tracks which items of a derivative a selection has left out.
+
+Such an item is 0, and must stay 0 whatever it is multiplied by. An item that only happens to be 0
+must not, or it would hide a NaN. So a derivative that has passed a selection has a *mask*: a bool
+array, which broadcasts to it and is false where it was left out. A gradient rule is linear in its
+cotangents, so the mask of a term follows from the nodes that the rule built.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from symgrad.core.types import TensorType, is_float
+from symgrad.core.variable import Apply, Variable, toposort
+from symgrad.ops import arithmetic
+from symgrad.ops.arithmetic import divide, isnan, masked_multiply, multiply, selected, where
+from symgrad.ops.checks import Checked
+from symgrad.ops.convolution import FILTERS, IMAGES, MAPS, Convolution
+from symgrad.ops.diagonals import FillDiagonalOffset
+from symgrad.ops.elementwise import Cast, Elementwise, applied, cast
+from symgrad.ops.gathering import Gather, Scatter
+from symgrad.ops.gradient_control import GradientMark
+from symgrad.ops.linalg.matrices import MatrixOp
+from symgrad.ops.products import MatMul
+from symgrad.ops.reductions import Recurrence, Reduce, total
+from symgrad.ops.running import Running
+from symgrad.ops.slicing import Concatenate, Slice, UpdateSlice
+from symgrad.ops.sorting import Permute
+from symgrad.ops.views import (
+    BroadcastTo,
+    DimShuffle,
+    Reshape,
+    SpecifyShape,
+    SumTo,
+    broadcast_like,
+    fill_value,
+    with_axes,
+)
+from symgrad.ops.windows import Overlay, Windows
+
+# These leave each item in its place.
+_IN_PLACE = Cast | BroadcastTo | SpecifyShape | Checked | GradientMark
+# These only move and add items, so they do to a mask what they do to a derivative.
+_MOVING = Reshape | SumTo | Slice | UpdateSlice | Gather | Concatenate | FillDiagonalOffset
+_COUNTING = Scatter | Permute | Windows | Overlay | Running  # Likewise, but they take no bools.
+_QUOTIENTS = divide, arithmetic.divide_or_zero
+_EXTREMES = arithmetic.maximum, arithmetic.minimum, arithmetic.clip, arithmetic.relu
+
+
+class Mask(NamedTuple):
+    """It `shields` if it comes from `where` or a branch, whose other side may well hold NaN."""
+
+    live: Variable
+    shields: bool = False
+
+
+def filled(live: Variable | bool, model: Variable) -> Variable:
+    """A mask in the whole shape of its derivative."""
+    return broadcast_like(cast(live, "bool"), model)
+
+
+def _padded(live: Variable, rank: int) -> Variable:
+    return with_axes(live, range(rank - live.ndim))
+
+
+def _any(live: Variable, rank: int, axes: Sequence[int], keepdims: bool = False) -> Variable:
+    return total(_padded(live, rank), [axis % rank for axis in axes], keepdims)
+
+
+def _is_finite_number(x: Variable) -> bool:
+    number = fill_value(x)
+    return number is not None and math.isfinite(number)
+
+
+class Masks(dict[Variable, Mask]):
+    """The masks of the derivatives in one sweep. One that is absent is true throughout."""
+
+    def passed_on(self, old: Variable, new: Variable) -> Variable:
+        """`new`, which has the items of `old` in their places."""
+        if old in self:
+            self[new] = self[old]
+        return new
+
+    def joined(self, result: Variable, terms: Sequence[Variable]) -> None:
+        """An item of a sum is live if it is in any term."""
+        if all(term in self for term in terms):
+            masks = [self[term] for term in terms]
+            live = functools.reduce(operator.or_, dict.fromkeys(mask.live for mask in masks))
+            self[result] = Mask(live, any(mask.shields for mask in masks))
+
+    def through(self, terms: list[Any], seeds: Sequence[Variable], node: Apply) -> list[Any]:
+        """What the node's rule gave for the seeds, made to keep the zeros of selections."""
+        if self.keys().isdisjoint(seeds) and not getattr(node.op, "selects", False):
+            return terms
+        copies = {seed: seed for seed in seeds}
+        arrays = [x for x in terms if isinstance(x, Variable) and isinstance(x.type, TensorType)]
+        for step in toposort(arrays, {*seeds, *node.inputs, *node.outputs}):
+            places = [place for place, x in enumerate(step.inputs) if x in copies]
+            if places and is_float(step.outputs[0].dtype):
+                copy = step.with_inputs([copies.get(x, x) for x in step.inputs])
+                results = self._step(copy, places, node.op in (where, selected))
+                copies.update(zip(step.outputs, results, strict=True))
+        return [copies.get(x, x) if isinstance(x, Variable) else x for x in terms]
+
+    def let_nan_win(self, term: Variable, x: Variable, seed: Variable, node: Apply) -> None:
+        """A maximum takes a NaN, though no comparison in its rule says so."""
+        is_reduction = isinstance(node.op, Reduce) and node.op.selects
+        if term not in self or not (is_reduction or node.op in _EXTREMES):
+            return
+        wins = isnan(x)
+        if seed in self:
+            live = self[seed].live
+            wins &= node.op.restored(_padded(live, seed.ndim)) if is_reduction else live  # type: ignore[attr-defined]
+        self[term] = self[term]._replace(live=self[term].live | wins)
+
+    def _step(self, step: Apply, places: list[int], shields: bool) -> list[Variable]:
+        """The step's outputs, with their masks noted. Its inputs at `places` are derivatives."""
+        op, out = step.op, step.outputs[0]
+        given = [step.inputs[place] for place in places]
+        masks = [self[x] for x in given if x in self]
+        shields = shields or any(mask.shields for mask in masks)
+        if op is where or op is selected:
+            live = self._chosen(step, places)
+        elif isinstance(op, _MOVING | _COUNTING):
+            live = self._moved(step, places)
+        elif len(masks) < len(given):
+            live = None
+        elif op is multiply or op is masked_multiply or (op in _QUOTIENTS and places == [0]):
+            out, live = self._scaled(step, places[0]), masks[0].live
+        elif isinstance(op, MatMul | Convolution) and len(places) == 1:
+            contracted = _matrix_product if isinstance(op, MatMul) else _convolution
+            out, live = contracted(step, places[0], masks[0])
+        else:
+            out, live = _mixed(step, given, masks)
+        if live is not None:
+            self[out] = Mask(live, shields)
+        return [out, *step.outputs[1:]]
+
+    def _live(self, step: Apply, place: int, places: list[int]) -> Variable | bool:
+        x = step.inputs[place]
+        return self[x].live if x in self else place in places or fill_value(x) != 0
+
+    def _chosen(self, step: Apply, places: list[int]) -> Variable | None:
+        if step.op is selected:
+            condition, first, second = step.inputs[1], self._live(step, 0, places), False
+        else:
+            condition = cast(step.inputs[0], "bool")
+            first, second = (self._live(step, place, places) for place in (1, 2))  # type: ignore[assignment]
+        if first is False:
+            condition, first, second = ~condition, second, first
+        if second is False:
+            return condition if first is True else condition & first
+        return None if first is second is True else where(condition, first, second)
+
+    def _moved(self, step: Apply, places: list[int]) -> Variable | None:
+        lives = {
+            place: self._live(step, place, places)
+            for place, x in enumerate(step.inputs)
+            if is_float(x.dtype)
+        }
+        if all(live is True for live in lives.values()) and not isinstance(step.op, Overlay):
+            return None
+        dtype = "int32" if isinstance(step.op, _COUNTING) else "bool"
+        inputs = [
+            broadcast_like(cast(lives[place], dtype), x) if place in lives else x
+            for place, x in enumerate(step.inputs)
+        ]
+        return cast(step.op.make_node(*inputs).outputs[0], "bool")
+
+    def _scaled(self, step: Apply, place: int) -> Variable:
+        x, factor = step.inputs[place], step.inputs[1 - place]
+        if _is_finite_number(factor) and (step.op is not divide or fill_value(factor)):
+            return step.outputs[0]
+        live, inputs = self[x].live, list(step.inputs)
+        if (inner := applied(x, selected)) and inner.inputs[1] is live:
+            inputs[place] = inner.inputs[0]  # One selection at the end of a chain is enough.
+        return selected(step.with_inputs(inputs).outputs[0], live)
+
+
+def _mixed(step: Apply, given: list[Variable], masks: list[Mask]) -> tuple[Variable, Variable]:
+    """The output and its mask, for an op all of whose derivative operands have masks."""
+    op, out, rank = step.op, step.outputs[0], given[0].ndim
+    live = functools.reduce(operator.or_, dict.fromkeys(mask.live for mask in masks))
+    if isinstance(op, _IN_PLACE) or op in (
+        arithmetic.add, arithmetic.subtract, arithmetic.negative, arithmetic.identity
+    ):  # fmt: skip
+        return out, live
+    if isinstance(op, Elementwise):  # Such as a clipped gradient, whose zeros may not stay.
+        return out, live | (out != 0)
+    if not live.ndim:
+        return selected(out, live), live
+    if isinstance(op, DimShuffle):
+        return out, op(_padded(live, rank))
+    if isinstance(op, Reduce):
+        return out, _any(live, rank, op.axes)
+    if isinstance(op, Recurrence):
+        live = cast(Running("add")(cast(filled(live, out), "int32")), "bool")
+    elif isinstance(op, MatrixOp) and out.ndim >= rank > 1:
+        live = _any(live, max(rank, live.ndim), [-2, -1], keepdims=True)
+    else:
+        live = total(live, range(live.ndim))
+    return selected(out, live), live
+
+
+def _matrix_product(step: Apply, place: int, mask: Mask) -> tuple[Variable, Variable]:
+    g, other = step.inputs[place], step.inputs[1 - place]
+    live, out = _padded(mask.live, g.ndim), step.outputs[0]
+    inner, outer = (-2, -1) if place and g.ndim > 1 else (-1, -2)
+    if mask.shields and live.type.shape[inner] != 1:
+        # What meets only zeros is cleared, since one NaN would reach all of its row or column.
+        met = _any(live, g.ndim, [outer]) if g.ndim > 1 else live
+        if other.ndim > 1:
+            met = with_axes(met, [met.ndim - place])
+        inputs = [g, selected(other, met)]
+        out = step.op(*(inputs[::-1] if place else inputs))
+    live = _any(live, g.ndim, [inner], keepdims=other.ndim > 1 and g.ndim > 1)
+    return selected(out, live), live
+
+
+def _convolution(step: Apply, place: int, mask: Mask) -> tuple[Variable, Variable]:
+    """Images are left out whole, or not at all."""
+    op, inputs = step.op, list(step.inputs)
+    assert isinstance(op, Convolution)
+    live = _any(mask.live, 4, [1, 2, 3], keepdims=True)
+    roles = [role for role in (IMAGES, FILTERS, MAPS) if role != op.wanted]
+    if FILTERS not in (op.wanted, roles[place]):
+        return selected(step.outputs[0], live), live
+    if op.wanted == FILTERS and mask.shields:
+        inputs[1 - place] = selected(inputs[1 - place], live)
+    live = total(live, range(4))
+    return selected(step.with_inputs(inputs).outputs[0], live), live
