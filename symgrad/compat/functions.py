@@ -9,6 +9,7 @@ import numpy as np
 
 from symgrad.compile.closure import closed
 from symgrad.compile.function import Function
+from symgrad.core.locks import locked
 from symgrad.core.replacement import as_pairs, replaced
 from symgrad.core.shared import SharedVariable, shared
 from symgrad.graph import Variable
@@ -43,8 +44,13 @@ class Remembering:
     states: dict[int, SharedVariable]
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        self.function._signature.defaults.update({place: self[place] for place in self.states})
-        return self.function(*arguments, **keywords)
+        def call(defaults: dict[int, np.ndarray]) -> Any:
+            defaults.update({place: self[place] for place in self.states})
+            return self.function(*arguments, **keywords)
+
+        # The states are read before the function starts, so they must be locked from here on.
+        locks = [x.lock for x in self.function._closure.updated]
+        return locked(call, locks)(self.function._signature.defaults)
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("maker", "name", "profile"):
@@ -65,9 +71,10 @@ class Remembering:
 
     def __setitem__(self, key: int | str | Variable, value: Any) -> None:
         signature, place = self.function._signature, self._place(key)
-        signature.defaults[place] = signature.converted(place, value).copy()
         if place in self.states:
-            self.states[place].set_value(signature.defaults[place])
+            self.states[place].set_value(signature.converted(place, value))
+        else:
+            signature.defaults[place] = signature.converted(place, value).copy()
 
 
 def state_for(variable: Variable, value: Any) -> SharedVariable:

@@ -12,13 +12,13 @@ from symgrad.compile.debugging import Debugger, NanGuard
 from symgrad.compile.evaluation import Interpreter
 from symgrad.compile.reports import Profile, explanation
 from symgrad.compile.signature import In, Signature, arranged, flattened
-from symgrad.compile.turns import in_turn
 from symgrad.compile.updates import Updates
 from symgrad.control.custom import without_rules
 from symgrad.control.preparation import prepared
 from symgrad.core.configuration import MODES, config
 from symgrad.core.conversion import conform
 from symgrad.core.evaluator import Evaluator
+from symgrad.core.locks import locked
 from symgrad.core.replacement import Pairs
 from symgrad.core.shared import storage_of
 from symgrad.core.source_line import warn
@@ -53,7 +53,8 @@ class Function:
         self._graph_outputs, self._fired = prepared(closure.results)
         self._updates = Updates(closure)
         self._inputs = [*closure.inputs, *closure.shared]
-        self.__call__, self._run = self._call, in_turn(self._run_and_update, closure.updated)
+        self.__call__ = self._call
+        self._run = locked(self._run_and_update, [x.lock for x in closure.updated])
         self._runner = self._make_runner()
         self.profile = Profile(self._runner) if settings.profile else None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Iterable
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from symgrad.core.conversion import as_array, conform
+from symgrad.core.locks import UpdateLock, with_priority
 from symgrad.core.types import TensorType
 from symgrad.core.variable import Variable
 
@@ -27,6 +29,7 @@ class SharedVariable(Variable):
     def __init__(self, type: TensorType, value: Any, name: str | None, borrow: bool) -> None:
         super().__init__(type, name=name)
         self.storage: Any = None
+        self.lock = UpdateLock()
         self.set_value(value, borrow)
 
     def get_value(self, borrow: bool = False) -> np.ndarray:
@@ -34,9 +37,13 @@ class SharedVariable(Variable):
         return np.asarray(self.storage) if borrow else np.array(self.storage)
 
     def set_value(self, value: Any, borrow: bool = False) -> None:
-        """Store a copy of `value`, or with `borrow` the array itself where its layout allows."""
+        """Store a copy of `value`, or with `borrow` the array itself where its layout allows.
+
+        It waits for any call in another thread that is updating this variable.
+        """
         array = conform(value, self.type, f"the value of the shared variable {self}")
-        self.storage = array if borrow else array.copy()
+        store = functools.partial(setattr, self, "storage", array if borrow else array.copy())
+        with_priority(store, [self.lock])
 
 
 def shared(

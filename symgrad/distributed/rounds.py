@@ -15,8 +15,8 @@ from dask.task_spec import DataNode, Task
 from symgrad.compile.closure import closed
 from symgrad.compile.function import function
 from symgrad.compile.signature import Signature, arranged, flattened
-from symgrad.compile.turns import in_turn
 from symgrad.core.configuration import config
+from symgrad.core.locks import locked
 from symgrad.core.replacement import Pairs, as_pairs, replaced
 from symgrad.core.shared import storage_of
 from symgrad.core.traversal import graph_inputs
@@ -128,7 +128,7 @@ class DistributedFunction:
             no_default_updates=True,
             on_unused_input="ignore",
         )
-        self._run = in_turn(self._all_rounds, closure.updated)
+        self._run = locked(self._all_rounds, [x.lock for x in closure.updated])
 
     def _all_rounds(self, values: Sequence[Any]) -> list[np.ndarray]:
         """The updates are made by the last function, so a failure before it changes nothing."""

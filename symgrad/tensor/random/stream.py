@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.locks import with_priority
 from symgrad.core.shared import SharedVariable, shared
 from symgrad.core.types import dtype_name, is_float
 from symgrad.core.variable import Variable
@@ -58,6 +59,10 @@ class RandomStream:
     def seed(self, seed: Any = None) -> None:
         """Start all the stream's variables again, as in a new stream with this seed."""
         self._entropy = np.random.SeedSequence(seed).entropy
+        # All at once, or a call in another thread could leave some states a draw ahead.
+        with_priority(self._restart, [state.lock for state in self._states])
+
+    def _restart(self) -> None:
         for index, state in enumerate(self._states):
             state.set_value(self._first_state(index))
 
