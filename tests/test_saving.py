@@ -372,9 +372,6 @@ def test_an_altered_array_is_refused(old, new, words, path):
 def test_a_file_cannot_claim_more_than_it_holds(path):
     save(path, np.zeros(100_000))
     members = members_of(path)
-    write_members(path, members, zipfile.ZIP_DEFLATED)
-    with pytest.raises(ValueError, match="neither compressed"):
-        load(path)
     for change in ("overlap", "size"):
         with zipfile.ZipFile(path, "w") as file:
             for name, content in members.items():

@@ -12,15 +12,16 @@ from symgrad.core.collection import without_collection
 def save(path: str | os.PathLike[str], obj: Any) -> None:
     """Store variables and functions, or lists and dicts of them, with their shared values.
 
-    The file is replaced in one step, so a save that fails leaves the old one as it was.
+    The file is replaced in one step, so a save that fails leaves the old one as it was. A file
+    that is read-only, or is no regular file, is an OSError.
     """
-    from symgrad.storage import archive, reading, writing
+    from symgrad.storage import archive, reading, replacing, writing
 
     document, arrays = writing.written(obj)
     # What cannot be read back is better refused now than found when the file is needed.
     with reading.refusing("cannot save this, as it would not load again"):
         reading.Reader(document, lambda number: arrays[number])
-    archive.write(os.fspath(path), document, arrays)
+    replacing.replace(os.fsdecode(path), lambda file: archive.write(file, document, arrays))
 
 
 @without_collection

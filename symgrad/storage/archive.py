@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import io
 import json
 import math
@@ -17,44 +16,31 @@ import numpy as np
 from symgrad.core.types import DTYPES
 
 VERSION = 1
+# A compressed file may expand to so many times its size, and by a fixed allowance beyond that,
+# since arrays of zeros shrink a thousandfold. Parsed JSON takes far more memory than its text.
+_EXPANSION = 32
+_ALLOWANCE, _DOCUMENT_ALLOWANCE = 256 * 2**20, 4 * 2**20
+_SMALL_READ = 64
 
 
-def write(path: str, document: dict[str, Any], arrays: Sequence[np.ndarray]) -> None:
+def write(file: BinaryIO, document: dict[str, Any], arrays: Sequence[np.ndarray]) -> None:
     header = {"format": "symgrad", "version": VERSION}
     text = json.dumps(header | document, separators=(",", ":"), allow_nan=False)
-    path = os.path.realpath(path)
-    draft = os.path.join(os.path.dirname(path), f".symgrad-{os.urandom(8).hex()}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copymode(path, draft)
-            # A bare ZipInfo has no date, so equal graphs give equal files.
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr(zipfile.ZipInfo("graph.json"), text)
-                for number, array in enumerate(arrays):
-                    entry = zipfile.ZipInfo(f"{number}.npy")
-                    entry.file_size = array.nbytes  # It decides whether ZIP64 is needed.
-                    with archive.open(entry, "w") as member:
-                        np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(draft)
+    # A bare ZipInfo has no date, so equal graphs give equal files.
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("graph.json"), text)
+        for number, array in enumerate(arrays):
+            entry = zipfile.ZipInfo(f"{number}.npy")
+            entry.file_size = array.nbytes  # It decides whether ZIP64 is needed.
+            with archive.open(entry, "w") as member:
+                np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
 
 
 def opened(file: BinaryIO) -> tuple[dict[str, Any], Callable[[int], np.ndarray]]:
-    """The document, and a reader of arrays. Neither can give more data than the file holds."""
-    archive, size = zipfile.ZipFile(file), os.fstat(file.fileno()).st_size
-    entries = archive.infolist()
-    if any(entry.compress_type != zipfile.ZIP_STORED or entry.flag_bits & 1 for entry in entries):
-        raise ValueError("its members must be neither compressed nor encrypted")
-    if sum(max(entry.file_size, entry.compress_size) for entry in entries) > size or not all(
-        0 <= entry.header_offset < size for entry in entries
-    ):
-        raise ValueError("it claims more data than it holds")
-    document = json.loads(archive.read("graph.json"))
+    """The document, and a reader of arrays. The file's size bounds the data that they give."""
+    archive = zipfile.ZipFile(file)
+    _check_members(archive, os.fstat(file.fileno()).st_size)
+    document = json.loads(_content(archive, "graph.json"))
     if not isinstance(document, dict) or document.pop("format", None) != "symgrad":
         raise ValueError("it is not a symgrad file")
     version = document.pop("version")
@@ -63,7 +49,38 @@ def opened(file: BinaryIO) -> tuple[dict[str, Any], Callable[[int], np.ndarray]]
             f"it has format version {version!r:.20}, and this release reads up to {VERSION}: "
             "a newer symgrad may open it"
         )
-    return document, lambda number: _array(archive.read(f"{number}.npy"))
+    return document, lambda number: _array(_content(archive, f"{number}.npy"))
+
+
+def _check_members(archive: zipfile.ZipFile, size: int) -> None:
+    entries = archive.infolist()
+    if any(entry.flag_bits & 1 for entry in entries):
+        raise ValueError("its members are encrypted")
+    if sum(entry.compress_size for entry in entries) > size or not all(
+        0 <= entry.header_offset < size for entry in entries
+    ):
+        raise ValueError("it claims more data than it holds")
+    for subject, expanded, allowance in [
+        ("its members", sum(entry.file_size for entry in entries), _ALLOWANCE),
+        ("its graph", archive.getinfo("graph.json").file_size, _DOCUMENT_ALLOWANCE),
+    ]:
+        if expanded > (limit := _EXPANSION * size + allowance):
+            raise ValueError(
+                f"{subject} would expand to {expanded} bytes, and the limit for a file of this "
+                f"size is {limit}: if you trust it, zip it again without compression"
+            )
+
+
+def _content(archive: zipfile.ZipFile, name: str) -> bytes:
+    """`ZipFile.read` would expand all of a member before it cut that to the size that is claimed."""
+    entry = archive.getinfo(name)
+    with archive.open(entry) as member:
+        if entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            return member.read(entry.file_size)
+        # For bzip2 and LZMA, zipfile bounds only what goes into the decompressor.
+        member.MIN_READ_SIZE = _SMALL_READ  # type: ignore[attr-defined]
+        shutil.copyfileobj(member, content := io.BytesIO(), _SMALL_READ)
+        return content.getvalue()
 
 
 def _array(content: bytes) -> np.ndarray:

@@ -35,7 +35,9 @@ def refusing(lead: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if type(error) is RuntimeError or isinstance(error, MemoryError | OSError):
+        # The OSError that bzip2 raises for damaged data has no number.
+        is_system_error = isinstance(error, OSError) and error.errno is not None
+        if is_system_error or type(error) is RuntimeError or isinstance(error, MemoryError):
             raise
         cause = error if type(error) is ValueError else f"{type(error).__name__}: {error}"
         raise ValueError(f"{lead}: {cause}") from error
