@@ -7,7 +7,7 @@ import os
 import shlex
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from symgrad.compat.standing import refuse
@@ -82,10 +82,14 @@ config = Config()
 def read_flags(library: str) -> None:
     """Apply the library's settings file, and then its variable, such as THEANO_FLAGS."""
     files = os.environ.get(f"{library.upper()}RC", f"~/.{library}rc").split(os.pathsep)
-    parser = configparser.RawConfigParser(strict=False)
-    parser.optionxform = str  # type: ignore[assignment, method-assign]
-    parser.read(map(os.path.expanduser, files))
-    flags = dict(parser["global"]) if "global" in parser else {}
+    parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes=("#", ";"))
+    for path in map(os.path.expanduser, files):
+        # A comment or a folder's name may be in any encoding, whatever the locale is.
+        with suppress(OSError), open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+            parser.read_file(file)
+    options = parser["global"] if "global" in parser else {}
+    # configparser puts names in lower case, and only one setting has a capital.
+    flags = {"floatX" if name == "floatx" else name: value for name, value in options.items()}
     items = shlex.shlex(os.environ.get(f"{library.upper()}_FLAGS", ""), posix=True)
     items.whitespace, items.whitespace_split = ",", True
     for name, is_set, value in (item.partition("=") for item in items):

@@ -6,15 +6,13 @@ import _thread
 import contextlib
 import ctypes
 import functools
-import math
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
-from symgrad.backends.cpu import layout
+from symgrad.backends.cpu import layout, quotas
 from symgrad.backends.cpu.linking import function_address
 from symgrad.core.undisturbed import undisturbed
 
@@ -65,10 +63,7 @@ def thread_count() -> int:
     count = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
-    with contextlib.suppress(OSError, ValueError):  # A container's quota, where there is one.
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        count = min(count, math.ceil(quota / period))
-    return min(count, _MOST_THREADS)
+    return min(count, _MOST_THREADS, *quotas.cgroup_bounds(), *quotas.environment_bounds())
 
 
 def start_pool() -> None:
