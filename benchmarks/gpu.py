@@ -94,7 +94,7 @@ def launch_cost() -> Verdict:
         for _ in range(length):
             y = y / y.sum()
         function = symgrad.function([x], y, device="cuda")
-        points.append((seconds_for(function, data), function.source.count("def kernel(")))
+        points.append((seconds_for(function, data), function.source.count("def kernel_")))
     (short, few), (long, many) = points
     cost = (long - short) / (many - few)
     return cost < 15e-6, f"a launch: {report.format_seconds(cost)} (under 15 µs)"
