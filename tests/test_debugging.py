@@ -54,6 +54,18 @@ def test_a_profile_finds_the_slow_line(mode):
     assert "slowly" in str(f.profile) and symgrad.function([x], x, mode).profile is None
 
 
+def test_a_fused_kernel_is_shared_out_by_the_work_of_its_lines():
+    """Each output takes 144 multiplications in the convolution, and one comparison in relu."""
+    images, filters = st.ftensor4(shape=(2, 16, 8, 8)), st.ftensor4(shape=(32, 16, 3, 3))
+    maps, line = st.nnet.conv2d(images, filters), here()
+    f = symgrad.function([images, filters], st.nnet.relu(maps).mean(), profile=True)
+    assert f(*(np.ones(item.type.shape, "float32") for item in (images, filters))) == 144
+    (step,) = [step for step in f._runner.all_steps() if "relu" in step.title]
+    work = sum(amount for node, amount in step.work.items() if node.source.number == line)
+    assert work > 0.8 * sum(step.work.values())
+    assert sum(f.profile.by_line.values()) == pytest.approx(sum(f.profile.by_kernel.values()))
+
+
 def test_a_profile_counts_the_kernels_of_a_loop():
     states, _ = symgrad.scan(lambda item, last: item + slowly(last), M, x)
     f = symgrad.function([M, x], states[-1], profile=True)

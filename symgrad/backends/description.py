@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from symgrad.core.variable import Apply
 
 
 class Described(NamedTuple):
-    """`runs` and `seconds` are totals so far, and are counted only in a profile."""
+    """`runs` and `seconds` are totals so far, and are counted only in a profile.
+
+    `work` estimates each node's part in a step that has several.
+    """
 
     title: str
     nodes: Sequence[Apply] = ()
     details: Sequence[str] = ()
     runs: int = 0
     seconds: float = 0.0
+    work: Mapping[Apply, float] | None = None
 
 
 def op_names(nodes: Iterable[Apply]) -> str:

@@ -9,9 +9,6 @@ from typing import Any
 
 from symgrad.backends.description import Described
 from symgrad.core.source_line import SourceLine
-from symgrad.core.variable import Apply
-from symgrad.ops.elementwise import Elementwise
-from symgrad.schedule.cost import cost_of_call
 
 
 def _line_text(line: SourceLine) -> str:
@@ -26,12 +23,6 @@ def explanation(steps: Iterable[Described], fired: Counter[str]) -> str:
         lines += [f"{number}. {step.title}", *(f"     {detail}" for detail in details)]
     rules = [name + f" x{count}" * (count > 1) for name, count in fired.most_common()]
     return "\n".join([*lines, f"rewrites: {', '.join(rules) or 'none'}"])
-
-
-def _share(node: Apply) -> float:
-    """A guess at a node's part in a fused kernel. An axis counts as ten times the work."""
-    each = cost_of_call(node.op.name) if isinstance(node.op, Elementwise) else 2
-    return each * 10.0 ** max(item.ndim for item in (*node.inputs, *node.outputs))
 
 
 class Profile:
@@ -56,11 +47,9 @@ class Profile:
     def by_line(self) -> dict[str, float]:
         parts = []
         for step in self._steps:
-            shares = [_share(node) for node in step.nodes]
-            unit = step.seconds / sum(shares)
-            parts += [
-                (_line_text(x.source), unit * n) for x, n in zip(step.nodes, shares, strict=True)
-            ]
+            work = step.work or dict.fromkeys(step.nodes, 1.0)
+            unit = step.seconds / sum(work.values())
+            parts += [(_line_text(node.source), unit * amount) for node, amount in work.items()]
         return _totals(parts)
 
     def __str__(self) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from symgrad.backends.cpu import layout, system
+from symgrad.backends.cpu.attribution import work_by_node
 from symgrad.backends.cpu.frame import Frame
 from symgrad.backends.cpu.launches import Launch
 from symgrad.backends.cpu.printing.names import Callee
@@ -56,7 +57,8 @@ def described(frames: Sequence[Frame]) -> Iterator[Described]:
             yield Described(f"Python: {step.node.op}", [step.node], (), runs, nanoseconds / 1e9)
         elif isinstance(step, Launch):
             title = f"kernel_{count}: {op_names(step.nodes)}"
-            yield Described(title, step.nodes, [*_details(step, values)], runs, nanoseconds / 1e9)
+            details, work = [*_details(step, values)], work_by_node(step, values) if runs else None
+            yield Described(title, step.nodes, details, runs, nanoseconds / 1e9, work)
             count += 1
         elif isinstance(step, Loop | When | End):
             yield Described(str(step))

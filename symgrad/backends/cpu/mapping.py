@@ -41,7 +41,7 @@ def _padded(count: Size, buffer: Buffer) -> Size:
     return sizes.ceiling_divide(count, line) * line
 
 
-def _work(nest: Sequence[Statement]) -> Size:
+def work_of(nest: Sequence[Statement]) -> Size:
     first = nest[0]
     if isinstance(first, Routine):
         each = sizes.floor_divide(first.work, 4) if isinstance(first, Product) else first.work
@@ -86,7 +86,7 @@ class Mapping:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.partials: dict[Buffer, str | None] = {}
-        self.work: Size = sum(map(_work, kernel.nests))
+        self.work: Size = sum(map(work_of, kernel.nests))
         self.rows = kernel.rows
         crossing = [item for item in kernel.statements if _collides(item)]
         self.is_lone_product = isinstance(kernel.nests[0][0], Product) and self.rows == 1
