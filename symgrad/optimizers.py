@@ -11,6 +11,8 @@ import numpy as np
 from symgrad.compile.function import function
 from symgrad.compile.signature import arranged, flattened
 from symgrad.core.conversion import conform
+from symgrad.core.errors import DisconnectedInputError, MissingInputError
+from symgrad.core.foreign import to_numpy
 from symgrad.core.replacement import replaced
 from symgrad.core.shared import SharedVariable, shared
 from symgrad.core.types import is_float
@@ -40,7 +42,19 @@ def _slopes(cost: Variable, parameters: Any) -> dict[SharedVariable, Variable]:
     for variable in listed:
         if not isinstance(variable, SharedVariable):
             raise TypeError(f"parameters must be shared variables, and {variable} is none")
-    return dict(zip(listed, grad(cost, listed), strict=True))
+    return dict(zip(listed, _gradients(cost, listed, "parameters"), strict=True))
+
+
+def _gradients(cost: Variable, variables: list[Any], subject: str) -> list[Variable]:
+    """The error of `grad` would advise an argument that the user cannot pass here."""
+    gradients = grad(cost, variables, disconnected_inputs="ignore", return_disconnected="none")
+    for x, gradient in zip(variables, gradients, strict=True):
+        if gradient is None:
+            raise DisconnectedInputError(
+                f"the cost does not depend on {x}, or only through shapes, indices or "
+                f"disconnected_grad: leave it out of {subject}\n  made at {x.source}"
+            )
+    return gradients
 
 
 def _require_fractions(**settings: Any) -> None:
@@ -125,8 +139,12 @@ class Objective:
         cuts = {x: x.type(x.name) for x in self._variables if x.owner}
         cost, *free = replaced([cost, *self._variables], cuts)
         swaps = dict(zip(free, self._pieces(self._point), strict=True))
-        outputs = [cast(cost, "float64"), _flat(grad(cost, free))]
-        self._both = function([self._point], replaced(outputs, swaps), name="the objective")
+        outputs = [cast(cost, "float64"), _flat(_gradients(cost, free, "wrt"))]
+        try:
+            self._both = function([self._point], replaced(outputs, swaps), name="the objective")
+        except MissingInputError as error:
+            error.add_note("The inputs of an objective are the variables in wrt.")
+            raise
         self._product = None
         if hessian:
             products = hessian_vector_product(cost, free, self._pieces(direction))
@@ -137,15 +155,20 @@ class Objective:
         parts = zip(self._variables, self._spans, self._shapes, strict=True)
         return [flat[span].reshape(shape).astype(x.dtype) for x, span, shape in parts]
 
+    def _vector(self, value: Any, subject: str) -> np.ndarray:
+        return conform(value, self._point.type, subject)
+
     def __call__(self, point: Any) -> tuple[float, np.ndarray]:
-        value, gradient = self._both(point)
+        value, gradient = self._both(self._vector(point, "the point"))
         return float(value), gradient
 
     def hessp(self, point: Any, direction: Any) -> np.ndarray:
         """The Hessian at `point` times `direction`."""
         if self._product is None:
             raise ValueError("hess and hessp need objective(cost, wrt, hessian=True)")
-        return self._product(point, direction)
+        return self._product(
+            self._vector(point, "the point"), self._vector(direction, "the direction")
+        )
 
     def hess(self, point: Any) -> np.ndarray:
         """The whole Hessian at `point`, by one product for each row."""
@@ -163,14 +186,15 @@ class Objective:
             if not isinstance(values, Mapping) or values.keys() != self._layout.keys():
                 raise ValueError(f"the values must be a dict with the keys {list(self._layout)}")
             values = [values[key] for key in self._layout]
-        shapes = [np.shape(value) for value in values]
+        arrays = [to_numpy(value, "a value to pack") for value in values]
+        shapes = [array.shape for array in arrays]
         if shapes != self._shapes:
             raise ValueError(f"the values must have the shapes {self._shapes}, not {shapes}")
-        return np.concatenate([np.ravel(value) for value in values], dtype="float64")
+        return np.concatenate([array.ravel() for array in arrays], dtype="float64")
 
     def unpack(self, point: Any) -> Any:
         """New arrays that are laid out like `wrt`, and have its shapes and dtypes."""
-        return arranged(self._layout, self._pieces(conform(point, self._point.type, "the point")))
+        return arranged(self._layout, self._pieces(self._vector(point, "the point")))
 
 
 def _flat(parts: Iterable[Variable]) -> Variable:

@@ -94,7 +94,7 @@ def gradients_for(
                 disconnected_inputs,
                 return_disconnected,
                 f"the cost does not depend on {x}, or only through shapes, indices or "
-                f'disconnected_grad; grad with disconnected_inputs="ignore" gives zeros\n'
+                f'disconnected_grad; disconnected_inputs="ignore" gives zeros\n'
                 f"  made at {x.source}",
             )
         results.append(zeros_for(x) if isinstance(item, int) else item)
@@ -190,11 +190,14 @@ def Rop(
     return mirroring(f, finished(results, form, [seed for _, seed in seeds]))
 
 
-def hessian_vector_product(cost: Variable, wrt: Mirrored, p: Any) -> Mirrored:
+def hessian_vector_product(
+    cost: Variable, wrt: Mirrored, p: Any, disconnected_inputs: str = "raise"
+) -> Mirrored:
     """The Hessian of the cost times `p`, one for each of `wrt`. It never forms the matrix."""
     variables = variables_of(wrt, "wrt")
     points = seeds_for(zip(variables, points_for(wrt, p, "wrt"), strict=True), "p")
-    seeds = [(g, point) for g, (_, point) in zip(grad(cost, variables), points, strict=True)]
+    first = grad(cost, variables, disconnected_inputs=disconnected_inputs)
+    seeds = [(g, point) for g, (_, point) in zip(first, points, strict=True)]
     return mirroring(wrt, gradients_for(seeds, variables, None, "ignore"))
 
 

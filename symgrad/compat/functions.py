@@ -9,6 +9,7 @@ import numpy as np
 
 from symgrad.compile.closure import closed
 from symgrad.compile.function import Function
+from symgrad.core.conversion import as_array
 from symgrad.core.locks import locked
 from symgrad.core.replacement import as_pairs, replaced
 from symgrad.core.shared import SharedVariable, shared
@@ -78,4 +79,4 @@ class Remembering:
 
 
 def state_for(variable: Variable, value: Any) -> SharedVariable:
-    return shared(np.asarray(value, variable.dtype), variable.name, shape=variable.type.shape)
+    return shared(as_array(value, variable.dtype), variable.name, shape=variable.type.shape)

@@ -17,7 +17,7 @@ from symgrad.compat.standing import refuse
 from symgrad.compile.function import Function
 from symgrad.compile.signature import Signature
 from symgrad.core.binding import functions
-from symgrad.core.conversion import conform
+from symgrad.core.conversion import as_array, conform
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.shared import SharedVariable
 from symgrad.core.types import is_integer
@@ -110,7 +110,7 @@ def _old_get_value(self: Any, borrow: bool = False, return_internal_type: bool =
 
 def _old_set_value(self: Any, new_value: Any = None, borrow: bool = False, **named: Any) -> None:
     value = _plain(named.pop("value", new_value))
-    value = np.asarray(value, self.dtype) if "allow_downcast" in vars(self) else value
+    value = as_array(value, self.dtype) if "allow_downcast" in vars(self) else value
     _set_value(self, value, borrow, **named)
 
 
@@ -179,7 +179,7 @@ _MEMBERS: dict[type, dict[str, Any]] = {
     },
     st.TensorType: {
         "filter": lambda kind, data, strict=False, allow_downcast=None: conform(
-            _plain(data), kind, "the value", bool(allow_downcast)
+            _plain(data), kind, "the value", allow_downcast or None
         ),
         "make_variable": st.TensorType.__call__,
         "numpy_dtype": property(lambda kind: np.dtype(kind.dtype)),

@@ -87,9 +87,9 @@ def read_flags(library: str) -> None:
         # A comment or a folder's name may be in any encoding, whatever the locale is.
         with suppress(OSError), open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
             parser.read_file(file)
-    options = parser["global"] if "global" in parser else {}
+    options = parser.items("global") if parser.has_section("global") else []
     # configparser puts names in lower case, and only one setting has a capital.
-    flags = {"floatX" if name == "floatx" else name: value for name, value in options.items()}
+    flags = {"floatX" if name == "floatx" else name: value for name, value in options}
     items = shlex.shlex(os.environ.get(f"{library.upper()}_FLAGS", ""), posix=True)
     items.whitespace, items.whitespace_split = ",", True
     for name, is_set, value in (item.partition("=") for item in items):

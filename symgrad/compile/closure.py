@@ -46,8 +46,9 @@ def closed(
     updates: Pairs | None,
     givens: Pairs | None,
     no_default_updates: Any,
-    on_unused_input: str,
+    on_unused_input: str | None,
 ) -> Closure:
+    """`on_unused_input` is None where the user has no such option. An unused input then raises."""
     new_values: dict[SharedVariable, Variable] = {}
     for target, value in as_pairs(updates, "updates"):
         if not isinstance(target, SharedVariable):
@@ -88,19 +89,20 @@ def closed(
     used = set(found).union(*{item.recalled for item in ancestors([*outputs, *results])})
     used.update(graph_inputs([new for old, new in swaps.items() if old in used]))
     if on_unused_input != "ignore":
-        _report_unused(own, used, raises=on_unused_input == "raise")
+        _report_unused(own, used, on_unused_input)
     shared = [root for root in found if isinstance(root, SharedVariable)]
     return Closure(own, shared, list(new_values), results)
 
 
-def _report_unused(inputs: Sequence[Variable], used: set[Variable], raises: bool) -> None:
+def _report_unused(inputs: Sequence[Variable], used: set[Variable], policy: str | None) -> None:
+    option = ', or pass on_unused_input="ignore" to symgrad.function' if policy else ""
     for place, variable in enumerate(inputs):
         if variable not in used:
             message = (
-                f"input {place}, {variable}, is not used by any output or update: remove it, or "
-                f'pass on_unused_input="ignore" to symgrad.function\n  made at {variable.source}'
+                f"input {place}, {variable}, is not used by any output or update: remove it"
+                f"{option}\n  made at {variable.source}"
             )
-            if raises:
+            if policy != "warn":
                 raise UnusedInputError(message)
             warn(message)
 
@@ -135,5 +137,5 @@ def _refuse_missing(roots: Any, inputs: set[Variable], results: list[Variable]) 
             use = f"\n  used by {users[0].op} at {users[0].source}" if users else ""
             raise MissingInputError(
                 f"the graph needs {root}, which is not among the inputs: add it to them, or "
-                f"give it a value with givens or graph_replace\n  made at {root.source}{use}"
+                f"give it a value with graph_replace\n  made at {root.source}{use}"
             )

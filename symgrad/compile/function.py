@@ -70,7 +70,7 @@ class Function:
         if mode is None and (count := len(toposort(outputs))) > _MOST_NODES_COMPILED:
             warn(
                 f"this graph has {count} nodes, and compiling it could take minutes, so it runs on "
-                'the NumPy evaluator. Pass mode="FAST_RUN" to compile it anyway',
+                'the NumPy evaluator. symgrad.function compiles it anyway with mode="FAST_RUN"',
             )
         elif mode in (None, "FAST_RUN"):
             has_state = self._closure.shared or self._closure.updated

@@ -25,7 +25,9 @@ class In:
 
 
 class Signature:
-    def __init__(self, inputs: Any, title: str, allow_downcast: bool) -> None:
+    """`allow_downcast` is None where the user has no such option, so that no error advises it."""
+
+    def __init__(self, inputs: Any, title: str, allow_downcast: bool | None) -> None:
         if not isinstance(inputs, list | tuple):
             raise TypeError(f"inputs must be a list of variables, such as [x], not {inputs!r:.80}")
         parameters = [item if isinstance(item, In) else In(item) for item in inputs]
@@ -74,7 +76,7 @@ def _checked_input(variable: Any) -> Variable:
     if isinstance(variable, SharedVariable):
         raise TypeError(
             f"the shared variable {variable} cannot be an input: the function reads its value "
-            "by itself. To pass another value, replace it through givens"
+            "by itself. To pass another value, put an input in its place with graph_replace"
         )
     if isinstance(variable, Constant):
         raise TypeError(f"the constant {variable} cannot be an input")

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from symgrad.core.binding import functions
+from symgrad.core.casting import cast_array
 from symgrad.core.configuration import config
+from symgrad.core.foreign import MissingItemsError, to_numpy
 from symgrad.core.records import value_record
 from symgrad.core.types import Type, dtype_name, is_float
 from symgrad.core.variable import Constant, Variable
@@ -21,7 +23,7 @@ def _holds_variable(value: Any) -> bool:
 
 def as_array(value: Any, dtype: Any = None) -> np.ndarray:
     """A numeric array. Python floats become floatX."""
-    array = np.asarray(value, None if dtype is None else dtype_name(dtype))
+    array = to_numpy(value, "the value", None if dtype is None else dtype_name(dtype))
     if array.dtype.kind in "OUS":
         raise TypeError(f"cannot make a numeric array of {value!r:.80}")
     if dtype is None and array.dtype.kind == "f" and type(value) is float:
@@ -63,10 +65,15 @@ class Outline:
         return len(self.shape)
 
 
-def conform(value: Any, kind: Type, subject: str, allow_downcast: bool = False) -> np.ndarray:
-    """`value` as an aligned, C-ordered array of that type. It may share memory with `value`."""
+def conform(value: Any, kind: Type, subject: str, allow_downcast: bool | None = None) -> np.ndarray:
+    """`value` as an aligned, C-ordered array of that type. It may share memory with `value`.
+
+    `allow_downcast` is the user's `allow_input_downcast`, or None where there is no such option.
+    """
     try:
-        array: Any = value if isinstance(value, Outline) else np.asarray(value)
+        array: Any = value if isinstance(value, Outline) else to_numpy(value, subject)
+    except MissingItemsError:
+        raise
     except (TypeError, ValueError) as error:
         raise TypeError(f"{subject} is not an array: {error}") from None
     if array.dtype.kind not in "biuf":
@@ -86,14 +93,17 @@ def conform(value: Any, kind: Type, subject: str, allow_downcast: bool = False) 
         and not allow_downcast
         and not _converts_safely(value, array, kind.dtype)
     ):
+        option = ", or pass allow_input_downcast=True to symgrad.function"
         raise TypeError(
             f"{subject} must be {kind.dtype}, and converting it from {array.dtype.name} would lose "
-            "precision: convert it yourself, or pass allow_input_downcast=True to symgrad.function"
+            f"precision: convert it with astype{'' if allow_downcast is None else option}"
         )
     if isinstance(array, Outline):
         return value
     if array.dtype is dtype and array.flags.c_contiguous and array.flags.aligned:
         return array
+    if array.dtype.kind == "f" and dtype.kind != "f":
+        array = cast_array(array, kind.dtype)
     # The view gives it the one dtype object that compiled code recognises.
     return np.array(array, dtype, order="C").view(dtype)
 
@@ -104,8 +114,7 @@ def _converts_safely(value: Any, array: np.ndarray, dtype: str) -> bool:
     if type(value) not in (int, float, list, tuple, range):
         return False
     # Python numbers have no precision of their own, so they only have to fit.
-    with np.errstate(all="ignore"):
-        converted = array.astype(dtype)
+    converted = cast_array(array, dtype)
     if is_float(dtype):
         return bool(np.all(np.isfinite(converted) == np.isfinite(array)))
     return bool(np.all(converted == array))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from symgrad.core.foreign import to_numpy
 from symgrad.core.laziness import Path, is_lazy, sequenced
 from symgrad.core.primitive import Primitive
 from symgrad.core.traversal import graph_inputs
@@ -48,7 +49,7 @@ def _read_only(array: np.ndarray) -> np.ndarray:
 
 def _checked(node: Apply, output: Variable, result: object) -> np.ndarray:
     """Kernels trust types, so a user's op is held to the ones that it declared."""
-    array = np.asarray(result)
+    array = result if type(result) is np.ndarray else to_numpy(result, f"a result of {node.op}")
     if not (
         np.can_cast(array.dtype, output.dtype, "same_kind") and output.type.admits(array.shape)
     ):

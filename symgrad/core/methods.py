@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from symgrad.core.binding import functions
+from symgrad.core.foreign import refuse_masked_caller
 from symgrad.core.types import Type, is_several
 
 if TYPE_CHECKING:
@@ -220,6 +221,7 @@ class ArrayMethods:
         return truth
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        refuse_masked_caller(f"what meets {self}")
         raise TypeError(
             f"{self} is symbolic, and cannot become a NumPy array: use the functions of "
             "symgrad.tensor on it, or get its value with eval or function"

@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from symgrad.core.binding import functions
 from symgrad.core.configuration import config
 from symgrad.core.errors import GradNotImplementedError, GradUndefinedError, NullTypeGradError
 from symgrad.core.types import DisconnectedType, NullType, is_float
 from symgrad.core.variable import Variable
+
+_DEPTH_SHOWN, _MOST_OPERANDS_SHOWN = 4, 4
+_OMITTED = "_omitted_"
 
 
 def gradient_dtype(variable: Variable) -> str:
@@ -19,8 +23,26 @@ def null_like(variable: Variable, why: str, error: type[NullTypeGradError]) -> V
     return NullType(why, error, gradient_dtype(variable), variable.type.shape)()
 
 
+def _outline(x: Variable, depth: int) -> Variable:
+    """x down to the named variables, or to that depth, so a large graph costs no more to print."""
+    node = x.owner
+    if node is None:
+        return x
+    if x.name or not depth or len(node.inputs) > _MOST_OPERANDS_SHOWN:
+        return x.type(x.name or _OMITTED)
+    return node.copied([_outline(item, depth - 1) for item in node.inputs]).outputs[x.index]
+
+
+def _spelled(x: Variable) -> str:
+    """Its name, or else the expression that the user wrote for it."""
+    if x.name or x.owner is None:
+        return str(x)
+    text = functions.pprint(_outline(x, _DEPTH_SHOWN))
+    return str(x) if "\n" in text else text.replace(_OMITTED, "...")
+
+
 def _reason(op: Any, position: int, x: Variable, verdict: str, comment: str) -> str:
-    why = f"the gradient of {op} with respect to its input {position} ({x}) is {verdict}"
+    why = f"the gradient of {op} with respect to its input {position} ({_spelled(x)}) is {verdict}"
     return f"{why}: {comment}" if comment else why
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from symgrad.core import pickling
 from symgrad.core.binding import functions
+from symgrad.core.foreign import to_numpy
 from symgrad.core.methods import ArrayMethods
 from symgrad.core.source_line import SourceLine, current_line
 from symgrad.core.types import TensorType, Type, dtype_name
@@ -61,7 +62,7 @@ class Constant(Variable):
 
     def __init__(self, type: Type, data: Any, name: str | None = None) -> None:
         super().__init__(type, name=name)
-        self.data: np.ndarray = np.array(data, type.dtype, order="C")
+        self.data: np.ndarray = np.array(to_numpy(data, "the constant", type.dtype), order="C")
         if not type.admits(self.data.shape):
             raise ValueError(
                 f"a constant of the type {type} cannot have the shape {self.data.shape}"
@@ -70,7 +71,7 @@ class Constant(Variable):
 
     @classmethod
     def of(cls, data: Any) -> Constant:
-        data = np.asarray(data)
+        data = to_numpy(data, "the constant")
         return cls(TensorType(dtype_name(data.dtype), data.shape), data)
 
     @property

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from symgrad.core import sizes
+from symgrad.core.casting import cast_array
 from symgrad.core.sizes import Atom, Polynomial, Shape, Size
 from symgrad.core.types import MAX_RANK
 
@@ -148,8 +149,7 @@ def load(buffer: Buffer, indices: Shape, shape: Shape | None = None, mask: Size 
 
 
 def literal(value: Any, dtype: str) -> Literal:
-    with np.errstate(all="ignore"):
-        return Literal(dtype, np.asarray(value).astype(dtype).tobytes())
+    return Literal(dtype, cast_array(np.asarray(value), dtype).tobytes())
 
 
 def position(size: Size) -> Expression:

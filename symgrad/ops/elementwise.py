@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from symgrad.core import sizes
+from symgrad.core.casting import cast_array
 from symgrad.core.configuration import config
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.nulls import is_null
@@ -214,7 +215,7 @@ class Cast(Elementwise):
     def __init__(self, dtype: str) -> None:
         super().__init__(
             f"to_{dtype}",
-            lambda x: x.astype(dtype),
+            lambda x: cast_array(x, dtype),
             lambda g, out, x: g,
             loop=lambda kinds: (common_dtype(kinds), dtype),
             kernel=lambda x: expressions.cast(x, dtype),
@@ -242,7 +243,7 @@ def cast(x: Any, dtype: Any) -> Variable:
     if x.weak and is_integer(x.dtype) and is_integer(dtype) and dtype != x.dtype:
         x = _within_range(x, dtype)
     if isinstance(x, Constant) and not x.ndim and x.name is None:
-        return Constant.of(_converted(x.data, dtype))
+        return Constant.of(cast_array(x.data, dtype))
     return _CASTS[dtype].make_node(x).outputs[0]
 
 
@@ -255,11 +256,6 @@ def _within_range(x: Variable, dtype: str) -> Variable:
     check = AtMost("cast", template, OverflowError)
     checked = x if sizes.never_negative(Shapes().value(x)) else check(x, low, x, x)
     return checked if dtype == "uint64" else check(checked, x, high, x)
-
-
-def _converted(array: np.ndarray, dtype: str) -> np.ndarray:
-    with np.errstate(all="ignore"):
-        return array.astype(dtype)
 
 
 def applied(variable: Variable, op: Any) -> Apply | None:

@@ -72,7 +72,7 @@ def _check_members(archive: zipfile.ZipFile, size: int) -> None:
 
 
 def _content(archive: zipfile.ZipFile, name: str) -> bytes:
-    """`ZipFile.read` would expand all of a member before it cut that to the size that is claimed."""
+    """`ZipFile.read` would expand all of a member, and only then cut it to its claimed size."""
     entry = archive.getinfo(name)
     with archive.open(entry) as member:
         if entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):

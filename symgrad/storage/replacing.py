@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 
 def replace(path: str, write: Callable[[BinaryIO], None]) -> None:
-    """Errors name `path`, and never the draft. A symbolic link stays, and its target is replaced."""
+    """Errors name `path`, and never the draft. Of a symbolic link, the target is replaced."""
     try:
         if not os.path.basename(path):  # `realpath` would drop the slash that asks for a folder.
             raise _error(errno.EISDIR)
@@ -55,7 +55,7 @@ def _replace(target: str, write: Callable[[BinaryIO], None]) -> None:
 
 
 def _replaceable(target: str) -> os.stat_result | None:
-    """The old file's status. A rename asks only the folder's permission, so the file's is checked."""
+    """The old file's status. Its permissions are checked here, as a rename ignores them."""
     try:
         status = os.stat(target)
     except FileNotFoundError:

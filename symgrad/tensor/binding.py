@@ -1,12 +1,16 @@
 """Gives variables their operators and methods, and NumPy's and SciPy's functions their dispatch."""
 
 import functools
+from typing import Any
+
+import numpy as np
 
 from symgrad.compile.evaluation import evaluate_variable
 from symgrad.core.binding import functions
 from symgrad.core.methods import DELEGATES
+from symgrad.core.variable import Variable
 from symgrad.ops import arithmetic
-from symgrad.printing import dprint
+from symgrad.printing import dprint, pprint
 from symgrad.printing.typesetting import notebook_latex
 from symgrad.tensor import (
     contractions,
@@ -18,6 +22,7 @@ from symgrad.tensor import (
     indexing,
     linalg,
     padding,
+    pandas_matmul,
     products,
     rearranging,
     reductions,
@@ -28,6 +33,16 @@ from symgrad.tensor import (
     special,
     special_elementwise,
 )
+
+
+def _result_type(*operands: Any) -> np.dtype:
+    """SciPy asks this first. With an answer, it goes on to the error that names the cause."""
+    return np.result_type(*(_typed_like(x) if isinstance(x, Variable) else x for x in operands))
+
+
+def _typed_like(x: Variable) -> Any:
+    zero = np.zeros((), x.dtype)
+    return zero.item() if x.weak else zero
 
 
 def bind() -> None:
@@ -50,9 +65,12 @@ def bind() -> None:
         linalg=linalg,
         ndim=lambda x: x.ndim,
         notebook_latex=notebook_latex,
+        pprint=pprint,
         ravel=lambda x: shapes.flatten(x),
+        result_type=_result_type,
         settled_truth=equality.settled_truth,
         size=shapes.size,
     )
+    pandas_matmul.install()
     for method in DELEGATES:
         functools.update_wrapper(method, getattr(functions, method.__name__), ["__doc__"], [])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.foreign import to_numpy
 from symgrad.core.shapes import known_integer
 from symgrad.core.types import is_float, is_several
 from symgrad.core.variable import Constant, Variable
@@ -89,7 +90,10 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any 
             continue
         if mode == "constant":
             first, last = (
-                cast(item if isinstance(item, Variable | bool) else np.asarray(item), x.dtype)
+                cast(
+                    item if isinstance(item, Variable | bool) else to_numpy(item, "the value"),
+                    x.dtype,
+                )
                 for item in values[axis]
             )
         else:

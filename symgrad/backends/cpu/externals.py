@@ -71,6 +71,6 @@ def external_address(name: str) -> int:
     if not re.search(rb"[( ]int \*", label):
         raise RuntimeError(
             "symgrad cannot call a SciPy whose BLAS and LAPACK count in 64 bits. Install its usual "
-            'build, or pass mode="FAST_COMPILE" to run on NumPy'
+            'build, or set symgrad.config.mode = "FAST_COMPILE" to run on NumPy'
         )
     return pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, label)

@@ -12,7 +12,7 @@ _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def environment_bounds() -> Iterator[int]:
-    """joblib and batch schedulers set these. A value that is no count is its own library's affair."""
+    """joblib and batch schedulers set these. A value that is not a count is ignored."""
     for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
         # OpenMP takes a list, with a count for each level of nesting.
         with suppress(ValueError):

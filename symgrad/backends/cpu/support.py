@@ -32,5 +32,6 @@ def _obstacle() -> str | None:
 def refuse_other_builds() -> None:
     if obstacle := _obstacle():
         raise RuntimeError(
-            f'symgrad cannot compile for {obstacle}. Pass mode="FAST_COMPILE" to run on NumPy'
+            f"symgrad cannot compile for {obstacle}. To run on NumPy, set "
+            'symgrad.config.mode = "FAST_COMPILE"'
         )

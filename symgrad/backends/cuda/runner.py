@@ -13,6 +13,7 @@ from symgrad.backends.cuda.libraries import is_for_library
 from symgrad.backends.cuda.plan import Launch, Plan
 from symgrad.backends.description import Described
 from symgrad.backends.variants import Variants
+from symgrad.core.casting import cast_array
 from symgrad.core.conversion import Outline
 from symgrad.core.shared import SharedVariable
 from symgrad.core.variable import Variable
@@ -78,7 +79,9 @@ class DeviceRunner(Variants):
         if self.device.holds(value):
             array = xp.asarray(value)
             self.convert(place, Outline(array.shape, array.dtype))
-            return xp.asarray(array, variable.dtype, order="C")
+            if array.dtype != variable.dtype:
+                array = cast_array(array, variable.dtype, xp)
+            return xp.asarray(array, order="C")
         array = self.device.upload(self.convert(place, value))
         resident = Resident(array, self.device)  # Made first, or an update might come in between.
         if isinstance(variable, SharedVariable) and variable.storage is value:

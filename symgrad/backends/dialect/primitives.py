@@ -47,7 +47,7 @@ def convert(operand: Any, dtype: str) -> Value:
 
 
 def _truncate(value: Value, dtype: str) -> Value:
-    # LLVM leaves a float that does not fit undefined. Give what x86 gives NumPy: the least integer.
+    # LLVM leaves a float that does not fit undefined. This is the rule of `core.casting`.
     wide = "int64" if dtype in ("int64", "uint64", "uint32") else "int32"
     limit = 2 ** (llvm_type(wide).width - 1)
     if dtype == "uint64":
