@@ -309,6 +309,29 @@ def test_partial_results_do_not_pile_up(on_numpy):
     assert peak < 24 * table.nbytes
 
 
+@pytest.mark.parametrize(
+    "measured",
+    [
+        lambda: (X @ w).shape[0],
+        lambda: st.zeros_like(y + w).sum(),
+        lambda: (w @ M).shape[0],
+        lambda: w[labels].size,
+        lambda: w.reshape((2, 2)).shape[0],
+        lambda: symgrad.scan(lambda _, h: h + (X @ w).shape[0], st.arange(2), y)[0][-1].sum(),
+    ],
+)
+def test_an_operand_that_is_needed_only_for_its_shape_is_checked(measured, on_numpy):
+    taken, cost = st.dscalar("taken"), measured() + X.sum() + y.sum() + labels.sum() + M.sum()
+    f = distributed.function([w, M], cost, chunked())
+    misfit = np.ones(2), ARGUMENTS[1]
+    with pytest.raises((ValueError, IndexError)) as caught:
+        symgrad.function([w, M, *DATA], cost)(*misfit, *DATA.values())
+    with pytest.raises(caught.type):
+        f(*misfit)
+    guarded = distributed.function([w, M, taken], symgrad.ifelse(taken, cost, -taken), chunked())
+    assert guarded(*misfit, 0) == 0
+
+
 @pytest.fixture(scope="module")
 def client():
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
@@ -318,6 +341,18 @@ def client():
 
 def kill_a_worker(client):
     os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
+
+
+def test_workers_get_the_code_of_a_notebook(client, monkeypatch, on_numpy):
+    """A notebook's names are in `__main__`, which is another module on a worker."""
+    notebook = {"__name__": "__main__", "np": np}
+    exec("def doubled(items): return np.add(items, items)", notebook)
+    doubled = symgrad.as_op(st.dvector, st.dvector)(notebook["doubled"])
+    monkeypatch.setattr("__main__.doubled", doubled, raising=False)
+    shifted = symgrad.as_op(st.dvector, st.dvector)(lambda items: items + 1)
+    cost = (X @ shifted(doubled(w))).sum()
+    both([cost], client=client)
+    both([cost])
 
 
 def test_a_cluster_keeps_its_chunks_and_compiles_once(client):

@@ -15,8 +15,10 @@ from dask.delayed import Delayed
 from dask.task_spec import TaskRef
 
 from symgrad.core.conversion import Outline, conform
+from symgrad.core.foreign import to_numpy
 from symgrad.core.types import TensorType
 from symgrad.core.variable import Variable
+from symgrad.distributed.pickling import pickled
 
 
 def _packed(*arrays: Any) -> list[np.ndarray]:
@@ -30,11 +32,22 @@ def _as_declared(block: Any, dtype: str, subject: str, block_info: Any) -> np.nd
     return conform(block, kind, f"chunk {place} of {subject}")
 
 
+def _is_in_memory(given: Any) -> bool:
+    """Dask would drop the masks and missing items of these. What is on disk it reads in chunks."""
+    is_pandas = hasattr(given, "__pandas_priority__")
+    return is_pandas or isinstance(given, np.ma.MaskedArray | list | tuple)
+
+
 def _checked(variable: Variable, given: Any, get: Callable[..., Any]) -> Any:
     subject = f"the data for {variable}"
     if isinstance(given, Delayed):
         raise TypeError(f"{subject} has no shape: make an array of it with dask.array.from_delayed")
-    array = dask.array.asarray(given)
+    array = dask.array.asarray(to_numpy(given, subject) if _is_in_memory(given) else given)
+    if isinstance(array._meta, np.ma.MaskedArray):
+        raise TypeError(
+            f"{subject} is a masked array, and its hidden items would count as data: fill them "
+            "first, as in dask.array.ma.filled(array, 0)"
+        )
     if np.isnan(array.shape).any():
         with dask.config.set(scheduler=get):
             array = array.copy().compute_chunk_sizes()
@@ -89,6 +102,6 @@ class Chunks:
             with contextlib.suppress(KeyError):
                 self.client.retry(failed)
 
-    def kept(self, value: bytes) -> Any:
+    def kept(self, value: Any) -> Any:
         """What stands for the value in a task, so that a cluster is sent it only once."""
-        return self.client.submit(bytes, value) if self.client else value
+        return self.client.submit(bytes, pickled(value)) if self.client else value

@@ -68,14 +68,19 @@ class Cut(NamedTuple):
 
 
 class Cutter:
-    """`chunks` stand for one chunk of each array."""
+    """`chunks` stand for one chunk of each array.
+
+    A length is often known without its array, whose operands must be checked all the same.
+    `checks` are whole values that nothing reads, and computing them makes those checks.
+    """
 
     def __init__(self, shapes: Mapping[Variable, tuple[int, ...]]) -> None:
         self.cuts: list[Cut] = []
+        self.checks: list[Variable] = []
         self._data = {x: TensorType(x.dtype, shape)(x.name) for x, shape in shapes.items()}
         self.chunks = [TensorType(x.dtype, (None, *at[1:]))(x.name) for x, at in shapes.items()]
         self.rows = Rows(next(iter(shapes.values()))[0], self.chunks[0])
-        self.facts = Facts(trusting=True)
+        self.facts, self._strict_facts = Facts(trusting=True), Facts()
         self._lengths: dict[Any, Variable] = {}  # Those of the arguments, by their sizes.
         self._found: dict[Variable, Any] = {
             # A single row broadcasts, and so could not be told from other axes. It is gathered.
@@ -88,20 +93,24 @@ class Cutter:
         outputs = cuttable(replaced(outputs, self._data), self.rows.total)
         for x in (x for x in graph_inputs(outputs) if x not in self._found):
             self._lengths.update(zip(self.facts.shape(x), lengths(x), strict=True))
-        nodes, made = toposort(outputs), {}
-        for node in nodes:
-            count = len(self.cuts)
-            self._convert(node)
-            made.update(dict.fromkeys(range(count, len(self.cuts)), node))
+        nodes = toposort(outputs)
         paths = paths_to(nodes, outputs)
-        for place, node in made.items():
-            self.cuts[place] = self._only_on(paths[node], self.cuts[place])
+        for node in nodes:
+            cut_count, check_count = len(self.cuts), len(self.checks)
+            self._convert(node)
+            self.cuts[cut_count:] = [
+                cut._replace(partial=self._only_on(paths[node], cut.partial))
+                for cut in self.cuts[cut_count:]
+            ]
+            self.checks[check_count:] = [
+                self._only_on(paths[node], check) for check in self.checks[check_count:]
+            ]
         return [self._gathered(x) if isinstance(x, Local) else x for x in self.converted(outputs)]
 
     def within(self, found: Mapping[Variable, Local]) -> Cutter:
         """A cutter for an inner graph, with these inputs."""
         inner = copy.copy(self)
-        inner.cuts, inner._found = [], dict(found)
+        inner.cuts, inner.checks, inner._found = [], [], dict(found)
         return inner
 
     def converted(self, outputs: Sequence[Variable]) -> list[Any]:
@@ -119,15 +128,15 @@ class Cutter:
             return self.cut(x.variable, x.axis)
         return together(self.cut(apart(x.variable, x.axis, x.blocks), x.axis + 1), x.axis)
 
-    def _only_on(self, paths: list[Path], cut: Cut) -> Cut:
-        """The side of an `ifelse` that is not taken must raise nothing, so its cuts give zeros."""
-        partial: Any = np.zeros([n or 0 for n in cut.partial.type.shape], cut.partial.dtype)
+    def _only_on(self, paths: list[Path], x: Variable) -> Variable:
+        """The side of an `ifelse` that is not taken must raise nothing, so there x is zeros."""
+        result: Any = np.zeros([n or 0 for n in x.type.shape], x.dtype)
         for path in paths:
-            otherwise, partial = partial, cut.partial
+            otherwise, result = result, x
             for condition, side in reversed(path):
-                sides = (partial, otherwise) if side else (otherwise, partial)
-                partial = IfElse()(self._found.get(condition, condition), *sides)
-        return cut._replace(partial=partial)
+                sides = (result, otherwise) if side else (otherwise, result)
+                result = IfElse()(self._found.get(condition, condition), *sides)
+        return result
 
     def _convert(self, node: Apply) -> None:
         operands = [self._found.get(item, item) for item in node.inputs]
@@ -136,6 +145,7 @@ class Cutter:
                 results = self._on_rows(node, operands)
             elif isinstance(node.op, Length) and (known := self._known(node)) is not None:
                 results = [known]
+                self._keep_checks(node, operands[0])
             else:
                 results = rebuilt(node, operands).outputs
         self._found.update(zip(node.outputs, results, strict=True))
@@ -145,10 +155,17 @@ class Cutter:
         size = self.facts.integer(node.outputs[0])
         return Constant.of(np.int64(size)) if isinstance(size, int) else self._lengths.get(size)
 
+    def _keep_checks(self, node: Apply, x: Local | Variable) -> None:
+        """x is the operand of a Length that does not read it. An ordinary Length will."""
+        if not self._strict_facts.may_drop(node.inputs[0]):
+            measured = node.op(local_or_whole(x))
+            self.checks.append(self.cut(measured, "add") if isinstance(x, Local) else measured)
+
     def _on_rows(self, node: Apply, operands: list[Any]) -> list[Any]:
         op: Any = node.op
         x, *rest = operands
         if isinstance(op, Length):
+            self._keep_checks(node, x)
             return [self.rows.lengths(x)[op.axis]]
         if isinstance(op, Softmax | LogSoftmax | ArgExtreme) and x.axis in op.axes:
             return self.converted([from_reductions(op, node.inputs[0])])

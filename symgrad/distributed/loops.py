@@ -76,7 +76,8 @@ def cut_loop(cutter: Cutter, node: Apply, operands: list[Any]) -> list[Any]:
     for cut in within.cuts:
         combine = cut.combine + 1 if isinstance(cut.combine, int) else cut.combine
         second.sequences[cut.whole] = cutter.cut(local.stacks[cut.partial], combine)
-    whole = second.built([x for x in stacked if not isinstance(x, Local)])
+    whole = second.built([x for x in [*stacked, *within.checks] if not isinstance(x, Local)])
+    cutter.checks += [whole.stacks[check] for check in within.checks]
     finals = [
         own[x].like(local.finals[own[x].variable], own[x].axis) if x in own else whole.finals[x]
         for x in carries

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import pickle
 import uuid
 from collections.abc import Sequence
 from typing import Any
@@ -23,7 +22,7 @@ from symgrad.core.traversal import graph_inputs
 from symgrad.core.variable import Constant, Variable
 from symgrad.distributed.chunks import Chunks
 from symgrad.distributed.cutting import Cut, Cutter
-from symgrad.distributed.workers import Request, combined, on_chunk, on_held_chunks
+from symgrad.distributed.workers import Program, Request, combined, on_chunk, on_held_chunks
 
 _FAN_IN = 4  # Partial results wait in memory until so many can be combined.
 
@@ -44,7 +43,7 @@ class _Round:
         self.needs = [x for x in graph_inputs(partials) if x not in own and type(x) is not Constant]
         plain = {x: x.type(x.name) for x in self.needs}  # So that no shared value is pickled.
         graph = [*plain.values(), *own], replaced(partials, plain)
-        self.program = chunks.kept(pickle.dumps((*graph, config.mode, os.getpid())))
+        self.program = chunks.kept(Program(*graph, config.mode, os.getpid()))
         self.name = uuid.uuid4().hex
 
     def run(self, known: dict[Variable, Any]) -> dict[Variable, Any]:
@@ -105,15 +104,17 @@ class DistributedFunction:
         self, inputs: Any, outputs: Any, data: Pairs, updates: Pairs | None, client: Any
     ) -> None:
         pairs = as_pairs(data, "data")
-        self._signature = Signature(inputs, "the function", False)
-        everything = Signature([*inputs, *(x for x, _ in pairs)], "the function", False).variables
+        self._signature = Signature(inputs, "the function", None)
+        everything = Signature([*inputs, *(x for x, _ in pairs)], "the function", None).variables
         self._layout, variables = flattened(outputs)
-        self._closure = closure = closed(everything, variables, updates, None, False, "raise")
+        self._closure = closure = closed(everything, variables, updates, None, False, None)
         arguments, held = closure.inputs[: len(inputs)], closure.inputs[len(inputs) :]
         chunks = Chunks(dict(zip(held, (array for _, array in pairs), strict=True)), client)
         cutter = Cutter(chunks.shapes)
         results, own = cutter.wholes(closure.results), [cutter.rows.start, *cutter.chunks]
         chunks.load()
+        results = [*cutter.checks, *results]
+        self._check_count, count = len(cutter.checks), len(cutter.checks) + len(variables)
         self._rounds = [_Round(cuts, own, chunks) for cuts in _by_round(cutter.cuts, results)]
         self._no_rows = {x: np.zeros([n or 0 for n in x.type.shape], x.dtype) for x in own}
         wholes = [cut.whole for item in self._rounds for cut in item.cuts]
@@ -123,8 +124,8 @@ class DistributedFunction:
         self._last_inputs = [*arguments, *wholes, *own, *plain]
         self._last = function(
             [plain.get(x, x) for x in self._last_inputs],
-            results[: len(variables)],
-            updates=zip(closure.updated, results[len(variables) :], strict=True),
+            results[:count],
+            updates=zip(closure.updated, results[count:], strict=True),
             no_default_updates=True,
             on_unused_input="ignore",
         )
@@ -140,7 +141,7 @@ class DistributedFunction:
             known[self._arguments[place]] = self._signature.converted(place, value)
         for item in self._rounds:
             known |= item.run(known)
-        return self._last(*(known[x] for x in self._last_inputs))
+        return self._last(*(known[x] for x in self._last_inputs))[self._check_count :]
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         return arranged(self._layout, self._run(self._signature.bind(arguments, keywords)))

@@ -7,6 +7,7 @@ import functools
 import os
 import pickle
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +15,20 @@ import numpy as np
 from symgrad.compile.function import Function, function
 from symgrad.core.configuration import config
 from symgrad.core.undisturbed import undisturbed
+from symgrad.core.variable import Variable
 
 _KEPT_FUNCTIONS = 64
 functions: dict[str, Function] = {}
+
+
+@dataclass(frozen=True)
+class Program:
+    """A round's graph. `caller` is the id of the process that made it."""
+
+    inputs: list[Variable]
+    outputs: list[Variable]
+    mode: str
+    caller: int
 
 
 class Request(NamedTuple):
@@ -49,14 +61,14 @@ def _total(compiled: Function, request: Request, chunks: Iterable[tuple[int, Any
     return total
 
 
-def on_chunk(program: bytes, request: Request, start: int, chunk: Any) -> list[Any]:
+def on_chunk(given: Program | bytes, request: Request, start: int, chunk: Any) -> list[Any]:
     with undisturbed():  # Or each of a worker's threads would compile it.
         if (compiled := functions.get(request.name)) is None:
-            inputs, outputs, mode, caller = pickle.loads(program)
-            if os.getpid() != caller:  # Each of a worker's threads has chunks of its own.
+            program = pickle.loads(given) if isinstance(given, bytes) else given
+            if os.getpid() != program.caller:  # Each of a worker's threads has chunks of its own.
                 os.environ.setdefault("SYMGRAD_NUM_THREADS", "1")
-            with config.change_flags(mode=mode):
-                compiled = function(inputs, outputs, on_unused_input="ignore")
+            with config.change_flags(mode=program.mode):
+                compiled = function(program.inputs, program.outputs, on_unused_input="ignore")
             functions[request.name] = compiled
             if len(functions) > _KEPT_FUNCTIONS:
                 del functions[next(iter(functions))]
