@@ -343,18 +343,6 @@ def kill_a_worker(client):
     os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
 
 
-def test_workers_get_the_code_of_a_notebook(client, monkeypatch, on_numpy):
-    """A notebook's names are in `__main__`, which is another module on a worker."""
-    notebook = {"__name__": "__main__", "np": np}
-    exec("def doubled(items): return np.add(items, items)", notebook)
-    doubled = symgrad.as_op(st.dvector, st.dvector)(notebook["doubled"])
-    monkeypatch.setattr("__main__.doubled", doubled, raising=False)
-    shifted = symgrad.as_op(st.dvector, st.dvector)(lambda items: items + 1)
-    cost = (X @ shifted(doubled(w))).sum()
-    both([cost], client=client)
-    both([cost])
-
-
 def test_a_cluster_keeps_its_chunks_and_compiles_once(client):
     def compiled():
         return {name: id(item) for name, item in distributed.workers.functions.items()}
@@ -390,6 +378,18 @@ def test_a_chunk_that_failed_to_load_is_tried_again(client, tmp_path):
         f()
     np.save(tmp_path / "y.npy", DATA[y])
     assert_allclose(f(), DATA[y].sum())
+
+
+def test_workers_get_the_code_of_a_notebook(client, monkeypatch, on_numpy):
+    """A notebook's names are in `__main__`, which is another module on a worker."""
+    notebook = {"__name__": "__main__", "np": np}
+    exec("def doubled(items): return np.add(items, items)", notebook)
+    doubled = symgrad.as_op(st.dvector, st.dvector)(notebook["doubled"])
+    monkeypatch.setattr("__main__.doubled", doubled, raising=False)
+    shifted = symgrad.as_op(st.dvector, st.dvector)(lambda items: items + 1)
+    cost = (X @ shifted(doubled(w))).sum()
+    both([cost], client=client)
+    both([cost])
 
 
 def test_a_worker_may_die_between_calls_and_in_one(client):
