@@ -161,13 +161,14 @@ def test_the_kept_file_of_version_1_opens_whole():
     check_model(kept["model"])
 
 
-def test_the_table_is_that_of_the_kept_file():
-    """An op or a field that is new, gone or renamed needs a new version of the format."""
+def test_the_table_holds_that_of_the_kept_file():
+    """A new op only adds a name. One that is gone, or has other fields, needs a new version."""
     document = json.loads(members_of(KEPT)["graph.json"])
     found = {entry[1]: set(entry[2]) for entry in document["graph"] if entry[0] == "op"}
     assert found.pop("user") == {"module", "name", "properties"}
     fields = {name: set(row.fields) for name, row in table.OPS.items()}
-    assert found == fields | {name: set() for name in table.ELEMENTWISE}
+    fields |= {name: set() for name in table.ELEMENTWISE}
+    assert found == {name: fields.get(name) for name in found}
     assert document["version"] == archive.VERSION
 
 
@@ -178,7 +179,7 @@ def test_every_primitive_and_field_is_in_the_table():
     leaves = {kind for kind in kinds if not set(kind.__subclasses__()) & set(kinds)}
     leaves = {kind for kind in leaves if not issubclass(kind, elementwise.Elementwise)}
     # These exist only while `grad` or the compiler works.
-    passing = {"Boundary", "LU", "PermuteRows"}
+    passing = {"Boundary", "HasSteps", "LU", "PermuteRows"}
     assert {kind.__name__ for kind in leaves - {*table.NAMES, OpFromGraph}} == passing
     assert set(elementwise._BY_NAME) == table.ELEMENTWISE
     for name, row in table.OPS.items():

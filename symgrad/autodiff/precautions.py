@@ -15,7 +15,7 @@ from collections.abc import Container, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from symgrad.core import sizes
-from symgrad.core.conversion import constant
+from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.laziness import Path, paths_to
 from symgrad.core.shapes import CANNOT_BROADCAST, Failure, Shapes, escaped
 from symgrad.core.sizes import Atom, Operation, Polynomial, Size, Symbol
@@ -221,7 +221,7 @@ def with_checks_of(originals: Sequence[Variable], results: Sequence[Variable]) -
     token: Any = 0
     for path, checks in unmade.items():
         with inheriting(checks[0].failure.source):
-            passed = functools.reduce(writer.after, checks, constant(0))
+            passed = functools.reduce(writer.after, checks, as_tensor_variable(0))
             for condition, side in reversed(path):
                 passed = IfElse()(condition, *((passed, 0) if side else (0, passed)))
             token = _behind(token, passed)

@@ -10,14 +10,16 @@ from numpy.testing import assert_allclose
 import symgrad
 import symgrad.tensor as st
 from symgrad import grad
+from symgrad.autodiff.stable import StableForm
+from symgrad.autodiff.terms import in_gradient
 from symgrad.control.preparation import prepared
 from symgrad.core.evaluator import Evaluator
 from symgrad.distributed.forms import cuttable
 from symgrad.ifelse import ifelse
-from symgrad.ops.arithmetic import identity, masked_divide, masked_multiply
+from symgrad.ops.arithmetic import divide_or_zero, identity, magnitude, masked_multiply, selected
 from symgrad.ops.views import BroadcastLength, sum_like
 from symgrad.rewrites.engine import recording
-from symgrad.rewrites.pipelines import tidied
+from symgrad.rewrites.pipelines import readable, tidied
 from symgrad.tensor import exp, linalg, log, log1p, sigmoid, where
 from tests.user_ops import Cube
 
@@ -59,7 +61,8 @@ RULES = {
     "times_one": (1 * x, i * 1.0),
     "over_or_to_one": (x / 1, 1 / x),
     "minus_zero": (x - 0, x - -0.0),
-    "needless_mask": (masked_multiply(x, 2), masked_multiply(x, np.inf) + masked_divide(2, x)),
+    "needless_mask": (masked_multiply(x, 2), masked_multiply(x, np.inf)),
+    "all_selected": (selected(x, True), selected(x, up)),
     "settled_choice": (st.where(np.False_, -x, x), st.where(np.True_, x, x[i])),
     "fold_numbers": (x * (two + 1), x * (st.constant(2.0, name="rate") + 1)),
     "fold_constants": (s * exp(big), s * (big[:, None] * big)),
@@ -117,14 +120,15 @@ TIDYING = {
         (st.eye(3) + fixed) @ m + st.eye(3, k=1) @ m,
     ),
     "one_leading_factor": (2 * (x * 3), 2.0**40 * (2.0**-40 * x)),
-    "factors_move_out": ((2 * x).sum(), (2 * x).max() + (2 * x).prod() + x / (3 * y)),
-    "halves_move_out": (x / (2 * y), x / (3 * y) + x / 3),
-    "mask_becomes_choice": (masked_multiply(where(up, 1.0, 0), y), where(up, 1.0, 0) * y),
+    "factors_move_out": (
+        (2 * x).sum(),
+        (2 * x).max() + (2 * x).prod() + x / (3 * y) + (0.5 * x).sum(),
+    ),
+    "halves_move_out": (x / (0.5 * y), x / (3 * y) + x / 3 + x / (2 * y)),
     "sides_rejoin": (where(up, x, 0) - where(up, 0, y), where(up, x, 0) - where(up, y, 0)),
     "signs_and_like_terms": (x + 2 * x, x - x),
     "reversed_difference": (-(x - y), -(x + y)),
     "share_of_a_count": (st.constant(2.0) / n, st.constant(2.0) / s),
-    "shares_move_out": ((st.constant(1.0) / n * x) * y, (st.constant(1.0) / n * x) + y),
     "undo_broadcast_last": (sum_like(x, y) * y, sum_like(x, y) + y),
     "logistic_residual": (
         (1 - y) * sigmoid(x) - y * sigmoid(-x),
@@ -134,6 +138,21 @@ TIDYING = {
     "shuffled_number": (s[None], x[None]),
     "shuffled_fill": (spread(s, n)[:, None], spread(x, 3)[:, None]),
     "summed_fill": (st.ones(n).sum(), st.ones(n).max() + st.full(n, np.inf).sum()),
+}
+with in_gradient(x.source):
+    # These are for a derivative that is only read.
+    READING = {
+        "mask_becomes_choice": (where(up, 1.0, 0) * y, where(up, 1.0, 2) * y),
+        "shares_move_out": ((st.constant(1.0) / n * x) * y, (st.constant(1.0) / n * x) + y),
+        "selection_goes_unsaid": (selected(where(up, x, 0) * y, up), where(up, x, 0)),
+        "zero_divisor_goes_unsaid": (divide_or_zero(x, y), x / y),
+    }
+# These are for a graph that is differentiated.
+size = magnitude(x @ x)
+KINKS = {
+    "even_power_of_magnitude": (abs(x) ** 2, abs(x) ** 3 + st.sqrt(y) ** 2),
+    "direction_at_zero": (exp(abs(x)) * st.sign(x), exp(abs(y)) * st.sign(x)),
+    "quotient_at_zero": (divide_or_zero(st.sin(size), size), divide_or_zero(s, size)),
 }
 rows = st.specify_shape(x, len(VALUES[x]))
 CUTTING = {
@@ -159,7 +178,9 @@ def test_every_rule_has_its_pair():
         if isinstance(node, ast.FunctionDef)
         and any(".rule(" in ast.unparse(item) for item in node.decorator_list)
     ]
-    assert sorted([*registered, *INSIDE_LOOPS]) == sorted([*RULES, *TIDYING, *CUTTING])
+    assert sorted([*registered, *INSIDE_LOOPS]) == sorted(
+        [*RULES, *TIDYING, *CUTTING, *READING, *KINKS]
+    )
 
 
 def value_of(graph):
@@ -177,10 +198,15 @@ def test_a_rule_fires_only_where_it_holds(rule):
         assert_allclose(value_of(result), value_of(graph), rtol=1e-13, strict=True)
 
 
-@pytest.mark.parametrize("rule", CUTTING)
-def test_a_rule_for_cutting_fires_only_where_it_holds(rule):
-    for graph, should_fire in zip(CUTTING[rule], (True, False), strict=True):
+@pytest.mark.parametrize("rule", [*CUTTING, *READING, *KINKS])
+def test_a_rule_for_one_purpose_fires_only_where_it_holds(rule):
+    def rewritten(graph):
+        if rule in CUTTING:
+            return cuttable([graph], len(VALUES[x]))
+        return readable([graph]) if rule in READING else StableForm([graph], []).outputs
+
+    for graph, should_fire in zip((CUTTING | READING | KINKS)[rule], (True, False), strict=True):
         with recording() as fired:
-            (result,) = cuttable([graph], len(VALUES[x]))
+            (result,) = rewritten(graph)
         assert (rule in {name for name, _, _ in fired}) == should_fire
         assert_allclose(value_of(result), value_of(graph), rtol=1e-13, strict=True)

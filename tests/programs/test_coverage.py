@@ -59,7 +59,7 @@ def _derived(program, result):
 
 def test_every_primitive_has_a_step():
     missing = _primitives() - {Boundary}  # That one never leaves `grad`.
-    missing |= set(_BY_NAME.values())
+    missing |= set(_BY_NAME.values()) - {_BY_NAME["masked_divide"]}  # Only saved files hold it.
     missing |= {
         name
         for name, item in inspect.getmembers(samplers, inspect.isfunction)
