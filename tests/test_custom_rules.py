@@ -267,7 +267,7 @@ def test_an_override_of_an_op_from_a_graph():
 
 
 def test_overrides_that_cannot_apply():
-    with pytest.warns(UserWarning, match="the override for gelu changed nothing"):
+    with pytest.raises(ValueError, match="the override for gelu would change nothing"):
         grad(st.nnet.gelu(x).sum(), x, overrides={st.nnet.gelu: sevenfold})
     with pytest.raises(TypeError, match="maps an op or a function to a rule"):
         grad(x.sum(), x, overrides={"relu": sevenfold})

@@ -136,7 +136,7 @@ def grad(
     results = gradients_for(
         list(seeds.items()), variables, consider_constant, *policies, settled=known, overrides=rules
     )
-    rules.warn_of_unused()
+    rules.refuse_unused()
     for x, result in zip(variables, results, strict=True):
         if add_names and cost is not None and cost.name and x.name and result is not None:
             result.name = f"(d{cost.name}/d{x.name})"

@@ -7,7 +7,6 @@ from typing import Any
 
 from symgrad.core.op import Op
 from symgrad.core.primitive import Primitive
-from symgrad.core.source_line import warn
 
 
 class Overrides:
@@ -38,9 +37,9 @@ class Overrides:
         self.unused.pop(name, None)
         return self.rules.get(op) or self.rules.get(type(op)) or self.rules.get(name)
 
-    def warn_of_unused(self) -> None:
+    def refuse_unused(self) -> None:
         for name in self.unused:
-            warn(
-                f"the override for {name} changed nothing: the cost has no op of that name. "
+            raise ValueError(
+                f"the override for {name} would change nothing: the cost has no op of that name. "
                 "A function that is built from other ops takes a rule through custom_grad"
             )

@@ -163,7 +163,7 @@ class Reader:
             return users.found(**fields)
         if name in table.ELEMENTWISE and not fields:
             return named(name)
-        _require(name in table.OPS, "there is no such op", name)
+        _require(name in table.OPS, "upgrade symgrad, as this release has no such op", name)
         tests = table.OPS[name].fields
         fits = fields.keys() == tests.keys() and all(tests[key](fields[key]) for key in tests)
         _require(fits, f"{name} cannot have the fields", fields)
