@@ -25,6 +25,7 @@ from symgrad.ops.elementwise import Cast, Elementwise, applied, cast
 from symgrad.ops.gathering import Gather, Scatter
 from symgrad.ops.gradient_control import GradientMark
 from symgrad.ops.linalg.matrices import MatrixOp
+from symgrad.ops.linalg.ties import NanAtTies
 from symgrad.ops.products import MatMul
 from symgrad.ops.reductions import Recurrence, Reduce, total
 from symgrad.ops.running import Running
@@ -43,7 +44,7 @@ from symgrad.ops.views import (
 from symgrad.ops.windows import Overlay, Windows
 
 # These leave each item in its place.
-_IN_PLACE = Cast | BroadcastTo | SpecifyShape | Checked | GradientMark
+_IN_PLACE = Cast | BroadcastTo | SpecifyShape | Checked | GradientMark | NanAtTies
 # These only move and add items, so they do to a mask what they do to a derivative.
 _MOVING = Reshape | SumTo | Slice | UpdateSlice | Gather | Concatenate | FillDiagonalOffset
 _COUNTING = Scatter | Permute | Windows | Overlay | Running  # Likewise, but they take no bools.
@@ -136,9 +137,11 @@ class Masks(dict[Variable, Mask]):
             out, live = contracted(step, places[0], masks[0])
         else:
             out, live = _mixed(step, given, masks)
-        if live is not None:
-            self[out] = Mask(live, shields)
-        return [out, *step.outputs[1:]]
+        if live is None:
+            return [out, *step.outputs[1:]]
+        outputs = [out, *(selected(y, live) for y in step.outputs[1:])]
+        self.update(dict.fromkeys(outputs, Mask(live, shields)))
+        return outputs
 
     def _live(self, step: Apply, place: int, places: list[int]) -> Variable | bool:
         x = step.inputs[place]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Sequence
 
+from symgrad.autodiff.spectral.tracking import with_matrix_functions
 from symgrad.core.replacement import replaced
 from symgrad.core.source_line import inheriting
 from symgrad.core.traversal import ancestors
@@ -32,7 +33,10 @@ class StableForm(Rewriter):
         self.kept = {item for item in kept if item.owner or isinstance(item, Constant)}
         self.originals = list(ancestors([*outputs, *kept]))
         self.written = list(outputs)
-        self.outputs = self([*outputs, *kept])[: len(outputs)]
+        stable = self([*outputs, *kept])
+        if copies := with_matrix_functions(stable, [self.final[x] for x in kept], self.facts):
+            self.final = {x: copies.get(y, y) for x, y in self.final.items()}
+        self.outputs = [self.final[y] for y in outputs]
 
     def settle(self, variable: Variable, result: Variable) -> None:
         if variable in self.kept:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from symgrad.core.source_line import inheriting
 from symgrad.core.variable import Apply, Variable
 from symgrad.ops.arithmetic import absolute, log
 from symgrad.ops.elementwise import cast
+from symgrad.ops.linalg.functions import MatrixFunction
 from symgrad.ops.linalg.inverses import Cofactors, Det, Inv, Slogdet, Solve
-from symgrad.ops.linalg.matrices import Composite, as_column, flip
+from symgrad.ops.linalg.matrices import Composite, as_column, flip, split_columns
 from symgrad.ops.linalg.orthogonal import SVD, Eigh, Pinv
 from symgrad.ops.products import MatMul
-from symgrad.ops.views import DimShuffle, shuffle
+from symgrad.ops.views import DimShuffle, length, shuffle
 from symgrad.rewrites.engine import Rules, keeps_shape
 from symgrad.rewrites.facts import Facts
 
@@ -66,6 +68,15 @@ def transpose_moves_out(node: Apply, facts: Facts) -> Any:
     return flip(op(a, *others)) if isinstance(op, Inv | Pinv | Cofactors) else op(a)
 
 
+def implied(nodes: Sequence[Apply]) -> list[Apply]:
+    """The factorisations that matrix functions will expand into, for the rules below to share."""
+    return [
+        (Eigh() if node.op.symmetric else SVD()).make_node(node.inputs[0])
+        for node in nodes
+        if isinstance(node.op, MatrixFunction) and node.op.slots
+    ]
+
+
 @factorising.rule(Composite)
 @keeps_shape
 def by_factors(node: Apply, facts: Facts) -> Any:
@@ -76,6 +87,16 @@ def by_factors(node: Apply, facts: Facts) -> Any:
 def eigenvalues_once(node: Apply, facts: Facts) -> Any:
     whole = facts.present.get((Eigh(), *node.inputs))
     return whole and whole.outputs[0]
+
+
+@factorising.rule(SVD())
+@keeps_shape
+def singular_vectors_once(node: Apply, facts: Facts) -> Any:
+    if (SVD(complete=True), *node.inputs) not in facts.present:
+        return None
+    u, s, vh = SVD(complete=True)(*node.inputs)
+    u, v = (split_columns(basis, length(s, -1))[0] for basis in (u, flip(vh)))
+    return [u, s, flip(v)]
 
 
 @factorising.rule(SVD(vectors=False))

@@ -86,6 +86,7 @@ def prepared(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]
     nodes = toposort(results)
     if not any(sharing.for_op(op) for op in {node.op for node in nodes}):
         return results, first.fired
+    nodes = [*linear_algebra.implied(nodes), *nodes]
     first.facts.present = {(node.op, *node.inputs): node for node in nodes}
     second = Rewriter(Rules(sharing, _PREPARE), first.facts)
     return second(results), first.fired + second.fired

@@ -39,7 +39,15 @@ from symgrad.ops import (
     views,
     windows,
 )
-from symgrad.ops.linalg import exponential, inverses, matrices, orthogonal, triangular
+from symgrad.ops.linalg import (
+    exponential,
+    functions,
+    inverses,
+    matrices,
+    orthogonal,
+    ties,
+    triangular,
+)
 
 Test = Callable[..., Any]
 
@@ -295,6 +303,23 @@ OPS = {
     "qr": Row(orthogonal.QR, "matrices", complete=_flag),
     "eigh": Row(orthogonal.Eigh, "matrices", vectors=_flag),
     "svd": Row(orthogonal.SVD, "matrices", vectors=_flag, complete=_flag),
+    "nan_at_ties": Row(ties.NanAtTies, "floats bools", spares_zeros=_flag),
+    "resolvent": Row(
+        orthogonal.Resolvent,
+        "matrices alike matrices matrices*",
+        lambda op, a, values, *rest: values.ndim and len(rest) == (2 if op.symmetric else 4),
+        symmetric=_flag,
+    ),
+    "matrix_function": Row(
+        functions.MatrixFunction,
+        "matrices any*",
+        functions.MatrixFunction.takes,
+        symmetric=_flag,
+        slots=_each(_among("uu", "uv", "vv")),
+        program=_each(lambda step: step[0] in ELEMENTWISE and _each(_natural)(step[1])),
+        ranks=_each(_among(0, 1)),
+        by=_each(_natural),
+    ),
     "pinv": Row(orthogonal.Pinv, "matrices floats"),
     "expm": Row(exponential.Expm, "matrices"),
     "expm_derivative": Row(exponential.ExpmDerivative, "matrices twin twin*"),

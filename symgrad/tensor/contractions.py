@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.types import is_several
@@ -11,12 +11,10 @@ from symgrad.core.variable import Variable
 from symgrad.ops.arguments import fixed_integer, some_axes
 from symgrad.ops.checks import if_equal
 from symgrad.ops.elementwise import cast, common_dtype
-from symgrad.ops.products import MatMul
-from symgrad.ops.reductions import total
-from symgrad.ops.views import BroadcastLength, BroadcastTo, Reshape, length, lengths, shuffle
+from symgrad.ops.labelled import Labelled, contracted, product
+from symgrad.ops.views import length
 from symgrad.tensor._subscripts import Labels, parse
 from symgrad.tensor.diagonals import diagonal
-from symgrad.tensor.shapes import size
 
 __all__ = ["batched_dot", "einsum", "tensordot"]
 
@@ -24,59 +22,17 @@ __all__ = ["batched_dot", "einsum", "tensordot"]
 _USUAL_LENGTH = 100
 
 
-class _Term(NamedTuple):
-    array: Variable
-    labels: Labels
-
-    def length(self, label: Any) -> Variable:
-        return length(self.array, self.labels.index(label))
-
-    def arranged(self, labels: Labels) -> Variable:
-        """The array with its axes in this order, and one of length 1 for a label that it lacks."""
-        places = {label: axis for axis, label in enumerate(self.labels)}
-        return shuffle(self.array, [places.get(label, "x") for label in labels])
-
-    def merged(self, groups: Sequence[Labels]) -> Variable:
-        """The array with one axis for each group of labels."""
-        if all(len(group) <= 1 for group in groups):
-            return self.arranged([group[0] if group else "" for group in groups])
-        shape = [size(self.array, [*map(self.labels.index, group)]) for group in groups]
-        return Reshape()(self.arranged([label for group in groups for label in group]), *shape)
-
-    def summed(self, needed: Collection[Any]) -> _Term:
-        axes = [axis for axis, label in enumerate(self.labels) if label not in needed]
-        return _Term(total(self.array, axes), [label for label in self.labels if label in needed])
-
-    def stretched(self, counts: dict[Any, Variable]) -> _Term:
-        shape = map(counts.get, self.labels, lengths(self.array))
-        return _Term(BroadcastTo()(self.array, *shape), self.labels)
-
-
-def _product(left: _Term, right: _Term, inner: Labels) -> _Term:
-    """Sums over the `inner` labels, whose lengths are equal. Other shared ones broadcast."""
-    batch = [label for label in left.labels if label in right.labels and label not in inner]
-    rows = [label for label in left.labels if label not in right.labels]
-    columns = [label for label in right.labels if label not in left.labels]
-    labels = [*batch, *rows, *columns]
-    if not inner:
-        return _Term(left.arranged(labels) * right.arranged(labels), labels)
-    outer = [[label] for label in batch]
-    result = MatMul()(left.merged([*outer, rows, inner]), right.merged([*outer, inner, columns]))
-    shape = [*lengths(result)[:-2], *map(left.length, rows), *map(right.length, columns)]
-    return _Term(result if len(rows) == len(columns) == 1 else Reshape()(result, *shape), labels)
-
-
-def _without_repeats(x: Variable, labels: Labels) -> _Term:
+def _without_repeats(x: Variable, labels: Labels) -> Labelled:
     while repeated := [label for label in labels if labels.count(label) > 1]:
         first, second = [axis for axis, label in enumerate(labels) if label == repeated[0]][:2]
         template = "a subscript is repeated on axes of lengths {} and {}"
         x = if_equal(x, length(x, first), length(x, second), "einsum", template)
         x = diagonal(x, 0, first, second)
         labels = [*labels[:first], *labels[first + 1 : second], *labels[second + 1 :], repeated[0]]
-    return _Term(x, labels)
+    return Labelled(x, labels)
 
 
-def _order(terms: Sequence[_Term], output: Labels) -> list[tuple[int, ...]]:
+def _order(terms: Sequence[Labelled], output: Labels) -> list[tuple[int, ...]]:
     """The places of the terms to combine at each step. Each result goes to the end of the list."""
     if len(terms) <= 2:
         return [tuple(range(len(terms)))]
@@ -98,15 +54,6 @@ def _order(terms: Sequence[_Term], output: Labels) -> list[tuple[int, ...]]:
     return list(opt_einsum.contract_path(f"{','.join(given)}->{wanted}", *shapes, shapes=True)[0])
 
 
-def _contracted(left: _Term, right: _Term, needed: set[Any]) -> _Term:
-    left, right = left.summed({*needed, *right.labels}), right.summed({*needed, *left.labels})
-    inner = [label for label in left.labels if label in right.labels and label not in needed]
-    if inner:  # A matrix product does not broadcast these axes, but einsum does.
-        counts = {item: BroadcastLength()(left.length(item), right.length(item)) for item in inner}
-        left, right = left.stretched(counts), right.stretched(counts)
-    return _product(left, right, inner)
-
-
 def einsum(*arguments: Any, dtype: Any = None, optimize: Any = True) -> Variable:
     """The sum of products that Einstein's notation describes, as in `einsum("ij,jk->ik", a, b)`.
 
@@ -122,7 +69,7 @@ def einsum(*arguments: Any, dtype: Any = None, optimize: Any = True) -> Variable
         while others:
             other = others.pop()
             needed = {*output, *(label for term in (*terms, *others) for label in term.labels)}
-            result = _contracted(other, result, needed)
+            result = contracted(other, result, needed)
         terms.append(result)
     return terms[0].summed(output).arranged(output)
 
@@ -136,7 +83,7 @@ def _paired(
         template = f"axis {first} of a has length {{}}, but axis {second} of b has {{}}"
         a = if_equal(a, length(a, first), length(b, second), subject, template)
         labels[second] = first
-    return _product(_Term(a, list(range(a.ndim))), _Term(b, labels), summed).array
+    return product(Labelled(a, list(range(a.ndim))), Labelled(b, labels), summed).array
 
 
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Variable:

@@ -99,8 +99,8 @@ def inv(a: Any) -> Variable:
 def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-15) -> Variable:
     """The pseudo-inverse. Singular values up to `rcond`, or `rtol`, times the largest count as 0.
 
-    `rtol=None` means the longer side times the dtype's precision. The gradient is that at constant
-    rank. A matrix with NaN or an infinity gives NaN.
+    `rtol=None` means the longer side times the dtype's precision. If only rounding can be dropped,
+    the gradient is that at constant rank. A matrix with NaN or an infinity gives NaN.
     """
     a, share = _matrices(a, "pinv"), rtol if rcond is None else rcond
     if share is None:
@@ -193,8 +193,8 @@ def cholesky(x: Any, lower: bool = True) -> Variable:
 def qr(a: Any, mode: str = "reduced") -> Any:
     """Q with orthonormal columns, and upper triangular R, whose product is a. Mode "r" gives R.
 
-    The gradient needs the leading columns to be independent. In mode "complete", it supposes that
-    the cost depends on Q's extra columns only through the space that they span.
+    The gradient needs the leading columns to be independent. In mode "complete", two or more extra
+    columns are a free choice: their projector has derivatives, and any other use of them has NaN.
     """
     complete = _option(mode, {"reduced": False, "complete": True, "r": False}, "mode")
     result = QRResult(*QR(complete)(_matrices(a, "qr")))
@@ -204,8 +204,9 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     """U, the singular values S in falling order, and Vh; or without `compute_uv`, S alone.
 
-    A matrix with NaN or an infinity gives NaN. For the extra vectors of `full_matrices`, and for
-    those of equal singular values, the gradient leaves out their turning among themselves.
+    A matrix with NaN or an infinity gives NaN. Equal singular values are treated as in `eigh`:
+    `U @ Vh`, `(U * f(S)) @ Vh`, a projector and `f(S).sum()` have their first two derivatives. A
+    singular value of 0 counts as a tie, and so do two or more extra vectors of `full_matrices`.
     """
     a = _matrices(a, "svd")
     return SVDResult(*SVD(complete=bool(full_matrices))(a)) if compute_uv else SVD(False)(a)
@@ -219,8 +220,11 @@ def _lower(a: Any, side: str, subject: str) -> Variable:
 def eigh(a: Any, UPLO: str = "L") -> EighResult:
     """The rising eigenvalues of a symmetric matrix, and its eigenvectors as columns.
 
-    It reads the triangle that `UPLO` names. NaN or an infinity there gives NaN. For the vectors of
-    equal eigenvalues, the gradient leaves out their turning among themselves.
+    It reads the triangle that `UPLO` names. NaN or an infinity there gives NaN.
+
+    Where eigenvalues are equal within rounding, a function of the matrix still has its first two
+    derivatives: for example `(V * f(w)) @ V.T`, `V[:, :k] @ V[:, :k].T` or `f(w).sum()`. Any other
+    cost that reads one of the tied values or vectors has the derivative NaN.
     """
     return EighResult(*Eigh()(_lower(a, UPLO, "eigh")))
 

@@ -99,6 +99,10 @@ RULES = {
         linalg.eigvalsh(m) + linalg.eigh(m)[0],
         linalg.eigvalsh(m) + linalg.eigh(m, "U")[0],
     ),
+    "singular_vectors_once": (
+        linalg.svd(m, False).U ** 2 + linalg.svd(m).U ** 2,
+        linalg.svd(m, False).U ** 2 + linalg.svd(w).U ** 2,
+    ),
     "singular_values_once": (
         linalg.svd(m, compute_uv=False) + linalg.svd(m)[1],
         linalg.svd(w, compute_uv=False) + linalg.svd(m)[1],

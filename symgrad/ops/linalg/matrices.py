@@ -22,7 +22,8 @@ from symgrad.ir.statements import External
 from symgrad.ops.arithmetic import equal, not_equal, where
 from symgrad.ops.checks import Asserted
 from symgrad.ops.elementwise import cast
-from symgrad.ops.views import length, move_axis, positions, with_axes
+from symgrad.ops.slicing import along, sliced
+from symgrad.ops.views import SpecifyShape, length, move_axis, positions, with_axes
 
 THREADS = External("blas.threads")
 _LAPACK_LIMIT = 2**31 - 1
@@ -120,6 +121,12 @@ def as_row(x: Variable) -> Variable:
 def as_factor(x: Variable) -> Variable:
     """One number for each matrix, ready to broadcast against it."""
     return with_axes(x, [x.ndim, x.ndim + 1])
+
+
+def split_columns(x: Variable, count: Variable) -> tuple[Variable, Variable]:
+    """The first `count` columns, and the others."""
+    first, rest = (sliced(x, along(x.ndim - 1, slice(*ends))) for ends in ([count], [count, None]))
+    return SpecifyShape((x.ndim - 1,))(first, count), rest
 
 
 def grid(x: Variable) -> tuple[Variable, Variable]:

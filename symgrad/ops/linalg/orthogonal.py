@@ -1,11 +1,12 @@
 """Factorisations into orthogonal matrices: QR, eigenvectors and singular vectors.
 
-Where a basis is not unique, gradients suppose that the cost depends only on the space it spans.
+These gradient rules treat each value and vector by itself, so one that is tied with another gives
+NaN if the cost reads it. `autodiff/spectral` finds the costs that are smooth there all the same.
 """
 
 from __future__ import annotations
 
-from functools import partial
+import functools
 from typing import Any
 
 import numpy as np
@@ -18,21 +19,36 @@ from symgrad.core.sizes import Shape, Size
 from symgrad.core.variable import Apply, Variable
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
-from symgrad.ops.arithmetic import equal, minimum, where
+from symgrad.ops.arithmetic import add, equal, minimum, not_equal, where
+from symgrad.ops.elementwise import cast
 from symgrad.ops.linalg.matrices import (
     THREADS,
     Composite,
     MatrixOp,
     as_column,
+    as_factor,
     as_row,
     externals,
     flip,
     folded,
+    grid,
     mirrored,
     nan_unless_finite,
+    split_columns,
     triangle,
 )
+from symgrad.ops.linalg.ties import (
+    any_of,
+    are_tied,
+    extra_columns,
+    gaps,
+    has_tie,
+    if_read,
+    is_zero,
+    nan_if_read,
+)
 from symgrad.ops.linalg.triangular import SolveTriangular
+from symgrad.ops.reductions import total
 from symgrad.ops.slicing import Concatenate, along, sliced
 from symgrad.ops.views import SpecifyShape, filled_like, length, sum_like
 
@@ -40,30 +56,13 @@ _BLOCK = 64  # LAPACK is quickest with room for this many rows and columns.
 NO_CONVERGENCE = "the iteration did not converge"
 
 
-def _split(x: Variable, count: Variable) -> tuple[Variable, Variable]:
-    """The first `count` columns, and the others."""
-    first, rest = (sliced(x, along(x.ndim - 1, slice(*ends))) for ends in ([count], [count, None]))
-    return SpecifyShape((x.ndim - 1,))(first, count), rest
-
-
 def _least(a: Variable) -> Variable:
     return minimum(length(a, -2), length(a, -1))
-
-
-def _thin(basis: Variable, g: Variable, count: Variable) -> tuple[Variable, Variable]:
-    """The first columns, and their gradient. The others turn only to stay orthogonal to them."""
-    (first, rest), (by_first, by_rest) = _split(basis, count), _split(g, count)
-    return first, by_first - rest @ (flip(by_rest) @ first)
 
 
 def _or_zeros(gradients: list[Variable], outputs: list[Variable]) -> list[Variable]:
     pairs = zip(gradients, outputs, strict=True)
     return [filled_like(0, output) if is_disconnected(g) else g for g, output in pairs]
-
-
-def _over(x: Variable, divisor: Variable) -> Variable:
-    """x / divisor, or 0 where that is 0."""
-    return where(equal(divisor, 0), 0, x / where(equal(divisor, 0), 1, divisor))
 
 
 @value_record
@@ -93,11 +92,13 @@ class QR(MatrixOp):
         (a,), (q, r), (by_q, by_r) = inputs, outputs, _or_zeros(output_grads, outputs)
         least, by_r = _least(a), triangle(by_r, lower=False)
         if self.complete:
-            q, by_q = _thin(q, by_q, least)
-            r, by_r = (flip(_split(flip(item), least)[0]) for item in (r, by_r))
+            # The extra columns turn only to stay orthogonal to the others.
+            (rest, by_rest), q = extra_columns(q, by_q, least), split_columns(q, least)[0]
+            by_q = split_columns(by_q, least)[0] - rest @ (flip(by_rest) @ q)
+            r, by_r = (flip(split_columns(flip(item), least)[0]) for item in (r, by_r))
         # The columns of a wide matrix past the square only meet q, and do not decide it.
-        square, (by_square, by_rest) = _split(r, least)[0], _split(by_r, least)
-        by_q = by_q + _split(a, least)[1] @ flip(by_rest)
+        square, (by_square, by_rest) = split_columns(r, least)[0], split_columns(by_r, least)
+        by_q = by_q + split_columns(a, least)[1] @ flip(by_rest)
         inner = mirrored(square @ flip(by_square) - flip(by_q) @ q)
         by_first = flip(SolveTriangular(False)(square, flip(by_q + q @ inner)))
         joined = Concatenate(a.ndim - 1)(by_first, q @ by_rest)
@@ -148,11 +149,17 @@ class Eigh(MatrixOp):
         self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
     ) -> list[Variable]:
         values, vectors = outputs if self.vectors else Eigh()(*inputs)
-        moved = vectors * as_row(_or_zeros(output_grads, outputs)[0])
-        if self.vectors and not is_disconnected(output_grads[1]):
-            gaps = as_row(values) - as_column(values)
-            moved = moved + vectors @ _over(flip(vectors) @ output_grads[1], gaps)
-        return [folded(moved @ flip(vectors))]
+        is_tied = has_tie(values)
+        by_values = nan_if_read(_or_zeros(output_grads, outputs)[0], is_tied)
+        if not self.vectors or is_disconnected(output_grads[1]):
+            vectors = if_read(vectors, as_row(is_tied), as_row(not_equal(by_values, 0)))
+            return [folded(vectors * as_row(by_values) @ flip(vectors))]
+        by_vectors = nan_if_read(output_grads[1], as_row(is_tied))
+        is_read = not_equal(by_values, 0) | any_of(by_vectors, -2)
+        values = if_read(values, is_tied, is_read)
+        vectors = if_read(vectors, as_row(is_tied), as_row(is_read))
+        turned = Resolvent(symmetric=True)(inputs[0], values, vectors, by_vectors)
+        return [folded((vectors * as_row(by_values) + turned) @ flip(vectors))]
 
     def lower(self, emit: Emitter, a: Array) -> list[Array]:
         batch, order, room = emit.shape[:-1], emit.shape[-1], self._room(emit.shape[-1])
@@ -199,26 +206,36 @@ class SVD(MatrixOp):
         return True
 
     def compute(self, a: np.ndarray) -> list[np.ndarray]:
-        svd = partial(np.linalg.svd, full_matrices=self.complete, compute_uv=self.vectors)
+        svd = functools.partial(np.linalg.svd, full_matrices=self.complete, compute_uv=self.vectors)
         return nan_unless_finite(svd, a)
 
     def L_op(
         self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
     ) -> list[Variable]:
         (a,), given = inputs, _or_zeros(output_grads, outputs)
-        if not self.vectors:
-            u, _, vh = SVD()(a)
-            return [u * as_row(given[0]) @ vh]
-        (u, s, vh), (by_u, by_s, by_vh) = outputs, given
-        v, by_v, least = flip(vh), flip(by_vh), _least(a)
+        u, s, vh = outputs if self.vectors else SVD()(a)
+        is_tied, is_null, least = has_tie(s), is_zero(s), length(s, -1)
+        by_s = nan_if_read(given[1 if self.vectors else 0], is_tied | is_null)
+        is_read, bases = not_equal(by_s, 0), [u, flip(vh)]
+        # The vector of a zero is tied with all that lies outside the basis.
+        ties = [as_row(is_tied | (is_null & (length(x, -2) > least))) for x in bases]
+        turns = self.vectors and not all(map(is_disconnected, output_grads[::2]))
+        by_bases, terms = [given[0], flip(given[2])] if turns else [], []
         if self.complete:
-            (u, by_u), (v, by_v) = _thin(u, by_u, least), _thin(v, by_v, least)
-        result = u * as_row(by_s) @ flip(v)
-        if not is_disconnected(output_grads[0]):
-            result = result + _turned(u, s, by_u) @ flip(v)
-        if not is_disconnected(output_grads[2]):
-            result = result + u @ flip(_turned(v, s, by_v))
-        return [result]
+            if not is_disconnected(output_grads[0]):
+                terms.append(_through_null_space(a, s, u, by_bases[0], transposed=False))
+            if not is_disconnected(output_grads[2]):
+                terms.append(_through_null_space(a, s, bases[1], by_bases[1], transposed=True))
+            bases, by_bases = ([split_columns(x, least)[0] for x in xs] for xs in (bases, by_bases))
+        by_bases = list(map(nan_if_read, by_bases, ties))
+        for g in by_bases:
+            is_read = is_read | any_of(g, -2)
+        u, v = (if_read(x, tie, as_row(is_read)) for x, tie in zip(bases, ties, strict=True))
+        if not turns:
+            return [u * as_row(by_s) @ flip(v)]
+        s = if_read(s, is_tied | is_null, is_read)
+        left, right = Resolvent(symmetric=False)(a, s, u, v, *by_bases)
+        return [sum(terms, (u * as_row(by_s) + left) @ flip(v) + u @ flip(right))]
 
     def lower(self, emit: Emitter, a: Array) -> list[Array]:
         batch, (rows, columns) = a.shape[:-2], a.shape[-2:]
@@ -236,13 +253,90 @@ class SVD(MatrixOp):
         return [u.swapped(), s, vh.swapped()] if self.vectors else [s]
 
 
-def _turned(basis: Variable, s: Variable, g: Variable) -> Variable:
-    """What the gradient of one side's singular vectors adds, before it meets the other side's."""
-    inner, row, column = flip(basis) @ g, as_row(s), as_column(s)
-    within = basis @ _over((inner - flip(inner)) * _over(row, row + column), row - column)
-    # Nothing lies outside a square basis but rounding, which a tiny singular value would magnify.
-    is_tall = length(basis, -2) > length(basis, -1)
-    return within + where(is_tall, _over(g - basis @ inner, row), 0)
+def _through_null_space(
+    a: Variable, s: Variable, basis: Variable, g: Variable, transposed: bool
+) -> Variable:
+    """What the extra columns of U add, or if `transposed` of V. They stay orthogonal to a."""
+    least = length(s, -1)
+    rest, by_rest = extra_columns(basis, g, least, as_factor(any_of(is_zero(s), -1)))
+    inverse = Pinv()(a, np.array(np.finfo(a.dtype).eps))
+    term = -rest @ (flip(by_rest) @ (inverse if transposed else flip(inverse)))
+    return flip(term) if transposed else term
+
+
+def _over(x: Variable, divisor: Variable, is_left_out: Variable) -> Variable:
+    """x / divisor, or 0 where that is left out. A NaN in x stays."""
+    return x / where(is_left_out, np.inf, divisor)
+
+
+@value_record
+class Resolvent(Composite):
+    """Solves (w[i] - a) x = r for each column i, leaving out the vectors of w[i] and of its ties.
+
+    It takes a, the values w, the vectors, and r. Unless a is `symmetric`, the matrix is
+    [[0, a], [a.mT, 0]], and the vectors, r and x each come as two halves. The gradient for column
+    i reads no other value or vector, so it holds to any order whatever ties the others have.
+    """
+
+    symmetric: bool
+
+    @property
+    def core_ranks(self) -> tuple[int, ...]:  # type: ignore[override]
+        return (2, 1, 2, 2) if self.symmetric else (2, 1, 2, 2, 2, 2)
+
+    def dtypes(self, a: Variable, *_: Variable) -> list[str]:
+        return [a.dtype] * (1 if self.symmetric else 2)
+
+    def shapes(self, shapes: Shapes, a: Variable, *others: Variable) -> list[Shape]:
+        sides = [shapes.of(r) for r in others[len(others) // 2 + 1 :]]
+        batch = shapes.broadcast(shapes.of(a)[:-2], *(shape[:-2] for shape in sides))
+        return [(*batch, *shape[-2:]) for shape in sides]
+
+    def checks_data(self, node: Apply) -> bool:
+        return True
+
+    def L_op(
+        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
+    ) -> list[Variable]:
+        """The derivative of a pseudo-inverse at constant rank, in which that of a vector stands."""
+        (a, values, *others), given = inputs, _or_zeros(output_grads, outputs)
+        bases, sides = others[: len(outputs)], others[len(outputs) :]
+        solved = self.make_node(a, values, *bases, *given).outputs
+
+        def dots(x: Variable, y: Variable) -> Variable:
+            return total(product := x * y, [product.ndim - 2])
+
+        by_bases = [
+            -(y * as_row(dots(basis, r)) + x * as_row(dots(basis, g)))
+            for basis, r, g, x, y in zip(bases, sides, given, outputs, solved, strict=True)
+        ]
+        by_values = -functools.reduce(add, map(dots, outputs, solved))
+        if self.symmetric:
+            by_a = folded(solved[0] @ flip(outputs[0]))
+        else:
+            # What was left out for a singular value of 0 does change at the second order.
+            is_read = any_of(sides[0], -2) | any_of(sides[1], -2)
+            is_lost = any_of(is_zero(SVD(vectors=False)(a)) & is_read, -1)
+            by_a = solved[0] @ flip(outputs[1]) + outputs[0] @ flip(solved[1])
+            by_a = by_a * cast(where(as_factor(is_lost), np.nan, 1), a.dtype)
+        return list(map(sum_like, [by_a, by_values, *by_bases, *solved], inputs))
+
+    def parts(self, a: Variable, *others: Variable) -> list[Variable]:
+        if self.symmetric:
+            values, vectors = Eigh()(a)
+            gap = -gaps(values)
+            return [vectors @ _over(flip(vectors) @ others[-1], gap, are_tied(gap, values))]
+        u, s, vh = SVD()(a)
+        bases, sides, gap, sums = (u, flip(vh)), others[-2:], -gaps(s), as_row(s) + as_column(s)
+        left, right = inner = [flip(basis) @ r for basis, r in zip(bases, sides, strict=True)]
+        even = _over(left + right, 2 * gap, are_tied(gap, s))
+        odd = _over(left - right, 2 * sums, are_tied(sums, s) | equal(*grid(sums)))
+        results = []
+        for basis, r, known, x in zip(bases, sides, inner, (even + odd, even - odd), strict=True):
+            # Nothing lies outside a square basis but rounding, which a tiny value would magnify.
+            is_left_out = as_row(is_zero(s)) | equal(length(basis, -2), length(s, -1))
+            results.append(basis @ x + _over(r - basis @ known, as_row(s), is_left_out))
+        return results
 
 
 def _through_pinv(a: Variable, x: Variable, g: Variable) -> Variable:

@@ -51,6 +51,11 @@ def of_a_matrix(p):
     return p.choice(functions)(_pivoted(p))
 
 
+def _logarithm(a):
+    values, vectors = linalg.eigh(a)
+    return vectors * st.log(values)[..., None, :] @ vectors.mT
+
+
 @step(3, rounds=True)
 def factorise(p):
     """Vectors are squared, since their signs are anyone's choice."""
@@ -58,6 +63,8 @@ def factorise(p):
         lambda a: linalg.cholesky(a, p.chance(0.5)),
         lambda a: linalg.eigh(a, p.choice("LU"))[p.below(2)] ** 2,
         linalg.eigvalsh,
+        lambda a: st.cos(linalg.eigh(a)[1]),
+        _logarithm,
     ]
     of_any = [
         lambda a: linalg.qr(a)[p.below(2)] ** 2,

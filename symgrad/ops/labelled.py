@@ -1,0 +1,67 @@
+"""Arrays whose axes have labels, as in `einsum`, and their products as matrix products."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from symgrad.core.variable import Variable
+from symgrad.ops.products import MatMul
+from symgrad.ops.reductions import total
+from symgrad.ops.views import BroadcastLength, BroadcastTo, Reshape, length, lengths, shuffle
+
+Labels: TypeAlias = list[Any]
+
+
+class Labelled(NamedTuple):
+    array: Variable
+    labels: Labels
+
+    def length(self, label: Any) -> Variable:
+        return length(self.array, self.labels.index(label))
+
+    def arranged(self, labels: Labels) -> Variable:
+        """The array with its axes in this order, and one of length 1 for a label that it lacks."""
+        places = {label: axis for axis, label in enumerate(self.labels)}
+        return shuffle(self.array, [places.get(label, "x") for label in labels])
+
+    def merged(self, groups: Sequence[Labels]) -> Variable:
+        """The array with one axis for each group of labels."""
+        if all(len(group) <= 1 for group in groups):
+            return self.arranged([group[0] if group else "" for group in groups])
+        shape = [math.prod(map(self.length, group)) for group in groups]
+        return Reshape()(self.arranged([label for group in groups for label in group]), *shape)
+
+    def summed(self, needed: Collection[Any]) -> Labelled:
+        axes = [axis for axis, label in enumerate(self.labels) if label not in needed]
+        return Labelled(
+            total(self.array, axes), [label for label in self.labels if label in needed]
+        )
+
+    def stretched(self, counts: dict[Any, Variable]) -> Labelled:
+        shape = map(counts.get, self.labels, lengths(self.array))
+        return Labelled(BroadcastTo()(self.array, *shape), self.labels)
+
+
+def product(left: Labelled, right: Labelled, inner: Labels) -> Labelled:
+    """Sums over the `inner` labels, whose lengths are equal. Other shared ones broadcast."""
+    batch = [label for label in left.labels if label in right.labels and label not in inner]
+    rows = [label for label in left.labels if label not in right.labels]
+    columns = [label for label in right.labels if label not in left.labels]
+    labels = [*batch, *rows, *columns]
+    if not inner:
+        return Labelled(left.arranged(labels) * right.arranged(labels), labels)
+    outer = [[label] for label in batch]
+    result = MatMul()(left.merged([*outer, rows, inner]), right.merged([*outer, inner, columns]))
+    shape = [*lengths(result)[:-2], *map(left.length, rows), *map(right.length, columns)]
+    return Labelled(result if len(rows) == len(columns) == 1 else Reshape()(result, *shape), labels)
+
+
+def contracted(left: Labelled, right: Labelled, needed: set[Any]) -> Labelled:
+    left, right = left.summed({*needed, *right.labels}), right.summed({*needed, *left.labels})
+    inner = [label for label in left.labels if label in right.labels and label not in needed]
+    if inner:  # A matrix product does not broadcast these axes, but einsum does.
+        counts = {item: BroadcastLength()(left.length(item), right.length(item)) for item in inner}
+        left, right = left.stretched(counts), right.stretched(counts)
+    return product(left, right, inner)
