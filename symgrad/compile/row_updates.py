@@ -11,9 +11,10 @@ import numpy as np
 from symgrad.core.shared import SharedVariable
 from symgrad.core.source_line import inheriting
 from symgrad.core.variable import Apply, Variable
+from symgrad.ir.statements import accumulator_of
 from symgrad.ops.arithmetic import add, isfinite, multiply, negative, subtract
 from symgrad.ops.choice import IfElse, Truth
-from symgrad.ops.elementwise import Cast
+from symgrad.ops.elementwise import Cast, cast
 from symgrad.ops.gathering import Gather, Scatter
 from symgrad.ops.searching import SearchSorted
 from symgrad.ops.slicing import Concatenate, UpdateSlice
@@ -71,6 +72,15 @@ class _Elsewhere:
         return None
 
 
+def _on_rows(node: Apply, operands: list[Variable]) -> Variable:
+    dtype = node.outputs[0].dtype
+    if isinstance(node.op, Scatter) and node.op.adds:
+        # These rows are in proportion to the indices, so all of them can be widened at once.
+        wide = [cast(item, accumulator_of("add", dtype)) for item in operands[:2]]
+        return cast(node.op(*wide, *operands[2:]), dtype)
+    return node.op.make_node(*operands).outputs[0]
+
+
 def by_rows(table: SharedVariable, new: Variable) -> Sequence[Variable] | None:
     """Places of rows, and their new values. Of a repeated place, the first value is the one.
 
@@ -102,5 +112,5 @@ def by_rows(table: SharedVariable, new: Variable) -> Sequence[Variable] | None:
                 places = IfElse()(are_few, SearchSorted("left")(rows, index), index)
                 operands[1:] = node.inputs[1], places, *node.inputs[3:]
             with inheriting(node.source):
-                short[node.outputs[0]] = node.op.make_node(*operands).outputs[0]
+                short[node.outputs[0]] = _on_rows(node, operands)
     return rows, short[new]

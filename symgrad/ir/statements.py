@@ -12,7 +12,7 @@ import numpy as np
 from symgrad.core.records import record, value_record
 from symgrad.core.shapes import Failure
 from symgrad.core.sizes import Polynomial, Shape, Size
-from symgrad.core.types import is_float
+from symgrad.core.types import dtype_name, is_float
 from symgrad.core.variable import Apply
 from symgrad.ir.expressions import Buffer, Expression, Literal, Load, literal, loads_in
 
@@ -33,7 +33,9 @@ class Stage:
 
     That one form is a map, a reduction and a scatter. A `fresh` target starts at the identity of
     `combine`; any other holds what earlier stages wrote. `distinct` promises that no two turns of
-    the loops write one item. `nodes` are the graph's nodes that the stage covers.
+    the loops write one item, or else that their order does not matter: any of the integers that an
+    `exchanges` stage writes may stay, and a write whose target has mask 0 repeats another one, so
+    it may be skipped. `nodes` are the graph's nodes that the stage covers.
     """
 
     extents: Shape
@@ -44,6 +46,7 @@ class Stage:
     fresh: bool = True
     distinct: bool = True
     guard: Guard | None = None
+    exchanges: bool = False
 
     @cached_property
     def reads(self) -> list[Load]:
@@ -271,6 +274,11 @@ class Program:
 def accumulator_of(combine: str, dtype: str) -> str:
     """The dtype to combine items in, so that long float32 sums stay accurate along any axis."""
     return "float64" if (combine, dtype) == ("add", "float32") else dtype
+
+
+def as_accumulator(array: np.ndarray) -> np.ndarray:
+    """A copy in the dtype that its sums are accumulated in."""
+    return array.astype(accumulator_of("add", dtype_name(array.dtype)))
 
 
 def identity_of(combine: str, dtype: str) -> Literal:

@@ -15,9 +15,10 @@ from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.variable import Variable
 from symgrad.ir import expressions as ir
+from symgrad.ir.accumulation import is_short, scatter_add
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
-from symgrad.ir.statements import identity_of
+from symgrad.ir.statements import as_accumulator, identity_of
 from symgrad.ops.views import disconnected, lengths, reshaped
 
 IMAGES, FILTERS, MAPS = range(3)
@@ -73,10 +74,13 @@ class Convolution(Primitive):
             shapes.same(*pair, "the maps have shape {}, but these images give {}", maps, result)
         if self.steps == (1, 1):
             shapes.suppose(_wastes_little(images[3] + 2 * pads[1], counts[1]), 1)
+        if self.wanted == IMAGES and first.dtype == "float32":
+            shapes.suppose(is_short(sizes.product(filters[2:])), 1)
         return (images, filters, result)[self.wanted]
 
     def compute(self, first: np.ndarray, second: np.ndarray, *integers: np.ndarray) -> np.ndarray:
         (top, left), given = map(int, integers[:2]), [*map(int, integers[2:])]
+        first, second = as_accumulator(first), as_accumulator(second)
         images, filters, maps = self._three(first, second, None)
         if images is None:
             images = np.zeros((len(maps), filters.shape[1] * self.groups, *given), first.dtype)
@@ -201,7 +205,8 @@ class _Layout:
     def images_of(self, columns: Array) -> Array:
         shape, flat, indices = self._patches()
         zeros = Array(flat, identity_of("add", columns.dtype))
-        planes = self.emit.scatter(zeros, indices, reshaped(self.emit, columns, shape), "add")
+        patches = reshaped(self.emit, columns, shape)
+        planes = scatter_add(self.emit, zeros, indices, patches, sizes.product(self.taps[1:]))
         *outer, row, column = axes_of(self.images)
         padded = reshaped(self.emit, planes, self.padded)
         return Array(self.images, padded.at(*outer, row + self.pads[0], column + self.pads[1]))

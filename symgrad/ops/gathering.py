@@ -13,10 +13,13 @@ from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ir import expressions as ir
+from symgrad.ir.accumulation import scatter_add_rows
 from symgrad.ir.arrays import Array, axes_of, broadcast_shape
 from symgrad.ir.emitter import Emitter
-from symgrad.ops.arithmetic import equal, where
+from symgrad.ir.statements import as_accumulator
+from symgrad.ops.arithmetic import add, equal, where
 from symgrad.ops.elementwise import applied
+from symgrad.ops.searching import Nonzero
 from symgrad.ops.slicing import OUT_OF_BOUNDS
 from symgrad.ops.views import (
     Arange,
@@ -97,6 +100,27 @@ def _places(emit: Emitter, axis: int, x: Array, indices: Sequence[Array], shape:
     return (*axes[:axis], *picked, *axes[end:])
 
 
+def _has_no_repeats(index: Variable) -> bool:
+    """Whether that is certain: it is a range, the places of a mask, or such a constant."""
+    while node := applied(index, DimShuffle) or applied(index, add):
+        arrays = [item for item in node.inputs if item.ndim]
+        if len(arrays) != 1:
+            return False
+        (index,) = arrays
+    if isinstance(index, Constant):
+        return np.unique(index.data).size == index.data.size
+    return bool(applied(index, Arange) or applied(index, Nonzero))
+
+
+def _repeats(emit: Emitter, indices: Sequence[Array], picked: Shape) -> Size:
+    """A bound on how often one tuple of indices occurs among the `picked` ones."""
+    lengths = list(picked)
+    for index, variable in zip(indices, emit.node.inputs[-len(indices) :], strict=True):
+        for axis in range(-index.rank, 0) if _has_no_repeats(variable) else ():
+            lengths[axis] = 1 if index.shape[axis] == picked[axis] else lengths[axis]
+    return sizes.product(lengths)
+
+
 @value_record
 class Gather(Primitive):
     """`x[:, ..., :, i, j, ...]`, where the index arrays start at `axis`."""
@@ -150,11 +174,12 @@ class Scatter(Primitive):
         return True
 
     def compute(self, x: np.ndarray, y: np.ndarray, *indices: np.ndarray) -> np.ndarray:
-        result, key = x.copy(), numpy_key(self.axis, x.shape, indices)
+        key = numpy_key(self.axis, x.shape, indices)
         if self.adds:
-            np.add.at(result, key, np.broadcast_to(y, x[key].shape))
+            result = as_accumulator(x)
+            np.add.at(result, key, np.broadcast_to(as_accumulator(y), x[key].shape))
         else:  # NumPy follows memory order, which for flat operands is the order of the indices.
-            places = np.arange(x.size).reshape(x.shape)[key]
+            result, places = x.copy(), np.arange(x.size).reshape(x.shape)[key]
             result.reshape(-1)[places.flatten()] = np.broadcast_to(y, places.shape).flatten()
         return result
 
@@ -174,7 +199,10 @@ class Scatter(Primitive):
         shape = (*x.shape[: self.axis], *picked, *x.shape[self.axis + len(indices) :])
         values = Array(shape, y.astype(x.dtype).broadcast(shape))
         places = _places(emit, self.axis, x, indices, shape)
-        return emit.scatter(x, places, values, "add" if self.adds else None)
+        if not self.adds:
+            return emit.scatter(x, places, values, None)
+        indexed = slice(self.axis, self.axis + len(indices))
+        return scatter_add_rows(emit, x, indexed, places, values, _repeats(emit, indices, picked))
 
 
 def indices_along(x: Variable, indices: Variable, axis: int) -> list[Variable]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from types import ModuleType
 
 import numpy as np
 
@@ -21,6 +22,25 @@ from symgrad.ops.views import Reshape, lengths, reshaped, shuffle, sum_like, wit
 
 # A product with no more multiplications than this is quicker as loops, which also fuse.
 _TINY = 256
+_LONGEST_SUM = 512  # The most float32 terms that the evaluator lets NumPy add up.
+_MOST_PARTIALS = 2**22  # How many items of partial products are held at once.
+
+
+def product_in_blocks(xp: ModuleType, a: np.ndarray, b: np.ndarray, block: int) -> np.ndarray:
+    """a @ b in float64, from the products of blocks of the inner axis. `xp` is NumPy or CuPy.
+
+    A library's float32 product may add all its terms in one chain, which loses digits.
+    """
+    whole = a.shape[-1] // block * block
+    total = xp.matmul(a[..., whole:], b[..., whole:, :]).astype("float64")
+    span = block * max(_MOST_PARTIALS // max(total.size, 1), 1)
+    for start in range(0, whole, span):
+        stop = min(start + span, whole)
+        blocks = (stop - start) // block, block
+        left = a[..., start:stop].reshape(*a.shape[:-1], *blocks).swapaxes(-2, -3)
+        right = b[..., start:stop, :].reshape(*b.shape[:-2], *blocks, b.shape[-1])
+        total += xp.matmul(left, right).sum(-3, "float64")
+    return total
 
 
 @value_record
@@ -42,7 +62,11 @@ class MatMul(Primitive):
         return (*shapes.broadcast(left[:-2], right[:-2]), *left[-2:-1], *right[1:][-1:])
 
     def compute(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return a @ b
+        if a.shape[-1] <= _LONGEST_SUM or np.result_type(a, b) != "float32":
+            return a @ b
+        rows, columns = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+        total = product_in_blocks(np, rows, columns, _LONGEST_SUM)
+        return total.squeeze(tuple(axis for axis, x in ((-2, a), (-1, b)) if x.ndim == 1))
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
         (a, b), (g,) = inputs, output_grads

@@ -18,7 +18,7 @@ from symgrad.core.variable import Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
-from symgrad.ir.statements import accumulator_of
+from symgrad.ir.statements import accumulator_of, as_accumulator
 from symgrad.ops.arithmetic import equal, isfinite, not_equal, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.slicing import Concatenate, along, sliced
@@ -34,6 +34,7 @@ from symgrad.ops.views import (
     shuffle,
     with_axes,
 )
+from symgrad.ops.windows import real_items
 
 _NAMES = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
 
@@ -82,6 +83,8 @@ class Reduce(Primitive):
             return [0]
         if self.selects:
             chosen = equal(x, self.restored(out))
+            if (is_real := real_items(x)) is not None:  # Padding would tie with items of -inf.
+                chosen &= is_real
             ties = Reduce("add", self.axes)(cast(chosen, x.dtype))
             return [where(chosen, self.restored(g / ties), 0)]
         if self.combine == "add":
@@ -152,7 +155,7 @@ class Recurrence(Primitive):
     maps_leading_axes = True
 
     def compute(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        result = b.copy()
+        result = as_accumulator(b)
         for place in range(1, b.shape[-1]):
             result[..., place] += a[..., place] * result[..., place - 1]
         return result

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from symgrad.core import sizes
 from symgrad.core.nulls import grad_undefined
 from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
@@ -14,8 +15,10 @@ from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.variable import Apply, Variable
 from symgrad.ir import expressions as ir
+from symgrad.ir.accumulation import scatter_add_rows
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
+from symgrad.ir.statements import as_accumulator
 from symgrad.ops.arguments import check_array
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.gathering import Scatter, check_constant_index, checked_index, numpy_key
@@ -101,7 +104,7 @@ class SparseBlockGemv(_OnBlocks):
     def compute(
         self, o: np.ndarray, grid: np.ndarray, h: np.ndarray, rows: np.ndarray, columns: np.ndarray
     ) -> np.ndarray:
-        result = o.astype(np.result_type(o, grid, h))
+        result = as_accumulator(o.astype(np.result_type(o, grid, h)))
         for b, i, j, block in _pairs(grid, rows, columns):
             result[b, j] += h[b, i].astype(result.dtype) @ block
         return result
@@ -134,7 +137,7 @@ class SparseBlockOuter(_OnBlocks):
     def compute(
         self, o: np.ndarray, x: np.ndarray, y: np.ndarray, rows: np.ndarray, columns: np.ndarray
     ) -> np.ndarray:
-        result = o.astype(np.result_type(o, x, y))
+        result = as_accumulator(o.astype(np.result_type(o, x, y)))
         for b, i, j, block in _pairs(result, rows, columns):
             block += np.outer(x[b, i].astype(result.dtype), y[b, j])
         return result
@@ -156,7 +159,7 @@ class SparseBlockOuter(_OnBlocks):
         extents, item = _loops(emit, o, rows, columns)
         b, j, i, k, m = axes_of(extents)
         terms = Array(extents, ir.call("multiply", x.at(b, i, k), y.at(b, j, m)))
-        return emit.scatter(o, item, terms, "add")
+        return scatter_add_rows(emit, o, slice(0, 2), item, terms, sizes.product(extents[:3]))
 
 
 @value_record

@@ -16,11 +16,13 @@ from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.variable import Variable
 from symgrad.ir import expressions as ir
+from symgrad.ir.accumulation import is_short, scatter_add
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
-from symgrad.ir.statements import identity_of
+from symgrad.ir.statements import as_accumulator, identity_of
 from symgrad.ops.arithmetic import maximum
-from symgrad.ops.views import Reshape, disconnected, lengths, reshaped
+from symgrad.ops.elementwise import applied
+from symgrad.ops.views import BroadcastTo, Reshape, disconnected, lengths, reshaped
 
 _NARROW = 4  # A window this narrow would leave most of a vector empty.
 
@@ -108,6 +110,15 @@ class Windows(_Sliding):
         return Array(shape, ir.where(ir.holds(inside), item, self._outside(x.dtype)))
 
 
+def real_items(x: Variable) -> Variable | None:
+    """If x holds windows that are padded for a maximum, the mask of their items in the image."""
+    node = applied(x, Windows)
+    if not node or node.op != Windows("lowest"):
+        return None
+    image, *integers = node.inputs
+    return Windows("zero")(BroadcastTo()(np.True_, *lengths(image)[-2:]), *integers)
+
+
 @value_record
 class Overlay(_Sliding):
     """Adds each window in where `Windows` reads it. Takes them, then lengths, steps and pads."""
@@ -116,10 +127,22 @@ class Overlay(_Sliding):
         totals, shape = shapes.lengths(integers[:2]), shapes.of(windows)
         steps, pads = _pairs([shapes.value(item) for item in integers[2:]])
         self._require_fit(shapes, totals, *_pairs(shape[-4:]), steps, pads)
+        if windows.dtype == "float32":
+            shapes.suppose(is_short(self._overlaps(shape, totals, steps)), 1)
         return (*shape[:-4], *totals)
+
+    def _overlaps(self, shape: Shape, totals: Sequence[Size], steps: Sequence[Size]) -> Size:
+        """A bound on how many items of the windows meet in one place."""
+        overlaps: Size = 1
+        for count, size, total, step in zip(*_pairs(shape[-4:]), totals, steps, strict=True):
+            overlaps *= sizes.ceiling_divide(size, step)
+            if self.edge == "cyclic":
+                overlaps *= sizes.ceiling_divide(_reach(count, step, size), total)
+        return overlaps
 
     def compute(self, windows: np.ndarray, *integers: np.ndarray) -> np.ndarray:
         totals, steps, pads = _pairs([*map(int, integers)])
+        windows = as_accumulator(windows)
         result = np.zeros((*windows.shape[:-4], totals[0] + 1, totals[1] + 1), windows.dtype)
         places = self._numpy_places(totals, *_pairs(windows.shape[-4:]), steps, pads)
         np.add.at(result, places, windows)
@@ -146,9 +169,9 @@ class Overlay(_Sliding):
             reach = _reach(counts[side], step, window[side])
             totals.append(sizes.maximum(total + pad, reach) if self.edge == "zero" else total)
         zeros = Array((*batch, *totals), identity_of("add", windows.dtype))
-        padded = emit.scatter(
-            zeros, (*leading, *places), Array(shape, windows.at(*leading, *own)), "add"
-        )
+        values = Array(shape, windows.at(*leading, *own))
+        terms = self._overlaps(windows.shape, emit.shape[-2:], (emit.value(3), emit.value(4)))
+        padded = scatter_add(emit, zeros, (*leading, *places), values, terms)
         *outer, row, column = axes_of(emit.shape)
         return Array(emit.shape, padded.at(*outer, row + shifts[0], column + shifts[1]))
 

@@ -34,6 +34,7 @@ def _as_generator(source):
         "cuda.threadIdx.x": "thread_number",
         "cuda.blockIdx.x": "block_number",
         "cuda.atomic.add": "atomic_add",
+        "cuda.atomic.exch": "atomic_exchange",
     }.items():
         source = source.replace(old, new)
     lines = enumerate(_SHARED.sub("", source).splitlines(), 1)
@@ -137,10 +138,15 @@ class _Watched:
         self._note(index, "atomic")
         self.array[index] += value
 
+    def exchange(self, index, value):
+        self._note(index, "atomic")
+        self.array[index] = value
+
 
 class Interpreted(StandIn):
     scope = vocabulary.for_simulator(contextlib.nullcontext()) | {
         "atomic_add": _Watched.add,
+        "atomic_exchange": _Watched.exchange,
         "device_function": lambda function: function,
     }
 
@@ -178,7 +184,12 @@ def _numba_scope():
     def atomic_add(array, index, value):
         array[not_negative(index)] += value
 
+    @jit
+    def atomic_exchange(array, index, value):
+        array[not_negative(index)] = value
+
     names = {"not_negative": not_negative, "atomic_add": atomic_add, "device_function": jit}
+    names["atomic_exchange"] = atomic_exchange
     return vocabulary.for_numba(intrinsic, numba.types, on_gpu=False) | names
 
 

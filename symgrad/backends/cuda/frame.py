@@ -29,6 +29,9 @@ from symgrad.ir.statements import (
     Read,
     When,
 )
+from symgrad.ops.products import product_in_blocks
+
+_LONGEST_SUM = 4096  # The most float32 terms that CuPy adds up. Shorter blocks would slow it.
 
 
 class Frame:
@@ -196,7 +199,10 @@ class Frame:
         a = self._matrices(left, batch, (rows, inner), numbers[3:5])
         b = self._matrices(right, batch, (inner, columns), numbers[5:])
         with np.errstate(all="ignore"):
-            self.xp.matmul(a, b, out=out)
+            if result.dtype == "float32" and inner > _LONGEST_SUM:
+                out[...] = product_in_blocks(self.xp, a, b, _LONGEST_SUM)
+            else:
+                self.xp.matmul(a, b, out=out)
 
     def _raise_any_error(self) -> None:
         if not self.is_unchecked:

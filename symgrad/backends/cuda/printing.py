@@ -193,12 +193,15 @@ class _KernelPrinter:
                     values.known[stage.target] = value
 
     def _writing(self, stage: Stage, value: str, values: _Values, is_atomic: bool) -> str:
-        if is_atomic:
+        if is_atomic or stage.exchanges:
             array, offset = self.names.located(stage.target)
-            return f"cuda.atomic.add({array}, {values.size(offset)}, {value})"
+            name = "exch" if stage.exchanges else "add"
+            return f"cuda.atomic.{name}({array}, {values.size(offset)}, {value})"
         item = values.item(stage.target)
         if stage.combine and not stage.fresh:
             value = f"{stage.combine}({item}, {value})"
+        if stage.target.mask != 1:
+            return f"if {values.condition(stage.target.mask)}: {item} = {value}"
         return f"{item} = {value}"
 
     def _map(self, sweep: Sweep) -> list[str]:

@@ -34,6 +34,15 @@ def recurrence(factors: Any, terms: Any, out: Any, count: int) -> int:
     return 0
 
 
+def recurrence_float32(factors: Any, terms: Any, out: Any, count: int) -> int:
+    if count > 0:
+        out[0], carried = terms[0], float64(terms[0])
+        for at in range(1, count):
+            carried = add(multiply(float64(factors[at]), carried), float64(terms[at]))
+            out[at] = float32(carried)
+    return 0
+
+
 def cumsum(x: Any, out: Any, count: int) -> int:
     if count > 0:
         carried = out[0] = x[0]

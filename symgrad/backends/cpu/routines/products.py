@@ -1,8 +1,8 @@
 """Matrix products. They stand in for BLAS, whose threads would compete with ours.
 
 Whichever tile holds it, an item of the result is summed in the same order: term by term within a
-slice of the inner axis, then slice by slice. So the split into parts cannot change its bits, and
-long sums stay accurate.
+slice of the inner axis, then slice by slice. So the split into parts cannot change its bits. A very
+long float32 sum is also cut into strips of slices, whose totals are added in float64.
 
 A matrix is a tuple: its pointer, its step along the result, and its step along the inner axis.
 """
@@ -16,14 +16,15 @@ from typing import Any
 import numpy as np
 
 from symgrad.backends.cpu.layout import PACKING_BYTES
-from symgrad.backends.cpu.routines._items import lanes_of
+from symgrad.backends.cpu.routines._items import fill, lanes_of
 from symgrad.backends.cpu.routines._lanes import greater, lesser, transpose
 from symgrad.backends.dialect.machine import HAS_MASKS, VECTOR_BYTES, VECTOR_REGISTERS
-from symgrad.backends.dialect.memory import Pointer, dtype_of, load, store
+from symgrad.backends.dialect.memory import Pointer, dtype_of, load, on_stack, store
 from symgrad.backends.dialect.primitives import (
     across_lanes,
     branch,
     first_lanes,
+    float64,
     int64,
     multiply_add,
     repeat,
@@ -39,6 +40,8 @@ _PANELS = 7 if HAS_MASKS else 12  # So that a copy of this many tiles of `b` sta
 _DOTS = 4
 _TINY = 48  # So few multiplications take less time than choosing a tile.
 _BAND_BYTES = 192
+_SLICES_A_STRIP = 256
+_BLOCK_ROWS, _BLOCK_COLUMNS = 64, 96  # The part of a result whose float64 totals are on the stack.
 assert (_PANELS * _VECTORS * VECTOR_BYTES + _BAND_BYTES) * _SLICE <= PACKING_BYTES
 
 
@@ -68,17 +71,62 @@ def matmul(
                     total = multiply_add(factor, _from(right, column, at)[0][0], total)
                 out[row * columns + column] = total
         return 0
+    if _is_float32(out) and inner > _SLICES_A_STRIP * _slice_of(right, rows, columns):
+        return _by_strips(left, right, out, rows, columns, inner, part, parts, room)
+    return _by_slices(left, right, out, rows, columns, inner, part, parts, room)
+
+
+def _is_float32(items: Pointer) -> Value:
+    return constant(items.dtype == "float32", "bool")
+
+
+def _slice_of(b: Any, rows: Any, columns: Any) -> Any:
+    """A large `b` that few tiles read comes faster from memory if few of its rows are under way."""
+    return where((rows <= 2 * _ROWS) & (b[1] == 1) & (columns > 512), 32, _SLICE)
+
+
+@numba_subroutine
+def _by_strips(
+    a: Any, b: Any, out: Any, rows: int, columns: int, inner: int, part: int, parts: int, room: Any
+) -> int:
+    """The parts take blocks of the result in turn. The blocks depend on its shape alone."""
+    block = on_stack(dtype_of(out), _BLOCK_ROWS * _BLOCK_COLUMNS)
+    totals = on_stack(float64, _BLOCK_ROWS * _BLOCK_COLUMNS)
+    widest = _BLOCK_COLUMNS * greater(_BLOCK_ROWS // greater(rows, 1), 1)
+    across = _pieces(columns, widest)
+    for place in range(part, _pieces(rows, _BLOCK_ROWS) * across, parts):
+        top, first = place // across * _BLOCK_ROWS, place % across * widest
+        height, width = lesser(rows - top, _BLOCK_ROWS), lesser(columns - first, widest)
+        fill(totals, height * width, float64(0))
+        strip = _SLICES_A_STRIP * _slice_of(b, height, width)
+        for start in range(0, inner, strip):
+            left, right = _from(a, top, start), _from(b, first, start)
+            depth = lesser(inner - start, strip)
+            _by_slices(left, right, block, height, width, depth, int64(0), int64(1), room)
+            for at in range(height * width):
+                totals[at] += float64(block[at])
+        for row in range(height):
+            for column in range(width):
+                total = totals[row * width + column]
+                out[(top + row) * columns + first + column] = dtype_of(out)(total)
+    return 0
+
+
+@numba_subroutine
+def _by_slices(
+    left: Any, right: Any, out: Any, rows: int, columns: int, inner: int,
+    part: int, parts: int, room: Any,
+) -> int:  # fmt: skip
     # Vectors that lie along a thin result would be mostly empty, so they go along the inner axis.
-    tall, wide = (columns <= _DOTS) & (a_inner_step == 1), (rows <= _DOTS) & (b_inner_step == 1)
+    tall, wide = (columns <= _DOTS) & (left[2] == 1), (rows <= _DOTS) & (right[2] == 1)
     if (tall | wide) & (2 * inner > lanes_of(out)):
         result = (out, where(tall, columns, 1), where(tall, 1, columns))
         if not tall:
             left, right, rows, columns = right, left, columns, rows
         return _by_dots(left, right, result, rows, columns, inner, part, parts, room)
-    if columns == 1 and a_row_step == 1:  # One column lies in memory as one row does.
+    if columns == 1 and left[1] == 1:  # One column lies in memory as one row does.
         left, right, rows, columns = right, left, columns, rows
-    # A large `b` that few tiles read comes faster from memory if few of its rows are under way.
-    longest = where((rows <= 2 * _ROWS) & (right[1] == 1) & (columns > 512), 32, _SLICE)
+    longest = _slice_of(right, rows, columns)
     top, bottom, first, last = 0, rows, 0, columns
     if parts > 1:
         top, bottom, first, last = _share(rows, columns, lanes_of(out), part, parts)

@@ -8,19 +8,19 @@ from symgrad.backends.dialect.source import numba_function
 from symgrad.backends.dialect.value import Value
 
 
+def _widened(item: Value) -> Any:
+    return float64(item) if item.is_float else item
+
+
 @numba_function
 def recurrence(factors: Any, terms: Any, out: Any, count: Any) -> Any:
     if count > 0:
-        carried = terms[0]
-        out[0] = carried
+        out[0] = terms[0]
+        carried = _widened(terms[0])
         for place in range(1, count):
-            carried = factors[place] * carried + terms[place]
-            out[place] = carried
+            carried = _widened(factors[place]) * carried + _widened(terms[place])
+            out[place] = dtype_of(out)(carried)
     return 0
-
-
-def _widened(item: Value) -> Any:
-    return float64(item) if item.is_float else item
 
 
 @numba_function
