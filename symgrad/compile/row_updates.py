@@ -19,7 +19,7 @@ from symgrad.ops.gathering import Gather, Scatter
 from symgrad.ops.searching import SearchSorted
 from symgrad.ops.slicing import Concatenate, UpdateSlice
 from symgrad.ops.sorting import Sort
-from symgrad.ops.views import filled_like, length, positions
+from symgrad.ops.views import fill_value, filled_like, length, positions
 from symgrad.rewrites.facts import Facts
 
 _SMALLEST_TABLE_BYTES = 2**18
@@ -73,12 +73,13 @@ class _Elsewhere:
 
 
 def _on_rows(node: Apply, operands: list[Variable]) -> Variable:
-    dtype = node.outputs[0].dtype
-    if isinstance(node.op, Scatter) and node.op.adds:
-        # These rows are in proportion to the indices, so all of them can be widened at once.
-        wide = [cast(item, accumulator_of("add", dtype)) for item in operands[:2]]
-        return cast(node.op(*wide, *operands[2:]), dtype)
-    return node.op.make_node(*operands).outputs[0]
+    """The rows are in proportion to the indices, so a sum can afford to widen all of them."""
+    if not isinstance(node.op, Scatter) or not node.op.adds:
+        return node.op.make_node(*operands).outputs[0]
+    rows, values, *indices = operands
+    wide = accumulator_of("add", rows.dtype)
+    start = filled_like(0, rows, wide) if fill_value(rows) == 0 else cast(rows, wide)
+    return cast(node.op(start, cast(values, wide), *indices), rows.dtype)
 
 
 def by_rows(table: SharedVariable, new: Variable) -> Sequence[Variable] | None:
