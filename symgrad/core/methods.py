@@ -27,13 +27,20 @@ def _binary(name: str) -> tuple[Callable[[Any, Any], Variable], Callable[[Any, A
     return forward, reflected
 
 
-def _method(name: str) -> Callable[..., Variable]:
+def _method(name: str, reduces: bool = False) -> Callable[..., Variable]:
     def method(self: Any, *arguments: Any, **keywords: Any) -> Variable:
+        # After the axis, ndarray's reductions have `out` where ours have `keepdims` or `ddof`.
+        if reduces and any(isinstance(item, np.ndarray) for item in arguments[1:]):
+            raise TypeError(f"{name} of a variable cannot write to `out`: use what it returns")
         return getattr(functions, name)(self, *arguments, **keywords)
 
     method.__name__ = name
     DELEGATES.append(method)
     return method
+
+
+def _reduction(name: str) -> Callable[..., Variable]:
+    return _method(name, reduces=True)
 
 
 def _spread(arguments: tuple[Any, ...]) -> Any:
@@ -73,10 +80,11 @@ class ArrayMethods:
     __neg__, __abs__, __invert__ = _method("negative"), _method("abs"), _method("bitwise_not")
     __round__ = round = _method("round")
 
-    sum, prod, mean = _method("sum"), _method("prod"), _method("mean")
-    var, std = _method("var"), _method("std")
-    max, min, argmax, argmin = _method("max"), _method("min"), _method("argmax"), _method("argmin")
-    all, any = _method("all"), _method("any")
+    sum, prod, mean = _reduction("sum"), _reduction("prod"), _reduction("mean")
+    var, std = _reduction("var"), _reduction("std")
+    max, min = _reduction("max"), _reduction("min")
+    argmax, argmin = _reduction("argmax"), _reduction("argmin")
+    all, any = _reduction("all"), _reduction("any")
     astype, clip, dot = _method("cast"), _method("clip"), _method("dot")
     flatten, squeeze, swapaxes = _method("flatten"), _method("squeeze"), _method("swapaxes")
     take, argsort = _method("take"), _method("argsort")
@@ -230,13 +238,9 @@ class ArrayMethods:
     __pandas_priority__ = 5000  # Or `column * x` would try to make an array of x.
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Any:
-        ours = getattr(functions, ufunc.__name__, None)
-        if ours is None or method != "__call__" or keywords:
+        if method != "__call__" or keywords:
             return NotImplemented
-        return ours(*operands)
+        return functions.call_ufunc(ufunc, operands)
 
     def __array_function__(self, function: Any, _: Any, arguments: Any, keywords: Any) -> Any:
-        scope = {"numpy": functions, "numpy.linalg": functions.linalg}.get(function.__module__)
-        if (ours := getattr(scope, function.__name__, None)) is None:
-            return NotImplemented
-        return ours(*arguments, **keywords)
+        return functions.call_numpy_function(function, arguments, keywords)

@@ -17,10 +17,10 @@ from symgrad.tensor import (
     counting,
     creation,
     diagonals,
+    dispatch,
     elementwise,
     equality,
     indexing,
-    linalg,
     padding,
     pandas_matmul,
     products,
@@ -56,13 +56,14 @@ def bind() -> None:
     for name in "absolute identity invert left_shift remainder right_shift rint".split():
         setattr(functions, name, getattr(arithmetic, name))
     vars(functions).update(
+        call_numpy_function=dispatch.call_numpy_function,
+        call_ufunc=dispatch.call_ufunc,
         compared=equality.compared,
         compress=searching.compress,
         dimshuffle=shapes.dimshuffle,
         dprint=dprint,
         evaluate_variable=evaluate_variable,
         getitem=indexing.getitem,
-        linalg=linalg,
         ndim=lambda x: x.ndim,
         notebook_latex=notebook_latex,
         pprint=pprint,
