@@ -16,18 +16,40 @@ from tests.op_table.checks import (
 from tests.op_table.rows import CASES
 
 
-def neighbour(array):
-    """Another input that an op will take, and for which its results have the same shapes."""
+def neighbours(array):
+    """Inputs that are near the array, and differ from it."""
     if array.dtype.kind == "f":
-        return np.asarray(array * array.dtype.type(0.875))
-    return np.asarray(np.flip(array))
+        options = [array * 0.875, array * 0.99, np.where(np.isfinite(array), array, 1)]
+    elif array.dtype.kind == "b":
+        options = [np.flip(array), ~array]
+    else:
+        wide = array.astype("int64")
+        options = [np.flip(array), wide - 1, wide + 1, -wide]
+    options = [np.asarray(item).astype(array.dtype) for item in options]
+    return [item for item in options if not np.array_equal(item, array, equal_nan=True)]
 
 
-def outcome(function, arguments):
+REFUSALS = (ValueError, IndexError, TypeError)
+
+
+def shapes_given(function, arguments):
     try:
-        return function(*arguments)
-    except (ValueError, IndexError, TypeError):
+        return [x.shape for x in function(*arguments)]
+    except REFUSALS:
         return None
+
+
+def second_row(single, first_row, chosen):
+    """Each chosen input gives way to a neighbour, if one leaves the results' shapes as they are."""
+    row, shapes = list(first_row), shapes_given(single, first_row)
+    for at in chosen:
+        rows = ([*row[:at], item, *row[at + 1 :]] for item in neighbours(row[at]))
+        row = next((item for item in rows if shapes_given(single, item) == shapes), row)
+    return row
+
+
+def stacked(first_row, other_row, chosen):
+    return [np.stack([x, other_row[at]]) if at in chosen else x for at, x in enumerate(first_row)]
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.inputs], ids=str)
@@ -39,16 +61,12 @@ def test_each_input_alone_and_all_together(case):
     single, places = evaluator(variables, outputs), range(len(variables))
     first = single(*case.inputs)
     for chosen in sorted({*((place,) for place in places), tuple(places)}):
-        other = [neighbour(x) if at in chosen else x for at, x in enumerate(case.inputs)]
-        second = outcome(single, other)
-        if second is None or [x.shape for x in first] != [x.shape for x in second]:
-            other, second = case.inputs, first  # It is a length, or has to be in order.
-        arrays = [
-            np.stack([x, other[at]]) if at in chosen else x for at, x in enumerate(case.inputs)
-        ]
+        other = second_row(single, case.inputs, chosen)
+        arrays, second = stacked(case.inputs, other, chosen), single(*other)
         inputs = [variable_for(arrays[at]) if at in chosen else variables[at] for at in places]
         wide = vectorize_graph(outputs, {variables[at]: inputs[at] for at in chosen})
-        for result, *rows in zip(evaluator(inputs, wide)(*arrays), first, second, strict=True):
+        batched = evaluator(inputs, wide)
+        for result, *rows in zip(batched(*arrays), first, second, strict=True):
             expected, label = np.stack(rows), f"with inputs {chosen} batched"
             # A result that does not depend on the batch has no axis for it.
             actual = np.stack([result] * 2) if result.ndim < expected.ndim else result
@@ -58,3 +76,10 @@ def test_each_input_alone_and_all_together(case):
             if rounded.any():
                 tolerance = 1e-5 if is_single(case) else 1e-12
                 assert_near(actual[rounded], expected[rounded], tolerance, label)
+        # Only an integer that fixes a shape has no second value, and any other is refused.
+        for at in chosen:
+            if other[at].size and np.array_equal(other[at], case.inputs[at], equal_nan=True):
+                assert other[at].dtype.kind in "iu", f"the rows of input {at} do not differ"
+                misfit = [*other[:at], neighbours(other[at])[0], *other[at + 1 :]]
+                with pytest.raises(REFUSALS):
+                    batched(*stacked(case.inputs, misfit, chosen))

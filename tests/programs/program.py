@@ -29,7 +29,7 @@ def refusing():
     """Turns the errors for shapes and indices that do not fit into Unfit."""
     try:
         yield
-    except (ValueError, IndexError, TypeError) as error:
+    except (ValueError, IndexError, OverflowError, TypeError) as error:
         if isinstance(error, TypeError) and not str(error).startswith("images2neibs: patches"):
             raise
         raise Unfit from error

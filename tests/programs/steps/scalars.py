@@ -124,6 +124,43 @@ def cast(p):
     return (x.astype("int64") if dtype in INTEGERS and dtype != "int32" else x).astype(dtype)
 
 
+@step(3)
+def beside_a_length(p):
+    """Narrow integers meet a length, which may be more than their dtype holds.
+
+    The evaluator runs the same graph as the kernels, so the judge here is NumPy with a Python int.
+    """
+    x, dtype = p.pick(rank=1), p.choice(["int8", "uint8", "int16", "uint16"])
+    axis, narrow = p.axis(x), _any_integers(p, p.shapes(p.below(2)), dtype)
+    formula = p.choice(
+        [
+            lambda n, items, count: n.clip(items, 0, count - 1),
+            lambda n, items, count: n.minimum(items, count),
+            lambda n, items, count: n.where(items < count, items, 0),
+            lambda n, items, count: items % count,
+            lambda n, items, count: items // count,
+            lambda n, items, count: count - items,
+            lambda n, items, count: n.take(n.arange(count + 1), items, mode="wrap"),
+            lambda n, items, count: n.roll(n.arange(count), items.max())[:3],
+            lambda n, items, count: n.dot(items, count),
+        ]
+    )
+    samples, count = zip(p.inputs[narrow].samples, x.shapes, strict=True), x.variable.shape[axis]
+    expected = _outcome(lambda: [formula(np, items, shape[axis]) for items, shape in samples])
+    np.testing.assert_equal(
+        _outcome(lambda: p.evaluated(formula(st, narrow, count)).samples), expected
+    )
+    return formula(st, narrow, count) % 31
+
+
+def _outcome(function):
+    try:
+        with np.errstate(all="ignore"):
+            return [np.asarray(item).tolist() for item in function()]
+    except OverflowError:
+        return "overflow"
+
+
 def _any_integers(p, shapes, dtype):
     """Half of them are where division and shifts have special cases."""
     limits, contents = np.iinfo(dtype), p.contents
