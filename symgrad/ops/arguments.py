@@ -10,7 +10,7 @@ from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.shapes import known_integer
 from symgrad.core.types import is_integer, is_several
 from symgrad.core.variable import Variable
-from symgrad.ops.elementwise import cast
+from symgrad.ops.elementwise import cast, common_dtype
 
 
 def integer_scalar(value: Any, subject: str) -> Variable:
@@ -18,6 +18,19 @@ def integer_scalar(value: Any, subject: str) -> Variable:
     if variable.ndim or not is_integer(variable.dtype):
         raise TypeError(f"{subject} must be an integer scalar, but {variable} is {variable.type}")
     return variable
+
+
+def as_arrays(*operands: Any) -> list[Variable]:
+    """The operands of a function that makes arrays of them, so that none is weak.
+
+    A Python float is floatX, unless the result is wider: it must not be rounded on its way there.
+    """
+    arrays = [as_tensor_variable(item) for item in operands]
+    common = common_dtype([x.dtype for x in arrays])
+    return [
+        cast(item, common) if type(item) is float else cast(x, x.dtype)
+        for item, x in zip(operands, arrays, strict=True)
+    ]
 
 
 def check_array(x: Variable, subject: str, axes: str, of_integers: bool = False) -> None:

@@ -14,7 +14,7 @@ from symgrad.core.variable import Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import Expression, Literal
 from symgrad.ops.arithmetic import absolute, equal, log, masked_multiply, where
-from symgrad.ops.elementwise import Elementwise, Kinds, floating
+from symgrad.ops.elementwise import Elementwise, Kinds, common_dtype, floating
 from symgrad.ops.transcendental import exp, expm1, log1p
 
 _ROOT_HALF = math.sqrt(0.5)
@@ -33,13 +33,19 @@ def _scipy(name: str) -> Callable[..., Any]:
     return function
 
 
+def _scipy_loop(kinds: Kinds) -> tuple[str, ...]:
+    """SciPy takes integers of any width as float64. In float32, gamma of an int8 would overflow."""
+    is_whole = np.dtype(common_dtype(kinds)).kind != "f"
+    return ("float64",) * (len(kinds) + 1) if is_whole else floating(kinds)
+
+
 def _row(name: str, partials: Callable[..., Any], **settings: Any) -> Elementwise:
-    return Elementwise(name, _scipy(name), partials, **settings)
+    return Elementwise(name, _scipy(name), partials, **{"loop": _scipy_loop, **settings})
 
 
 def _with_order(kinds: Kinds) -> tuple[str, ...]:
     """The order of a derivative has no say in the dtype."""
-    return floating(kinds[1:])[:1] * 3
+    return _scipy_loop(kinds[1:])[:1] * 3
 
 
 def _log1mexp(x: np.ndarray) -> np.ndarray:

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.variable import Variable
+from symgrad.ops.arguments import as_arrays
 
 # A label is a letter, or for an axis under the ellipsis, its place from the ellipsis's end.
 Labels = list[str | int]
@@ -44,7 +44,7 @@ def parse(arguments: Sequence[Any]) -> tuple[list[Variable], list[Labels], Label
         text, arrays = ",".join(map(_as_text, arguments[1::2])), arguments[:-1:2]
         text += f"->{_as_text(arguments[-1])}" if len(arguments) % 2 else ""
     given, arrow, wanted = text.partition("->")
-    operands, terms = [as_tensor_variable(item) for item in arrays], given.split(",")
+    operands, terms = as_arrays(*arrays), given.split(",")
     if len(terms) != len(operands):
         raise ValueError(f"einsum: {text!r} is for {len(terms)} operands, not {len(operands)}")
     inputs = [_labels(term, x.ndim) for term, x in zip(terms, operands, strict=True)]

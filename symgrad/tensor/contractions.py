@@ -8,7 +8,7 @@ from typing import Any
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.types import is_several
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import fixed_integer, some_axes
+from symgrad.ops.arguments import as_arrays, fixed_integer, some_axes
 from symgrad.ops.checks import if_equal
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.labelled import Labelled, contracted, product
@@ -88,7 +88,7 @@ def _paired(
 
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Variable:
     """The sum of products over a's last `axes` axes and b's first, or over two lists of axes."""
-    a, b = as_tensor_variable(a), as_tensor_variable(b)
+    a, b = as_arrays(a, b)
     if not is_several(axes):
         count = fixed_integer(axes, "axes")
         if not 0 <= count <= min(a.ndim, b.ndim):

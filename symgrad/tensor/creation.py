@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from symgrad.core.configuration import config
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.types import dtype_name, is_float, is_integer
 from symgrad.core.variable import Constant, Variable
 from symgrad.ops.arguments import integer_scalar, one_axis, signed_scalar
-from symgrad.ops.arithmetic import ceil, equal, floor, isfinite, maximum, not_equal, where
+from symgrad.ops.arithmetic import ceil, equal, floor, isfinite, maximum, minimum, not_equal, where
 from symgrad.ops.checks import AtMost
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.views import Arange, BroadcastTo, lengths, move_axis, positions
@@ -85,10 +87,21 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Va
     floats = [item for item, bound in zip(given, bounds, strict=True) if is_float(bound.dtype)]
     if not floats:
         result = Arange()(*(integer_scalar(bound, "a bound of arange") for bound in bounds))
-        return result if dtype is None else cast(result, dtype)
+        return result if dtype is None else _narrowed(result, dtype_name(dtype))
     if dtype is None:
         dtype = config.floatX if all(type(item) is float for item in floats) else "float64"
     return cast(_float_range(*(cast(bound, "float64") for bound in bounds)), dtype)
+
+
+def _narrowed(numbers: Variable, dtype: str) -> Variable:
+    """A range in another dtype. Unlike in NumPy, one that would wrap is an OverflowError."""
+    if is_integer(dtype) and dtype != "int64" and numbers.owner:
+        (start, _, step), count = (cast(x, "int64") for x in numbers.owner.inputs), numbers.size
+        check = AtMost("arange", f"{{}} is out of bounds for {dtype}", OverflowError)
+        for end in (start * minimum(count, 1), (start + (count - 1) * step) * minimum(count, 1)):
+            numbers = check(numbers, np.iinfo(dtype).min, end, end)
+            numbers = check(numbers, end, np.iinfo(dtype).max, end)
+    return cast(numbers, dtype)
 
 
 def _float_range(start: Variable, stop: Variable, step: Variable) -> Variable:

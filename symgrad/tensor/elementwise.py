@@ -222,7 +222,8 @@ def isclose(
     a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
 ) -> Variable:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
-    b = multiply(b, 1.0)
+    # A Python number is converted once, to the dtype that a is compared in.
+    b = cast(b, multiply(a, 1.0).dtype) if type(b) in (int, float) else multiply(b, 1.0)
     close = ((abs(subtract(a, b)) <= atol + rtol * abs(b)) & isfinite(b)) | equal(a, b)
     return close | (not_equal(a, a) & isnan(b)) if equal_nan else close
 

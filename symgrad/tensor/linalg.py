@@ -15,7 +15,7 @@ import numpy as np
 
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import fixed_integer, some_axes
+from symgrad.ops.arguments import as_arrays, fixed_integer, some_axes
 from symgrad.ops.arithmetic import absolute, equal, magnitude, maximum, not_equal, where
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.linalg.exponential import Expm
@@ -241,7 +241,7 @@ def expm(a: Any) -> Variable:
 
 def kron(a: Any, b: Any) -> Variable:
     """The Kronecker product. Unlike in NumPy, axes before the last two are a batch."""
-    a, b = as_tensor_variable(a), as_tensor_variable(b)
+    a, b = as_arrays(a, b)
     rank = min(max(a.ndim, b.ndim), 2)
     a, b = (with_axes(item, range(rank - item.ndim)) for item in (a, b))
     shape = [length(a, axis) * length(b, axis) for axis in range(-rank, 0)]

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from symgrad.core.conversion import as_tensor_variable
-from symgrad.core.foreign import to_numpy
 from symgrad.core.shapes import known_integer
 from symgrad.core.types import is_float, is_several
 from symgrad.core.variable import Constant, Variable
@@ -89,13 +88,7 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any 
             x = Gather(axis)(x, _SOURCES[mode](places, count))
             continue
         if mode == "constant":
-            first, last = (
-                cast(
-                    item if isinstance(item, Variable | bool) else to_numpy(item, "the value"),
-                    x.dtype,
-                )
-                for item in values[axis]
-            )
+            first, last = (cast(item, x.dtype) for item in values[axis])
         else:
             value = _STATISTICS[mode](x, axis, keepdims=True)
             rounds = is_float(value.dtype) and not is_float(x.dtype)

@@ -7,6 +7,7 @@ from typing import Any
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.types import is_float
 from symgrad.core.variable import Variable
+from symgrad.ops.arguments import as_arrays
 from symgrad.ops.arithmetic import multiply
 from symgrad.ops.elementwise import cast
 from symgrad.ops.products import MatMul
@@ -37,4 +38,5 @@ def dot(a: Any, b: Any) -> Variable:
 
 def outer(a: Any, b: Any) -> Variable:
     """The matrix of the products of each item of a with each item of b."""
+    a, b = as_arrays(a, b)
     return with_axes(flatten(a), [1]) * flatten(b)

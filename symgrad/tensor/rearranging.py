@@ -6,9 +6,10 @@ import itertools
 from typing import Any
 
 from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.sizes import LIMIT
 from symgrad.core.types import is_float, is_several
 from symgrad.core.variable import Constant, Variable
-from symgrad.ops.arguments import fixed_integer, one_axis, signed_scalar, some_axes
+from symgrad.ops.arguments import fixed_integer, integer_scalar, one_axis, some_axes
 from symgrad.ops.checks import AtMost, if_equal
 from symgrad.ops.elementwise import cast
 from symgrad.ops.gathering import Gather
@@ -95,12 +96,21 @@ def repeat(x: Any, repeats: Any, axis: int | None = None) -> Variable:
     counts = BroadcastTo()(counts, shape[axis])
     negatives = total(cast(counts < 0, "int64"), [0])
     count = AtMost("repeat", "a count cannot be negative")(total(counts, [0]), negatives, 0)
+    # The sum of the integers could wrap around to a plausible length.
+    is_too_long = cast(total(cast(counts, "float64"), [0]) >= LIMIT, "int64")
+    count = AtMost("repeat", "the counts add up to too long an array")(count, is_too_long, 0)
     return Gather(axis)(x, SearchSorted("right")(Running("add")(counts), positions(count)))
 
 
 def _items(value: Any) -> list[Any]:
     value = value.data if isinstance(value, Constant) else value
     return list(value) if is_several(value) else [value]
+
+
+def _reduced_shift(shift: Any, count: Variable) -> Variable:
+    shift = integer_scalar(shift, "a shift")
+    # No signed dtype holds every uint64, and a narrow one may not hold the count.
+    return cast((shift if shift.dtype == "uint64" else cast(shift, "int64")) % count, "int64")
 
 
 def roll(x: Any, shift: Any, axis: Any = None) -> Variable:
@@ -114,7 +124,7 @@ def roll(x: Any, shift: Any, axis: Any = None) -> Variable:
     for turn in range(len(axes) if len(shifts) == 1 else len(shifts)):
         axis = axes[turn % len(axes)]
         count = length(x, axis)
-        cut = count - signed_scalar(shifts[turn % len(shifts)], "a shift") % count
+        cut = count - _reduced_shift(shifts[turn % len(shifts)], count)
         parts = (sliced(x, along(axis, part)) for part in (slice(cut, None), slice(cut)))
         x = SpecifyShape((axis,))(Concatenate(axis)(*parts), count)
     return x

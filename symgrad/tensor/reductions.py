@@ -84,7 +84,8 @@ def var(
     x = as_float(x) if dtype is None else cast(x, dtype)
     count = size(x, axis)
     if not (isinstance(ddof, int) and ddof == 0):
-        count = maximum(count - ddof, 0)
+        # Or the count would take the dtype of a narrow ddof.
+        count = maximum(count - (ddof if type(ddof) is int else cast(ddof, "float64")), 0)
     squares = square(x - mean(x, axis, keepdims=True))
     return cast(sum(squares, axis, keepdims=keepdims) / count, x.dtype)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import fixed_integer, one_axis
+from symgrad.ops.arguments import as_arrays, fixed_integer, one_axis
 from symgrad.ops.arithmetic import not_equal, subtract
 from symgrad.ops.elementwise import cast
 from symgrad.ops.running import Running
@@ -47,7 +47,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     if not n:
         return a
     axis = one_axis(axis, a.ndim)
-    parts = [as_tensor_variable(item) for item in (prepend, a, append) if item is not None]
+    parts = as_arrays(*(item for item in (prepend, a, append) if item is not None))
     if len(parts) > 1:
         a = concatenate([x if x.ndim else resized_axis(x, a, axis, 1) for x in parts], axis)
     difference = not_equal if a.dtype == "bool" else subtract

@@ -43,7 +43,10 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Vari
     """
     if side not in ("left", "right"):
         raise ValueError(f'side must be "left" or "right", not {side!r}')
-    a, v = as_vector(a, "the sorted array"), as_tensor_variable(v)
+    a, v = (
+        as_vector(a, "the sorted array"),
+        _double(v) if type(v) is float else as_tensor_variable(v),
+    )
     if sorter is not None:
         sorter = as_vector(sorter, "sorter")
         template = "the array has length {}, but its sorter has {}"

@@ -95,6 +95,12 @@ def test_samplers():
     assert all(name in sources for name in maths.__all__ if name.startswith("draw"))
 
 
+def test_a_float32_sum_into_a_few_rows():
+    table, at = st.fmatrix(shape=(5000, 8)), st.lvector(shape=(1000,))
+    ptx = "".join(map(assembled, compiled([table, at], [table[at].inc(1)])))
+    assert re.search(r"\batom[.\w]*\.exch\.", ptx)
+
+
 def test_atomic_sums():
     at = st.tensor(dtype="int64", shape=[1000])
     sums = [

@@ -66,7 +66,9 @@ def _convolved(
     dtype = common_dtype([x.dtype, filters.dtype])
     working = dtype if is_float(dtype) else "float64"
     x, filters = cast(x, working), cast(filters[:, :, ::-1, ::-1] if flip else filters, working)
-    return cast(op(*((x, filters) if wanted == MAPS else (filters, x)), *pads, *given), dtype)
+    result = op(*((x, filters) if wanted == MAPS else (filters, x)), *pads, *given)
+    # An integer wraps to a narrower one as a sum in that dtype would, but a float need not.
+    return cast(result if dtype in (working, "uint64") else cast(result, "int64"), dtype)
 
 
 def conv2d(

@@ -21,9 +21,11 @@ _BAD_LABEL = "a label is out of range: it must be at least 0, and less than the 
 
 def _floats(output: Any, target: Any) -> tuple[Variable, Variable]:
     """A target of integers or booleans, or a Python number, does not widen a float32 output."""
-    output, given = as_float(output), as_tensor_variable(target)
+    given = as_tensor_variable(target)
+    follows_target = type(output) is float and is_float(given.dtype)
+    output = cast(output, given.dtype) if follows_target else as_float(output)
     keeps_dtype = is_float(given.dtype) and not given.weak and type(target) is not float
-    return output, given if keeps_dtype else cast(given, output.dtype)
+    return output, given if keeps_dtype else cast(target, output.dtype)
 
 
 def squared_error(output: Any, target: Any) -> Variable:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.types import is_float
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import one_axis
 from symgrad.ops.arithmetic import sqrt
+from symgrad.ops.elementwise import cast
 from symgrad.ops.views import with_axes
 from symgrad.tensor import reductions
 from symgrad.tensor.reductions import as_float, sorted_axes
@@ -65,5 +67,8 @@ def batch_norm(
     if mean is None:
         result = _standardised(x, tuple(at for at in range(x.ndim) if at not in channel), eps)
     else:
+        # The root of a Python number would be rounded to floatX, and that of an int8 to float32.
+        if type(variance) is float or not is_float(as_tensor_variable(variance).dtype):
+            variance = cast(variance, x.dtype)
         result = (x - _along(channel, x, mean)) / sqrt(_along(channel, x, variance) + eps)
     return _rescaled(result, channel, scale, bias)

@@ -6,6 +6,7 @@ from typing import Any
 
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.variable import Variable
+from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.sparse_blocks import SparseBlockDot, SparseBlockGemv, SparseBlockOuter
 
 
@@ -26,9 +27,10 @@ def sparse_block_outer(o: Any, x: Any, y: Any, xIdx: Any, yIdx: Any, alpha: Any 
     """
     if as_tensor_variable(alpha).ndim:
         raise TypeError(f"sparse_block_outer's alpha must be a scalar, but it is {alpha}")
-    x = as_tensor_variable(x)
-    is_one = type(alpha) is int and alpha == 1
-    return SparseBlockOuter()(o, x if is_one else alpha * x, y, xIdx, yIdx)
+    o, x, y = map(as_tensor_variable, (o, x, y))
+    if type(alpha) is not int or alpha != 1:  # In its own dtype, the product could wrap or round.
+        x = alpha * cast(x, common_dtype([o.dtype, x.dtype, y.dtype]))
+    return SparseBlockOuter()(o, x, y, xIdx, yIdx)
 
 
 def sparse_block_dot(W: Any, h: Any, inputIdx: Any, b: Any, outputIdx: Any) -> Variable:

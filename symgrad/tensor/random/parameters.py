@@ -56,7 +56,8 @@ def _is_constant(variable: Variable) -> bool:
         is_pure = isinstance(item.owner.op, Primitive) if item.owner else isinstance(item, Constant)
         if not is_pure or len(found) > _LARGEST_CONSTANT_GRAPH:
             return False
-        found += [x for x in (item.owner.inputs if item.owner else ()) if x not in found]
+        seen = set(found)
+        found += [x for x in (item.owner.inputs if item.owner else ()) if x not in seen]
     return True
 
 
@@ -75,11 +76,15 @@ def probability(subject: str, name: str, value: Any) -> Variable:
     return checked(subject, f"{name} must be from 0 to 1", x, (x >= 0) & (x <= 1))
 
 
+def integer_limits(dtype: str) -> tuple[int, int]:
+    return (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
 def integer_range(low: Any, high: Any, endpoint: bool, dtype: str) -> list[Variable]:
     """The first and last choices of `integers`, as the uint64 numbers with the same bits."""
     if type(high) is int and not endpoint:  # One past the greatest uint64 has no dtype.
         high, endpoint = high - 1, True
-    least, greatest = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    least, greatest = integer_limits(dtype)
     low, high = _bound("low", low), _bound("high", high)
     order = low <= high if endpoint else low < high
     first = checked("integers", f"low is out of bounds for {dtype}", low, low >= least)

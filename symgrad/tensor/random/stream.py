@@ -14,6 +14,7 @@ from symgrad.core.types import dtype_name, is_float
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import integer_scalar, one_axis
 from symgrad.ops.arithmetic import equal, floor, maximum
+from symgrad.ops.checks import Asserted, AtMost
 from symgrad.ops.elementwise import cast
 from symgrad.ops.random import Draw, Drawn, following
 from symgrad.ops.views import length
@@ -24,6 +25,7 @@ from symgrad.tensor.random.parameters import (
     checked,
     covariance_root,
     float_dtype,
+    integer_limits,
     integer_range,
     not_negative,
     positive,
@@ -118,20 +120,22 @@ class RandomStream:
 
     def bernoulli(self, p: Any = 0.5, size: Any = None, *, dtype: Any = "int64") -> Variable:
         """Draws that are 1 with probability `p`, and otherwise 0."""
-        return _counts(self._draw("bernoulli", [probability("bernoulli", "p", p)], size), dtype)
+        draws = self._draw("bernoulli", [probability("bernoulli", "p", p)], size)
+        return cast(draws, _count_dtype(dtype))
 
     def binomial(self, n: Any, p: Any, size: Any = None, *, dtype: Any = "int64") -> Variable:
         """The successes in `n` trials, at most 2**53, that each succeed with probability `p`."""
         n = as_real(n)
         holds = (n >= 0) & (n <= 2.0**53) & equal(n, floor(n))
         n = checked("binomial", "n must be a whole number from 0 to 2**53", n, holds)
-        return _counts(self._draw("binomial", [n, probability("binomial", "p", p)], size), dtype)
+        draws = self._draw("binomial", [n, probability("binomial", "p", p)], size)
+        return _counts("binomial", draws, dtype)
 
     def poisson(self, lam: Any = 1, size: Any = None, *, dtype: Any = "int64") -> Variable:
         """Poisson draws with mean `lam`."""
         lam = as_real(lam)
         lam = checked("poisson", "lam must be from 0 to 9e18", lam, (lam >= 0) & (lam <= 9e18))
-        return _counts(self._draw("poisson", [lam], size), dtype)
+        return _counts("poisson", self._draw("poisson", [lam], size), dtype)
 
     def integers(
         self,
@@ -166,7 +170,7 @@ class RandomStream:
             index = searchsorted(ends[:-1], point, side="right")
         else:
             index = (ends[..., :-1] <= point[..., None]).sum(axis=-1)
-        return _counts(Drawn("categorical", 1)(index, given), dtype)
+        return _indices("categorical", Drawn("categorical", 1)(index, given), length(p, -1), dtype)
 
     def permutation(self, x: Any, axis: int = 0, *, dtype: Any = None) -> Variable:
         """x in a random order along an axis, or for an integer the numbers of `range(x)`."""
@@ -179,6 +183,8 @@ class RandomStream:
         everything = integer_range(-(2**63), 2**63, False, "int64")
         order = argsort(self._draw("integers", everything, maximum(count, 0), "permutation"))
         result = Drawn("permutation", 1)(take(x, order, axis=axis) if x.ndim else order, x)
+        if not x.ndim:
+            return _indices("permutation", result, count, dtype)
         return result if dtype is None else cast(result, dtype)
 
     def multivariate_normal(
@@ -204,5 +210,26 @@ class RandomStream:
         return Drawn(subject, 2)(cast(mean, dtype) + spread, mean, cov)
 
 
-def _counts(draws: Variable, dtype: Any) -> Variable:
-    return cast(draws, "int64" if dtype is None else dtype)
+def _count_dtype(dtype: Any) -> str:
+    return "int64" if dtype is None else dtype_name(dtype)
+
+
+def _is_narrow(dtype: str) -> bool:
+    return not is_float(dtype) and np.dtype(dtype).itemsize < 8
+
+
+def _counts(subject: str, draws: Variable, dtype: Any) -> Variable:
+    """The draws in a dtype. One that would wrap is an OverflowError."""
+    dtype = _count_dtype(dtype)
+    if _is_narrow(dtype):
+        check = Asserted(subject, f"a draw is out of bounds for {dtype}", OverflowError)
+        draws = check(draws, draws <= integer_limits(dtype)[1])
+    return cast(draws, dtype)
+
+
+def _indices(subject: str, draws: Variable, count: Variable, dtype: Any) -> Variable:
+    """Draws from `range(count)` in a dtype, which must hold all that could come up."""
+    if _is_narrow(dtype := _count_dtype(dtype)):
+        check = AtMost(subject, f"{dtype} cannot index {{}} items", OverflowError)
+        draws = check(draws, count, integer_limits(dtype)[1] + 1, count)
+    return cast(draws, dtype)
