@@ -29,19 +29,21 @@ def scatter_add(emit: Emitter, base: Array, indices: Shape, values: Array, terms
 
 
 def scatter_add_rows(
-    emit: Emitter, table: Array, indexed: slice, indices: Shape, values: Array, terms: Size
-) -> Array:
+    emit: Emitter, table: Array, indexed: slice, indices: Shape, values: Array, terms: Size,
+    outermost: int = 0,
+) -> Array:  # fmt: skip
     """`scatter_add`, at a cost in proportion to the values, however large the table is.
 
     The `indexed` axes of the table number its rows. In their place, `values` has the axes of the
     index arrays. Each row that changes is summed in a *slot* of a float64 buffer. If there are few
     indices, a row's slot is the position of an index that names it, and otherwise its own number.
+    Threads can share out that buffer's `outermost` axis, and then need no copies of it.
     """
     before, after = table.shape[: indexed.start], table.shape[indexed.stop :]
     picked = values.shape[len(before) : values.rank - len(after)]
     rows, count = sizes.product(table.shape[indexed]), sizes.product(picked)
     are_few = sizes.less(2 * count + _FEW_ROWS, rows) * sizes.less(count, 2**31)
-    if are_few == 0 or not _needs_widening(emit, table.dtype, terms):
+    if (are_few == 0 and not outermost) or not _needs_widening(emit, table.dtype, terms):
         return scatter_add(emit, table, indices, values, terms)
 
     row = ir.flat_index(indices[indexed], table.shape[indexed])
@@ -52,6 +54,8 @@ def scatter_add_rows(
     )
 
     def looked_up(buffer: ir.Buffer, key: Size) -> Size:
+        if are_few == 0:
+            return key
         found = ir.cast(ir.load(buffer, (key,), (buffer.size,), are_few), "int64")
         return ir.as_index(found) + (1 - are_few) * key
 
@@ -61,10 +65,10 @@ def scatter_add_rows(
     axes, at = axes_of(shape), len(before)
     own_row = looked_up(row_of_slot, axes[at])
     item = ir.load(result, (*axes[:at], own_row, *axes[at + 1 :]), (*before, rows, *after))
-    slots = (*indices[:at], looked_up(slot_of_row, row), *indices[indexed.stop :])
-    sums = emit.scatter(
-        Array(shape, item).astype("float64"), slots, values.astype("float64"), "add"
-    )
+    slots = [*indices[:at], looked_up(slot_of_row, row), *indices[indexed.stop :]]
+    slots[0], slots[outermost] = slots[outermost], slots[0]
+    start = Array(shape, item).astype("float64").swapped(0, outermost)
+    sums = emit.scatter(start, tuple(slots), values.astype("float64"), "add").swapped(0, outermost)
     # All the slots that name a row find the same total, so only the chosen one need write it.
     chosen = looked_up(slot_of_row, own_row)
     total = ir.cast(sums.at(*axes[:at], chosen, *axes[at + 1 :]), table.dtype)

@@ -159,7 +159,8 @@ class SparseBlockOuter(_OnBlocks):
         extents, item = _loops(emit, o, rows, columns)
         b, j, i, k, m = axes_of(extents)
         terms = Array(extents, ir.call("multiply", x.at(b, i, k), y.at(b, j, m)))
-        return scatter_add_rows(emit, o, slice(0, 2), item, terms, sizes.product(extents[:3]))
+        pairs = sizes.product(extents[:3])
+        return scatter_add_rows(emit, o, slice(0, 2), item, terms, pairs, outermost=1)
 
 
 @value_record
