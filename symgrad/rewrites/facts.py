@@ -49,6 +49,7 @@ class Facts(Shapes):
         self.opaque, self.trusting, self.ordinary = opaque, trusting, ordinary
         self.views: dict[Variable, np.ndarray] = {}  # The values of views of constants.
         self.present: dict[Hashable, Apply] = {}  # The graph's nodes, by op and inputs.
+        self.scaled: dict[Hashable, Any] = {}  # The memo of `stability.scaling`.
         self._checking: set[Apply] = set()
         self._fallible: set[Variable] = set()
         self._node: Apply

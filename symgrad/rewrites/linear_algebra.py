@@ -1,4 +1,4 @@
-"""Inverses become solves, determinants stay in range, and a matrix is factorised once."""
+"""Inverses become solves, and a matrix is factorised once."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from typing import Any
 
 from symgrad.core.source_line import inheriting
 from symgrad.core.variable import Apply, Variable
-from symgrad.ops.arithmetic import absolute, log
 from symgrad.ops.elementwise import cast
 from symgrad.ops.linalg.functions import MatrixFunction
 from symgrad.ops.linalg.inverses import Cofactors, Det, Inv, Slogdet, Solve
@@ -28,16 +27,6 @@ def _unflipped(variable: Variable, facts: Facts) -> Variable | None:
     rank = node.inputs[0].ndim if node else 0
     is_flip = rank > 1 and node.op.pattern == (*range(rank - 2), rank - 1, rank - 2)
     return node.inputs[0] if is_flip else None
-
-
-@stable.rule(log)
-def log_of_determinant(node: Apply, facts: Facts) -> Any:
-    """log(det(a)) -> slogdet(a), which cannot overflow. A negative sign still gives NaN."""
-    magnitude = facts.operands(node.inputs[0], absolute)
-    if not (operands := facts.operands((magnitude or node.inputs)[0], Det)):
-        return None
-    sign, logarithm = Slogdet()(*operands)
-    return logarithm if magnitude else logarithm + log(sign)
 
 
 @stable.rule(MatMul)

@@ -61,8 +61,8 @@ ELEMENTWISE = frozenset(
     maximum minimum clip relu hypot exp exp2 expm1 log2 log10 log1p sigmoid softplus sigmoid_minus
     logaddexp sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh
     log1mexp logit erf erfc erfinv ndtr erfcx_ratio erfcx log_ndtr_slope log_ndtr polygamma digamma
-    gammaln gamma xlogy xlog1py
-    selected divide_or_zero magnitude
+    gammaln gamma xlogy xlog1py selected divide_or_zero magnitude log_cosh log_erfc log_erfcx
+    log_softplus weighted_exp
     """.split()
 )
 ERRORS: dict[str, type[Exception]] = {

@@ -40,6 +40,13 @@ def smooth(p):
 
 
 @step(rounds=True)
+def in_the_log_domain(p):
+    """The rewrites turn each into an op that only they make."""
+    functions = [*_named("cosh softplus erfc erfcx"), lambda x: (6 + x) * st.exp(x) + 2]
+    return st.log(p.choice(functions)(_squashed(p.pick(floats=True).variable, -2, 2)))
+
+
+@step(rounds=True)
 def loss(p):
     x = p.pick(floats=True)
     items, target = st.clip(x.variable, -5.03, 5.03), p.input(x.shapes, x.variable.dtype) / 4 + 0.5

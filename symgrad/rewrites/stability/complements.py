@@ -1,0 +1,58 @@
+"""A function's distance from its limit is computed directly, since the subtraction would cancel."""
+
+from __future__ import annotations
+
+from symgrad.core.types import is_float
+from symgrad.core.variable import Apply, Variable
+from symgrad.ops.arithmetic import add, negative, subtract
+from symgrad.ops.elementwise import cast
+from symgrad.ops.special import erf, erfc, ndtr
+from symgrad.ops.transcendental import exp, expm1, sigmoid, tanh
+from symgrad.rewrites.algebra import both_orders
+from symgrad.rewrites.engine import Rules, keeps_shape
+from symgrad.rewrites.facts import Facts
+from symgrad.rewrites.stability.patterns import added_to, argument, multiple, viewed_argument
+
+rules = Rules()
+
+
+def _times(number: float, x: Variable) -> Variable:
+    return x if number == 1 else -x if number == -1 else number * x
+
+
+def complement(number: float, weight: float, term: Variable, facts: Facts) -> Variable | None:
+    """number + weight * term, if that tends to 0 in one tail of the function that `term` is."""
+    scale, term = multiple(term, facts)
+    weight *= scale
+    # For these, f(x) + f(-x) is the total.
+    for op, total in ((sigmoid, 1), (ndtr, 1), (erfc, 2)):
+        if number == -weight * total and (x := viewed_argument(term, op, facts)) is not None:
+            return _times(-weight, op(-x))
+    if abs(number) != abs(weight):
+        return None
+    if (x := viewed_argument(term, erf, facts)) is not None:
+        return _times(number, erfc(_times(-weight / number, x)))
+    if (x := viewed_argument(term, tanh, facts)) is not None:
+        return _times(2 * number, sigmoid(2 * weight / number * x))
+    return None
+
+
+@rules.rule(add, subtract)
+def near_one(node: Apply, facts: Facts) -> Variable | None:
+    """exp(x) - 1 -> expm1(x), and 1 - exp(x) -> -expm1(x)."""
+    if (x := argument(added_to(-1, node.outputs[0], facts), exp, facts)) is not None:
+        return expm1(x)
+    taken = argument(added_to(1, node.outputs[0], facts), negative, facts)
+    return None if (x := argument(taken, exp, facts)) is None else -expm1(x)
+
+
+@rules.rule(add, subtract)
+@keeps_shape
+def other_tail(node: Apply, facts: Facts) -> Variable | None:
+    """1 - ndtr(x) -> ndtr(-x), 1 + erf(x) -> erfc(-x), 1 - tanh(x) -> 2 * sigmoid(-2 * x)."""
+    (out,), signs = node.outputs, (1, 1 if node.op is add else -1)
+    for place, (constant, term) in enumerate(both_orders(node.inputs)):
+        number = facts.fill(constant) if is_float(out.dtype) else None
+        if number and (not constant.ndim or facts.shape(term) == facts.shape(out)):
+            return complement(signs[place] * number, signs[1 - place], cast(term, out.dtype), facts)
+    return None
