@@ -30,6 +30,21 @@ def _is_below(x: Expression, bound: float) -> Expression:
     return ir.compare("less", x, ir.literal(bound, x.dtype))
 
 
+def _finite_sign_kernel(x: Expression) -> Expression:
+    is_nonzero = ir.compare("not_equal", x, ir.literal(0, x.dtype))
+    is_ordinary = ir.call("bitwise_and", is_nonzero, ir.call("isfinite", x, dtype="bool"))
+    return ir.where(is_ordinary, ir.call("sign", x), x)
+
+
+# The sign, except that zeros and infinities stay. So a product of these is negative, zero, infinite
+# or NaN exactly where the product of the numbers is, had it not left the range of floats.
+finite_sign = Elementwise(
+    "finite_sign",
+    lambda x: np.where((x != 0) & np.isfinite(x), np.sign(x), x),
+    kernel=_finite_sign_kernel,
+)
+
+
 def _weighted_exp(weight: np.ndarray, x: np.ndarray) -> np.ndarray:
     root = np.exp(0.5 * x)
     return np.where((weight == 0) & (x < np.inf), weight, weight * root * root)

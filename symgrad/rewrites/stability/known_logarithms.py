@@ -9,7 +9,7 @@ from symgrad.core.variable import Variable
 from symgrad.ops.arithmetic import equal, floor, isinf, power, sign, subtract, where
 from symgrad.ops.elementwise import Elementwise, cast
 from symgrad.ops.linalg.inverses import Det, Slogdet
-from symgrad.ops.log_domain import log_cosh, log_erfc, log_erfcx, log_softplus
+from symgrad.ops.log_domain import finite_sign, log_cosh, log_erfc, log_erfcx, log_softplus
 from symgrad.ops.softmax import LogSoftmax, Softmax
 from symgrad.ops.special import erf, erfc, erfcx, gamma, gammaln, log1mexp, log_ndtr, ndtr
 from symgrad.ops.transcendental import cosh, exp, exp2, expm1, sigmoid, sinh, softplus, tanh
@@ -40,8 +40,8 @@ def exponential(variable: Variable, facts: Facts) -> Scaled | None:
 def _gamma_sign(x: Variable) -> Variable:
     """gamma is an infinity at either zero, and NaN at its other poles."""
     whole = floor(x)
-    at_pole = where(equal(x, 0), sign(1 / x), math.nan)
-    return sign(where(x > 0, 1, where(equal(x, whole), at_pole, 0.5 - whole % 2)))
+    at_pole = where(equal(x, 0), 1 / x, math.nan)
+    return finite_sign(where(x > 0, 1, where(equal(x, whole), at_pole, 0.5 - whole % 2)))
 
 
 def log_of_one_less_tanh_squared(negated: Variable | None, facts: Facts) -> Variable | None:
@@ -81,7 +81,7 @@ def determinant(variable: Variable, facts: Facts) -> Scaled | None:
     if not (operands := facts.operands(variable, Det)):
         return None
     signs, logarithm = Slogdet()(*operands)
-    return Scaled(sign(signs), None, logarithm)
+    return Scaled(finite_sign(signs), None, logarithm)
 
 
 # Each of these gives log(f(high) - f(low)) for an increasing f, and NaN where high < low.
@@ -146,7 +146,8 @@ def difference(variable: Variable, facts: Facts, is_signed: bool = True) -> Scal
     weight = None
     if is_signed:
         is_negative = high < low
-        weight = sign(where(is_negative, -1, cast(high > low, variable.dtype)))
+        zero = 0 if facts.node(variable, subtract) else high  # sinh and expm1 keep the sign of 0.
+        weight = finite_sign(where(equal(high, low), zero, sign(high - low)))
         high, low = where(is_negative, low, high), where(is_negative, high, low)
     offset = _INTERVALS[op](high, low)
     return Scaled(weight, None, offset if scale == 1 else offset + math.log(scale))

@@ -19,16 +19,17 @@ from symgrad.ops.arithmetic import (
     maximum,
     multiply,
     rint,
-    sign,
     subtract,
     where,
 )
 from symgrad.ops.elementwise import applied
-from symgrad.ops.log_domain import weighted_exp
+from symgrad.ops.log_domain import finite_sign, weighted_exp
 from symgrad.ops.reductions import total
 from symgrad.ops.softmax import LogSumExp
 from symgrad.ops.transcendental import logaddexp
 from symgrad.ops.views import fill_value, with_axes
+
+_MODERATE = 8
 
 
 class Scaled(NamedTuple):
@@ -65,10 +66,10 @@ class Scaled(NamedTuple):
 
     def with_sign_as_weight(self) -> Scaled:
         """Signs can be multiplied without overflow. At a weight of 0 the derivative is lost."""
-        if self.weight is None or applied(self.weight, sign):
+        if self.weight is None or applied(self.weight, finite_sign):
             return self
         offset = _sum_of(self.offset, log(absolute(self.weight)))
-        return self._replace(weight=sign(self.weight), offset=offset)
+        return self._replace(weight=finite_sign(self.weight), offset=offset)
 
     def log_scale(self, shift: Variable | None) -> Variable:
         """exponent + offset - shift, in the order that rounds least."""
@@ -124,15 +125,15 @@ def log_of_power(exponent: Variable, logarithm: Variable) -> Variable:
 def shift_for(top: Variable) -> Variable:
     """A whole number near the greatest term's logarithm, to subtract from every exponent.
 
-    The sum does not depend on it, and as a step function it takes no gradient. Infinite exponents
-    are not shifted, so they give what they give as written.
+    The sum does not depend on it, and as a step function it takes no gradient. Moderate and infinite
+    exponents are not shifted, so they give what they give as written, such as an exact 0.
     """
-    return where(isfinite(top), rint(top), 0)
+    return where(isfinite(top) & (absolute(top) > _MODERATE), rint(top), 0)
 
 
 def is_shift(variable: Variable) -> bool:
     node = applied(variable, where)
-    return bool(node and applied(node.inputs[0], isfinite) and applied(node.inputs[1], rint))
+    return bool(node and applied(node.inputs[1], rint))
 
 
 def sum_of(terms: Sequence[Scaled], axes: tuple[int, ...], by_logs: bool, exact: bool) -> Scaled:

@@ -23,14 +23,13 @@ from symgrad.ops.arithmetic import (
     negative,
     power,
     reciprocal,
-    sign,
     sqrt,
     square,
     subtract,
     where,
 )
 from symgrad.ops.elementwise import Cast, applied, cast
-from symgrad.ops.log_domain import weighted_exp
+from symgrad.ops.log_domain import finite_sign, weighted_exp
 from symgrad.ops.products import MatMul
 from symgrad.ops.reductions import Reduce
 from symgrad.ops.running import Running
@@ -128,7 +127,7 @@ def _in_full(form: Scaled, model: Variable, facts: Facts) -> Scaled:
 
 def _signs(form: Scaled) -> Scaled:
     """Marks a weight that is made of signs as one."""
-    return form if form.weight is None else form._replace(weight=sign(form.weight))
+    return form if form.weight is None else form._replace(weight=finite_sign(form.weight))
 
 
 def _cast(node: Apply, use: Use, facts: Facts) -> Step:
@@ -204,7 +203,7 @@ def _long_product(node: Apply, use: Use, facts: Facts) -> Step:
     """prod and cumprod are sums of logarithms."""
     (x,), op = node.inputs, node.op
     choice = applied(x, where)
-    if not use.for_log or applied(choice.inputs[2] if choice else x, sign):
+    if not use.for_log or applied(choice.inputs[2] if choice else x, finite_sign):
         return None
     form = _in_full((yield x, use) or Scaled(weight=x), x, facts)
     weight = form.weight
@@ -212,10 +211,10 @@ def _long_product(node: Apply, use: Use, facts: Facts) -> Step:
         # A zero stays in the weight, for the sake of results that it does not make infinite.
         is_zero = equal(weight, 0)
         form = form._replace(weight=where(is_zero, 1, weight)).with_sign_as_weight()
-        weight = op(where(is_zero, weight, sign(weight)))
+        weight = op(where(is_zero, weight, finite_sign(weight)))
     elif weight is not None:
         form = form.with_sign_as_weight()
-        weight = sign(op(form.weight))
+        weight = finite_sign(op(form.weight))
     summed = Reduce("add", op.axes) if isinstance(op, Reduce) else Running("add")
     return form._replace(weight=None).mapped(summed)._replace(weight=weight)
 

@@ -43,6 +43,7 @@ def smooth(p):
 def in_the_log_domain(p):
     """The rewrites turn each into an op that only they make."""
     functions = [*_named("cosh softplus erfc erfcx"), lambda x: (6 + x) * st.exp(x) + 2]
+    functions.append(lambda x: (6 + x) ** 3)
     return st.log(p.choice(functions)(_squashed(p.pick(floats=True).variable, -2, 2)))
 
 
