@@ -18,6 +18,7 @@ from symgrad.ops.special import erf, erfcx, erfcx_ratio, log_ndtr_slope
 from symgrad.ops.transcendental import exp, sigmoid, softplus, tanh
 
 _ROOT_TWO = math.sqrt(2)
+_MODERATE = 8
 # Below this, softplus(x) is exp(x) (1 - exp(x) / 2) to the last digit of a float64.
 _SOFTPLUS_TAIL = -18
 
@@ -43,6 +44,30 @@ finite_sign = Elementwise(
     lambda x: np.where((x != 0) & np.isfinite(x), np.sign(x), x),
     kernel=_finite_sign_kernel,
 )
+
+
+log_abs = Elementwise(
+    "log_abs",
+    lambda x: np.log(np.abs(x)),
+    lambda g, out, x: g / x,
+    kernel=lambda x: ir.call("log", ir.call("absolute", x)),
+)
+
+
+def _exponent_shift(top: np.ndarray) -> np.ndarray:
+    return np.where((np.abs(top) < _MODERATE) | ~np.isfinite(top), 0, np.rint(top))
+
+
+def _exponent_shift_kernel(top: Expression) -> Expression:
+    size, zero = ir.call("absolute", top), ir.literal(0, top.dtype)
+    whole = ir.where(_is_below(size, math.inf), ir.call("rint", top), zero)
+    return ir.where(_is_below(size, _MODERATE), zero, whole)
+
+
+# What to subtract from each exponent of a sum, given the logarithm of its greatest term. The sum
+# does not depend on it, and as a step function it takes no gradient. Moderate and infinite
+# exponents are not shifted, so they give what they give as written, such as an exact 0.
+exponent_shift = Elementwise("exponent_shift", _exponent_shift, kernel=_exponent_shift_kernel)
 
 
 def _weighted_exp(weight: np.ndarray, x: np.ndarray) -> np.ndarray:

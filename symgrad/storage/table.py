@@ -62,7 +62,7 @@ ELEMENTWISE = frozenset(
     logaddexp sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh
     log1mexp logit erf erfc erfinv ndtr erfcx_ratio erfcx log_ndtr_slope log_ndtr polygamma digamma
     gammaln gamma xlogy xlog1py selected divide_or_zero magnitude log_cosh log_erfc log_erfcx
-    log_softplus weighted_exp finite_sign
+    log_softplus weighted_exp finite_sign log_abs exponent_shift
     """.split()
 )
 ERRORS: dict[str, type[Exception]] = {

@@ -167,7 +167,7 @@ def test_kernels_are_as_true(engine, dtype):
     """These reach every op that only the rewrites make."""
     formulas = [
         *("log(cosh(x))", "log(softplus(x))", "log(erfc(z))", "log(erfcx(z))"),
-        "log(1 + w * exp(x))",
+        *("log(1 + w * exp(x))", "log(p ** g)"),
     ]
     graphs = [graph_of(formula, dtype) for formula in formulas]
     f = built(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import TypeAlias
 
 from symgrad.core.variable import Variable
 from symgrad.ops.arithmetic import equal, floor, isinf, power, sign, subtract, where
@@ -84,8 +85,16 @@ def determinant(variable: Variable, facts: Facts) -> Scaled | None:
     return Scaled(finite_sign(signs), None, logarithm)
 
 
-# Each of these gives log(f(high) - f(low)) for an increasing f, and NaN where high < low.
+# log(f(high) - f(low)) for an increasing f, which is NaN where high < low.
+Interval: TypeAlias = Callable[[Variable, Variable], Variable]
+
+
+def _log_diff_exp(high: Variable, low: Variable) -> Variable:
+    return high + log1mexp(low - high)
+
+
 def _exp_interval(high: Variable, low: Variable) -> Variable:
+    """A lower end of -inf takes nothing away, and gets no gradient."""
     return high + log1mexp(where(equal(low, -math.inf), -math.inf, low - high))
 
 
@@ -95,9 +104,7 @@ def _sigmoid_interval(high: Variable, low: Variable) -> Variable:
     return log1mexp(gap) - softplus(-high) - softplus(low)
 
 
-def _symmetric_interval(
-    log_cdf: Callable[[Variable], Variable],
-) -> Callable[[Variable, Variable], Variable]:
+def _symmetric_interval(log_cdf: Callable[[Variable], Variable]) -> Interval:
     """An interval in the upper tail is mirrored into the lower, where the CDF keeps its digits."""
 
     def interval(high: Variable, low: Variable) -> Variable:
@@ -109,7 +116,7 @@ def _symmetric_interval(
 
 
 _erf_interval = _symmetric_interval(lambda x: log_erfc(-x))
-_INTERVALS: dict[Elementwise, Callable[[Variable, Variable], Variable]] = {
+_INTERVALS: dict[Elementwise, Interval] = {
     exp: _exp_interval,
     sigmoid: _sigmoid_interval,
     tanh: lambda high, low: math.log(2) + _sigmoid_interval(2 * high, 2 * low),
@@ -119,19 +126,19 @@ _INTERVALS: dict[Elementwise, Callable[[Variable, Variable], Variable]] = {
 }
 
 
-def _ends(variable: Variable, facts: Facts) -> tuple[float, Elementwise, Variable, Variable] | None:
-    """(k, f, a, b), if `variable` is k * (f(a) - f(b)) for a positive number k."""
+def _ends(variable: Variable, facts: Facts) -> tuple[float, Interval, Variable, Variable] | None:
+    """(k, the interval of f, a, b), if `variable` is k * (f(a) - f(b)) for a positive number k."""
     if (x := argument(variable, expm1, facts)) is not None:
-        return 1, exp, x, number(0, x.dtype)
+        return 1, _log_diff_exp, x, number(0, x.dtype)
     if (x := argument(variable, sinh, facts)) is not None:
-        return 0.5, exp, x, -x
+        return 0.5, _log_diff_exp, x, -x
     if not (operands := facts.operands(variable, subtract)):
         return None
     (scale, left), (other, right) = (multiple(cast(x, variable.dtype), facts) for x in operands)
-    for op in _INTERVALS if scale == other and 0 < scale < math.inf else ():
+    for op, interval in _INTERVALS.items() if scale == other and 0 < scale < math.inf else ():
         a, b = (viewed_argument(term, op, facts) for term in (left, right))
         if a is not None and b is not None:
-            return (scale, op, -a, -b) if op is erfc else (scale, op, a, b)
+            return (scale, interval, -a, -b) if op is erfc else (scale, interval, a, b)
     return None
 
 
@@ -142,12 +149,12 @@ def difference(variable: Variable, facts: Facts, is_signed: bool = True) -> Scal
     """
     if (found := _ends(variable, facts)) is None:
         return None
-    scale, op, high, low = found
+    scale, interval, high, low = found
     weight = None
     if is_signed:
         is_negative = high < low
         zero = 0 if facts.node(variable, subtract) else high  # sinh and expm1 keep the sign of 0.
         weight = finite_sign(where(equal(high, low), zero, sign(high - low)))
         high, low = where(is_negative, low, high), where(is_negative, high, low)
-    offset = _INTERVALS[op](high, low)
+    offset = interval(high, low)
     return Scaled(weight, None, offset if scale == 1 else offset + math.log(scale))

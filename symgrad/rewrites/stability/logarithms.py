@@ -21,7 +21,7 @@ from symgrad.ops.arithmetic import (
 )
 from symgrad.ops.elementwise import cast
 from symgrad.ops.linalg.inverses import Det, Slogdet
-from symgrad.ops.log_domain import log_cosh
+from symgrad.ops.log_domain import exponent_shift, log_abs, log_cosh
 from symgrad.ops.softmax import LogSoftmax, LogSumExp
 from symgrad.ops.special import erfc, log1mexp, log_ndtr, xlog1py, xlogy
 from symgrad.ops.transcendental import (
@@ -49,7 +49,6 @@ from symgrad.rewrites.stability.patterns import (
     squared,
     viewed_argument,
 )
-from symgrad.rewrites.stability.scaled import is_shift, shift_for
 from symgrad.rewrites.stability.scaling import FOR_LOG, Use, scaled
 
 rules = Rules()
@@ -75,7 +74,7 @@ def _stable_log(operand: Variable, facts: Facts) -> Variable | None:
     base = squared(operand, facts) if is_float(operand.dtype) else None
     if base is None or facts.shape(base) != facts.shape(operand):
         return None
-    return 2 * log(absolute(cast(base, operand.dtype)))
+    return 2 * log_abs(cast(base, operand.dtype))
 
 
 def _stable_log1p(operand: Variable, facts: Facts) -> Variable | None:
@@ -91,7 +90,7 @@ def _stable_log1p(operand: Variable, facts: Facts) -> Variable | None:
     if form.weight is None:
         return softplus(log(operand) if form.offset is None else form.logarithm())
     # While the operand is small the shift is 0, and this is the formula as written.
-    shift = shift_for(maximum(form.log_magnitude(), 0))
+    shift = exponent_shift(maximum(form.log_magnitude(), 0))
     return shift + log1p(expm1(-shift) + form.shifted(shift))
 
 
@@ -168,7 +167,8 @@ def _log_share(term: Variable, total: Variable, facts: Facts) -> Variable | None
     if node and isinstance(node.op, LogSumExp) and relation(term, node.inputs[0], facts) == 1:
         return LogSoftmax(node.op.axes)(term)
     operands = facts.operands(total, add)
-    return term - operands[0] - operands[1] if operands and is_shift(operands[0]) else None
+    is_shifted = operands and facts.node(operands[0], exponent_shift)
+    return term - operands[0] - operands[1] if is_shifted else None
 
 
 @rules.rule(subtract)

@@ -10,7 +10,6 @@ import numpy as np
 
 from symgrad.core.variable import Constant, Variable
 from symgrad.ops.arithmetic import (
-    absolute,
     add,
     divide,
     equal,
@@ -18,18 +17,15 @@ from symgrad.ops.arithmetic import (
     log,
     maximum,
     multiply,
-    rint,
     subtract,
     where,
 )
 from symgrad.ops.elementwise import applied
-from symgrad.ops.log_domain import finite_sign, weighted_exp
+from symgrad.ops.log_domain import exponent_shift, finite_sign, log_abs, weighted_exp
 from symgrad.ops.reductions import total
 from symgrad.ops.softmax import LogSumExp
 from symgrad.ops.transcendental import logaddexp
 from symgrad.ops.views import fill_value, with_axes
-
-_MODERATE = 8
 
 
 class Scaled(NamedTuple):
@@ -61,14 +57,14 @@ class Scaled(NamedTuple):
         )
 
     def log_magnitude(self) -> Variable:
-        size = None if self.weight is None else absolute(self.weight)
-        return self._replace(weight=size).logarithm()
+        size = None if self.weight is None else log_abs(self.weight)
+        return _sum_of(self.exponent, self.offset, size)
 
     def with_sign_as_weight(self) -> Scaled:
         """Signs can be multiplied without overflow. At a weight of 0 the derivative is lost."""
         if self.weight is None or applied(self.weight, finite_sign):
             return self
-        offset = _sum_of(self.offset, log(absolute(self.weight)))
+        offset = _sum_of(self.offset, log_abs(self.weight))
         return self._replace(weight=finite_sign(self.weight), offset=offset)
 
     def log_scale(self, shift: Variable | None) -> Variable:
@@ -122,20 +118,6 @@ def log_of_power(exponent: Variable, logarithm: Variable) -> Variable:
     return exponent * where(equal(exponent, 0) & ~isfinite(logarithm), 0, logarithm)
 
 
-def shift_for(top: Variable) -> Variable:
-    """A whole number near the greatest term's logarithm, to subtract from every exponent.
-
-    The sum does not depend on it, and as a step function it takes no gradient. Moderate and infinite
-    exponents are not shifted, so they give what they give as written, such as an exact 0.
-    """
-    return where(isfinite(top) & (absolute(top) > _MODERATE), rint(top), 0)
-
-
-def is_shift(variable: Variable) -> bool:
-    node = applied(variable, where)
-    return bool(node and applied(node.inputs[1], rint))
-
-
 def sum_of(terms: Sequence[Scaled], axes: tuple[int, ...], by_logs: bool, exact: bool) -> Scaled:
     """The sum of two terms, or of one over some axes.
 
@@ -155,7 +137,7 @@ def sum_of(terms: Sequence[Scaled], axes: tuple[int, ...], by_logs: bool, exact:
         return Scaled(None, result, None, True) if exponents else Scaled(None, None, result, True)
     sizes = [term.log_magnitude() for term in terms]
     # Unlike the maximum, LogSumExp allows an empty axis.
-    shift = shift_for(log_sum(sizes) if axes else maximum(*sizes))
+    shift = exponent_shift(log_sum(sizes) if axes else maximum(*sizes))
     aligned = with_axes(shift, axes) if axes else shift
     if by_logs:
         return Scaled(None, shift, log_sum([term.log_scale(aligned) for term in terms]), True)
