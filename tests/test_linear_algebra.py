@@ -16,6 +16,7 @@ import symgrad.tensor as st
 from symgrad.backends.cpu import externals
 from symgrad.core.variable import toposort
 from symgrad.gradient import verify_grad
+from symgrad.ops.checks import Precaution
 from symgrad.rewrites.pipelines import prepared
 from symgrad.tensor import linalg
 from tests.modes import in_both_modes
@@ -40,7 +41,8 @@ def assert_all_near(results, expected, tolerance=1e-11):
 
 
 def ops(*outputs):
-    return [str(node.op) for node in toposort(prepared(outputs)[0])]
+    nodes = toposort(prepared(outputs)[0])
+    return [str(node.op) for node in nodes if not isinstance(node.op, Precaution)]
 
 
 def eliminations(library, a, b):

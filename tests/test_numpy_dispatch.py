@@ -161,7 +161,7 @@ def agrees(theirs, ours, arguments, keywords):
 
 NUMPY = [*dispatched(np, functions), *dispatched(np.linalg, st.linalg)]
 UFUNCS = [f for f in (*NUMPY, *dispatched(scipy.special, functions)) if isinstance(f, np.ufunc)]
-FUNCTIONS = [f for f in NUMPY if isinstance(f, type(np.sum))]
+FUNCTIONS = [f for f in NUMPY if isinstance(f, type(np.sum)) and f is not np.result_type]
 METHODS = [f for f in dispatched(np.ndarray, Variable) if inspect.ismethoddescriptor(f)]
 
 

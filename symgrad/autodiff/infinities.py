@@ -17,7 +17,7 @@ import numpy as np
 from symgrad.core.types import is_float
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops import arithmetic
-from symgrad.ops.arithmetic import isfinite, isinf, selected
+from symgrad.ops.arithmetic import equal, isfinite, isinf, selected
 from symgrad.ops.elementwise import Elementwise
 from symgrad.ops.gathering import Gather, Scatter
 from symgrad.ops.slicing import Concatenate, UpdateSlice
@@ -95,4 +95,4 @@ class Infinities:
         if not (culprits := self._culprits(node, place)):
             return term
         is_held = functools.reduce(operator.or_, map(isinf, culprits))
-        return selected(term, ~(is_held & (isfinite(seed) if is_forward else seed == 0)))
+        return selected(term, ~(is_held & (isfinite(seed) if is_forward else equal(seed, 0))))

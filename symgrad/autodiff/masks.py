@@ -14,8 +14,10 @@ import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from symgrad.core.types import TensorType, is_float
-from symgrad.core.variable import Apply, Variable, toposort
+from symgrad.core.variable import Apply, Constant, Variable, toposort
 from symgrad.ops import arithmetic
 from symgrad.ops.arithmetic import divide, isnan, masked_multiply, multiply, selected, where
 from symgrad.ops.checks import Checked
@@ -61,7 +63,16 @@ class Mask(NamedTuple):
 
 def filled(live: Variable | bool, model: Variable) -> Variable:
     """A mask in the whole shape of its derivative."""
-    return broadcast_like(cast(live, "bool"), model)
+    return broadcast_like(cast(_as_array(live), "bool"), model)
+
+
+def _as_array(live: Variable | bool) -> Variable:
+    """`compat` refuses Python's bools, which there come from comparing identities by mistake."""
+    return Constant.of(np.bool_(live)) if isinstance(live, bool) else live
+
+
+def _either(lives: Sequence[Variable]) -> Variable:
+    return functools.reduce(operator.or_, dict.fromkeys(lives))
 
 
 def _padded(live: Variable, rank: int) -> Variable:
@@ -90,7 +101,7 @@ class Masks(dict[Variable, Mask]):
         """An item of a sum is live if it is in any term."""
         if all(term in self for term in terms):
             masks = [self[term] for term in terms]
-            live = functools.reduce(operator.or_, dict.fromkeys(mask.live for mask in masks))
+            live = _either([mask.live for mask in masks])
             self[result] = Mask(live, any(mask.shields for mask in masks))
 
     def through(self, terms: list[Any], seeds: Sequence[Variable], node: Apply) -> list[Any]:
@@ -105,6 +116,9 @@ class Masks(dict[Variable, Mask]):
                 copy = step.with_inputs([copies.get(x, x) for x in step.inputs])
                 results = self._step(copy, places, node.op in (where, selected))
                 copies.update(zip(step.outputs, results, strict=True))
+        for x in arrays if isinstance(node.op, MatrixOp) else ():
+            if (term := copies.get(x, x)) in self:  # The factors of an unread matrix may be NaN.
+                copies[x] = self.passed_on(term, selected(term, self[term].live))
         return [copies.get(x, x) if isinstance(x, Variable) else x for x in terms]
 
     def let_nan_win(self, term: Variable, x: Variable, seed: Variable, node: Apply) -> None:
@@ -157,7 +171,9 @@ class Masks(dict[Variable, Mask]):
             condition, first, second = ~condition, second, first
         if second is False:
             return condition if first is True else condition & first
-        return None if first is second is True else where(condition, first, second)
+        return (
+            None if first is second is True else where(condition, *map(_as_array, (first, second)))
+        )
 
     def _moved(self, step: Apply, places: list[int]) -> Variable | None:
         lives = {
@@ -169,7 +185,7 @@ class Masks(dict[Variable, Mask]):
             return None
         dtype = "int32" if isinstance(step.op, _COUNTING) else "bool"
         inputs = [
-            broadcast_like(cast(lives[place], dtype), x) if place in lives else x
+            broadcast_like(cast(_as_array(lives[place]), dtype), x) if place in lives else x
             for place, x in enumerate(step.inputs)
         ]
         return cast(step.op.make_node(*inputs).outputs[0], "bool")
@@ -187,13 +203,19 @@ class Masks(dict[Variable, Mask]):
 def _mixed(step: Apply, given: list[Variable], masks: list[Mask]) -> tuple[Variable, Variable]:
     """The output and its mask, for an op all of whose derivative operands have masks."""
     op, out, rank = step.op, step.outputs[0], given[0].ndim
-    live = functools.reduce(operator.or_, dict.fromkeys(mask.live for mask in masks))
+    lives = [mask.live for mask in masks]
+    if isinstance(op, MatrixOp) and out.ndim >= rank > 1:  # The operands' matrices may differ.
+        lives = [
+            _any(x, max(rank, x.ndim), [-2, -1], keepdims=True) if x.ndim else x for x in lives
+        ]
+        return selected(out, live := _either(lives)), live
+    live = _either(lives)
     if isinstance(op, _IN_PLACE) or op in (
         arithmetic.add, arithmetic.subtract, arithmetic.negative, arithmetic.identity
     ):  # fmt: skip
         return out, live
     if isinstance(op, Elementwise):  # Such as a clipped gradient, whose zeros may not stay.
-        return out, live | (out != 0)
+        return out, live | arithmetic.not_equal(out, 0)
     if not live.ndim:
         return selected(out, live), live
     if isinstance(op, DimShuffle):
@@ -202,8 +224,6 @@ def _mixed(step: Apply, given: list[Variable], masks: list[Mask]) -> tuple[Varia
         return out, _any(live, rank, op.axes)
     if isinstance(op, Recurrence):
         live = cast(Running("add")(cast(filled(live, out), "int32")), "bool")
-    elif isinstance(op, MatrixOp) and out.ndim >= rank > 1:
-        live = _any(live, max(rank, live.ndim), [-2, -1], keepdims=True)
     else:
         live = total(live, range(live.ndim))
     return selected(out, live), live
@@ -221,7 +241,15 @@ def _matrix_product(step: Apply, place: int, mask: Mask) -> tuple[Variable, Vari
         inputs = [g, selected(other, met)]
         out = step.op(*(inputs[::-1] if place else inputs))
     live = _any(live, g.ndim, [inner], keepdims=other.ndim > 1 and g.ndim > 1)
-    return selected(out, live), live
+    return _cleared(out, live, mask), live
+
+
+def _cleared(product: Variable, live: Variable, mask: Mask) -> Variable:
+    """Items of a product that are left out are 0 already, unless its other operand is not finite.
+
+    Only a shielding mask clears those. Any other is then never computed for a weight's gradient.
+    """
+    return selected(product, live) if mask.shields else product
 
 
 def _convolution(step: Apply, place: int, mask: Mask) -> tuple[Variable, Variable]:
@@ -231,8 +259,8 @@ def _convolution(step: Apply, place: int, mask: Mask) -> tuple[Variable, Variabl
     live = _any(mask.live, 4, [1, 2, 3], keepdims=True)
     roles = [role for role in (IMAGES, FILTERS, MAPS) if role != op.wanted]
     if FILTERS not in (op.wanted, roles[place]):
-        return selected(step.outputs[0], live), live
+        return _cleared(step.outputs[0], live, mask), live
     if op.wanted == FILTERS and mask.shields:
         inputs[1 - place] = selected(inputs[1 - place], live)
     live = total(live, range(4))
-    return selected(step.with_inputs(inputs).outputs[0], live), live
+    return _cleared(step.with_inputs(inputs).outputs[0], live, mask), live

@@ -13,6 +13,7 @@ from symgrad.core.source_line import inheriting
 from symgrad.core.variable import Apply, Variable
 from symgrad.ir.statements import accumulator_of
 from symgrad.ops.arithmetic import add, isfinite, multiply, negative, subtract
+from symgrad.ops.checks import AtMost
 from symgrad.ops.choice import IfElse, Truth
 from symgrad.ops.elementwise import Cast, cast
 from symgrad.ops.gathering import Gather, Scatter
@@ -59,6 +60,8 @@ class _Elsewhere:
         is_one_row = isinstance(op, UpdateSlice) and op.layout[:1] == (None,)
         if is_one_row or (isinstance(op, Scatter) and op.axis == 0):
             self.scatters.append(node)
+            return self.of(inputs[0])
+        if isinstance(op, AtMost):  # Such as the shape checks that a gradient makes.
             return self.of(inputs[0])
         if op in (add, subtract):
             kinds = [self.of(item) for item in inputs]

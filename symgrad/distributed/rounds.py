@@ -40,7 +40,8 @@ class _Round:
     def __init__(self, cuts: list[Cut], own: list[Variable], chunks: Chunks) -> None:
         self.cuts, self.chunks = cuts, chunks
         partials = [cut.partial for cut in cuts]
-        self.needs = [x for x in graph_inputs(partials) if x not in own and type(x) is not Constant]
+        roots, given = graph_inputs(partials), set(own)
+        self.needs = [x for x in roots if x not in given and type(x) is not Constant]
         plain = {x: x.type(x.name) for x in self.needs}  # So that no shared value is pickled.
         graph = [*plain.values(), *own], replaced(partials, plain)
         self.program = chunks.kept(Program(*graph, config.mode, os.getpid()))

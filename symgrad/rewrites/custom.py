@@ -11,7 +11,7 @@ from typing import Any
 from symgrad.core.op import Op
 from symgrad.core.primitive import Primitive
 from symgrad.core.types import TensorType
-from symgrad.core.variable import Apply, Variable, toposort
+from symgrad.core.variable import Apply, Variable, are_same, toposort
 from symgrad.rewrites.engine import Rewriter, Rule, Rules
 from symgrad.rewrites.facts import Facts
 from symgrad.rewrites.pipelines import simplify
@@ -76,7 +76,7 @@ class NodeRewriter:
                 raise TypeError(
                     f"{subject} changes the type of {node.op} from {old.type} to {new.type}{place}"
                 )
-        return None if results == node.outputs else results
+        return None if are_same(results, node.outputs) else results
 
 
 class _UserRules(Rules):

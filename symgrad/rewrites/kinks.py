@@ -16,6 +16,7 @@ from symgrad.ops.arithmetic import (
     add,
     divide,
     divide_or_zero,
+    equal,
     hypot,
     identity,
     magnitude,
@@ -101,7 +102,7 @@ def _slope(g: Variable, r: Variable) -> Variable | None:
     for x in pending:
         node = x.owner if len(seen) < _MOST_SEEN and is_float(x.dtype) else None
         if node and r.owner and node.op is r.owner.op and are_same(node.inputs, r.owner.inputs):
-            tangents[x] = cast(x == 0, x.dtype)
+            tangents[x] = cast(equal(x, 0), x.dtype)
         elif node and (isinstance(node.op, Elementwise) or _is_linear(node)):
             pending += [item for item in dict.fromkeys(node.inputs) if item not in seen]
             seen.update(node.inputs)
@@ -132,7 +133,7 @@ def direction_at_zero(node: Apply, facts: Facts) -> Any:
             x, r = quotient or (signed[0], absolute(signed[0]))
             if (slope := _slope(g, r)) is not None:
                 # The identity keeps the rule from firing again.
-                return where(r == 0, slope * x, g * identity(direction))
+                return where(equal(r, 0), slope * x, g * identity(direction))
     return None
 
 
@@ -142,4 +143,4 @@ def quotient_at_zero(node: Apply, facts: Facts) -> Any:
     """g(r) / r, in the gradient of a root, is g'(0) at 0 if g(0) is 0."""
     g, r = node.inputs
     slope = _slope(g, r) if facts.node(r, magnitude) else None
-    return None if slope is None else where(r == 0, where(g == 0, slope, 0), g / r)
+    return None if slope is None else where(equal(r, 0), where(equal(g, 0), slope, 0), g / r)

@@ -124,7 +124,7 @@ def test_a_product_is_rounded_before_it_is_added(dtype):
 def test_every_routine():
     sources = ""
     singles = [f"{subject}-float32" for subject in ("ctc", "running", "topk", "search")]
-    for name in [*singles, "ctc-cost", "recurrence", "running-int8"]:
+    for name in [*singles, "ctc-cost", "recurrence", "recurrence-float64", "running-int8"]:
         for launch in launches(test_routines.compiled(name, device="cuda")):
             if "@device_function" in launch.source:
                 assert not in_float64(assembled(launch)) or "float64(" in launch.source

@@ -83,6 +83,7 @@ KERNELS = {
         lambda a, b: [Recurrence()(a, b)],
         [list(SQUARES[:2, :, :n].astype("float32")) for n in (4, 0)],
     ),
+    "recurrence-float64": (lambda a, b: [Recurrence()(a, b)], [list(SQUARES[:2])]),
     "running-float32": (running, [[np.float32([[2**24, 1, 1, 1], [-0.0, 2, np.inf, 0]])]]),
     "running-int8": (running, [[BYTES], [BYTES[:, :0]]]),
     "running-uint64": (running, [[WORDS]]),

@@ -367,3 +367,10 @@ def test_equality_shapes_and_squeeze_keep_their_old_meaning():
     assert x.squeeze().ndim == T.squeeze(x).ndim == T.extra_ops.squeeze(x).ndim == 2
     with pytest.raises(TypeError, match=r"eq\(a, b\)"):
         x * (x == 0)
+
+
+def test_derivatives_at_kinks_and_infinite_bounds():
+    x = T.dvector("x")
+    slope = T.grad(T.cos(abs(x)).sum() + T.erf(np.inf / (2 + x)).sum(), x)
+    curvature = theano.function([x], T.grad(slope.sum(), x))
+    np.testing.assert_allclose(curvature([0.0, 1.0]), -np.cos([0.0, 1.0]))

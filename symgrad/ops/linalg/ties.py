@@ -98,7 +98,7 @@ def if_read(x: Variable, is_tied: Variable, is_read: Variable) -> Variable:
 
 
 def extra_columns(
-    basis: Variable, g: Variable, count: Variable, is_deficient: Variable | bool = False
+    basis: Variable, g: Variable, count: Variable, is_deficient: Variable | np.bool_ = np.False_
 ) -> tuple[Variable, Variable]:
     """The columns that complete a basis, and their gradient. Two or more are a free choice."""
     rest, by_rest = split_columns(basis, count)[1], split_columns(g, count)[1]

@@ -63,6 +63,13 @@ def _body(p, rank):
     return p.choice(options[: {0: 4, 1: -1}.get(rank)])
 
 
+@step(rounds=True)
+def fails_only_in_a_step(p):
+    """The maximum of no items is an error, which a loop over those items never meets."""
+    x = p.pick(1, floats=True, most=1500).variable[:9]
+    return symgrad.map(lambda row: st.sin(row) * st.tanh(x).max(0), x)[0]
+
+
 @step(2, rounds=True)
 def repeated(p):
     x = p.pick(floats=True, most=1500)

@@ -56,6 +56,23 @@ def _logarithm(a):
     return vectors * st.log(values)[..., None, :] @ vectors.mT
 
 
+@step(2, rounds=True)
+def at_a_tie(p):
+    """Functions of a matrix whose eigenvalues and singular values come in equal pairs."""
+    a = _matrices(p)[..., :6, :6]
+    a = linalg.kron(st.eye(2, dtype=a.dtype), (a + a.mT) / 2)
+
+    def polar(a):
+        u, _, vh = linalg.svd(a, full_matrices=False)
+        return u @ vh
+
+    def entropy(a):
+        values = linalg.eigvalsh(a)
+        return (values * st.log(values)).sum(-1)
+
+    return p.choice([_logarithm, polar, entropy])(a)
+
+
 @step(3, rounds=True)
 def factorise(p):
     """Vectors are squared, since their signs are anyone's choice."""

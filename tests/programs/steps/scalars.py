@@ -105,6 +105,34 @@ def select(p):
     return st.where(compare(x.variable, other), p.beside(x.shapes), x.variable)
 
 
+@step(2, rounds=True)
+def infinite_bound(p):
+    """Some bounds of an interval are infinite, which adds 0 to a derivative of any order."""
+    x = p.pick(floats=True)
+    finite = [p.contents.random(shape) < 0.5 for shape in x.shapes]
+    upper = st.where(p.given(finite, is_operand=False), 1.5, np.inf).astype(x.variable.dtype)
+    centre, scale = _squashed(x.variable, -1, 1), _squashed(x.variable, 0.5, 2)
+    forms = [
+        lambda: st.log_ndtr(upper / scale),
+        lambda: st.log(st.ndtr(upper - centre) - st.ndtr(-1 - centre)),
+        lambda: st.sigmoid((centre - upper) / scale),
+        lambda: st.erf(upper * scale) + st.exp(-upper * scale),
+    ]
+    return p.choice(forms)()
+
+
+@step(rounds=True)
+def through_a_kink(p):
+    """Smooth functions of functions that have a kink, where many of the items are."""
+    x = st.clip(p.pick(exact=True, floats=True, rank=1).variable, -2, 2)
+    forms = [
+        lambda: abs(x) ** 2,
+        lambda: st.cos(st.hypot(x, x * x)),
+        lambda: st.linalg.norm(x, axis=-1) ** 2,
+    ]
+    return p.choice(forms)()
+
+
 @step(2)
 def jump(p):
     functions = [
@@ -128,8 +156,7 @@ def logic(p):
 def cast(p):
     x = p.pick(exact=True).variable
     dtype = p.choice(["float32", "float64", "float32", "float64", "bool", *INTEGERS])
-    # A float that an integer cannot hold converts as the processor pleases.
-    return (x.astype("int64") if dtype in INTEGERS and dtype != "int32" else x).astype(dtype)
+    return x.astype(dtype)
 
 
 @step(3)
