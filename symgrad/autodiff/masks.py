@@ -83,9 +83,13 @@ def _any(live: Variable, rank: int, axes: Sequence[int], keepdims: bool = False)
     return total(_padded(live, rank), [axis % rank for axis in axes], keepdims)
 
 
-def _is_finite_number(x: Variable) -> bool:
-    number = fill_value(x)
-    return number is not None and math.isfinite(number)
+def _is_finite(x: Variable) -> bool:
+    """Whether that is certain: it is such a number, or a count of true items."""
+    if (number := fill_value(x)) is not None:
+        return math.isfinite(number)
+    summed = x.owner.inputs[0] if x.owner and isinstance(x.owner.op, Reduce) else x
+    converted = applied(summed, Cast)
+    return converted is not None and converted.inputs[0].dtype == "bool"
 
 
 class Masks(dict[Variable, Mask]):
@@ -192,7 +196,7 @@ class Masks(dict[Variable, Mask]):
 
     def _scaled(self, step: Apply, place: int) -> Variable:
         x, factor = step.inputs[place], step.inputs[1 - place]
-        if _is_finite_number(factor) and (step.op is not divide or fill_value(factor)):
+        if _is_finite(factor) and (step.op is not divide or fill_value(factor)):
             return step.outputs[0]
         live, inputs = self[x].live, list(step.inputs)
         if (inner := applied(x, selected)) and inner.inputs[1] is live:

@@ -19,7 +19,7 @@ from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.statements import accumulator_of, as_accumulator
-from symgrad.ops.arithmetic import equal, isfinite, not_equal, where
+from symgrad.ops.arithmetic import divide_or_zero, equal, isfinite, not_equal, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.slicing import Concatenate, along, sliced
 from symgrad.ops.views import (
@@ -86,7 +86,7 @@ class Reduce(Primitive):
             if (is_real := real_items(x)) is not None:  # Padding would tie with items of -inf.
                 chosen &= is_real
             ties = Reduce("add", self.axes)(cast(chosen, x.dtype))
-            return [where(chosen, self.restored(g / ties), 0)]
+            return [where(chosen, self.restored(divide_or_zero(g, ties)), 0)]
         if self.combine == "add":
             return [broadcast_like(self.restored(g), x)]
         return [self.restored(g) * product_of_others(x, self.axes)]

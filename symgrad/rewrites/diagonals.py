@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from symgrad.core.variable import Apply, Variable, are_same
 from symgrad.ops.arithmetic import (
     add,
@@ -19,7 +21,8 @@ from symgrad.ops.arithmetic import (
 from symgrad.ops.diagonals import Eye
 from symgrad.ops.elementwise import Elementwise, cast, named
 from symgrad.ops.products import MatMul
-from symgrad.ops.views import shuffle, with_axes
+from symgrad.ops.reductions import Reduce
+from symgrad.ops.views import BroadcastTo, shuffle, with_axes
 from symgrad.rewrites.engine import Rules, keeps_shape
 from symgrad.rewrites.facts import Facts
 
@@ -55,6 +58,17 @@ def _diagonal(matrix: Variable, facts: Facts, steps: int = _MOST_STEPS) -> Varia
         map(zeros.issuperset, _ZERO_IF[node.op])
     )
     return node.op(*operands) if is_diagonal else None
+
+
+@rules.rule(Reduce)
+@keeps_shape
+def every_row_has_a_one(node: Apply, facts: Facts) -> Any:
+    """any(eye(n), axis) -> True. The mask of a Jacobian's rows then needs no computing."""
+    (mask,), is_any = node.inputs, node.op in (Reduce("add", (0,)), Reduce("add", (1,)))
+    source = facts.operands(mask, named("to_bool")) if is_any else []
+    size = facts.operands(source[0], Eye) if source else []
+    is_identity = size and size[0] is size[1] and facts.fill(size[2]) == 0
+    return BroadcastTo()(np.True_, size[0]) if is_identity else None
 
 
 @rules.rule(MatMul)

@@ -9,6 +9,7 @@ from typing import Any
 from symgrad.core.primitive import Primitive
 from symgrad.core.traversal import ancestors
 from symgrad.core.variable import Apply, Variable, toposort
+from symgrad.ops.arithmetic import bitwise_and, equal, invert, isinf, multiply, not_equal, selected
 from symgrad.ops.ctc import CTC
 from symgrad.ops.sorting import ArgSort, Permute, Sort
 from symgrad.rewrites import algebra, diagonals, folding, linear_algebra, shapes, stability, tidying
@@ -28,6 +29,23 @@ sharing = Rules(linear_algebra.factorising)
 @keeps_shape
 def expand(node: Apply, facts: Facts) -> Any:
     return node.op.expand(*node.inputs)  # type: ignore[attr-defined]
+
+
+@_expansion.rule(selected)
+def flat_needs_no_infinity(node: Apply, facts: Facts) -> Any:
+    """selected(g * x, ~(isinf(x) & (g == 0))) -> selected(g * x, g != 0).
+
+    At a finite x that product is 0 anyway. Only a later derivative needs the longer test.
+    """
+    term, live = node.inputs
+    tests = [
+        test for held in facts.operands(live, invert) for test in facts.operands(held, bitwise_and)
+    ]
+    if not tests or not (zero := facts.operands(tests[1], equal)) or facts.fill(zero[1]) != 0:
+        return None
+    factors = [zero[0], *facts.operands(tests[0], isinf)]
+    is_product = len(factors) == 2 and set(facts.operands(term, multiply)) == set(factors)
+    return selected(term, not_equal(*zero)) if is_product else None
 
 
 @sharing.rule(Sort)

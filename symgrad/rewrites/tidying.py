@@ -174,7 +174,9 @@ def signs_and_like_terms(node: Apply, facts: Facts) -> Any:
     sign = 1 if node.op is add else -1
     if x is y and first * second * sign > 0:
         return _scaled(first + sign * second, x)
-    if abs(first) == abs(second) != 1 and _may_wait(first, facts):
+    # A term of at most 1 cannot make the other overflow.
+    is_safe = _may_wait(first, facts) or any(applied(item, sigmoid) for item in (x, y))
+    if abs(first) == abs(second) != 1 and is_safe:
         return _scaled(first, (add if first == sign * second else subtract)(x, y))
     if second < 0:
         other: Elementwise = subtract if node.op is add else add

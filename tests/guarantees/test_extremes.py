@@ -34,7 +34,6 @@ STABLE = """
     log(g + exp(x))
     log(1 + w * exp(x))
     log(w * exp(x))
-    1 - tanh(x)
     log(1 + tanh(x))
     log1p(-tanh(x))
     log(1 - tanh(x) ** 2)

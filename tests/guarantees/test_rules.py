@@ -111,6 +111,7 @@ RULES = {
     ),
     "sort_once": (st.sort(m) + st.argsort(m), st.sort(m, 0) + st.argsort(m, 1)),
     "ctc_once": (ctc + grad(ctc.sum(), m), ctc),
+    "flat_needs_no_infinity": (grad(exp(-x * y).sum(), x), grad(exp(-x / y).sum(), y)),
     "expand": (symgrad.gradient.zero_grad(x), x[:2]),
     "last_state": (states[-1], states[-2] + scan(exp, m)[-1]),
     "length_of_history": (states.shape[1], scan(exp, m).shape[1]),
@@ -121,6 +122,7 @@ RULES = {
 }
 # These are for the nodes that `grad` makes.
 TIDYING = {
+    "every_row_has_a_one": (st.eye(3).astype("bool").any(1), st.eye(3, k=1).astype("bool").any(1)),
     "diagonal_scales_rows": (
         -(st.eye(3) * fixed) @ m,
         (st.eye(3) + fixed) @ m + st.eye(3, k=1) @ m,

@@ -49,10 +49,15 @@ def near_one(node: Apply, facts: Facts) -> Variable | None:
 @rules.rule(add, subtract)
 @keeps_shape
 def other_tail(node: Apply, facts: Facts) -> Variable | None:
-    """1 - ndtr(x) -> ndtr(-x), 1 + erf(x) -> erfc(-x), 1 - tanh(x) -> 2 * sigmoid(-2 * x)."""
+    """1 - ndtr(x) -> ndtr(-x), and 1 + erf(x) -> erfc(-x).
+
+    1 + tanh(x) stays, except under a logarithm: as in GELU, its tail would give slow subnormals.
+    """
     (out,), signs = node.outputs, (1, 1 if node.op is add else -1)
     for place, (constant, term) in enumerate(both_orders(node.inputs)):
         number = facts.fill(constant) if is_float(out.dtype) else None
+        if viewed_argument(multiple(term, facts)[1], tanh, facts) is not None:
+            return None
         if number and (not constant.ndim or facts.shape(term) == facts.shape(out)):
             return complement(signs[place] * number, signs[1 - place], cast(term, out.dtype), facts)
     return None
