@@ -48,7 +48,7 @@ def passes(name: str, command: list[str], seconds: float, **environment: str) ->
 
 def checks(seconds: float) -> Iterator[Verdict]:
     table = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "benchmarks.on_device"]
-    table.append("tests/op_table/test_kernels.py")
+    table.append("tests/ops/test_kernels.py")
     with ThreadPoolExecutor() as pool:
         jobs = [pool.submit(passes, "the op table", [*table, "-n", "auto"], seconds)]
         if sanitizer := shutil.which("compute-sanitizer"):
@@ -74,7 +74,7 @@ def bandwidths(shape: tuple[int, int] = (2**16, 2**12)) -> Iterator[Verdict]:
     xp, x = gpu().xp, st.fmatrix("x")
     data = xp.ones(shape, "float32")
     best = 2 * data.nbytes / seconds_for(xp.copyto, xp.empty_like(data), data)
-    for name, output, sweeps in [
+    for name, output, phases in [
         ("2 * x + 1", 2 * x + 1, 2),
         ("a full sum", x.sum(), 1),
         ("row sums", x.sum(axis=1), 1),
@@ -82,7 +82,7 @@ def bandwidths(shape: tuple[int, int] = (2**16, 2**12)) -> Iterator[Verdict]:
         ("a softmax", st.special.softmax(x, axis=1), 2),
     ]:
         seconds = seconds_for(symgrad.function([x], output, device="cuda"), data)
-        share = sweeps * data.nbytes / seconds / best
+        share = phases * data.nbytes / seconds / best
         yield share >= 0.8, f"{name}: {share:.0%} of a copy's {best / 1e9:.0f} GB/s (at least 80%)"
 
 

@@ -7,17 +7,17 @@ compile them with `function`. `shared` variables keep state, and `scan` is a loo
 from symgrad import distributed, gradient, graph, optimizers, printing, tensor
 from symgrad.compile.function import function
 from symgrad.compile.signature import In
-from symgrad.control.custom import custom_grad
-from symgrad.control.from_function import as_op
-from symgrad.control.from_graph import OpFromGraph
 from symgrad.core.configuration import config
 from symgrad.core.shared import shared
 from symgrad.gradient import Lop, Rop, grad
 from symgrad.ifelse import ifelse
+from symgrad.pipeline import simplify
 from symgrad.printing import dprint, pp
-from symgrad.rewrites.pipelines import simplify
 from symgrad.scan import foldl, foldr, map, reduce, scan, until
 from symgrad.storage import load, save
+from symgrad.transforms.custom import custom_grad
+from symgrad.transforms.from_function import as_op
+from symgrad.transforms.from_graph import OpFromGraph
 
 __version__ = "0.1.0"
 

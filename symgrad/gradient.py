@@ -3,7 +3,6 @@
 from symgrad.autodiff.gradients import Lop, Rop, grad, hessian_vector_product, subgraph_grad
 from symgrad.autodiff.report import grad_report
 from symgrad.compile.verification import verify_grad
-from symgrad.control.jacobians import hessian, jacobian
 from symgrad.core.errors import (
     DisconnectedInputError,
     GradientError,
@@ -20,6 +19,7 @@ from symgrad.ops.gradient_control import (
     undefined_grad,
     zero_grad,
 )
+from symgrad.transforms.jacobians import hessian, jacobian
 
 pullback, pushforward = Lop, Rop
 

@@ -1,13 +1,13 @@
 """The parts of a graph, and the functions that walk, compare, copy and rewrite one."""
 
-from symgrad.control.batching import vectorize_graph
 from symgrad.core.errors import MissingInputError, UnusedInputError
 from symgrad.core.op import Op
 from symgrad.core.replacement import clone_replace, graph_replace
 from symgrad.core.traversal import ancestors, equal_computations, graph_inputs
 from symgrad.core.types import Type
 from symgrad.core.variable import Apply, Constant, Variable
-from symgrad.rewrites.custom import node_rewriter, rewrite_graph
+from symgrad.transforms.user_rewrites import node_rewriter, rewrite_graph
+from symgrad.transforms.vectorize import vectorize_graph
 
 __all__ = [
     "Apply",

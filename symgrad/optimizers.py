@@ -15,7 +15,7 @@ from symgrad.core.errors import DisconnectedInputError, MissingInputError
 from symgrad.core.foreign import to_numpy
 from symgrad.core.replacement import replaced
 from symgrad.core.shared import SharedVariable, shared
-from symgrad.core.types import is_float
+from symgrad.core.types import is_differentiable
 from symgrad.core.variable import Variable
 from symgrad.gradient import grad, hessian_vector_product
 from symgrad.tensor import cast, concatenate, expm1, log, sqrt, tensor
@@ -30,7 +30,7 @@ def _listed(variables: Any, subject: str) -> tuple[Any, list[Any]]:
     is_many = isinstance(variables, Iterable) and not isinstance(variables, Variable | Mapping)
     layout, listed = flattened(list(variables) if is_many else variables)
     for variable in listed:
-        if not is_float(variable.dtype):
+        if not is_differentiable(variable.dtype):
             raise TypeError(f"{subject} must be floats, but {variable} is {variable.dtype}")
     if not listed or len(set(listed)) < len(listed):
         raise ValueError(f"{subject} must be one or more variables, each given once")

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from symgrad.control.building import Draft, frontier
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.errors import MissingInputError
 from symgrad.core.nulls import refuse_nulls
@@ -19,6 +18,7 @@ from symgrad.core.shared import SharedVariable
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.types import is_float
 from symgrad.core.variable import Variable, serials, toposort
+from symgrad.loops.builder import LoopBuilder, frontier
 from symgrad.ops.arguments import fixed_integer, integer_scalar
 from symgrad.ops.arithmetic import minimum
 from symgrad.ops.checks import AtMost
@@ -57,8 +57,8 @@ def _count_and_slices(
 ) -> tuple[Variable, list[Variable]]:
     count = None if n_steps is None else cast(integer_scalar(n_steps, "n_steps"), "int64")
     slices, supplies = [], []
-    for place, entry in enumerate(_listed(sequences)):
-        x, taps, label = _entry(entry, "input", 0, f"sequence {place}")
+    for index, entry in enumerate(_listed(sequences)):
+        x, taps, label = _entry(entry, "input", 0, f"sequence {index}")
         if not x.ndim:
             raise TypeError(f"{label} is a scalar: pass it in non_sequences")
         before, after = -min(0, *taps), max(0, *taps)
@@ -78,7 +78,9 @@ def _count_and_slices(
     return functools.reduce(minimum, supplies) if count is None else count, slices
 
 
-def _past_values(draft: Draft, initial: Variable, taps: list[int], label: str) -> list[Variable]:
+def _past_values(
+    draft: LoopBuilder, initial: Variable, taps: list[int], label: str
+) -> list[Variable]:
     """A carry for each step back that the taps reach, oldest first."""
     if max(taps) >= 0:
         raise ValueError(f"the taps of {label} must be negative, but they are {taps}")
@@ -93,14 +95,14 @@ def _past_values(draft: Draft, initial: Variable, taps: list[int], label: str) -
         "scan", f"{escaped(label)} must list {depth} values for its taps {taps}, not {{}}"
     )
     initial = check(check(initial, depth, given, given), given, depth, given)
-    return [draft.carry(initial[place], label) for place in range(depth)]
+    return [draft.carry(initial[index], label) for index in range(depth)]
 
 
-def _states(draft: Draft, outputs_info: Any) -> tuple[list[list[Variable]], list[Variable]]:
+def _states(draft: LoopBuilder, outputs_info: Any) -> tuple[list[list[Variable]], list[Variable]]:
     """Each output's carries, which are none if it is not fed back; and those that a step takes."""
     pasts, tapped = [], []
-    for place, entry in enumerate(_listed(outputs_info)):
-        initial, taps, label = _entry(entry, "initial", -1, f"state {place}")
+    for index, entry in enumerate(_listed(outputs_info)):
+        initial, taps, label = _entry(entry, "initial", -1, f"state {index}")
         past = [] if initial is None else _past_values(draft, initial, taps, label)
         pasts.append(past)
         tapped += [past[tap] for tap in taps if past]
@@ -159,7 +161,7 @@ def _next_value(carry: Variable, value: Any, label: str) -> Variable:
     return cast(value if type(value) in (int, float) else new, carry.dtype)
 
 
-def _fed_back(draft: Draft, past: list[Variable], value: Any) -> Variable:
+def _fed_back(draft: LoopBuilder, past: list[Variable], value: Any) -> Variable:
     """A step's output. Its carries, if it has any, each move on by one step."""
     if not past:
         return as_tensor_variable(value)
@@ -186,7 +188,7 @@ def _require_passed(outer: list[Variable], fixed: list[Variable]) -> None:
 class _Closure:
     """Tells a step's own variables from those around it, and carries shared ones that change."""
 
-    def __init__(self, draft: Draft, first_serial: int, fixed: list[Variable]) -> None:
+    def __init__(self, draft: LoopBuilder, first_serial: int, fixed: list[Variable]) -> None:
         self.draft, self.first_serial, self.fixed = draft, first_serial, set(fixed)
         self.carried: dict[SharedVariable, Variable] = {}
         self.changing: set[Variable] = set()
@@ -235,7 +237,7 @@ def _run(
             f"truncate_gradient must be positive, or -1 for all steps, not {truncation}"
         )
     count, slices = _count_and_slices(sequences, n_steps, backwards)
-    draft = Draft(count, name or "scan", None if truncation == -1 else int(truncation))
+    draft = LoopBuilder(count, name or "scan", None if truncation == -1 else int(truncation))
     pasts, tapped = _states(draft, outputs_info)
     fixed = [_non_sequence(item) for item in _listed(non_sequences)]
     closure = _Closure(draft, next(serials), fixed)

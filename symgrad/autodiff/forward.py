@@ -6,16 +6,19 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from symgrad.autodiff import loops
 from symgrad.autodiff.infinities import Infinities
 from symgrad.autodiff.masks import Masks
 from symgrad.autodiff.overrides import Overrides
 from symgrad.autodiff.reverse import Sweep, added, chosen, reverse_rule
-from symgrad.autodiff.rules import checked_terms, connections
+from symgrad.autodiff.rules import WithOwnDerivatives, checked_terms
 from symgrad.autodiff.stable import StableForm
 from symgrad.autodiff.terms import Missing, as_term, in_gradient, summed, under_zero, zeros_for
 from symgrad.core.nulls import gradient_dtype
-from symgrad.core.types import is_float
+from symgrad.core.traversal import connections
+from symgrad.core.types import is_differentiable
 from symgrad.core.variable import Apply, Variable, toposort
+from symgrad.loops.scan import Scan
 from symgrad.ops.arithmetic import identity
 from symgrad.ops.choice import IfElse
 from symgrad.ops.elementwise import Elementwise, cast
@@ -46,19 +49,19 @@ def by_users_rule(
 def transposed(node: Apply, tangents: list[Any], masks: Masks, facts: Facts) -> list[Any]:
     """The gradient rule is linear in its cotangents, so its gradient for them is the tangent."""
     dummies = [identity.make_node(zeros_for(y)).outputs[0] for y in node.outputs]
-    places = [place for place, item in enumerate(tangents) if item is not None]
-    terms = reverse_rule(node.op, node, dummies, places, Masks(), Overrides())
+    indices = [index for index, item in enumerate(tangents) if item is not None]
+    terms = reverse_rule(node, dummies, indices, Masks(), Overrides())
     results: list[Any] = [None] * len(dummies)
     sweep, pattern = Sweep(facts=facts, masks=masks), connections(node)
-    for place in places:
-        term, tangent = as_term(terms[place]), tangents[place]
+    for index in indices:
+        term, tangent = as_term(terms[index]), tangents[index]
         term = term if isinstance(tangent, Variable) else under_zero(term)
         if isinstance(term, Variable):
             sweep.add(term, masks.passed_on(tangent, cast(tangent, gradient_dtype(term))))
             term = 0
         results = [
             summed(item, term if flag else None)
-            for item, flag in zip(results, pattern[place], strict=True)
+            for item, flag in zip(results, pattern[index], strict=True)
         ]
     sweep.run(dummies, {*node.inputs, *node.outputs, *dummies})
     return [
@@ -66,11 +69,14 @@ def transposed(node: Apply, tangents: list[Any], masks: Masks, facts: Facts) -> 
     ]
 
 
-@functools.singledispatch
-def forward_rule(
-    op: Any, node: Apply, tangents: list[Any], masks: Masks, facts: Facts
-) -> list[Any]:
+def _forward_rule(node: Apply, tangents: list[Any], masks: Masks, facts: Facts) -> list[Any]:
     """A term for each output. A tangent is a variable, 0 or None."""
+    if isinstance(op := node.op, WithOwnDerivatives):
+        return op.push_forward(node, tangents, masks, facts)
+    if isinstance(op, Scan):
+        return loops.along(op, node, tangents, masks, pushed_forward)
+    if isinstance(op, IfElse):
+        return [chosen(node.inputs[0], tangents[1:], node.inputs[1:], masks)]
     if any(isinstance(item, Variable) for item in tangents):
         terms = by_users_rule(op.R_op, f"R_op of {op}", node.inputs, node.outputs, tangents)
         if terms is not NotImplemented:
@@ -80,23 +86,18 @@ def forward_rule(
 
 def _elementwise(node: Apply, tangents: list[Any], masks: Masks, infinities: Infinities) -> Any:
     (y,), total = node.outputs, 0
-    for place, tangent in enumerate(tangents):
+    for index, tangent in enumerate(tangents):
         if isinstance(tangent, Variable):
             seed = identity.make_node(cast(tangent, gradient_dtype(y))).outputs[0]
             terms = node.op.L_op(node.inputs, node.outputs, [masks.passed_on(tangent, seed)])
-            term = as_term(masks.through([terms[place]], [seed], node)[0])
+            term = as_term(masks.through([terms[index]], [seed], node)[0])
             if isinstance(term, Variable):
-                masks.let_nan_win(term, node.inputs[place], seed, node)
-                term = masks.passed_on(term, infinities.spared(term, node, place, seed, True))
+                masks.let_nan_win(term, node.inputs[index], seed, node)
+                term = masks.passed_on(term, infinities.spared(term, node, index, seed, True))
             total = added(total, term, masks)
     if not isinstance(total, Variable) or len(tangents) == 1:
         return total
     return masks.passed_on(total, broadcast_like(total, y))
-
-
-@forward_rule.register(IfElse)
-def _choice(op: IfElse, node: Apply, tangents: list[Any], masks: Masks, facts: Facts) -> list[Any]:
-    return [chosen(node.inputs[0], tangents[1:], node.inputs[1:], masks)]
 
 
 def _step(
@@ -109,7 +110,7 @@ def _step(
     if isinstance(node.op, Elementwise):
         results = [_elementwise(node, usable, masks, infinities)]
     elif any(item is not None for item in usable):
-        results = forward_rule(node.op, node, usable, masks, facts)
+        results = _forward_rule(node, usable, masks, facts)
     for y in node.outputs:
         linked = [item for item, row in zip(given, pattern, strict=True) if row[y.index]]
         missing = [item for item in linked if isinstance(item, Missing)]
@@ -119,7 +120,7 @@ def _step(
         elif isinstance(term, Missing):
             term = 0 if isinstance(node.op, ZeroGrad) else term.through(node)
         elif isinstance(term, Variable):
-            term = masks.passed_on(term, cast(term, y.dtype)) if is_float(y.dtype) else 0
+            term = masks.passed_on(term, cast(term, y.dtype)) if is_differentiable(y.dtype) else 0
         results[y.index] = term
     return results
 

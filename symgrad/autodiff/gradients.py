@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,38 +20,13 @@ from symgrad.autodiff.results import (
     variables_of,
     when_disconnected,
 )
-from symgrad.autodiff.reverse import Sweep
-from symgrad.autodiff.stable import StableForm
-from symgrad.autodiff.terms import Missing, in_gradient, zeros_for
+from symgrad.autodiff.reverse import pulled_back
+from symgrad.autodiff.terms import Missing, zeros_for
 from symgrad.core.nulls import gradient_dtype, is_null, refuse_nulls
 from symgrad.core.replacement import as_pairs
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.types import NullType
-from symgrad.core.variable import Constant, Variable, toposort
-
-
-def pulled_back(
-    seeds: Sequence[tuple[Variable, Variable]],
-    wrt: Sequence[Variable],
-    constant: Iterable[Variable] = (),
-    settled: Iterable[Variable] = (),
-    overrides: Overrides | None = None,
-    masks: Masks | None = None,
-) -> tuple[list[Any], StableForm]:
-    """For each of `wrt`, in the stable graph: a variable, 0, a Missing, or None if disconnected."""
-    constant, settled = list(constant), list(settled)
-    outputs, kept = [y for y, _ in seeds], [*wrt, *constant, *settled]
-    if overrides and overrides.rules:
-        for node in toposort(outputs):
-            if overrides.get(node.op):  # A stable form would have a rule of its own.
-                kept += [*node.inputs, *node.outputs]
-    form = StableForm(outputs, kept)
-    sweep = Sweep(overrides, masks=masks)
-    for y, (original, seed) in zip(form.outputs, seeds, strict=True):
-        with in_gradient(original.source):
-            sweep.add(y, seed)
-    sweep.run(*({form.final[x] for x in group} for group in (wrt, constant, settled)))
-    return [sweep.gradient(form.final[x]) for x in wrt], form
+from symgrad.core.variable import Constant, Variable
 
 
 def nulls_surfaced(found: list[Any]) -> list[Any]:

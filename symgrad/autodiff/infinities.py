@@ -14,29 +14,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from symgrad.core.types import is_float
+from symgrad.core.types import is_differentiable
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops import arithmetic
 from symgrad.ops.arithmetic import equal, isfinite, isinf, selected
-from symgrad.ops.elementwise import Elementwise
+from symgrad.ops.elementwise import Elementwise, Limits
 from symgrad.ops.gathering import Gather, Scatter
 from symgrad.ops.slicing import Concatenate, UpdateSlice
 from symgrad.ops.softmax import LogSoftmax, LogSumExp, Softmax
 
-# These are finite at an infinity, and flat there.
-_BOUNDED = frozenset("sigmoid sigmoid_minus tanh arctan arctan2 erf erfc ndtr".split())
-_FLATTENING = _BOUNDED | frozenset(
-    "exp exp2 expm1 softplus erfcx log_ndtr log_ndtr_slope log1mexp logaddexp reciprocal".split()
-)
-_WITH_POLES = frozenset("log log2 log10 log1p logit erfinv arctanh".split())
-# The slopes of these are infinite at an infinite operand.
-_STEEP = frozenset(
-    "multiply divide square power hypot exp exp2 expm1 sinh cosh gamma gammaln xlogy".split()
-)
 
-
-def _name(node: Apply) -> str | None:
-    return node.op.name if isinstance(node.op, Elementwise) else None
+def _has(node: Apply, limits: Limits) -> bool:
+    return isinstance(node.op, Elementwise) and limits in node.op.limits
 
 
 def _passes_items_on(node: Apply) -> bool:
@@ -46,7 +35,7 @@ def _passes_items_on(node: Apply) -> bool:
 
 def _flattened(node: Apply) -> Sequence[Variable]:
     """The operands at whose infinity the node is flat."""
-    if _name(node) in _FLATTENING or isinstance(node.op, Softmax | LogSoftmax | LogSumExp):
+    if _has(node, Limits.FLAT) or isinstance(node.op, Softmax | LogSoftmax | LogSumExp):
         return node.inputs
     if node.op is arithmetic.power:
         exponent = node.inputs[1]
@@ -65,34 +54,35 @@ class Infinities:
                 self._flattened.update(node.inputs)
         self._unbounded: set[Variable] = set()
         for node in nodes:
-            name = _name(node)
-            passes = _passes_items_on(node) and name not in _BOUNDED
-            if name in _WITH_POLES or (passes and any(map(self._may_be_infinite, node.inputs))):
+            passes = _passes_items_on(node) and not _has(node, Limits.FINITE)
+            if _has(node, Limits.POLES) or (
+                passes and any(map(self._may_be_infinite, node.inputs))
+            ):
                 self._unbounded.update(node.outputs)
 
     def _may_be_infinite(self, x: Variable) -> bool:
         if isinstance(x, Constant):
-            return is_float(x.dtype) and bool(np.isinf(x.data).any())
-        return is_float(x.dtype) and (x.owner is None or x in self._unbounded)
+            return is_differentiable(x.dtype) and bool(np.isinf(x.data).any())
+        return is_differentiable(x.dtype) and (x.owner is None or x in self._unbounded)
 
-    def _culprits(self, node: Apply, place: int) -> list[Variable]:
+    def _culprits(self, node: Apply, index: int) -> list[Variable]:
         """The operands whose infinity would make the slope for one of them infinite."""
-        if node.outputs[0] not in self._flattened or _name(node) not in _STEEP:
+        if node.outputs[0] not in self._flattened or not _has(node, Limits.STEEP):
             return []
         operands = node.inputs
         if node.op is arithmetic.multiply or node.op is arithmetic.divide:
-            operands = [operands[1 - place]] if place or node.op is arithmetic.multiply else []
+            operands = [operands[1 - index]] if index or node.op is arithmetic.multiply else []
         return [x for x in dict.fromkeys(operands) if self._may_be_infinite(x)]
 
     def spared(
-        self, term: Variable, node: Apply, place: int, seed: Variable, is_forward: bool = False
+        self, term: Variable, node: Apply, index: int, seed: Variable, is_forward: bool = False
     ) -> Variable:
         """The term for one operand of the node, which is 0 where an infinity is held still.
 
         A cotangent of 0 shows that the cost is flat there. A finite tangent shows that the infinity
         does not come from a pole.
         """
-        if not (culprits := self._culprits(node, place)):
+        if not (culprits := self._culprits(node, index)):
             return term
         is_held = functools.reduce(operator.or_, map(isinf, culprits))
         return selected(term, ~(is_held & (isfinite(seed) if is_forward else equal(seed, 0))))

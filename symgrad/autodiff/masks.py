@@ -16,40 +16,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symgrad.core.types import TensorType, is_float
+from symgrad.core.types import TensorType, is_differentiable
 from symgrad.core.variable import Apply, Constant, Variable, toposort
 from symgrad.ops import arithmetic
 from symgrad.ops.arithmetic import divide, isnan, masked_multiply, multiply, selected, where
-from symgrad.ops.checks import Checked
 from symgrad.ops.convolution import FILTERS, IMAGES, MAPS, Convolution
-from symgrad.ops.diagonals import FillDiagonalOffset
+from symgrad.ops.cumulative import Cumulative
 from symgrad.ops.elementwise import Cast, Elementwise, applied, cast
-from symgrad.ops.gathering import Gather, Scatter
-from symgrad.ops.gradient_control import GradientMark
 from symgrad.ops.linalg.matrices import MatrixOp
-from symgrad.ops.linalg.ties import NanAtTies
+from symgrad.ops.primitive import Primitive
 from symgrad.ops.products import MatMul
 from symgrad.ops.reductions import Recurrence, Reduce, total
-from symgrad.ops.running import Running
-from symgrad.ops.slicing import Concatenate, Slice, UpdateSlice
-from symgrad.ops.sorting import Permute
 from symgrad.ops.views import (
-    BroadcastTo,
     DimShuffle,
-    Reshape,
-    SpecifyShape,
-    SumTo,
     broadcast_like,
     fill_value,
     with_axes,
 )
-from symgrad.ops.windows import Overlay, Windows
+from symgrad.ops.windows import Overlay
 
-# These leave each item in its place.
-_IN_PLACE = Cast | BroadcastTo | SpecifyShape | Checked | GradientMark | NanAtTies
-# These only move and add items, so they do to a mask what they do to a derivative.
-_MOVING = Reshape | SumTo | Slice | UpdateSlice | Gather | Concatenate | FillDiagonalOffset
-_COUNTING = Scatter | Permute | Windows | Overlay | Running  # Likewise, but they take no bools.
 _QUOTIENTS = divide, arithmetic.divide_or_zero
 _EXTREMES = arithmetic.maximum, arithmetic.minimum, arithmetic.clip, arithmetic.relu
 
@@ -69,6 +54,10 @@ def filled(live: Variable | bool, model: Variable) -> Variable:
 def _as_array(live: Variable | bool) -> Variable:
     """`compat` refuses Python's bools, which there come from comparing identities by mistake."""
     return Constant.of(np.bool_(live)) if isinstance(live, bool) else live
+
+
+def _passing(step: Apply) -> str | None:
+    return step.op.passes_items if isinstance(step.op, Primitive) else None
 
 
 def _either(lives: Sequence[Variable]) -> Variable:
@@ -115,10 +104,10 @@ class Masks(dict[Variable, Mask]):
         copies = {seed: seed for seed in seeds}
         arrays = [x for x in terms if isinstance(x, Variable) and isinstance(x.type, TensorType)]
         for step in toposort(arrays, {*seeds, *node.inputs, *node.outputs}):
-            places = [place for place, x in enumerate(step.inputs) if x in copies]
-            if places and is_float(step.outputs[0].dtype):
+            indices = [index for index, x in enumerate(step.inputs) if x in copies]
+            if indices and is_differentiable(step.outputs[0].dtype):
                 copy = step.with_inputs([copies.get(x, x) for x in step.inputs])
-                results = self._step(copy, places, node.op in (where, selected))
+                results = self._step(copy, indices, node.op in (where, selected))
                 copies.update(zip(step.outputs, results, strict=True))
         for x in arrays if isinstance(node.op, MatrixOp) else ():
             if (term := copies.get(x, x)) in self:  # The factors of an unread matrix may be NaN.
@@ -136,23 +125,23 @@ class Masks(dict[Variable, Mask]):
             wins &= node.op.restored(_padded(live, seed.ndim)) if is_reduction else live  # type: ignore[attr-defined]
         self[term] = self[term]._replace(live=self[term].live | wins)
 
-    def _step(self, step: Apply, places: list[int], shields: bool) -> list[Variable]:
-        """The step's outputs, with their masks noted. Its inputs at `places` are derivatives."""
+    def _step(self, step: Apply, indices: list[int], shields: bool) -> list[Variable]:
+        """The step's outputs, with their masks noted. Its inputs at `indices` are derivatives."""
         op, out = step.op, step.outputs[0]
-        given = [step.inputs[place] for place in places]
+        given = [step.inputs[index] for index in indices]
         masks = [self[x] for x in given if x in self]
         shields = shields or any(mask.shields for mask in masks)
         if op is where or op is selected:
-            live = self._chosen(step, places)
-        elif isinstance(op, _MOVING | _COUNTING):
-            live = self._moved(step, places)
+            live = self._chosen(step, indices)
+        elif _passing(step) in ("moved", "counted"):
+            live = self._moved(step, indices)
         elif len(masks) < len(given):
             live = None
-        elif op is multiply or op is masked_multiply or (op in _QUOTIENTS and places == [0]):
-            out, live = self._scaled(step, places[0]), masks[0].live
-        elif isinstance(op, MatMul | Convolution) and len(places) == 1:
+        elif op is multiply or op is masked_multiply or (op in _QUOTIENTS and indices == [0]):
+            out, live = self._scaled(step, indices[0]), masks[0].live
+        elif isinstance(op, MatMul | Convolution) and len(indices) == 1:
             contracted = _matrix_product if isinstance(op, MatMul) else _convolution
-            out, live = contracted(step, places[0], masks[0])
+            out, live = contracted(step, indices[0], masks[0])
         else:
             out, live = _mixed(step, given, masks)
         if live is None:
@@ -161,16 +150,16 @@ class Masks(dict[Variable, Mask]):
         self.update(dict.fromkeys(outputs, Mask(live, shields)))
         return outputs
 
-    def _live(self, step: Apply, place: int, places: list[int]) -> Variable | bool:
-        x = step.inputs[place]
-        return self[x].live if x in self else place in places or fill_value(x) != 0
+    def _live(self, step: Apply, index: int, indices: list[int]) -> Variable | bool:
+        x = step.inputs[index]
+        return self[x].live if x in self else index in indices or fill_value(x) != 0
 
-    def _chosen(self, step: Apply, places: list[int]) -> Variable | None:
+    def _chosen(self, step: Apply, indices: list[int]) -> Variable | None:
         if step.op is selected:
-            condition, first, second = step.inputs[1], self._live(step, 0, places), False
+            condition, first, second = step.inputs[1], self._live(step, 0, indices), False
         else:
             condition = cast(step.inputs[0], "bool")
-            first, second = (self._live(step, place, places) for place in (1, 2))  # type: ignore[assignment]
+            first, second = (self._live(step, index, indices) for index in (1, 2))  # type: ignore[assignment]
         if first is False:
             condition, first, second = ~condition, second, first
         if second is False:
@@ -179,28 +168,28 @@ class Masks(dict[Variable, Mask]):
             None if first is second is True else where(condition, *map(_as_array, (first, second)))
         )
 
-    def _moved(self, step: Apply, places: list[int]) -> Variable | None:
+    def _moved(self, step: Apply, indices: list[int]) -> Variable | None:
         lives = {
-            place: self._live(step, place, places)
-            for place, x in enumerate(step.inputs)
-            if is_float(x.dtype)
+            index: self._live(step, index, indices)
+            for index, x in enumerate(step.inputs)
+            if is_differentiable(x.dtype)
         }
         if all(live is True for live in lives.values()) and not isinstance(step.op, Overlay):
             return None
-        dtype = "int32" if isinstance(step.op, _COUNTING) else "bool"
+        dtype = "int32" if _passing(step) == "counted" else "bool"
         inputs = [
-            broadcast_like(cast(_as_array(lives[place]), dtype), x) if place in lives else x
-            for place, x in enumerate(step.inputs)
+            broadcast_like(cast(_as_array(lives[index]), dtype), x) if index in lives else x
+            for index, x in enumerate(step.inputs)
         ]
         return cast(step.op.make_node(*inputs).outputs[0], "bool")
 
-    def _scaled(self, step: Apply, place: int) -> Variable:
-        x, factor = step.inputs[place], step.inputs[1 - place]
+    def _scaled(self, step: Apply, index: int) -> Variable:
+        x, factor = step.inputs[index], step.inputs[1 - index]
         if _is_finite(factor) and (step.op is not divide or fill_value(factor)):
             return step.outputs[0]
         live, inputs = self[x].live, list(step.inputs)
         if (inner := applied(x, selected)) and inner.inputs[1] is live:
-            inputs[place] = inner.inputs[0]  # One selection at the end of a chain is enough.
+            inputs[index] = inner.inputs[0]  # One selection at the end of a chain is enough.
         return selected(step.with_inputs(inputs).outputs[0], live)
 
 
@@ -214,7 +203,7 @@ def _mixed(step: Apply, given: list[Variable], masks: list[Mask]) -> tuple[Varia
         ]
         return selected(out, live := _either(lives)), live
     live = _either(lives)
-    if isinstance(op, _IN_PLACE) or op in (
+    if _passing(step) == "kept" or op in (
         arithmetic.add, arithmetic.subtract, arithmetic.negative, arithmetic.identity
     ):  # fmt: skip
         return out, live
@@ -227,23 +216,23 @@ def _mixed(step: Apply, given: list[Variable], masks: list[Mask]) -> tuple[Varia
     if isinstance(op, Reduce):
         return out, _any(live, rank, op.axes)
     if isinstance(op, Recurrence):
-        live = cast(Running("add")(cast(filled(live, out), "int32")), "bool")
+        live = cast(Cumulative("add")(cast(filled(live, out), "int32")), "bool")
     else:
         live = total(live, range(live.ndim))
     return selected(out, live), live
 
 
-def _matrix_product(step: Apply, place: int, mask: Mask) -> tuple[Variable, Variable]:
-    g, other = step.inputs[place], step.inputs[1 - place]
+def _matrix_product(step: Apply, index: int, mask: Mask) -> tuple[Variable, Variable]:
+    g, other = step.inputs[index], step.inputs[1 - index]
     live, out = _padded(mask.live, g.ndim), step.outputs[0]
-    inner, outer = (-2, -1) if place and g.ndim > 1 else (-1, -2)
+    inner, outer = (-2, -1) if index and g.ndim > 1 else (-1, -2)
     if mask.shields and live.type.shape[inner] != 1:
         # What meets only zeros is cleared, since one NaN would reach all of its row or column.
         met = _any(live, g.ndim, [outer]) if g.ndim > 1 else live
         if other.ndim > 1:
-            met = with_axes(met, [met.ndim - place])
+            met = with_axes(met, [met.ndim - index])
         inputs = [g, selected(other, met)]
-        out = step.op(*(inputs[::-1] if place else inputs))
+        out = step.op(*(inputs[::-1] if index else inputs))
     live = _any(live, g.ndim, [inner], keepdims=other.ndim > 1 and g.ndim > 1)
     return _cleared(out, live, mask), live
 
@@ -256,15 +245,15 @@ def _cleared(product: Variable, live: Variable, mask: Mask) -> Variable:
     return selected(product, live) if mask.shields else product
 
 
-def _convolution(step: Apply, place: int, mask: Mask) -> tuple[Variable, Variable]:
+def _convolution(step: Apply, index: int, mask: Mask) -> tuple[Variable, Variable]:
     """Images are left out whole, or not at all."""
     op, inputs = step.op, list(step.inputs)
     assert isinstance(op, Convolution)
     live = _any(mask.live, 4, [1, 2, 3], keepdims=True)
     roles = [role for role in (IMAGES, FILTERS, MAPS) if role != op.wanted]
-    if FILTERS not in (op.wanted, roles[place]):
+    if FILTERS not in (op.wanted, roles[index]):
         return _cleared(step.outputs[0], live, mask), live
     if op.wanted == FILTERS and mask.shields:
-        inputs[1 - place] = selected(inputs[1 - place], live)
+        inputs[1 - index] = selected(inputs[1 - index], live)
     live = total(live, range(4))
     return _cleared(step.with_inputs(inputs).outputs[0], live, mask), live

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from symgrad.core.op import Op
-from symgrad.core.primitive import Primitive
+from symgrad.ops.primitive import Primitive
 
 
 class Overrides:

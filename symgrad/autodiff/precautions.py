@@ -169,9 +169,9 @@ def _age(size: Size) -> list[int]:
 def _readers(results: Sequence[Variable]) -> dict[Apply, int]:
     """For each node in order, a bit for each of the results that depends on it."""
     readers = dict.fromkeys(toposort(results), 0)
-    for place, result in enumerate(results):
+    for index, result in enumerate(results):
         if result.owner:
-            readers[result.owner] |= 1 << place
+            readers[result.owner] |= 1 << index
     for node in reversed(readers):
         for x in node.inputs:
             if x.owner:
@@ -225,7 +225,7 @@ def with_checks_of(originals: Sequence[Variable], results: Sequence[Variable]) -
             for condition, side in reversed(path):
                 passed = IfElse()(condition, *((passed, 0) if side else (0, passed)))
             token = _behind(token, passed)
-    return [_behind(x, token) if lacking >> place & 1 else x for place, x in enumerate(results)]
+    return [_behind(x, token) if lacking >> index & 1 else x for index, x in enumerate(results)]
 
 
 def _behind(x: Any, token: Variable) -> Variable:

@@ -11,7 +11,6 @@ import numpy as np
 from symgrad.autodiff.gradients import nulls_surfaced
 from symgrad.autodiff.results import variables_of
 from symgrad.autodiff.reverse import Sweep
-from symgrad.autodiff.rules import connections
 from symgrad.autodiff.stable import Boundary, StableForm
 from symgrad.autodiff.terms import Missing
 from symgrad.core.errors import GradNotImplementedError, NullTypeGradError
@@ -19,8 +18,8 @@ from symgrad.core.nulls import gradient_dtype, null_like
 from symgrad.core.op import Op
 from symgrad.core.records import value_record
 from symgrad.core.source_line import SourceLine
-from symgrad.core.traversal import graph_inputs
-from symgrad.core.types import NullType, is_float
+from symgrad.core.traversal import connections, graph_inputs
+from symgrad.core.types import NullType, is_differentiable
 from symgrad.core.variable import Apply, Constant, Variable, toposort
 
 
@@ -60,18 +59,18 @@ class GradReport:
     def __repr__(self) -> str:
         rows = [["variable", "gradient", "op", "line", "reason"]]
         for item in self:
-            place = item.line and f"{os.path.basename(item.line.file)}:{item.line.number}"
-            cells = item.variable, item.status, item.op, place, item.reason
+            index = item.line and f"{os.path.basename(item.line.file)}:{item.line.number}"
+            cells = item.variable, item.status, item.op, index, item.reason
             rows.append(["" if cell is None else " ".join(str(cell).split()) for cell in cells])
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 class _PatientSweep(Sweep):
-    def _terms(self, node: Apply, given: list[Any], places: list[int]) -> list[Any]:
+    def _terms(self, node: Apply, given: list[Any], indices: list[int]) -> list[Any]:
         """A rule may raise to say that a gradient is missing."""
         try:
-            return super()._terms(node, given, places)
+            return super()._terms(node, given, indices)
         except (NullTypeGradError, NotImplementedError) as error:
             kind = type(error) if isinstance(error, NullTypeGradError) else GradNotImplementedError
             why = str(error) or f"the gradient of {node.op} is not implemented"
@@ -89,7 +88,7 @@ def _stops(cost: Variable, sweep: Sweep) -> tuple[dict[Variable, Apply], dict[Va
                 if y in connected and is_linked:
                     connected.add(x)
                     terms = sweep.terms.get(y, {}).values()
-                    is_step = not is_float(y.dtype) and not isinstance(node.op, Boundary)
+                    is_step = not is_differentiable(y.dtype) and not isinstance(node.op, Boundary)
                     is_here = is_step or not all(isinstance(term, int | None) for term in terms)
                     if terms and (is_here or y in zeroing):
                         zeroing[x] = node if is_here else zeroing[y]
@@ -110,7 +109,7 @@ def _finding(x: Variable, term: Any, zeroing: Apply | None, cutting: Apply | Non
             reason = f"no gradient passes through this argument of {node.op}"
     else:
         status, node, reason = "zero", zeroing, "every term of it is zero"
-        if node and not any(is_float(y.dtype) for y in node.outputs):
+        if node and not any(is_differentiable(y.dtype) for y in node.outputs):
             reason = f"{node.op} gives {node.outputs[0].dtype}, so it is a step function"
         elif node:
             reason = f"the gradient of {node.op} is zero for this argument"

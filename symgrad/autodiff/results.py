@@ -18,8 +18,8 @@ from symgrad.ops.arithmetic import identity
 from symgrad.ops.checks import Precaution
 from symgrad.ops.elementwise import cast
 from symgrad.ops.views import lengths
+from symgrad.pipeline import tidied
 from symgrad.rewrites.facts import Facts
-from symgrad.rewrites.pipelines import tidied
 
 Mirrored = TypeVar("Mirrored")  # A variable, or a list, tuple or dict of them.
 
@@ -73,19 +73,19 @@ def seeds_for(
     """Each variable with the direction given for it, whose shape the call will check."""
     seeds, facts = [(x, _seed_for(x, seed, subject)) for x, seed in pairs], Facts()
     doubtful = [
-        (place, x, seed)
-        for place, (x, seed) in enumerate(seeds)
+        (index, x, seed)
+        for index, (x, seed) in enumerate(seeds)
         if x.ndim and isinstance(seed.type, TensorType) and facts.shape(x) != facts.shape(seed)
     ]
     models = [x for _, x, _ in doubtful]
     # Traced to where they come from, the lengths need no output to be computed.
     found = iter(tidied([item for x in models for item in lengths(x)], models))
-    for place, x, seed in doubtful:
+    for index, x, seed in doubtful:
         wanted, given = [next(found) for _ in range(x.ndim)], lengths(seed)
         misfit = sum(abs(first - second) for first, second in zip(wanted, given, strict=True))
         shape = str(("{}",) * x.ndim).replace("'", "")
         check = Precaution(subject, f"the shape must be {shape}, not {shape}")
-        seeds[place] = x, check(seed, misfit, 0, *wanted, *given)
+        seeds[index] = x, check(seed, misfit, 0, *wanted, *given)
     return seeds
 
 
@@ -124,13 +124,13 @@ def finished(results: list[Any], form: StableForm, given: Sequence[Variable]) ->
     roots = {item for item in old if item.owner is None and not isinstance(item, Constant)}
     recalled = frozenset(roots.union(*{item.recalled for item in old}))
     results = written_out(results, form, given)
-    places = [place for place, item in enumerate(results) if _is_array(item)]
-    checked = with_checks_of(form.written, [results[place] for place in places])
-    for place, result in zip(places, checked, strict=True):
+    indices = [index for index, item in enumerate(results) if _is_array(item)]
+    checked = with_checks_of(form.written, [results[index] for index in indices])
+    for index, result in zip(indices, checked, strict=True):
         if isinstance(result, Constant) and result.name is None:
             result = Constant.of(result.data)
         elif result in old or result.weak or result.owner is None:
             result = identity.make_node(result).outputs[0]
         old.add(result)
-        result.recalled, results[place] = recalled, result
+        result.recalled, results[index] = recalled, result
     return results

@@ -4,35 +4,51 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from symgrad.autodiff import loops
 from symgrad.autodiff.infinities import Infinities
 from symgrad.autodiff.masks import Mask, Masks, filled
 from symgrad.autodiff.overrides import Overrides
-from symgrad.autodiff.rules import connections, fitted, terms_of
+from symgrad.autodiff.rules import WithOwnDerivatives, fitted, terms_of
+from symgrad.autodiff.spectral import higher_orders
+from symgrad.autodiff.stable import StableForm
 from symgrad.autodiff.terms import Missing, as_term, in_gradient, summed, under_zero, zeros_for
-from symgrad.core.collection import without_collection
+from symgrad.core.gc_pause import with_gc_paused
 from symgrad.core.laziness import Path, is_lazy, leads_to, onward, paths_to
-from symgrad.core.types import disconnected_type, is_float
+from symgrad.core.traversal import connections
+from symgrad.core.types import disconnected_type, is_differentiable
 from symgrad.core.variable import Apply, Variable, toposort
+from symgrad.loops.scan import Scan
 from symgrad.ops.choice import IfElse
 from symgrad.ops.elementwise import Elementwise
 from symgrad.ops.gradient_control import ZeroGrad
+from symgrad.ops.linalg.functions import MatrixFunction
 from symgrad.rewrites.facts import Facts
 
 
-@functools.singledispatch
 def reverse_rule(
-    op: Any,
-    node: Apply,
-    cotangents: list[Variable],
-    places: list[int],
-    masks: Masks,
-    overrides: Overrides,
+    node: Apply, cotangents: list[Variable], indices: list[int], masks: Masks, overrides: Overrides
 ) -> list[Any]:
-    """A term for each input. Those at `places` are wanted. Ops with inner graphs register."""
-    return masks.through(terms_of(node, cotangents, overrides.get(op)), cotangents, node)
+    """A term for each input. Those at `indices` are wanted."""
+    op = node.op
+    if isinstance(op, WithOwnDerivatives):
+        return op.pull_back(node, cotangents, masks, overrides)
+    if isinstance(op, Scan):
+        inner = functools.partial(pulled_back, overrides=overrides)
+        return loops.backwards(op, node, cotangents, indices, masks, inner)
+    terms = masks.through(terms_of(node, cotangents, overrides.get(op)), cotangents, node)
+    if isinstance(op, MatrixFunction):
+        return higher_orders.completed(op, node, cotangents[0], indices, terms, _pulled)
+    return terms
+
+
+def _pulled(y: Variable, seed: Variable, x: Variable, given: Collection[Variable]) -> Any:
+    sweep = Sweep()
+    sweep.add(y, seed)
+    sweep.run({x}, given)
+    return sweep.gradient(x)
 
 
 def downstream(nodes: Sequence[Apply], sources: Collection[Variable]) -> set[Variable]:
@@ -108,7 +124,7 @@ class Sweep:
             self.add(x, chosen(condition, sides, [x, x], self.masks), tuple(parent))
         return terms.get(base)
 
-    @without_collection
+    @with_gc_paused
     def run(
         self,
         wrt: Collection[Variable],
@@ -132,42 +148,64 @@ class Sweep:
     def _step(self, node: Apply, given: list[Any], wanted: list[bool], path: Path) -> None:
         # An integer result is a step function.
         given = [
-            0 if isinstance(item, Variable) and not is_float(y.dtype) else item
+            0 if isinstance(item, Variable) and not is_differentiable(y.dtype) else item
             for y, item in zip(node.outputs, given, strict=True)
         ]
-        places = []
-        for place, row in enumerate(connections(node)):
+        indices = []
+        for index, row in enumerate(connections(node)):
             linked = [
                 item for item, flag in zip(given, row, strict=True) if flag and item is not None
             ]
             missing = [item for item in linked if isinstance(item, Missing)]
-            if wanted[place] and missing:
+            if wanted[index] and missing:
                 term: Any = 0 if isinstance(node.op, ZeroGrad) else missing[0].through(node)
-                self.add(node.inputs[place], term, onward(path, node, place))
-            elif wanted[place] and linked:
-                places.append(place)
-        if not places:
+                self.add(node.inputs[index], term, onward(path, node, index))
+            elif wanted[index] and linked:
+                indices.append(index)
+        if not indices:
             return
-        terms = self._terms(node, given, places)
-        for place in places:
-            x, term = node.inputs[place], terms[place]
+        terms = self._terms(node, given, indices)
+        for index in indices:
+            x, term = node.inputs[index], terms[index]
             if isinstance(term, Missing):
                 term = term.through(node)
             elif isinstance(term, Variable):
                 self.masks.let_nan_win(term, x, given[0], node)
                 term = self.masks.passed_on(
-                    term, self._infinities.spared(term, node, place, given[0])
+                    term, self._infinities.spared(term, node, index, given[0])
                 )
                 (term,) = self.masks.through([fitted(term, node, x, self.facts)], [term], node)
-            self.add(x, term, onward(path, node, place))
+            self.add(x, term, onward(path, node, index))
 
-    def _terms(self, node: Apply, given: list[Any], places: list[int]) -> list[Any]:
+    def _terms(self, node: Apply, given: list[Any], indices: list[int]) -> list[Any]:
         is_zero = not any(isinstance(item, Variable) for item in given)
         if is_lazy(node) or (is_zero and isinstance(node.op, Elementwise)):
             return given * len(node.inputs)
         cotangents = list(map(_as_cotangent, given, node.outputs))
-        terms = map(
-            as_term, reverse_rule(node.op, node, cotangents, places, self.masks, self.overrides)
-        )
+        terms = map(as_term, reverse_rule(node, cotangents, indices, self.masks, self.overrides))
         # Under zeros, the rule is asked only to learn what is undefined.
         return list(map(under_zero, terms) if is_zero else terms)
+
+
+def pulled_back(
+    seeds: Sequence[tuple[Variable, Variable]],
+    wrt: Sequence[Variable],
+    constant: Iterable[Variable] = (),
+    settled: Iterable[Variable] = (),
+    overrides: Overrides | None = None,
+    masks: Masks | None = None,
+) -> tuple[list[Any], StableForm]:
+    """For each of `wrt`, in the stable graph: a variable, 0, a Missing, or None if disconnected."""
+    constant, settled = list(constant), list(settled)
+    outputs, kept = [y for y, _ in seeds], [*wrt, *constant, *settled]
+    if overrides and overrides.rules:
+        for node in toposort(outputs):
+            if overrides.get(node.op):  # A stable form would have a rule of its own.
+                kept += [*node.inputs, *node.outputs]
+    form = StableForm(outputs, kept)
+    sweep = Sweep(overrides, masks=masks)
+    for y, (original, seed) in zip(form.outputs, seeds, strict=True):
+        with in_gradient(original.source):
+            sweep.add(y, seed)
+    sweep.run(*({form.final[x] for x in group} for group in (wrt, constant, settled)))
+    return [sweep.gradient(form.final[x]) for x in wrt], form

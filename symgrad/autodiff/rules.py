@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from symgrad.autodiff.masks import Masks
+from symgrad.autodiff.overrides import Overrides
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.nulls import gradient_dtype, is_disconnected, is_null
 from symgrad.core.op import Op
-from symgrad.core.primitive import Primitive
-from symgrad.core.types import is_float
+from symgrad.core.types import is_differentiable
 from symgrad.core.variable import Apply, Variable
 from symgrad.ops.elementwise import Elementwise, cast
+from symgrad.ops.primitive import Primitive
 from symgrad.ops.views import fill_value, sum_like
 from symgrad.rewrites.facts import Facts
 
 
-def connections(node: Apply) -> list[list[bool]]:
-    pattern = node.op.connection_pattern(node)
-    counts = [len(row) if isinstance(row, Sized) else None for row in pattern]
-    if counts != [len(node.outputs)] * len(node.inputs):
-        raise ValueError(
-            f"connection_pattern of {node.op} must give a list for each of its {len(node.inputs)} "
-            f"inputs, with a bool for each of its {len(node.outputs)} outputs"
-        )
-    return pattern
+class WithOwnDerivatives(Primitive):
+    """An op whose derivatives need more of the sweeps than `L_op` and `R_op` are given."""
+
+    def pull_back(
+        self, node: Apply, cotangents: list[Variable], masks: Masks, overrides: Overrides
+    ) -> list[Any]:
+        """A term for each input."""
+        raise NotImplementedError
+
+    def push_forward(
+        self, node: Apply, tangents: list[Any], masks: Masks, facts: Facts
+    ) -> list[Any]:
+        """A term for each output."""
+        raise NotImplementedError
 
 
 def rule_name(op: Op) -> str:
@@ -51,8 +58,8 @@ def checked_terms(terms: Any, models: Sequence[Variable], subject: str, noun: st
             f"{subject} must return {len(models)} terms, one for each {noun}, but returned {count}"
         )
     return [
-        _checked_term(term, model, f"{subject} gave, for {noun} {place} ({model}),")
-        for place, (term, model) in enumerate(zip(terms, models, strict=True))
+        _checked_term(term, model, f"{subject} gave, for {noun} {index} ({model}),")
+        for index, (term, model) in enumerate(zip(terms, models, strict=True))
     ]
 
 
@@ -69,7 +76,7 @@ def _checked_term(term: Any, model: Variable, subject: str) -> Any:
         )
     if fill_value(term) == 0:
         return 0
-    if not is_float(term.dtype):
+    if not is_differentiable(term.dtype):
         raise TypeError(f"{subject} a term of dtype {term.dtype}, but a derivative is a float")
     return term
 

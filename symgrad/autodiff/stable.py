@@ -12,14 +12,15 @@ from symgrad.core.variable import Apply, Constant, Variable, toposort
 from symgrad.ops.arithmetic import divide_or_zero
 from symgrad.ops.elementwise import applied
 from symgrad.ops.gradient_control import GradientMark
-from symgrad.rewrites import kinks, stability
-from symgrad.rewrites.engine import Rewriter, Rules
+from symgrad.pipeline import DIFFERENTIABLE
+from symgrad.rewrites.engine import Rewriter
 
 
 class Boundary(GradientMark):
     """Hides a variable from rules and from merging, so that its own gradient can be told."""
 
     __eq__, __hash__ = object.__eq__, object.__hash__
+    stored_name = None
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
         return output_grads
@@ -29,7 +30,7 @@ class StableForm(Rewriter):
     """`final` maps the user's variables into the stable graph. No rule crosses `kept` ones."""
 
     def __init__(self, outputs: Sequence[Variable], kept: Collection[Variable]) -> None:
-        super().__init__(Rules(stability.rules, kinks.rules))
+        super().__init__(DIFFERENTIABLE)
         self.kept = {item for item in kept if item.owner or isinstance(item, Constant)}
         self.originals = list(ancestors([*outputs, *kept]))
         self.written = list(outputs)
@@ -49,10 +50,10 @@ class StableForm(Rewriter):
     def _settle_node(self, node: Apply, key: Hashable, results: Sequence[Variable]) -> None:
         super()._settle_node(node, key, results)
         if not self.kept.isdisjoint(node.outputs):  # An equal node is another variable.
-            del self._merged[key]
+            del self._common[key]
 
-    def _merged_root(self, root: Variable) -> Variable:
-        return root if root in self.kept else super()._merged_root(root)
+    def _common_root(self, root: Variable) -> Variable:
+        return root if root in self.kept else super()._common_root(root)
 
     def _with_limits(self) -> set[Variable]:
         """Those that have other values in the stable graph, where a quotient takes its limit."""

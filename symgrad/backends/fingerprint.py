@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from symgrad.control.loop import Scan
-from symgrad.core.primitive import Primitive
 from symgrad.core.variable import Constant, Variable, toposort
+from symgrad.loops.scan import Scan
+from symgrad.ops.primitive import Primitive
 
 
 def _is_ours(op: Primitive) -> bool:

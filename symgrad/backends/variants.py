@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from symgrad.core.variable import Variable
-from symgrad.schedule.assumptions import Undecided
+from symgrad.schedule.specialisation import Undecided
 
 _MOST_GUESSES = 8  # After so many variants comes one that takes any broadcast.
 

@@ -157,7 +157,12 @@ _TABLE: list[tuple[str, str, Names]] = [
     ("tensor", "subtensor type var", _TENSOR),
     ("tensor", "linalg nlinalg slinalg", _LINEAR_ALGEBRA),
     ("tensor", "shared_randomstreams", _from(streams, "RandomStreams")),
-    ("tensor", "special", _from(st.special) | _from(st.nnet, "log_softmax softmax")),
+    (
+        "tensor",
+        "special",
+        _from(st.special, "betaln logit logsumexp xlog1py xlogy")
+        | _from(st.nnet, "log_softmax softmax"),
+    ),
     ("tensor.nnet", ". abstract_conv basic blocksparse bn conv ctc neighbours nnet sigm", _NNET),
     ("tensor.nnet", "batchnorm", _NNET),
     ("tensor.random", ". basic", _DRAWS),

@@ -16,7 +16,7 @@ from symgrad.core.configuration import config
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.shared import SharedVariable
 from symgrad.graph import Constant, Variable, graph_inputs
-from symgrad.rewrites.pipelines import simplify
+from symgrad.pipeline import simplify
 
 __all__ = [
     "NotScalarConstantError",

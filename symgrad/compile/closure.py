@@ -96,10 +96,10 @@ def closed(
 
 def _report_unused(inputs: Sequence[Variable], used: set[Variable], policy: str | None) -> None:
     option = ', or pass on_unused_input="ignore" to symgrad.function' if policy else ""
-    for place, variable in enumerate(inputs):
+    for index, variable in enumerate(inputs):
         if variable not in used:
             message = (
-                f"input {place}, {variable}, is not used by any output or update: remove it"
+                f"input {index}, {variable}, is not used by any output or update: remove it"
                 f"{option}\n  made at {variable.source}"
             )
             if policy != "warn":

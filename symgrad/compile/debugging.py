@@ -10,11 +10,11 @@ import numpy as np
 
 from symgrad.backends.description import Described
 from symgrad.compile.evaluation import Interpreter
-from symgrad.control.preparation import prepared
+from symgrad.core.critical_sections import in_own_context
 from symgrad.core.evaluator import Evaluator, watching
-from symgrad.core.undisturbed import in_own_context
 from symgrad.core.variable import Apply, Variable
 from symgrad.ops.display import quietly
+from symgrad.pipeline import prepared
 from symgrad.rewrites.engine import recording
 
 _JITTER = 4  # In units in the last place.
@@ -108,9 +108,9 @@ def _references(
             watching(shaken),
             np.errstate(all="ignore"),
         ):
-            for place, (value, moved) in enumerate(zip(values, evaluator(arrays), strict=True)):
+            for index, (value, moved) in enumerate(zip(values, evaluator(arrays), strict=True)):
                 gap = np.abs(moved.astype(float) - value) if moved.shape == value.shape else np.inf
-                slacks[place] = np.maximum(slacks[place], np.where(np.isnan(gap), np.inf, gap))
+                slacks[index] = np.maximum(slacks[index], np.where(np.isnan(gap), np.inf, gap))
     return [
         _Reference(value, _MARGIN * _widened(value, slack))
         for value, slack in zip(values, slacks, strict=True)
@@ -153,15 +153,15 @@ class Debugger:
         written, rewritten = (
             _references(self.inputs, graph, arrays) for graph in (self.originals, self.outputs)
         )
-        for place, (old, new) in enumerate(zip(written, rewritten, strict=True)):
+        for index, (old, new) in enumerate(zip(written, rewritten, strict=True)):
             if objection := old.objection(new.value, may_be_finite=True):
                 culprit = self._faulty_rewrite(arrays)
-                raise DebugModeError(f"{culprit}\n  So output {place} has {objection}")
+                raise DebugModeError(f"{culprit}\n  So output {index} has {objection}")
         results = self.kernels.run(*arrays)
-        for place, (reference, result) in enumerate(zip(rewritten, results, strict=True)):
+        for index, (reference, result) in enumerate(zip(rewritten, results, strict=True)):
             if objection := reference.objection(result, may_be_finite=False):
                 raise DebugModeError(
-                    f"{self._faulty_kernel(arrays, place)}\n  So output {place} has {objection}"
+                    f"{self._faulty_kernel(arrays, index)}\n  So output {index} has {objection}"
                 )
         return results
 
@@ -183,11 +183,11 @@ class Debugger:
         return "the rewrites changed a result, though none of them does so alone"
 
     @quietly()
-    def _faulty_kernel(self, arrays: list[np.ndarray], place: int) -> str:
-        evaluator = Evaluator(self.inputs, [self.outputs[place]])
+    def _faulty_kernel(self, arrays: list[np.ndarray], index: int) -> str:
+        evaluator = Evaluator(self.inputs, [self.outputs[index]])
         steps = [output for node, path in evaluator.steps if not path for output in node.outputs]
         triples = steps, _references(self.inputs, steps, arrays), self.compile(steps).run(*arrays)
         for output, reference, result in zip(*triples, strict=True):
             if objection := reference.objection(result, may_be_finite=False):
                 return f"the kernel for {output.owner.op} gives {objection}\n  at {output.source}"  # type: ignore[union-attr]
-        return f"a fusion is wrong, as each op is right alone\n  at {self.outputs[place].source}"
+        return f"a fusion is wrong, as each op is right alone\n  at {self.outputs[index].source}"

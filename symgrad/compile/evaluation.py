@@ -10,12 +10,12 @@ import numpy as np
 
 from symgrad.backends.description import Described
 from symgrad.compile.closure import closed
-from symgrad.control.preparation import prepared
 from symgrad.core.conversion import conform
+from symgrad.core.critical_sections import in_own_context
 from symgrad.core.evaluator import Evaluator, watching
 from symgrad.core.traversal import ancestors
-from symgrad.core.undisturbed import in_own_context
 from symgrad.core.variable import Apply, Variable
+from symgrad.pipeline import prepared
 
 
 class Interpreter:
@@ -34,7 +34,7 @@ class Interpreter:
 
     @in_own_context
     def run(self, *values: Any) -> list[np.ndarray]:
-        arrays = [self.convert(place, value) for place, value in enumerate(values)]
+        arrays = [self.convert(index, value) for index, value in enumerate(values)]
         return [np.array(result, order="C") for result in self.compute(arrays)]
 
     def compute(self, arrays: list[np.ndarray]) -> list[np.ndarray]:

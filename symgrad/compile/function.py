@@ -13,17 +13,17 @@ from symgrad.compile.evaluation import Interpreter
 from symgrad.compile.reports import Profile, explanation
 from symgrad.compile.signature import In, Signature, arranged, flattened
 from symgrad.compile.updates import Updates
-from symgrad.control.custom import without_rules
-from symgrad.control.preparation import prepared
 from symgrad.core.configuration import MODES, config
 from symgrad.core.conversion import conform
+from symgrad.core.critical_sections import critical_section, in_own_context
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.locks import locked
 from symgrad.core.replacement import Pairs
 from symgrad.core.shared import storage_of
 from symgrad.core.source_line import warn
-from symgrad.core.undisturbed import in_own_context, undisturbed
 from symgrad.core.variable import Variable, toposort
+from symgrad.pipeline import prepared
+from symgrad.transforms.custom import without_rules
 
 _MOST_NODES_COMPILED = 5000
 
@@ -61,7 +61,7 @@ class Function:
     def _make_runner(self) -> Any:
         inputs, outputs, mode = self._inputs, self._graph_outputs, self._settings.mode
         if self._settings.device == "cuda":
-            with undisturbed():
+            with critical_section():
                 from symgrad.backends.cuda.runner import DeviceRunner
 
             return DeviceRunner(inputs, outputs, self._converted, self._updates.count)
@@ -80,8 +80,8 @@ class Function:
         return runner(Evaluator(inputs, outputs), self._converted, self._settings.profile)
 
     def _on_cpu(self, outputs: Sequence[Variable], is_direct: bool = False) -> Any:
-        with undisturbed():
-            from symgrad.backends.cpu.support import refuse_other_builds
+        with critical_section():
+            from symgrad.backends.cpu.runtime.support import refuse_other_builds
 
             refuse_other_builds()
             from symgrad.backends.cpu.runner import Runner, Shortcut
@@ -92,10 +92,10 @@ class Function:
             self._inputs, outputs, self._converted, shortcut, is_timed=is_timed, recalls=recalls
         )
 
-    def _converted(self, place: int, value: Any) -> np.ndarray:
-        if place < len(self._closure.inputs):
-            return self._signature.converted(place, value)
-        variable = self._inputs[place]
+    def _converted(self, index: int, value: Any) -> np.ndarray:
+        if index < len(self._closure.inputs):
+            return self._signature.converted(index, value)
+        variable = self._inputs[index]
         return conform(value, variable.type, f"the value of the shared variable {variable}")
 
     def _call(self, /, *arguments: Any, **keywords: Any) -> Any:

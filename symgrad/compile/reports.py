@@ -18,8 +18,8 @@ def _line_text(line: SourceLine) -> str:
 def explanation(steps: Iterable[Described], fired: Counter[str]) -> str:
     lines = []
     for number, step in enumerate(steps, 1):
-        places = sorted({node.source for node in step.nodes}, key=lambda at: (at.in_gradient, at))
-        details = [*step.details, *(f"from {_line_text(place)}" for place in places)]
+        indices = sorted({node.source for node in step.nodes}, key=lambda at: (at.in_gradient, at))
+        details = [*step.details, *(f"from {_line_text(index)}" for index in indices)]
         lines += [f"{number}. {step.title}", *(f"     {detail}" for detail in details)]
     rules = [name + f" x{count}" * (count > 1) for name, count in fired.most_common()]
     return "\n".join([*lines, f"rewrites: {', '.join(rules) or 'none'}"])

@@ -113,8 +113,8 @@ def by_rows(table: SharedVariable, new: Variable) -> Sequence[Variable] | None:
         for node in found.path:
             operands = [short.get(item, item) for item in node.inputs]
             if (index := indices.get(node)) is not None:
-                places = IfElse()(are_few, SearchSorted("left")(rows, index), index)
-                operands[1:] = node.inputs[1], places, *node.inputs[3:]
+                slots = IfElse()(are_few, SearchSorted("left")(rows, index), index)
+                operands[1:] = node.inputs[1], slots, *node.inputs[3:]
             with inheriting(node.source):
                 short[node.outputs[0]] = _on_rows(node, operands)
     return rows, short[new]

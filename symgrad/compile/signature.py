@@ -38,17 +38,17 @@ class Signature:
         self.title, self.allow_downcast = title, allow_downcast
         self.names = [parameter.name or parameter.variable.name for parameter in parameters]
         self.subjects = [
-            f"argument {place} of {title} ({name or variable}, made at {variable.source})"
-            for place, (name, variable) in enumerate(zip(self.names, self.variables, strict=True))
+            f"argument {index} of {title} ({name or variable}, made at {variable.source})"
+            for index, (name, variable) in enumerate(zip(self.names, self.variables, strict=True))
         ]
         self.defaults = {
-            place: self.converted(place, parameter.value).copy()
-            for place, parameter in enumerate(parameters)
+            index: self.converted(index, parameter.value).copy()
+            for index, parameter in enumerate(parameters)
             if parameter.value is not None
         }
 
-    def converted(self, place: int, value: Any) -> np.ndarray:
-        return conform(value, self.variables[place].type, self.subjects[place], self.allow_downcast)
+    def converted(self, index: int, value: Any) -> np.ndarray:
+        return conform(value, self.variables[index].type, self.subjects[index], self.allow_downcast)
 
     def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Sequence[Any]:
         """One value for each input, in order."""
@@ -62,14 +62,14 @@ class Signature:
             if self.names.count(name) != 1:
                 problem = "several inputs" if name in self.names else "no input"
                 raise TypeError(f"{self.title} has {problem} named {name!r}")
-            if (place := self.names.index(name)) in values:
+            if (index := self.names.index(name)) in values:
                 raise TypeError(f"{self.title} got two values for {name!r}")
-            values[place] = value
+            values[index] = value
         values = self.defaults | values
-        for place in range(count):
-            if place not in values:
-                raise TypeError(f"missing {self.subjects[place]}")
-        return [values[place] for place in range(count)]
+        for index in range(count):
+            if index not in values:
+                raise TypeError(f"missing {self.subjects[index]}")
+        return [values[index] for index in range(count)]
 
 
 def _checked_input(variable: Any) -> Variable:

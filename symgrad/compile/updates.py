@@ -8,10 +8,10 @@ from typing import Any
 
 from symgrad.compile.closure import Closure
 from symgrad.compile.row_updates import by_rows
-from symgrad.control.preparation import prepared
+from symgrad.core.critical_sections import imported
 from symgrad.core.shared import SharedVariable
-from symgrad.core.undisturbed import imported
 from symgrad.core.variable import Variable
+from symgrad.pipeline import prepared
 
 
 class Updates:
@@ -43,8 +43,8 @@ class Updates:
         stores = map(setattr, self._replaced, repeat("storage"), news)
         if self._tables:
             # In place, as a second list would count as another holder of the tables.
-            old[:] = [old[place] for place in self._tables.values()]
-            imported("symgrad.backends.cpu.tables").store_rows(
+            old[:] = [old[index] for index in self._tables.values()]
+            imported("symgrad.backends.cpu.runtime.row_updates").store_rows(
                 self._tables, old, news[len(self._replaced) :], stores
             )
         deque(stores, 0)

@@ -56,28 +56,33 @@ def verify_grad(
     generator = rng if hasattr(rng, "uniform") else np.random.default_rng(rng)
     for _ in range(n_tests):
         weights = np.asarray(generator.uniform(0.5, 1.5, forward(*points).shape))
-        for place, symbolic in enumerate(backward(*points, weights)):
-            if symbolic.shape != points[place].shape:
+        for position, symbolic in enumerate(backward(*points, weights)):
+            if symbolic.shape != points[position].shape:
                 raise GradientError(
-                    f"the gradient for argument {place} has shape {symbolic.shape}, "
-                    f"but the argument has {points[place].shape}"
+                    f"the gradient for argument {position} has shape {symbolic.shape}, "
+                    f"but the argument has {points[position].shape}"
                 )
             for index in np.ndindex(symbolic.shape):
-                reach = eps or step * max(1, abs(float(points[place][index])))
-                numeric = _slope(forward, points, place, index, reach, weights)
+                reach = eps or step * max(1, abs(float(points[position][index])))
+                numeric = _slope(forward, points, position, index, reach, weights)
                 error = abs(symbolic[index] - numeric)
                 allowed = max(abs_tol, rel_tol * (abs(symbolic[index]) + abs(numeric)))
                 if not np.isfinite(error) or error > allowed:
                     raise GradientError(
-                        f"the gradient for argument {place} at index {index} is {symbolic[index]}, "
+                        f"the gradient for argument {position} at index {index} is {symbolic[index]}, "
                         f"but finite differences give {numeric}"
                     )
 
 
 def _slope(
-    forward: Any, points: list[np.ndarray], place: int, index: Any, step: float, weights: np.ndarray
+    forward: Any,
+    points: list[np.ndarray],
+    position: int,
+    index: Any,
+    step: float,
+    weights: np.ndarray,
 ) -> float:
-    point, ends, values = points[place], [], []
+    point, ends, values = points[position], [], []
     centre = point[index]
     for sign in (1, -1):
         point[index] = centre + sign * step

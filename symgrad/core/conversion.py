@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from symgrad.core.binding import functions
 from symgrad.core.casting import cast_array
@@ -13,6 +15,9 @@ from symgrad.core.foreign import MissingItemsError, to_numpy
 from symgrad.core.records import value_record
 from symgrad.core.types import Type, dtype_name, is_float
 from symgrad.core.variable import Constant, Variable
+
+# What can stand for a variable: also a number, an array, or nested sequences of any of these.
+TensorLike: TypeAlias = Variable | ArrayLike | Sequence["TensorLike"]
 
 
 def _holds_variable(value: Any) -> bool:

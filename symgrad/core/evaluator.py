@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from symgrad.core.critical_sections import setting
 from symgrad.core.foreign import to_numpy
 from symgrad.core.laziness import Path, is_lazy, sequenced
-from symgrad.core.primitive import Primitive
 from symgrad.core.traversal import graph_inputs
-from symgrad.core.undisturbed import setting
 from symgrad.core.variable import Apply, Constant, Variable, toposort
 
 _watcher: ContextVar[Any] = ContextVar("watcher", default=None)
@@ -28,7 +27,7 @@ def watching(
 
 def run_node(node: Apply, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
     storage: list[list] = [[None] for _ in node.outputs]
-    if isinstance(node.op, Primitive):
+    if node.op._words_its_errors:
         node.op.perform(node, list(inputs), storage)
         return [cell[0] for cell in storage]
     try:

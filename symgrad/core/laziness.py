@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
-from symgrad.core.collection import without_collection
+from symgrad.core.gc_pause import with_gc_paused
 from symgrad.core.variable import Apply, Variable, toposort
 
 Path: TypeAlias = tuple[tuple[Variable, bool], ...]
@@ -24,9 +24,9 @@ def is_lazy(node: Apply) -> bool:
     return getattr(node.op, "is_lazy", False)
 
 
-def onward(path: Path, node: Apply, place: int) -> Path:
+def onward(path: Path, node: Apply, index: int) -> Path:
     """The path to one of the node's inputs."""
-    return (*path, (node.inputs[0], place == 1)) if place and is_lazy(node) else path
+    return (*path, (node.inputs[0], index == 1)) if index and is_lazy(node) else path
 
 
 def leads_to(start: Path, path: Path) -> bool:
@@ -74,12 +74,12 @@ def paths_to(nodes: Sequence[Apply], outputs: Iterable[Variable]) -> dict[Apply,
                 f"branches can be nested {MAX_BRANCH_DEPTH} deep at most: choose with where, or "
                 f"by an index\n  at {node.source}"
             )
-        for place, item in enumerate(node.inputs):
-            found[item.owner] += [onward(path, node, place) for path in paths[node]]
+        for index, item in enumerate(node.inputs):
+            found[item.owner] += [onward(path, node, index) for path in paths[node]]
     return paths
 
 
-@without_collection
+@with_gc_paused
 def sequenced(
     outputs: Sequence[Variable], given: Mapping[Variable, Variable]
 ) -> tuple[list[tuple[Apply, Path]], list[Variable]]:

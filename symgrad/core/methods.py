@@ -216,7 +216,7 @@ class ArrayMethods:
     def __iter__(self) -> Iterator[Variable]:
         if not self.ndim or self.type.shape[0] is None:
             raise TypeError(f"cannot iterate over {self}: its first length is not declared")
-        return (self[place] for place in range(self.type.shape[0]))
+        return (self[index] for index in range(self.type.shape[0]))
 
     def __bool__(self) -> bool:
         truth = functions.settled_truth(self) if self.truth is None else self.truth

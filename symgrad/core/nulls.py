@@ -8,7 +8,7 @@ from typing import Any
 from symgrad.core.binding import functions
 from symgrad.core.configuration import config
 from symgrad.core.errors import GradNotImplementedError, GradUndefinedError, NullTypeGradError
-from symgrad.core.types import DisconnectedType, NullType, is_float
+from symgrad.core.types import DisconnectedType, NullType, is_differentiable
 from symgrad.core.variable import Variable
 
 _DEPTH_SHOWN, _MOST_OPERANDS_SHOWN = 4, 4
@@ -16,7 +16,7 @@ _OMITTED = "_omitted_"
 
 
 def gradient_dtype(variable: Variable) -> str:
-    return variable.dtype if is_float(variable.dtype) else config.floatX
+    return variable.dtype if is_differentiable(variable.dtype) else config.floatX
 
 
 def null_like(variable: Variable, why: str, error: type[NullTypeGradError]) -> Variable:

@@ -27,6 +27,8 @@ class Op:
     otypes: Sequence[Type] | None = None
     # Which output a call returns. By default it returns the only one, or a list of them all.
     default_output: int | None = None
+    # Otherwise the evaluator checks the results of `perform`, and says where its errors came from.
+    _words_its_errors: ClassVar[bool] = False
 
     def make_node(self, *inputs: Any) -> Apply:
         """Check the inputs, and return an Apply with new output variables."""
@@ -35,10 +37,10 @@ class Op:
         if len(inputs) != len(self.itypes):
             raise TypeError(f"{self} takes {len(self.itypes)} inputs, not {len(inputs)}")
         variables = [as_tensor_variable(item) for item in inputs]
-        for place, (variable, kind) in enumerate(zip(variables, self.itypes, strict=True)):
+        for index, (variable, kind) in enumerate(zip(variables, self.itypes, strict=True)):
             if variable.dtype != kind.dtype or not kind.admits(variable.type.shape):
                 raise TypeError(
-                    f"input {place} of {self} must be {kind}, but {variable} is {variable.type}"
+                    f"input {index} of {self} must be {kind}, but {variable} is {variable.type}"
                 )
         return Apply(self, variables, [kind() for kind in self.otypes])
 

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from symgrad.core.collection import without_collection
 from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.gc_pause import with_gc_paused
 from symgrad.core.source_line import inheriting
 from symgrad.core.traversal import ancestors
 from symgrad.core.types import is_float
@@ -63,7 +63,7 @@ def rebuilt(node: Apply, inputs: Sequence[Variable]) -> Apply:
     return result
 
 
-@without_collection
+@with_gc_paused
 def replaced(outputs: Sequence[Variable], replace: Mapping[Variable, Variable]) -> list[Variable]:
     """All replacements are made at once: the new expressions are not looked into."""
     copies = dict(replace)

@@ -18,9 +18,9 @@ class SourceLine(NamedTuple):
     in_gradient: bool = False
 
     def __str__(self) -> str:
-        place = f'{"the gradient of " * self.in_gradient}"{self.file}", line {self.number}'
+        index = f'{"the gradient of " * self.in_gradient}"{self.file}", line {self.number}'
         text = linecache.getline(self.file, self.number).strip()
-        return f"{place}: {text}" if text else place
+        return f"{index}: {text}" if text else index
 
 
 _inherited: ContextVar[SourceLine | None] = ContextVar("inherited", default=None)

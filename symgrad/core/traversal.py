@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence, Sized
 from typing import Any
 
-from symgrad.core.variable import Constant, Variable, toposort
+from symgrad.core.variable import Apply, Constant, Variable, toposort
 
 
 def ancestors(
@@ -45,7 +45,7 @@ def equal_computations(
     numbers: dict[Hashable, int] = {}
 
     def number(outputs: Sequence[Variable], inputs: Sequence[Variable]) -> list[Any]:
-        found: dict[Variable, Any] = {item: (place, item.type) for place, item in enumerate(inputs)}
+        found: dict[Variable, Any] = {item: (index, item.type) for index, item in enumerate(inputs)}
 
         def of(variable: Variable) -> Any:
             if variable not in found and isinstance(variable, Constant):
@@ -58,3 +58,14 @@ def equal_computations(
         return [of(output) for output in outputs]
 
     return number(xs, in_xs) == number(ys, in_ys)
+
+
+def connections(node: Apply) -> list[list[bool]]:
+    pattern = node.op.connection_pattern(node)
+    counts = [len(row) if isinstance(row, Sized) else None for row in pattern]
+    if counts != [len(node.outputs)] * len(node.inputs):
+        raise ValueError(
+            f"connection_pattern of {node.op} must give a list for each of its {len(node.inputs)} "
+            f"inputs, with a bool for each of its {len(node.outputs)} outputs"
+        )
+    return pattern

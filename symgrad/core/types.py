@@ -16,7 +16,9 @@ from symgrad.core.errors import GradUndefinedError, NullTypeGradError
 if TYPE_CHECKING:
     from symgrad.core.variable import Variable
 
-DTYPES = tuple("bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64".split())
+_SIGNED, _FLOATS = ("int8", "int16", "int32", "int64"), ("float32", "float64")
+_INTEGERS = (*_SIGNED, "uint8", "uint16", "uint32", "uint64")
+DTYPES = ("bool", *_INTEGERS, *_FLOATS)
 MAX_RANK = 32
 _NAMES: dict[Any, str] = {np.dtype(name): name for name in DTYPES} | {name: name for name in DTYPES}
 
@@ -31,12 +33,28 @@ def dtype_name(dtype: Any) -> str:
     return name
 
 
+# Three questions that have one answer today, and would not if there were complex numbers.
 def is_float(dtype: str) -> bool:
-    return dtype[0] == "f"
+    """Whether it is float32 or float64: real, ordered, and with NaN and infinities."""
+    return dtype in _FLOATS
+
+
+def is_inexact(dtype: str) -> bool:
+    """Whether its arithmetic rounds and does not wrap, so that identities of analysis apply."""
+    return dtype in _FLOATS
+
+
+def is_differentiable(dtype: str) -> bool:
+    """Whether a value can change by a small amount. Any other result is a step function."""
+    return dtype in _FLOATS
 
 
 def is_integer(dtype: str) -> bool:
-    return dtype[0] in "iu"
+    return dtype in _INTEGERS
+
+
+def is_signed_integer(dtype: str) -> bool:
+    return dtype in _SIGNED
 
 
 def is_several(value: Any) -> bool:

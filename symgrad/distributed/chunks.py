@@ -28,8 +28,8 @@ def _packed(*arrays: Any) -> list[np.ndarray]:
 def _as_declared(block: Any, dtype: str, subject: str, block_info: Any) -> np.ndarray:
     """Dask takes its shapes on trust, and a wrong count of rows would spoil every mean."""
     declared = block_info[None]
-    kind, place = TensorType(dtype, declared["chunk-shape"]), declared["chunk-location"][0]
-    return conform(block, kind, f"chunk {place} of {subject}")
+    kind, index = TensorType(dtype, declared["chunk-shape"]), declared["chunk-location"][0]
+    return conform(block, kind, f"chunk {index} of {subject}")
 
 
 def _is_in_memory(given: Any) -> bool:

@@ -8,11 +8,10 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from symgrad.control.loop import Scan
 from symgrad.core import sizes
 from symgrad.core.laziness import Path, paths_to
 from symgrad.core.replacement import rebuilt, replaced
@@ -20,16 +19,14 @@ from symgrad.core.source_line import inheriting
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.types import TensorType
 from symgrad.core.variable import Apply, Constant, Variable, toposort
-from symgrad.distributed.axes import Axes, axes_of
 from symgrad.distributed.forms import cuttable, from_reductions
-from symgrad.distributed.loops import cut_loop
 from symgrad.distributed.rows import (
     Local,
     Rows,
     apart,
+    labels_of,
     local_or_whole,
     refusal,
-    together,
     with_item,
 )
 from symgrad.ops.arithmetic import equal, minimum
@@ -37,6 +34,7 @@ from symgrad.ops.checks import Asserted, AtMost, if_equal
 from symgrad.ops.choice import IfElse
 from symgrad.ops.elementwise import applied, cast
 from symgrad.ops.gathering import Gather, Scatter
+from symgrad.ops.labels import Labels
 from symgrad.ops.random import Draw
 from symgrad.ops.reductions import ArgExtreme, total
 from symgrad.ops.softmax import LogSoftmax, Softmax
@@ -52,6 +50,7 @@ from symgrad.ops.views import (
     filled_like,
     length,
     lengths,
+    merge_axes,
     positions,
     with_axes,
 )
@@ -107,7 +106,7 @@ class Cutter:
             ]
         return [self._gathered(x) if isinstance(x, Local) else x for x in self.converted(outputs)]
 
-    def within(self, found: Mapping[Variable, Local]) -> Cutter:
+    def within(self, found: Mapping[Variable, Local]) -> Self:
         """A cutter for an inner graph, with these inputs."""
         inner = copy.copy(self)
         inner.cuts, inner.checks, inner._found = [], [], dict(found)
@@ -126,7 +125,7 @@ class Cutter:
     def _gathered(self, x: Local) -> Variable:
         if x.blocks == 1:
             return self.cut(x.variable, x.axis)
-        return together(self.cut(apart(x.variable, x.axis, x.blocks), x.axis + 1), x.axis)
+        return merge_axes(self.cut(apart(x.variable, x.axis, x.blocks), x.axis + 1), x.axis)
 
     def _only_on(self, paths: list[Path], x: Variable) -> Variable:
         """The side of an `ifelse` that is not taken must raise nothing, so there x is zeros."""
@@ -183,15 +182,13 @@ class Cutter:
             return [self._summed(node, x, rest)]
         if isinstance(op, Draw):
             return [self._drawn(node, operands)]
-        if isinstance(op, Scan):
-            return cut_loop(self, node, operands)
         if isinstance(op, Images2Neibs) and x.axis == 0:
             patches = length(op(self._outline(x), *rest), 0)
             repeats = self._repeats(node, 0, patches, x.blocks)
             return [x._replace(variable=op(x.variable, *rest), repeats=repeats)]
-        return self._by_labels(node, operands, axes_of(op, node))
+        return self._by_labels(node, operands, labels_of(node))
 
-    def _by_labels(self, node: Apply, operands: list[Any], axes: Axes) -> list[Any]:
+    def _by_labels(self, node: Apply, operands: list[Any], axes: Labels) -> list[Any]:
         own = self._own_rows(node, operands, axes)
         labels = [*axes.inputs, *([None] * x.ndim for x in node.inputs[len(axes.inputs) :])]
         pairs = list(zip(operands, labels, strict=False))
@@ -200,14 +197,14 @@ class Cutter:
         if label is None or others:
             raise refusal(node)
         parts = []
-        for place, (x, at) in enumerate(pairs):
+        for index, (x, at) in enumerate(pairs):
             if isinstance(x, Local):
                 x = self.rows.alike(x, model)
-            elif label in at and place == own:
+            elif label in at and index == own:
                 flat = [axis for axis, item in enumerate(at) if item != label]
                 x = with_axes(positions(self.rows.held(model)), flat)
             elif label in at:
-                broadcasts = isinstance(label, int) and bool(place or not axes.based)
+                broadcasts = isinstance(label, int) and bool(index or not axes.has_base)
                 x = self.rows.part(x, at.index(label), model, broadcasts)
             parts.append(x)
         if label in axes.outputs[0]:
@@ -215,11 +212,11 @@ class Cutter:
             return [model.like(y, at.index(label)) for y, at in results]
         if axes.combine is None:
             raise refusal(node)
-        if not axes.based:
+        if not axes.has_base:
             return [self.cut(node.op(*parts), axes.combine)]
         return [parts[0] + self.cut(node.op(filled_like(0, parts[0]), *parts[1:]), axes.combine)]
 
-    def _own_rows(self, node: Apply, operands: list[Any], axes: Axes) -> int | None:
+    def _own_rows(self, node: Apply, operands: list[Any], axes: Labels) -> int | None:
         """In x[arange(n), labels] each row reads itself. Relabels x; gives the index's place."""
         op: Any = node.op
         if not isinstance(op, Gather | Scatter):
@@ -227,14 +224,14 @@ class Cutter:
         pairs = zip(operands, axes.inputs, strict=True)
         cut = {at[x.axis] for x, at in pairs if isinstance(x, Local)}
         for axis, index in enumerate(node.inputs[op.differentiable_inputs :], op.axis):
-            place = op.differentiable_inputs + axis - op.axis
+            position = op.differentiable_inputs + axis - op.axis
             size = self.facts.shape(node.inputs[0])[axis]
             if size == 1 or not self._counts_to(index, size):
                 continue
-            label = axes.inputs[place][self.facts.shape(index).index(size)]
+            label = axes.inputs[position][self.facts.shape(index).index(size)]
             if operands[0].axis == axis if isinstance(operands[0], Local) else label in cut:
                 axes.inputs[0][axis] = label  # type: ignore[index]
-                return place
+                return position
         return None
 
     def _counts_to(self, index: Variable, size: Any) -> bool:
@@ -252,9 +249,9 @@ class Cutter:
         axis = x.axis + (len(given) - x.variable.ndim if isinstance(op, BroadcastTo) else 0)
         axes, variable = getattr(op, "axes", range(len(given))), x.variable
         if axis in axes:
-            place, count = axes.index(axis), self.rows.lengths(x)[x.axis]
-            variable = if_equal(variable, count, given[place], str(op), "{} rows cannot be {}")
-            given = with_item(given, place, length(variable, x.axis))
+            index, count = axes.index(axis), self.rows.lengths(x)[x.axis]
+            variable = if_equal(variable, count, given[index], str(op), "{} rows cannot be {}")
+            given = with_item(given, index, length(variable, x.axis))
         return x.like(op(variable, *given), axis)
 
     def _outline(self, x: Local) -> Variable:

@@ -7,23 +7,22 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from symgrad.control.batching import batched
-from symgrad.control.batching_rules import spread
-from symgrad.control.building import Draft
-from symgrad.control.loop import Scan
 from symgrad.core import sizes
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.variable import Apply, Variable, toposort
+from symgrad.loops.builder import LoopBuilder
+from symgrad.loops.scan import Scan
+from symgrad.loops.vectorization import batched
 from symgrad.ops.arithmetic import add, equal, isfinite, log, not_equal, subtract, where
 from symgrad.ops.elementwise import applied, cast, named
 from symgrad.ops.reductions import ArgExtreme, Reduce, total
 from symgrad.ops.slicing import Concatenate, Slice, UpdateSlice, sliced
 from symgrad.ops.softmax import Softmax
 from symgrad.ops.transcendental import exp
-from symgrad.ops.views import Reshape, fill_value, length, positions, with_axes
+from symgrad.ops.views import Reshape, fill_value, length, positions, spread, with_axes
+from symgrad.pipeline import runnable
 from symgrad.rewrites.engine import Rewriter, Rules, keeps_shape
 from symgrad.rewrites.facts import Facts
-from symgrad.rewrites.pipelines import prepared
 
 _rules = Rules()
 _UP_TO, _BY_STEPS = ((False, True, False),), ((False, False, True),)
@@ -38,8 +37,8 @@ def cuttable(outputs: Sequence[Variable], rows: int) -> list[Variable]:
         return _at_once(node) if facts.integer(node.inputs[0]) == rows else None
 
     rewriter = Rewriter(rules)
-    results = rewriter(prepared(outputs)[0])
-    return Rewriter(_rules)(prepared(results)[0]) if rewriter.fired else results
+    results = rewriter(runnable(outputs)[0])
+    return Rewriter(_rules)(runnable(results)[0]) if rewriter.fired else results
 
 
 @_rules.rule(Reduce)
@@ -87,9 +86,9 @@ def _term_added(carry: Variable, updated: Variable) -> Variable | None:
 
 
 def _at_once(node: Apply) -> list[Variable] | None:
-    """The outputs of a loop whose turns only add to its carries, from all the turns at once."""
+    """The outputs of a loop that only adds to its carries, from all the iterations at once."""
     op: Any = node.op
-    draft = Draft.of(op, node.inputs)
+    draft = LoopBuilder.of(op, node.inputs)
     finals = {x: draft.initials.pop(x) for x in op.carries if draft.updated[x] is x}
     draft.constants |= finals
     totals = {x: draft.updated[x] for x in draft.initials}
@@ -128,5 +127,5 @@ def from_reductions(op: Any, x: Variable) -> Variable:
         return exp(shifted) / summed if isinstance(op, Softmax) else shifted - log(summed)
     is_best = equal(x, with_axes(Reduce(op.combine, op.axes)(x), op.axes)) | not_equal(x, x)
     kept = [length(x, axis) if axis in op.axes else 1 for axis in range(x.ndim)]
-    places = Reshape()(positions(math.prod(kept)), *kept)  # type: ignore[arg-type]
-    return Reduce("minimum", op.axes)(where(is_best, places, sizes.LIMIT))
+    indices = Reshape()(positions(math.prod(kept)), *kept)  # type: ignore[arg-type]
+    return Reduce("minimum", op.axes)(where(is_best, indices, sizes.LIMIT))

@@ -1,4 +1,4 @@
-"""Cuts a loop whose every turn works on all the rows, as a recurrent network's does on a batch.
+"""Cuts a loop whose every iteration works on all the rows, as a recurrent network's does on a batch.
 
 It becomes two loops. The first runs on a chunk, and stacks the partial results of the cuts in its
 body. The second computes what has no rows, from those stacks once they are combined.
@@ -7,22 +7,30 @@ body. The second computes what has no rows, from those stacks once they are comb
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from symgrad.control.building import Draft
 from symgrad.core.replacement import replaced
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.types import TensorType
 from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.distributed.cutting import Cutter
 from symgrad.distributed.forms import cuttable
 from symgrad.distributed.rows import Local, local_or_whole, refusal, with_item
+from symgrad.loops.builder import LoopBuilder
+from symgrad.loops.scan import Scan
 from symgrad.rewrites.facts import Facts
 
-if TYPE_CHECKING:
-    from symgrad.distributed.cutting import Cutter
+
+class LoopCutter(Cutter):
+    """Also cuts loops, by cutting their inner graphs."""
+
+    def _on_rows(self, node: Apply, operands: list[Any]) -> list[Any]:
+        if isinstance(node.op, Scan):
+            return _cut_loop(self, node, operands)
+        return super()._on_rows(node, operands)
 
 
-def cut_loop(cutter: Cutter, node: Apply, operands: list[Any]) -> list[Any]:
+def _cut_loop(cutter: Cutter, node: Apply, operands: list[Any]) -> list[Any]:
     op: Any = node.op
     inner = _with_outer_shapes(node, cutter.facts)
     body = cuttable(replaced(op.inner_outputs, inner), cutter.rows.total)
@@ -49,10 +57,10 @@ def cut_loop(cutter: Cutter, node: Apply, operands: list[Any]) -> list[Any]:
     def bound(variables: list[Variable]) -> dict[Variable, Variable]:
         return {local_or_whole(own.get(x, x)): local_or_whole(outer[x]) for x in variables}
 
-    def draft(carried: list[Variable], fixed: list[Variable]) -> Draft:
+    def draft(carried: list[Variable], fixed: list[Variable]) -> LoopBuilder:
         names = [local_or_whole(own.get(x, x)) for x in carried]
         return replace(
-            Draft.of(op, node.inputs),
+            LoopBuilder.of(op, node.inputs),
             count=operands[0],
             stop=None if op.stop is None else results[-1],
             initials=bound(carried),
@@ -88,7 +96,7 @@ def cut_loop(cutter: Cutter, node: Apply, operands: list[Any]) -> list[Any]:
         else whole.stacks[x]
         for x in stacked
     ]
-    return [operands[0] if op.stop is None else whole.turns, *finals, *stacks]
+    return [operands[0] if op.stop is None else whole.iterations, *finals, *stacks]
 
 
 def _with_outer_shapes(node: Apply, facts: Facts) -> dict[Variable, Variable]:
@@ -121,7 +129,7 @@ def _stand_in(inner: Variable, model: Local, is_item: bool, node: Apply) -> Loca
 
 
 def _after(cuts: set[Variable], updated: dict[Variable, Any], own: Any) -> set[Variable]:
-    """The cuts, and the whole carries that depend on them in any turn."""
+    """The cuts, and the whole carries that depend on them in any iteration."""
     late, reads = set(cuts), {x: set(graph_inputs([y])) for x, y in updated.items() if x not in own}
     while more := {x for x in reads if x not in late and not late.isdisjoint(reads[x])}:
         late |= more

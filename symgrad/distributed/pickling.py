@@ -7,7 +7,7 @@ from typing import Any
 
 import cloudpickle
 
-from symgrad.control.from_function import FromFunction
+from symgrad.transforms.from_function import FromFunction
 
 
 class _Pickler(cloudpickle.Pickler):

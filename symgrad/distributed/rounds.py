@@ -21,7 +21,8 @@ from symgrad.core.shared import storage_of
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.variable import Constant, Variable
 from symgrad.distributed.chunks import Chunks
-from symgrad.distributed.cutting import Cut, Cutter
+from symgrad.distributed.cutting import Cut
+from symgrad.distributed.loops import LoopCutter
 from symgrad.distributed.workers import Program, Request, combined, on_chunk, on_held_chunks
 
 _FAN_IN = 4  # Partial results wait in memory until so many can be combined.
@@ -111,7 +112,7 @@ class DistributedFunction:
         self._closure = closure = closed(everything, variables, updates, None, False, None)
         arguments, held = closure.inputs[: len(inputs)], closure.inputs[len(inputs) :]
         chunks = Chunks(dict(zip(held, (array for _, array in pairs), strict=True)), client)
-        cutter = Cutter(chunks.shapes)
+        cutter = LoopCutter(chunks.shapes)
         results, own = cutter.wholes(closure.results), [cutter.rows.start, *cutter.chunks]
         chunks.load()
         results = [*cutter.checks, *results]
@@ -138,8 +139,8 @@ class DistributedFunction:
         stored = [*map(storage_of, shared)]
         known = self._no_rows | dict(zip(shared, map(np.asarray, stored), strict=True))
         self._chunks.retry()
-        for place, value in enumerate(values):
-            known[self._arguments[place]] = self._signature.converted(place, value)
+        for index, value in enumerate(values):
+            known[self._arguments[index]] = self._signature.converted(index, value)
         for item in self._rounds:
             known |= item.run(known)
         return self._last(*(known[x] for x in self._last_inputs))[self._check_count :]

@@ -8,23 +8,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symgrad.control.loop import Scan
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.types import TensorType
 from symgrad.core.variable import Apply, Variable
-from symgrad.distributed.axes import axes_of
+from symgrad.loops.scan import Scan
 from symgrad.ops.arithmetic import minimum, where
 from symgrad.ops.checks import if_equal
 from symgrad.ops.elementwise import applied
+from symgrad.ops.labels import Labels
+from symgrad.ops.primitive import Primitive
 from symgrad.ops.random import Draw
 from symgrad.ops.slicing import UpdateSlice, along, sliced, split_key
 from symgrad.ops.views import (
     BroadcastLength,
     BroadcastTo,
-    Reshape,
     SpecifyShape,
     length,
     lengths,
+    merge_axes,
+    split_axis,
 )
 
 _DEEPEST = 64  # Slicing recurses over an expression, so its depth is bounded.
@@ -72,7 +74,7 @@ class Rows:
             part = self._sliced(x, axis, model.repeats, _DEEPEST)
         else:
             runs = apart(_stretched(x, axis, wanted), axis, model.blocks)
-            part = together(self._sliced(runs, axis + 1, model.repeats, 0), axis)
+            part = merge_axes(self._sliced(runs, axis + 1, model.repeats, 0), axis)
         given = BroadcastLength()(given, wanted) if broadcasts else given
         template = "an axis of length {} does not go with the {} of the rows"
         part = if_equal(part, given, wanted, "distributed.function", template)
@@ -85,7 +87,7 @@ class Rows:
         if (key := (x, axis, repeats)) in self._slices:
             return self._slices[key]
         node = x.owner if depth and x.owner and len(x.owner.outputs) == 1 else None
-        inputs, outputs, *_ = axes_of(node.op, node) if node else ((), ())
+        inputs, outputs, *_ = labels_of(node) if node else Labels()
         if node and outputs and (label := dict(enumerate(outputs[0])).get(axis)) is not None:
             parts = (
                 self._sliced(item, at.index(label), repeats, depth - 1) if label in at else item
@@ -113,7 +115,7 @@ class Rows:
         if x.blocks == 1:
             return UpdateSlice(layout, adds=False)(whole, x.variable, *bounds)
         runs = (apart(item, x.axis, x.blocks) for item in (whole, x.variable))
-        return together(UpdateSlice(layout, adds=False)(*runs, *bounds), x.axis)
+        return merge_axes(UpdateSlice(layout, adds=False)(*runs, *bounds), x.axis)
 
     def alike(self, x: Local, model: Local) -> Variable:
         """x, once a call has shown that it has as many items for a row as the model."""
@@ -124,21 +126,19 @@ class Rows:
 
 def apart(x: Variable, axis: int, blocks: int) -> Variable:
     """x with an axis for the blocks before this one."""
-    shape = lengths(x)
-    return Reshape()(x, *shape[:axis], blocks, shape[axis] // blocks, *shape[axis + 1 :])
+    return split_axis(x, axis, blocks, length(x, axis) // blocks)
 
 
-def together(x: Variable, axis: int) -> Variable:
-    shape = lengths(x)
-    return Reshape()(x, *shape[:axis], shape[axis] * shape[axis + 1], *shape[axis + 2 :])
+def labels_of(node: Apply) -> Labels:
+    return node.op.axis_labels(node) if isinstance(node.op, Primitive) else Labels()
 
 
 def _stretched(x: Variable, axis: int, count: Variable) -> Variable:
     return BroadcastTo()(x, *with_item(lengths(x), axis, count))
 
 
-def with_item(items: Sequence[Any], place: int, item: Any) -> list[Any]:
-    return [*items[:place], item, *items[place + 1 :]]
+def with_item(items: Sequence[Any], index: int, item: Any) -> list[Any]:
+    return [*items[:index], item, *items[index + 1 :]]
 
 
 def local_or_whole(x: Local | Variable) -> Variable:

@@ -14,7 +14,7 @@ import numpy as np
 
 from symgrad.compile.function import Function, function
 from symgrad.core.configuration import config
-from symgrad.core.undisturbed import undisturbed
+from symgrad.core.critical_sections import critical_section
 from symgrad.core.variable import Variable
 
 _KEPT_FUNCTIONS = 64
@@ -62,7 +62,7 @@ def _total(compiled: Function, request: Request, chunks: Iterable[tuple[int, Any
 
 
 def on_chunk(given: Program | bytes, request: Request, start: int, chunk: Any) -> list[Any]:
-    with undisturbed():  # Or each of a worker's threads would compile it.
+    with critical_section():  # Or each of a worker's threads would compile it.
         if (compiled := functions.get(request.name)) is None:
             program = pickle.loads(given) if isinstance(given, bytes) else given
             if os.getpid() != program.caller:  # Each of a worker's threads has chunks of its own.

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 from collections.abc import MutableMapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from symgrad.core import sizes
 from symgrad.core.shapes import Failure
@@ -26,25 +26,32 @@ from symgrad.ir.expressions import (
     load,
     loads_in,
 )
+from symgrad.ir.routines import Routine
 from symgrad.ir.statements import (
-    External,
     Guard,
     Product,
-    Routine,
+    RoutineCall,
     Stage,
     Statement,
     accumulator_of,
     identity_of,
 )
 
-# A reduction over at most this many items is written out, with no loop.
-_FEW = 9
+
+class Thresholds(NamedTuple):
+    """The sizes at which an op chooses between two lowerings. The scheduler sets them."""
+
+    unrolled_items: int  # A reduction over no more items is written out, with no loop.
+    narrow_row: int  # A loop so short is not made the innermost.
+    tiny_product: int  # A matrix product of no more multiplications is plain loops, which fuse.
+    chosen_parts: int  # So few arrays are joined by a choice at each item, which fuses.
 
 
 class Emitter:
     """Ops store freely: the scheduler later decides which values really go to memory."""
 
     node: Apply
+    thresholds: Thresholds
 
     def __init__(self) -> None:
         self.statements: list[Statement] = []
@@ -69,9 +76,9 @@ class Emitter:
     def dtype(self) -> str:
         return self.node.outputs[0].dtype
 
-    def value(self, place: int) -> Size:
-        """The node's input at `place`, an integer scalar whose value the shape rule asked for."""
-        return self.value_of(self.node.inputs[place])
+    def value(self, index: int) -> Size:
+        """The node's input at `index`, an integer scalar whose value the shape rule asked for."""
+        return self.value_of(self.node.inputs[index])
 
     def failure(self, error: type[Exception], template: str, *details: Any) -> Failure:
         operands = [(variable, self.shape_of(variable)) for variable in self.node.inputs]
@@ -121,7 +128,9 @@ class Emitter:
         if shape == array.shape[first:] and all(length == 1 for length in array.shape[:first]):
             return Array(shape, array.at(*[0] * first, *AXES[: len(shape)]))
         padded = (1,) * first + shape
-        if (items := _few_items(array, padded)) and any(length != 1 for length in shape):
+        if (items := _few_items(array, padded, self.thresholds.unrolled_items)) and any(
+            length != 1 for length in shape
+        ):
             # Loops this short would leave vectors empty. Written out, the other axes fill them.
             element = functools.reduce(functools.partial(call, combine), items)
             return self.store(Array(shape, at(element, (0,) * first + AXES[: len(shape)])))
@@ -150,51 +159,50 @@ class Emitter:
         self.stage(values.shape, load(buffer, indices), values.element, **options)
         return Array.of(buffer)
 
-    def routine(
+    def call(
         self,
-        name: str,
+        routine: Routine,
         batch: Shape,
         inputs: Sequence[Array],
         outputs: Sequence[tuple[str, Shape]],
-        integers: Sequence[Size | External],
-        work: Size,
-        scratch: Sequence[tuple[str, Size]] = (),
+        integers: Sequence[Size],
         failures: Sequence[Failure] = (),
     ) -> list[Array]:
-        """Call `name(*inputs, *outputs, *integers, *scratch)` at each index of the batch.
+        """Call the routine at each index of the batch.
 
-        Each input has as many leading axes as the batch, and is broadcast along them. Outputs and
-        scratch are given by dtype and by the shape or count of one call's share. The routine gets
-        the address of its own contiguous part of each.
+        Each input has as many leading axes as the batch, and is broadcast along them. An output is
+        given by its dtype and the shape of one call's share. The routine gets the address of its
+        own contiguous part of each.
         """
+        work, counts, externals = routine.needs(inputs[0].dtype, *integers)
         results = [Array.of(Buffer(dtype, (*batch, *shape))) for dtype, shape in outputs]
-        arrays = [*map(self.store, inputs), *results]
-        rooms = [load(Buffer(dtype, (count,), Storage.SCRATCH), (0,)) for dtype, count in scratch]
-        arguments = (*(_first_item(array, batch) for array in arrays), *integers, *rooms)
+        arrays = [_first_item(array, batch) for array in (*map(self.store, inputs), *results)]
+        scratch = [load(Buffer(dtype, (count,), Storage.SCRATCH), (0,)) for dtype, count in counts]
+        arguments = (*arrays, *integers, *externals, *scratch)
         written = (
             *range(len(inputs), len(arrays)),
-            *range(len(arguments) - len(rooms), len(arguments)),
+            *range(len(arguments) - len(scratch), len(arguments)),
         )
         self.statements.append(
-            Routine(batch, name, arguments, written, work, (self.node,), tuple(failures))
+            RoutineCall(batch, routine, arguments, written, work, (self.node,), tuple(failures))
         )
         return results
 
-    def routine_by_columns(
+    def call_by_columns(
         self,
-        name: str,
+        routine: Routine,
         batch: Shape,
         matrix: Array,
         columns: Array,
         width: Size,
-        integers: Sequence[Size | External],
-        work: Size,
+        integers: Sequence[Size],
     ) -> Array:
-        """Call `name(matrix, columns, result, count, *integers)` for each strip of the columns.
+        """Call `routine(matrix, columns, result, count, *integers)` for each strip of the columns.
 
-        A strip has `count` of them, at most `width`, and takes `work`. The routine gets the
-        address of its first item, and of that item in the result, whose matrices have that shape.
+        A strip has `count` of them, at most `width`. The routine gets the address of its first
+        item, and of that item in the result, whose matrices have the shape of the columns'.
         """
+        work, _, externals = routine.needs(matrix.dtype, *integers)
         matrix, columns, total = self.store(matrix), self.store(columns), columns.shape[-1]
         result = Array.of(Buffer(columns.dtype, (*batch, *columns.shape[-2:])))
         extents = (*batch, sizes.ceiling_divide(total, width))
@@ -204,11 +212,11 @@ class Emitter:
             for array in (columns, result)
         ]
         count = sizes.minimum(total - first, width)
-        arguments = (_first_item(matrix, batch), *strips, count, *integers)
-        self.statements.append(Routine(extents, name, arguments, (2,), work, (self.node,)))
+        arguments = (_first_item(matrix, batch), *strips, count, *integers, *externals)
+        self.statements.append(RoutineCall(extents, routine, arguments, (2,), work, (self.node,)))
         return result
 
-    def product(self, left: Array, right: Array, batch: Shape) -> Array:
+    def product(self, routine: Routine, left: Array, right: Array, batch: Shape) -> Array:
         """Matrix products of floats. Both operands have the batch's rank and two axes more."""
         left, right = (array if array.steps() else self.store(array) for array in (left, right))
         (rows, inner), columns = left.shape[-2:], right.shape[-1]
@@ -216,10 +224,8 @@ class Emitter:
         addresses = [_first_item(array, batch) for array in (left, right, result)]
         steps = [step for array in (left, right) for step in (array.steps() or ())[-2:]]
         arguments = (*addresses, rows, columns, inner, *steps)
-        work = rows * columns * sizes.maximum(inner, 1)
-        self.statements.append(
-            Product(batch, "products.matmul", arguments, (2,), work, (self.node,))
-        )
+        work = routine.needs(left.dtype, rows, columns, inner).work
+        self.statements.append(Product(batch, routine, arguments, (2,), work, (self.node,)))
         return result
 
 
@@ -228,13 +234,13 @@ def _first_item(array: Array, batch: Shape) -> Expression:
     return array.at(*indices, *[0] * (array.rank - len(batch)))
 
 
-def _few_items(array: Array, shape: Shape) -> list[Expression] | None:
+def _few_items(array: Array, shape: Shape, most: int) -> list[Expression] | None:
     """The items that each of `shape` is reduced from, if they are certainly few."""
     choices: list[Any] = []
     for axis, length, kept in zip(AXES, array.shape, shape, strict=False):
-        if length != kept and not (kept == 1 and isinstance(length, int) and length <= _FEW):
+        if length != kept and not (kept == 1 and isinstance(length, int) and length <= most):
             return None
         choices.append([axis] if length == kept else range(length))  # type: ignore[arg-type]
-    if math.prod(map(len, choices)) > _FEW:
+    if math.prod(map(len, choices)) > most:
         return None
     return [array.at(*indices) for indices in itertools.product(*choices)]

@@ -24,7 +24,7 @@ class Storage(Enum):
     TEMPORARY = "temporary"
     RESULT = "result"
     SCRATCH = "scratch"  # A routine's own room, which each thread has a copy of.
-    WINDOW = "window"  # One turn's part of a buffer that a loop fills.
+    WINDOW = "window"  # One iteration's part of a buffer that a loop fills.
     GROWING = "growing"  # One that a loop fills, whose size is not known until it has ended.
 
 

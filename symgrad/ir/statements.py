@@ -9,12 +9,13 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from symgrad.core.records import record, value_record
+from symgrad.core.records import record
 from symgrad.core.shapes import Failure
 from symgrad.core.sizes import Polynomial, Shape, Size
 from symgrad.core.types import dtype_name, is_float
 from symgrad.core.variable import Apply
 from symgrad.ir.expressions import Buffer, Expression, Literal, Load, literal, loads_in
+from symgrad.ir.routines import External, LibraryCall, Routine
 
 
 @record
@@ -32,7 +33,7 @@ class Stage:
     """For every index below `extents`: `target = value`, or `target = combine(target, value)`.
 
     That one form is a map, a reduction and a scatter. A `fresh` target starts at the identity of
-    `combine`; any other holds what earlier stages wrote. `distinct` promises that no two turns of
+    `combine`; any other holds what earlier stages wrote. `distinct` promises that no two iterations of
     the loops write one item, or else that their order does not matter: any of the integers that an
     `exchanges` stage writes may stay, and a write whose target has mask 0 repeats another one, so
     it may be skipped. `nodes` are the graph's nodes that the stage covers.
@@ -75,25 +76,17 @@ class Stage:
         return replace(self, target=target, value=value, guard=guard)
 
 
-@value_record
-class External:
-    """A library's function, such as "lapack.dgetrf". A routine gets its address as an integer."""
-
-    name: str
-
-
 @record
-class Routine:
-    """For every index below `extents`, a call of a routine that back ends provide by name.
+class RoutineCall:
+    """For every index below `extents`, a call of the routine.
 
     An argument is a size, an External, or a Load that stands for the address of its item. The
-    routine writes the arguments at the places in `outputs`. It returns 0, or 1 for the first
-    failure, and so on. `work` is roughly the number of simple operations in one call.
+    routine writes the arguments whose indices are in `outputs`. `work` is that of one call.
     """
 
     extents: Shape
-    name: str
-    arguments: tuple[Any, ...]
+    routine: Routine
+    arguments: tuple[Size | External | Load, ...]
     outputs: tuple[int, ...]
     work: Size
     nodes: tuple[Apply, ...]
@@ -110,7 +103,7 @@ class Routine:
 
     @property
     def writes(self) -> list[Load]:
-        return [self.arguments[place] for place in self.outputs]
+        return [self.arguments[index] for index in self.outputs]
 
     @property
     def can_fail(self) -> bool:
@@ -121,7 +114,7 @@ class Routine:
 
 
 @record
-class Product(Routine):
+class Product(RoutineCall):
     """Matrix products. The arguments are the addresses of a, b and the contiguous result; the rows,
     columns and inner length; and the steps of a and of b, each by row and then by column."""
 
@@ -194,7 +187,9 @@ class PythonStep(_NodeStep):
 
 @record
 class LibraryStep(_NodeStep):
-    """Hands a node's whole arrays to a target's library, which fills the outputs."""
+    """Hands a node's whole arrays to a target's array library, which fills the outputs."""
+
+    call: LibraryCall
 
     @property
     def writes(self) -> list[Load]:
@@ -223,7 +218,7 @@ class When(Barrier):
 class Loop(Barrier):
     """The statements up to the matching `End` run for each `counter` below `limit`.
 
-    `carried` pairs each window that a turn reads with the one that it writes for the next.
+    `carried` pairs each window that a iteration reads with the one that it writes for the next.
     """
 
     counter: Polynomial
@@ -237,7 +232,7 @@ class Loop(Barrier):
 
 @record
 class End(Barrier):
-    """If `stop` is 1, the loop's limit, which is then a symbol, becomes the count of turns made."""
+    """If `stop` is 1, the loop's limit, which is then a symbol, becomes the count of iterations made."""
 
     begin: When | Loop
     stop: Size = 0

@@ -4,61 +4,128 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from symgrad.core import sizes
-from symgrad.core.types import is_float
+from symgrad.core.types import is_float, is_signed_integer
 from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.dialect.maths import arithmetic as kernels
+from symgrad.dialect.maths import logarithmic, powers
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import Expression, Literal
-from symgrad.ops.elementwise import Elementwise, common_dtype, loop_of, same_dtype
+from symgrad.ops.elementwise import Elementwise, Limits, common_dtype, loop_of, same_dtype
 
 identity = Elementwise(
-    "identity", lambda x: x, lambda g, out, x: g, loop=same_dtype, kernel=lambda x: x
+    "identity",
+    lambda x: x,
+    lambda g, out, x: g,
+    loop=same_dtype,
+    formula=lambda x: x,
+    doc="x, as a new variable.",
 )
-add = Elementwise("add", np.add, lambda g, out, x, y: (g, g), integer=operator.add)
-subtract = Elementwise("subtract", np.subtract, lambda g, out, x, y: (g, -g), integer=operator.sub)
+add = Elementwise(
+    "add",
+    np.add,
+    lambda g, out, x, y: (g, g),
+    integer=operator.add,
+    kernel=kernels.add,
+    notation="+",
+)
+subtract = Elementwise(
+    "subtract",
+    np.subtract,
+    lambda g, out, x, y: (g, -g),
+    integer=operator.sub,
+    kernel=kernels.subtract,
+    notation="-",
+)
 multiply = Elementwise(
-    "multiply", np.multiply, lambda g, out, x, y: (g * y, g * x), integer=operator.mul
+    "multiply",
+    np.multiply,
+    lambda g, out, x, y: (g * y, g * x),
+    integer=operator.mul,
+    kernel=kernels.multiply,
+    limits=Limits.STEEP,
+    notation="*",
 )
-divide = Elementwise("divide", np.divide, lambda g, out, x, y: (g / y, -(g * out) / y))
-floor_divide = Elementwise("floor_divide", np.floor_divide, integer=sizes.floor_divide)
+divide = Elementwise(
+    "divide",
+    np.divide,
+    lambda g, out, x, y: (g / y, -(g * out) / y),
+    formula=partial(ir.call, "divide"),
+    limits=Limits.STEEP,
+    notation="/",
+)
+floor_divide = Elementwise(
+    "floor_divide",
+    np.floor_divide,
+    integer=sizes.floor_divide,
+    kernel=kernels.floor_divide,
+    notation="//",
+)
 remainder = Elementwise(
-    "remainder", np.remainder, lambda g, out, x, y: (g, -g * (x // y)), integer=sizes.remainder
+    "remainder",
+    np.remainder,
+    lambda g, out, x, y: (g, -g * (x // y)),
+    integer=sizes.remainder,
+    kernel=kernels.remainder,
+    notation="%",
 )
-negative = Elementwise("negative", np.negative, lambda g, out, x: -g, integer=operator.neg)
+negative = Elementwise(
+    "negative",
+    np.negative,
+    lambda g, out, x: -g,
+    integer=operator.neg,
+    kernel=kernels.negative,
+    notation="-",
+)
 absolute = Elementwise(
-    "absolute", np.absolute, lambda g, out, x: g * sign(x), integer=lambda n: sizes.maximum(n, -n)
+    "absolute",
+    np.absolute,
+    lambda g, out, x: g * sign(x),
+    integer=lambda n: sizes.maximum(n, -n),
+    kernel=kernels.absolute,
+    notation="abs",
 )
-sign: Elementwise = Elementwise("sign", np.sign)
-reciprocal = Elementwise("reciprocal", np.reciprocal, lambda g, out, x: -(g * out) * out)
-square = Elementwise("square", np.square, lambda g, out, x: g * (2 * x))
-sqrt = Elementwise("sqrt", np.sqrt, lambda g, out, x: g / (2 * out))
+sign: Elementwise = Elementwise("sign", np.sign, kernel=kernels.sign)
+reciprocal = Elementwise(
+    "reciprocal",
+    np.reciprocal,
+    lambda g, out, x: -(g * out) * out,
+    kernel=kernels.reciprocal,
+    limits=Limits.FLAT,
+)
+square = Elementwise(
+    "square", np.square, lambda g, out, x: g * (2 * x), kernel=kernels.square, limits=Limits.STEEP
+)
+sqrt = Elementwise("sqrt", np.sqrt, lambda g, out, x: g / (2 * out), kernel=kernels.sqrt)
 
 
-floor = Elementwise("floor", np.floor, loop=same_dtype)
-ceil = Elementwise("ceil", np.ceil, loop=same_dtype)
-trunc = Elementwise("trunc", np.trunc, loop=same_dtype)
-rint = Elementwise("rint", np.rint)
+floor = Elementwise("floor", np.floor, loop=same_dtype, kernel=kernels.floor)
+ceil = Elementwise("ceil", np.ceil, loop=same_dtype, kernel=kernels.ceil)
+trunc = Elementwise("trunc", np.trunc, loop=same_dtype, kernel=kernels.trunc)
+rint = Elementwise("rint", np.rint, kernel=kernels.rint, notation="round")
 
 
 class _Selected(Elementwise):
     differentiable_inputs = 1
 
 
-# A derivative, and its mask: where that is false, the derivative is 0 even if it came out as NaN.
 selected: Elementwise = _Selected(
     "selected",
     lambda x, live: np.where(live, x, 0),
     lambda g, out, x, live: (selected(g, live), 0),
     arity=2,
     loop=lambda kinds: (kinds[0], "bool", kinds[0]),
-    kernel=lambda x, live: ir.where(live, x, ir.literal(0, x.dtype)),
+    formula=lambda x, live: ir.where(live, x, ir.literal(0, x.dtype)),
     selects=True,
+    doc="""A derivative, and its mask: where that is false, the derivative is 0 even if it
+    came out as NaN.""",
 )
 
 
@@ -68,24 +135,30 @@ def _masked_partials(g: Variable, out: Variable, x: Variable, y: Variable) -> An
     return selected(g * y, live), selected(g * x, live)
 
 
-# The product in which 0 times anything is 0, as in 0 * log(0).
 masked_multiply = Elementwise(
     "masked_multiply",
     lambda x, y: np.where((x == 0) | (y == 0), 0, x * y),
     _masked_partials,
     arity=2,
     selects=True,
+    kernel=kernels.masked_multiply,
+    notation="*",
+    doc="The product in which 0 times anything is 0, as in 0 * log(0).",
 )
-# Saved gradients hold this quotient, in which 0 over anything is 0.
 masked_divide = Elementwise(
     "masked_divide",
     lambda x, y: np.where(x == 0, 0, x / y),
     lambda g, out, x, y: (g / y, selected(-(g * out) / y, not_equal(x, 0) | not_equal(y, 0))),
     arity=2,
     selects=True,
+    kernel=kernels.masked_divide,
+    notation="/",
+    doc="Saved gradients hold this quotient, in which 0 over anything is 0.",
 )
 
-log = Elementwise("log", np.log, lambda g, out, x: g / x)
+log = Elementwise(
+    "log", np.log, lambda g, out, x: g / x, kernel=logarithmic.log, limits=Limits.POLES
+)
 
 
 def _power_partials(g: Variable, out: Variable, base: Variable, exponent: Variable) -> Any:
@@ -96,7 +169,7 @@ def _power_partials(g: Variable, out: Variable, base: Variable, exponent: Variab
     return g * by_base, g * masked_multiply(out, log(base))
 
 
-def _power_kernel(base: Expression, exponent: Expression) -> Expression:
+def _power_formula(base: Expression, exponent: Expression) -> Expression:
     """Small whole powers are products, which are much faster and as accurate."""
     power = exponent.value if isinstance(exponent, Literal) else None
     one = ir.literal(1, base.dtype)
@@ -122,12 +195,12 @@ def _power(base: np.ndarray, exponent: np.ndarray) -> np.ndarray:
 
 class _Power(Elementwise):
     def checks_data(self, node: Apply) -> bool:
-        return node.outputs[0].dtype[0] == "i"
+        return is_signed_integer(node.outputs[0].dtype)
 
     def lower(self, emit: Emitter, *inputs: Array) -> Array:
         base, exponent = inputs
         known = isinstance(exponent.element, Literal) and exponent.element.value >= 0
-        if emit.dtype[0] == "i" and exponent.dtype[0] == "i" and not known:
+        if is_signed_integer(emit.dtype) and is_signed_integer(exponent.dtype) and not known:
             allowed = ir.compare("greater_equal", exponent.element, ir.literal(0, exponent.dtype))
             message = "Integers to negative integer powers are not allowed."
             exponent = emit.guarded(exponent, allowed, emit.failure(ValueError, message))
@@ -135,12 +208,19 @@ class _Power(Elementwise):
 
 
 power = _Power(
-    "power", _power, _power_partials, arity=2, loop=loop_of(np.power), kernel=_power_kernel
+    "power",
+    _power,
+    _power_partials,
+    arity=2,
+    loop=loop_of(np.power),
+    formula=_power_formula,
+    limits=Limits.STEEP,
+    notation="**",
 )
 
 
-def _comparison(ufunc: np.ufunc) -> Elementwise:
-    def kernel(left: Expression, right: Expression) -> Expression:
+def _comparison(ufunc: np.ufunc, notation: str) -> Elementwise:
+    def formula(left: Expression, right: Expression) -> Expression:
         if left.dtype == right.dtype:
             return ir.compare(ufunc.__name__, left, right)
         # int64 against uint64, which no dtype holds both of: a negative number is simply less.
@@ -149,22 +229,29 @@ def _comparison(ufunc: np.ufunc) -> Elementwise:
         is_negative = ir.compare("less", signed, ir.literal(0, "int64"))
         return ir.where(is_negative, ir.literal(answer, "bool"), unsigned)
 
-    return Elementwise(ufunc.__name__, ufunc, kernel=kernel)
+    return Elementwise(ufunc.__name__, ufunc, formula=formula, notation=notation)
 
 
-equal: Elementwise = _comparison(np.equal)
-not_equal: Elementwise = _comparison(np.not_equal)
-less, less_equal = _comparison(np.less), _comparison(np.less_equal)
-greater, greater_equal = _comparison(np.greater), _comparison(np.greater_equal)
-isnan, isinf = Elementwise("isnan", np.isnan), Elementwise("isinf", np.isinf)
-isfinite = Elementwise("isfinite", np.isfinite)
+equal: Elementwise = _comparison(np.equal, "eq")
+not_equal: Elementwise = _comparison(np.not_equal, "neq")
+less, less_equal = _comparison(np.less, "<"), _comparison(np.less_equal, "<=")
+greater, greater_equal = _comparison(np.greater, ">"), _comparison(np.greater_equal, ">=")
+isnan = Elementwise("isnan", np.isnan, kernel=kernels.isnan)
+isinf = Elementwise("isinf", np.isinf, kernel=kernels.isinf)
+isfinite = Elementwise("isfinite", np.isfinite, kernel=kernels.isfinite)
 
-bitwise_and = Elementwise("bitwise_and", np.bitwise_and)
-bitwise_or = Elementwise("bitwise_or", np.bitwise_or)
-bitwise_xor = Elementwise("bitwise_xor", np.bitwise_xor)
-invert = Elementwise("invert", np.invert)
-left_shift = Elementwise("left_shift", np.left_shift)
-right_shift = Elementwise("right_shift", np.right_shift)
+bitwise_and = Elementwise(
+    "bitwise_and", np.bitwise_and, formula=partial(ir.call, "bitwise_and"), notation="&"
+)
+bitwise_or = Elementwise(
+    "bitwise_or", np.bitwise_or, formula=partial(ir.call, "bitwise_or"), notation="|"
+)
+bitwise_xor = Elementwise(
+    "bitwise_xor", np.bitwise_xor, formula=partial(ir.call, "bitwise_xor"), notation="^"
+)
+invert = Elementwise("invert", np.invert, formula=partial(ir.call, "invert"), notation="~")
+left_shift = Elementwise("left_shift", np.left_shift, kernel=kernels.left_shift, notation="<<")
+right_shift = Elementwise("right_shift", np.right_shift, kernel=kernels.right_shift, notation=">>")
 
 
 def _logical(ufunc: np.ufunc, bitwise: str) -> Elementwise:
@@ -172,7 +259,7 @@ def _logical(ufunc: np.ufunc, bitwise: str) -> Elementwise:
         ufunc.__name__,
         ufunc,
         loop=lambda kinds: ("bool",) * (len(kinds) + 1),
-        kernel=lambda *operands: ir.call(bitwise, *operands),
+        formula=lambda *operands: ir.call(bitwise, *operands),
     )
 
 
@@ -187,7 +274,7 @@ where: Elementwise = Elementwise(
     lambda g, out, condition, x, y: (0, where(condition, g, 0), where(condition, 0, g)),
     arity=3,
     loop=lambda kinds: ("bool", *[common_dtype(kinds[1:])] * 3),
-    kernel=ir.where,
+    formula=ir.where,
     selects=True,
 )
 
@@ -201,10 +288,20 @@ def _sharing_ties(beats: Elementwise) -> Callable[..., Any]:
 
 
 maximum = Elementwise(
-    "maximum", np.maximum, _sharing_ties(greater), integer=sizes.maximum, selects=True
+    "maximum",
+    np.maximum,
+    _sharing_ties(greater),
+    integer=sizes.maximum,
+    selects=True,
+    kernel=kernels.maximum,
 )
 minimum = Elementwise(
-    "minimum", np.minimum, _sharing_ties(less), integer=sizes.minimum, selects=True
+    "minimum",
+    np.minimum,
+    _sharing_ties(less),
+    integer=sizes.minimum,
+    selects=True,
+    kernel=kernels.minimum,
 )
 clip = Elementwise(
     "clip",
@@ -216,7 +313,7 @@ clip = Elementwise(
     ),
     arity=3,
     loop=same_dtype,
-    kernel=lambda x, low, high: ir.call("minimum", ir.call("maximum", x, low), high),
+    formula=lambda x, low, high: ir.call("minimum", ir.call("maximum", x, low), high),
     selects=True,
 )
 relu = Elementwise(
@@ -225,33 +322,38 @@ relu = Elementwise(
     # The output is positive where the input is, and is kept anyway for the next layer.
     lambda g, out, x: where(out > 0, g, 0),
     loop=same_dtype,
-    kernel=lambda x: ir.call("maximum", x, ir.literal(0, x.dtype)),
+    formula=lambda x: ir.call("maximum", x, ir.literal(0, x.dtype)),
     selects=True,
+    doc="x where it is positive, and otherwise 0.",
 )
 
 
-def _divide_or_zero_kernel(x: Expression, y: Expression) -> Expression:
+def _divide_or_zero_formula(x: Expression, y: Expression) -> Expression:
     zero = ir.literal(0, x.dtype)
     return ir.where(ir.compare("equal", y, zero), zero, ir.call("divide", x, y))
 
 
-# The gradient of a magnitude divides by it, and is 0 at 0 as that of `abs` is.
 divide_or_zero: Elementwise = Elementwise(
     "divide_or_zero",
     lambda x, y: np.where(y == 0, 0, x / y),
     lambda g, out, x, y: (divide_or_zero(g, y), -divide_or_zero(g * out, y)),
     arity=2,
-    kernel=_divide_or_zero_kernel,
+    formula=_divide_or_zero_formula,
+    notation="/",
+    doc="The gradient of a magnitude divides by it, and is 0 at 0 as that of `abs` is.",
 )
-# The square root of a sum of squares.
 magnitude = Elementwise(
     "magnitude",
     np.sqrt,
     lambda g, out, x: 0.5 * divide_or_zero(g, out),
-    kernel=lambda x: ir.call("sqrt", x),
+    formula=lambda x: ir.call("sqrt", x),
+    notation="sqrt",
+    doc="The square root of a sum of squares.",
 )
 hypot = Elementwise(
     "hypot",
     np.hypot,
     lambda g, out, x, y: (g * divide_or_zero(x, out), g * divide_or_zero(y, out)),
+    kernel=powers.hypot,
+    limits=Limits.STEEP,
 )

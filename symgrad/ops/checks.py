@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
 
 from symgrad.core import sizes
-from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
@@ -15,6 +15,20 @@ from symgrad.core.types import disconnected_type
 from symgrad.core.variable import Apply, Variable
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
+from symgrad.ops.labels import Labels, mapping
+from symgrad.ops.operands import (
+    ARRAY,
+    BOOLS,
+    INTEGER,
+)
+from symgrad.ops.primitive import Batched, BatchResult, Primitive
+
+_FIELD = re.compile(r"{{|}}|{}")
+
+
+def is_subject(name: str) -> bool:
+    """Whether an op may go by that name in messages and printed graphs."""
+    return bool(re.fullmatch(r"\w+", name))
 
 
 @value_record
@@ -25,6 +39,7 @@ class Checked(Primitive):
     template: str
     error: type[Exception] = ValueError
     differentiable_inputs = 1
+    passes_items = "kept"
 
     def __str__(self) -> str:
         return self.subject
@@ -32,12 +47,20 @@ class Checked(Primitive):
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
         return [output_grads[0], *(disconnected_type() for _ in inputs[1:])]
 
+    def accepts(self, x: Variable, *others: Variable) -> bool:
+        """The template's only fields are empty braces, with an operand for each."""
+        is_plain = not {"{", "}"} & set(_FIELD.sub("", self.template))
+        is_filled = _FIELD.findall(self.template).count("{}") <= len(others[2:])
+        return is_subject(self.subject) and is_plain and is_filled
+
 
 @value_record
 class AtMost(Checked):
     """Takes x, then integer scalars: low, high, and those that fill the template."""
 
     is_view = True
+    stored_name = "at_most"
+    operands = ARRAY, INTEGER, INTEGER, INTEGER, ...
 
     def shapes(self, shapes: Shapes, x: Variable, *integers: Variable) -> Shape:
         low, high, *details = map(shapes.value, integers)
@@ -50,12 +73,23 @@ class AtMost(Checked):
     def _integer_value(self, shapes: Shapes, x: Variable, *_: Variable) -> Size:
         return shapes.value(x)
 
+    def axis_labels(self, node: Apply) -> Labels:
+        return mapping(node, count=1, core_rank=0)
+
     def lower(self, emit: Emitter, x: Array, *_: Array) -> Array:
         return x
 
 
 class Precaution(AtMost):
     """A check that `function` leaves out, sooner than ask for an input that only it would read."""
+
+    stored_name = "precaution"
+
+    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+        if self.template or any(flags[1:3]):
+            return NotImplemented
+        # It only waits for the checks that its last operand has passed.
+        return [Batched(self(*inputs[:3], inputs[3].sum()), flags[0])]
 
 
 def if_equal(
@@ -75,6 +109,9 @@ def if_equal(
 class Asserted(Checked):
     """Takes x, and a bool array of any shape that must be true throughout."""
 
+    stored_name = "asserted"
+    operands = ARRAY, BOOLS
+
     def checks_data(self, node: Apply) -> bool:
         return True
 
@@ -82,6 +119,12 @@ class Asserted(Checked):
         if not condition.all():
             raise self.error(self.template)
         return x
+
+    def axis_labels(self, node: Apply) -> Labels:
+        return Labels()
+
+    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+        return [Batched(self(*inputs), flags[0])]
 
     def lower(self, emit: Emitter, x: Array, condition: Array) -> Any:
         emit.guarded(condition, condition.element, emit.failure(self.error, self.template))

@@ -5,14 +5,23 @@ from __future__ import annotations
 import numpy as np
 
 from symgrad.core import sizes
-from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
-from symgrad.core.variable import Variable
+from symgrad.core.variable import Apply, Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
+from symgrad.ops.arithmetic import where
+from symgrad.ops.labels import Labels, trailing, words
+from symgrad.ops.operands import (
+    ARRAY,
+    INTEGER,
+    SAME_DTYPE_AND_RANK,
+    TRUTH,
+)
+from symgrad.ops.primitive import BatchResult, Primitive
+from symgrad.ops.views import lined_up, spread
 
 
 @value_record
@@ -20,6 +29,8 @@ class Truth(Primitive):
     """A bool scalar that decides what runs. As a node of its own, it is read before either side."""
 
     differentiable_inputs = 0
+    stored_name = "truth"
+    operands = (TRUTH,)
 
     def shapes(self, shapes: Shapes, condition: Variable) -> Shape:
         shapes.value(condition)
@@ -31,6 +42,12 @@ class Truth(Primitive):
     def _integer_value(self, shapes: Shapes, condition: Variable) -> Size:
         return sizes.less(0, shapes.value(condition))
 
+    def axis_labels(self, node: Apply) -> Labels:
+        return Labels()
+
+    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+        return inputs[0]
+
     def lower(self, emit: Emitter, _: Array) -> Array:
         return Array((), ir.holds(sizes.less(0, emit.value(0))))
 
@@ -38,6 +55,9 @@ class Truth(Primitive):
 @value_record
 class HasSteps(Truth):
     """Whether a count is positive. It usually is, and code compiled for that has no branch."""
+
+    stored_name = None
+    operands = (INTEGER,)
 
     def dtypes(self, count: Variable) -> str:
         return "bool"
@@ -49,12 +69,17 @@ class HasSteps(Truth):
     def compute(self, condition: np.ndarray) -> np.ndarray:
         return condition > 0
 
+    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+        return inputs[0] > 0
+
 
 @value_record
 class IfElse(Primitive):
     """Takes a `Truth` and two arrays of one dtype and rank. The drivers see to the laziness."""
 
     is_lazy = True
+    stored_name = "ifelse"
+    operands = TRUTH, ARRAY, ARRAY
 
     def __str__(self) -> str:
         return "ifelse"
@@ -75,3 +100,16 @@ class IfElse(Primitive):
 
     def connection_pattern(self, node: object) -> list[list[bool]]:
         return [[False], [True], [True]]
+
+    def accepts(self, condition: Variable, chosen: Variable, other: Variable) -> bool:
+        return SAME_DTYPE_AND_RANK(other, chosen)
+
+    def axis_labels(self, node: Apply) -> Labels:
+        own = words(node.outputs[0])
+        return Labels(trailing(own, node.inputs), [own])
+
+    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+        sides = [spread(x, flag, size) for x, flag in zip(inputs[1:], flags[1:], strict=True)]
+        if flags[0]:
+            return where(lined_up(inputs[0], True, sides[0].ndim - 1), *sides)
+        return self(inputs[0], *sides)

@@ -3,23 +3,35 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from symgrad.core import sizes
-from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
-from symgrad.core.variable import Variable
+from symgrad.core.variable import Apply, Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.accumulation import is_short, scatter_add
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.statements import as_accumulator, identity_of
-from symgrad.ops.views import disconnected, lengths, reshaped
+from symgrad.ops.labels import Label, Labels
+from symgrad.ops.operands import (
+    ARRAY,
+    INTEGER,
+    SAME_DTYPE_AND_RANK,
+)
+from symgrad.ops.primitive import Primitive
+from symgrad.ops.views import (
+    disconnected,
+    lengths,
+    reshaped,
+)
+from symgrad.routines.products import matmul
 
 IMAGES, FILTERS, MAPS = range(3)
 
@@ -37,6 +49,8 @@ class Convolution(Primitive):
     dilations: tuple[int, int]
     groups: int
     differentiable_inputs = 2
+    stored_name = "convolution"
+    operands = ARRAY, SAME_DTYPE_AND_RANK, INTEGER, ...
 
     def __str__(self) -> str:
         return ("conv2d_transpose", "conv2d_filter_gradient", "conv2d")[self.wanted]
@@ -118,6 +132,16 @@ class Convolution(Primitive):
                 terms.append(replace(self, wanted=role)(*others, *inputs[2:4], *given))
         return [*terms, *disconnected(inputs[2:])]
 
+    def accepts(self, first: Variable, second: Variable, *integers: Variable) -> bool:
+        is_valid = self.wanted <= MAPS and min(*self.steps, *self.dilations, self.groups) > 0
+        return is_valid and (first.ndim, len(integers)) == (4, 2 if self.wanted == MAPS else 4)
+
+    def axis_labels(self, node: Apply) -> Labels:
+        by_image: list[Label] = ["image", None, None, None]
+        operands: list[Sequence[Label]] = [by_image, [None] * 4, by_image]
+        result = operands.pop(self.wanted)
+        return Labels(operands, [result], "add")
+
     def lower(self, emit: Emitter, first: Array, second: Array, *_: Array) -> Array:
         unknown = Array(emit.shape, identity_of("add", emit.dtype))
         images, filters, maps = self._three(first, second, unknown)
@@ -148,7 +172,7 @@ class _Layout:
         self, op: Convolution, emit: Emitter, images: Shape, filters: Shape, maps: Shape
     ) -> None:
         self.op, self.emit, self.images, self.maps = op, emit, images, maps
-        self.pads = [sizes.maximum(emit.value(place), 0) for place in (2, 3)]
+        self.pads = [sizes.maximum(emit.value(index), 0) for index in (2, 3)]
         self.padded = (*images[:2], images[2] + 2 * self.pads[0], images[3] + 2 * self.pads[1])
         self.batch, self.taps = (images[0], op.groups), filters[1:]
         self.outputs = sizes.floor_divide(filters[0], op.groups)
@@ -158,7 +182,7 @@ class _Layout:
         self.grid = ((maps[2] - 1) * self.width + maps[3],) if self.is_wide else maps[2:]
 
     def product(self, left: Array, right: Array) -> Array:
-        return self.emit.product(left, right, self.batch)
+        return self.emit.product(matmul, left, right, self.batch)
 
     def rows(self, filters: Array) -> Array:
         return reshaped(
@@ -168,10 +192,10 @@ class _Layout:
     def _patches(self) -> tuple[Shape, Shape, Shape]:
         """The shapes of the patches and of the padded images, flattened, and the map between."""
         shape = (*self.batch, *self.taps, *self.grid)
-        image, group, channel, down, across, *place = axes_of(shape)
+        image, group, channel, down, across, *index = axes_of(shape)
         (gap_down, gap_across), (step_down, step_across) = self.op.dilations, self.op.steps
         width = self.padded[3]
-        start = place[0] if self.is_wide else place[0] * step_down * width + place[1] * step_across
+        start = index[0] if self.is_wide else index[0] * step_down * width + index[1] * step_across
         indices = (
             image,
             group * self.taps[0] + channel,

@@ -6,7 +6,6 @@ import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.nulls import grad_not_implemented, grad_undefined, is_disconnected
-from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes, clamped
 from symgrad.core.sizes import Shape
@@ -16,8 +15,15 @@ from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.arguments import check_array
 from symgrad.ops.arithmetic import masked_multiply
+from symgrad.ops.labels import Labels
+from symgrad.ops.operands import (
+    FLOATS,
+    INDICES,
+)
+from symgrad.ops.primitive import Primitive
 from symgrad.ops.softmax import LogSoftmax, Softmax
 from symgrad.ops.views import with_axes
+from symgrad.routines import ctc
 
 _BAD_LENGTH = "an input length is negative, or beyond the {} steps of the activations"
 _BLANK_LABEL = "a label is 0, which is the blank: labels start at 1, and padding is negative"
@@ -29,6 +35,8 @@ class CTC(Primitive):
     """The cost of each sequence, and `with_slopes`, its gradient for the activations too."""
 
     with_slopes: bool = False
+    stored_name = "ctc"
+    operands = FLOATS, INDICES, INDICES
 
     def __str__(self) -> str:
         return "ctc"
@@ -93,17 +101,19 @@ class CTC(Primitive):
             grad_undefined(self, 2, lengths, "a length counts whole steps"),
         ]
 
+    def axis_labels(self, node: Apply) -> Labels:
+        steps = [None, "sequence", None]
+        return Labels([steps, ["sequence", None], ["sequence"]], [["sequence"], steps])
+
     def lower(self, emit: Emitter, x: Array, labels: Array, lengths: Array) -> list[Array]:
         x = x.swapped(0, 1)
         (batch, steps, alphabet), width = x.shape, labels.shape[1]
-        costs, *posteriors = emit.routine(
-            "ctc.cost_and_posterior" if self.with_slopes else "ctc.cost",
+        costs, *posteriors = emit.call(
+            ctc.cost_and_posterior if self.with_slopes else ctc.cost,
             (batch,),
             [LogSoftmax((2,)).lower(emit, x), _as_words(labels), _as_words(lengths)],
             [(x.dtype, ()), (x.dtype, (steps, alphabet))][: 1 + self.with_slopes],
             [steps, alphabet, width],
-            100 * steps * (width + 1),
-            [("int64", width + 1), ("float64", (width + 1) * (5 + 2 * steps * self.with_slopes))],
             [
                 emit.failure(ValueError, _BAD_LENGTH, steps),
                 emit.failure(ValueError, _BLANK_LABEL),

@@ -8,15 +8,22 @@ import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.nulls import grad_undefined
-from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes, clamped
 from symgrad.core.sizes import Shape
-from symgrad.core.variable import Variable
+from symgrad.core.types import DTYPES
+from symgrad.core.variable import Apply, Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.arithmetic import where
+from symgrad.ops.labels import Labels, broadcasting
+from symgrad.ops.operands import (
+    ARRAY,
+    INTEGER,
+    SAME_DTYPE,
+)
+from symgrad.ops.primitive import Primitive
 from symgrad.ops.reductions import total
 from symgrad.ops.views import lengths, sum_like
 
@@ -41,6 +48,7 @@ class _Pattern(Primitive):
     dtype: str
     comparison: ClassVar[str]
     is_view = True
+    operands = INTEGER, INTEGER, INTEGER
 
     def dtypes(self, *_: Variable) -> str:
         return self.dtype
@@ -56,6 +64,12 @@ class _Pattern(Primitive):
         reasons = _WHOLE_SIZE, _WHOLE_SIZE, _WHOLE_OFFSET
         return [grad_undefined(self, at, x, reasons[at]) for at, x in enumerate(inputs)]
 
+    def accepts(self, *_: Variable) -> bool:
+        return self.dtype in DTYPES
+
+    def axis_labels(self, node: Apply) -> Labels:
+        return Labels()
+
     def lower(self, emit: Emitter, *_: Array) -> Array:
         marked = _marked(self.comparison, emit.shape, emit.value(2))
         return Array(emit.shape, ir.cast(marked, self.dtype))
@@ -64,11 +78,13 @@ class _Pattern(Primitive):
 @value_record
 class Eye(_Pattern):
     comparison = "equal"
+    stored_name = "eye"
 
 
 @value_record
 class Tri(_Pattern):
     comparison = "less_equal"
+    stored_name = "tri"
 
 
 @value_record
@@ -76,6 +92,9 @@ class FillDiagonalOffset(Primitive):
     """Matrices, each with a scalar of their dtype along one diagonal. The scalars broadcast."""
 
     selects = True
+    stored_name = "fill_diagonal"
+    operands = ARRAY, SAME_DTYPE, INTEGER
+    passes_items = "moved"
 
     def shapes(self, shapes: Shapes, a: Variable, value: Variable, offset: Variable) -> Shape:
         shapes.value(offset)
@@ -93,6 +112,12 @@ class FillDiagonalOffset(Primitive):
             sum_like(total(marked, [a.ndim - 2, a.ndim - 1]), value),
             grad_undefined(self, 2, offset, _WHOLE_OFFSET),
         ]
+
+    def accepts(self, a: Variable, *_: Variable) -> bool:
+        return a.ndim > 1
+
+    def axis_labels(self, node: Apply) -> Labels:
+        return broadcasting(node, (2, 0))._replace(has_base=True)
 
     def lower(self, emit: Emitter, a: Array, value: Array, _: Array) -> Array:
         marked = _marked("equal", a.shape, emit.value(2))

@@ -8,9 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from symgrad.core.primitive import Primitive
-from symgrad.core.undisturbed import setting
+from symgrad.core.critical_sections import setting
 from symgrad.core.variable import Apply, Variable
+from symgrad.ops.labels import Labels, mapping
+from symgrad.ops.operands import (
+    ARRAY,
+)
+from symgrad.ops.primitive import Primitive
 
 _is_quiet = ContextVar("is_quiet", default=False)
 
@@ -30,6 +34,8 @@ class Print(Primitive):
     message: str = ""
 
     folds = is_native = False
+    stored_name = "print"
+    operands = (ARRAY,)
 
     def __post_init__(self) -> None:
         if not isinstance(self.message, str):
@@ -54,3 +60,6 @@ class Print(Primitive):
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
         return output_grads
+
+    def axis_labels(self, node: Apply) -> Labels:
+        return mapping(node, count=1, core_rank=0)

@@ -3,33 +3,50 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from symgrad.core import sizes
 from symgrad.core.casting import cast_array
 from symgrad.core.configuration import config
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.nulls import is_null
-from symgrad.core.primitive import Primitive
 from symgrad.core.shapes import Shapes, known_integer
 from symgrad.core.sizes import Shape, Size
-from symgrad.core.types import DTYPES, NullType, Type, dtype_name, is_float, is_integer
+from symgrad.core.types import (
+    DTYPES,
+    NullType,
+    Type,
+    dtype_name,
+    is_differentiable,
+    is_float,
+    is_integer,
+)
 from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.dialect.value import Value
 from symgrad.ir import expressions
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import Expression
 from symgrad.ops.checks import AtMost
+from symgrad.ops.labels import Labels, broadcasting
+from symgrad.ops.operands import (
+    ARRAY,
+)
+from symgrad.ops.primitive import Primitive
 
 # An operand's dtype by name, or the type `int` or `float` for a weak scalar.
 Kinds = tuple[Any, ...]
 Loop = Callable[[Kinds], tuple[str, ...]]
+Partials = Callable[..., Variable | tuple[Variable | int, ...]]
 
-_BY_NAME: dict[str, Elementwise] = {}
+BY_NAME: dict[str, Elementwise] = {}
 _RESULT_TYPES: dict[tuple[Any, ...], Type] = {}
 
 
@@ -56,35 +73,64 @@ def same_dtype(kinds: Kinds) -> tuple[str, ...]:
     return (common_dtype(kinds),) * (len(kinds) + 1)
 
 
+class Limits(enum.Flag):
+    """How a function behaves at infinities, which decides what an infinite bound adds."""
+
+    NONE = 0
+    FLAT = enum.auto()  # Its slope tends to 0 at an infinite operand.
+    FINITE = enum.auto()  # Its value is finite there.
+    STEEP = enum.auto()  # Its slope tends to an infinity there.
+    POLES = enum.auto()  # It is infinite at some finite operand.
+    BOUNDED = FLAT | FINITE
+
+
 class Elementwise(Primitive):
     """A row of the scalar table, applied with broadcasting.
 
     `function` is the NumPy reference. `partials(g, out, *inputs)` gives g times each partial
-    derivative; it is None for a step function. `kernel` builds the scalar expression, and by
-    default calls the back end's function of the same name. `integer` is the same function of sizes.
+    derivative, and is None for a step function. The native code is either a `kernel`, which is a
+    scalar function of the dialect, or a `formula` that builds an expression from other such
+    functions. `integer` is the same function of sizes, and `notation` is the operator or the name
+    that it is printed with.
     """
+
+    operands = ARRAY, ...
 
     def __init__(
         self,
         name: str,
-        function: Callable[..., Any],
-        partials: Callable[..., Any] | None = None,
+        function: Callable[..., ArrayLike],
+        partials: Partials | None = None,
         *,
+        kernel: Callable[..., Value] | None = None,
+        formula: Callable[..., Expression] | None = None,
+        doc: str = "",
         arity: int | None = None,
         loop: Loop | None = None,
-        kernel: Callable[..., Expression] | None = None,
         integer: Callable[..., Size] | None = None,
+        limits: Limits = Limits.NONE,
+        notation: str = "",
         selects: bool = False,
     ) -> None:
         self.name, self.function, self.partials = name, function, partials
-        self.kernel, self.integer = kernel, integer
-        self.selects = selects  # type: ignore[misc]
+        self.kernel, self.formula, self.integer = kernel, formula, integer
+        self.limits, self.notation = limits, notation or name
+        self.stored_name, self.selects = name, selects  # type: ignore[misc]
         self.arity: int = arity or getattr(function, "nin", 1)
         self.loop = functools.cache(
             loop or (loop_of(function) if isinstance(function, np.ufunc) else floating)
         )
-        self.__name__, self.__doc__ = name, f"The elementwise function `{name}`, with broadcasting."
-        _BY_NAME[name] = self
+        self.__name__, self.__doc__ = name, doc or f"NumPy's `{name}`, with broadcasting."
+        BY_NAME[name] = self
+
+    @classmethod
+    def stored_fields(cls) -> list[str]:
+        return []
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        return inspect.Signature([inspect.Parameter(name, kind) for name in "xyz"[: self.arity]])
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
@@ -96,7 +142,9 @@ class Elementwise(Primitive):
     def __reduce__(self) -> tuple[Any, ...]:
         return named, (self.name,)
 
-    def __call__(self, *operands: Any) -> Variable:  # type: ignore[override]
+    def __call__(self, *operands: TensorLike, **named: TensorLike) -> Variable:
+        if named:
+            operands = self.__signature__.bind(*operands, **named).args
         if len(operands) != self.arity:
             raise TypeError(f"{self} takes {self.arity} operands, not {len(operands)}")
         items = [
@@ -162,7 +210,7 @@ class Elementwise(Primitive):
         self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
     ) -> list[Any]:
         """Each term has the output's shape, or is 0: the driver undoes the broadcasting."""
-        if self.partials is None or not is_float(outputs[0].dtype):
+        if self.partials is None or not is_differentiable(outputs[0].dtype):
             return [0] * len(inputs)
         operands = map(cast, inputs, self.operand_dtypes(inputs))
         terms = self.partials(output_grads[0], outputs[0], *operands)
@@ -179,18 +227,28 @@ class Elementwise(Primitive):
         is_exact = operands == (result,) or shapes.is_exact(result, operands, divides)
         return result if is_exact else None
 
+    def accepts(self, *inputs: Variable) -> bool:
+        return len(inputs) == self.arity
+
+    def axis_labels(self, node: Apply) -> Labels:
+        return broadcasting(node, [0] * self.arity)
+
     def lower(self, emit: Emitter, *inputs: Array) -> Array:
         pairs = zip(inputs, self.operand_dtypes(inputs), strict=True)
         operands = [array.astype(dtype).broadcast(emit.shape) for array, dtype in pairs]
-        if self.kernel is None:
-            element = expressions.call(self.name, *operands, dtype=emit.dtype)
-        else:
-            element = self.kernel(*operands)
-        return emit.store_as_laid(Array(emit.shape, element))
+        return emit.store_as_laid(Array(emit.shape, self.scalar(*operands)))
+
+    def scalar(self, *operands: Expression) -> Expression:
+        """The function in the loop language."""
+        if self.formula:
+            return self.formula(*operands)
+        assert self.kernel is not None
+        dtype = self.loop(tuple(x.dtype for x in operands))[-1]
+        return expressions.call(self.kernel.__name__, *operands, dtype=dtype)
 
 
 def named(name: str) -> Elementwise:
-    return _BY_NAME[name]
+    return BY_NAME[name]
 
 
 def _kind(item: Any) -> Any:
@@ -212,13 +270,16 @@ def _adapted(item: Any, dtype: str, is_comparison: bool) -> Variable:
 
 
 class Cast(Elementwise):
+    passes_items = "kept"
+
     def __init__(self, dtype: str) -> None:
         super().__init__(
             f"to_{dtype}",
             lambda x: cast_array(x, dtype),
             lambda g, out, x: g,
             loop=lambda kinds: (common_dtype(kinds), dtype),
-            kernel=lambda x: expressions.cast(x, dtype),
+            formula=lambda x: expressions.cast(x, dtype),
+            doc=f"x converted to {dtype}.",
             integer=lambda size: size,
         )
         self.dtype = dtype

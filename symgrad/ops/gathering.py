@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from symgrad.core import sizes
-from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
+from symgrad.core.types import is_signed_integer
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.accumulation import scatter_add_rows
@@ -19,8 +19,12 @@ from symgrad.ir.emitter import Emitter
 from symgrad.ir.statements import as_accumulator
 from symgrad.ops.arithmetic import add, equal, where
 from symgrad.ops.elementwise import applied
-from symgrad.ops.searching import Nonzero
-from symgrad.ops.slicing import OUT_OF_BOUNDS
+from symgrad.ops.labels import Label, Labels, trailing
+from symgrad.ops.operands import (
+    ARRAY,
+    INDICES,
+)
+from symgrad.ops.primitive import BatchResult, Primitive
 from symgrad.ops.views import (
     Arange,
     DimShuffle,
@@ -29,10 +33,15 @@ from symgrad.ops.views import (
     filled_like,
     length,
     lengths,
+    lined_up,
+    move_axis,
     positions,
+    spread,
     sum_like,
     with_axes,
 )
+
+OUT_OF_BOUNDS = "index {} is out of bounds for axis {} with size {}"
 
 
 def check_constant_index(shapes: Shapes, index: Variable, axis: int, total: Size) -> None:
@@ -45,23 +54,25 @@ def check_constant_index(shapes: Shapes, index: Variable, axis: int, total: Size
 def _gathered_shape(shapes: Shapes, axis: int, x: Variable, indices: Sequence[Variable]) -> Shape:
     shape = shapes.of(x)
     picked = shapes.broadcast(*map(shapes.of, indices))
-    for place, index in enumerate(indices, axis):
+    for position, index in enumerate(indices, axis):
         view = applied(index, DimShuffle)
         source = view.inputs[0] if view else index
         if isinstance(index, Constant) and index.data.size:
-            check_constant_index(shapes, index, place, shape[place])
+            check_constant_index(shapes, index, position, shape[position])
         elif len(indices) > 1 and applied(source, Arange):
             # In x[arange(n), labels] each row reads itself, and then fuses with its other work.
-            shapes.suppose(sizes.product(shapes.of(index)), shape[place])
+            shapes.suppose(sizes.product(shapes.of(index)), shape[position])
     return (*shape[:axis], *picked, *shape[axis + len(indices) :])
 
 
 def numpy_key(axis: int, shape: tuple[int, ...], indices: Sequence[np.ndarray]) -> tuple:
-    for place, index in enumerate(indices, axis):
+    for position, index in enumerate(indices, axis):
         # NumPy lets a huge uint64 wrap around, and skips the check if the result is empty.
-        outside = (index >= shape[place]) | (index < -shape[place])
+        outside = (index >= shape[position]) | (index < -shape[position])
         if outside.any():
-            raise IndexError(OUT_OF_BOUNDS.format(index[outside].flat[0], place, shape[place]))
+            raise IndexError(
+                OUT_OF_BOUNDS.format(index[outside].flat[0], position, shape[position])
+            )
     return (*[slice(None)] * axis, *indices)
 
 
@@ -75,7 +86,7 @@ def checked_index(emit: Emitter, index: Array, total: Size, axis: int, trusted: 
     limit, zero = ir.position(total), ir.literal(0, "int64")
     wide = ir.cast(index.element, "int64")
     wrapped = wide
-    if index.dtype[0] == "i":
+    if is_signed_integer(index.dtype):
         wrapped = ir.where(ir.compare("less", wide, zero), ir.call("add", wide, limit), wide)
     if trusted:
         return Array(index.shape, wrapped)
@@ -85,17 +96,19 @@ def checked_index(emit: Emitter, index: Array, total: Size, axis: int, trusted: 
     return emit.guarded(Array(index.shape, wrapped), inside, failure, wide)
 
 
-def _places(emit: Emitter, axis: int, x: Array, indices: Sequence[Array], shape: Shape) -> Shape:
+def _item_indices(
+    emit: Emitter, axis: int, x: Array, indices: Sequence[Array], shape: Shape
+) -> Shape:
     """The index into x for each index of `shape`, which is the gathered shape."""
     end = len(shape) - (x.rank - axis - len(indices))
     variables, axes = emit.node.inputs[-len(indices) :], axes_of(shape)
     picked = []
-    for place, (index, variable) in enumerate(zip(indices, variables, strict=True), axis):
+    for position, (index, variable) in enumerate(zip(indices, variables, strict=True), axis):
         constant = variable.data if isinstance(variable, Constant) else None
         if constant is not None and not (constant < 0).any():
             index = index.astype("int64")
         else:
-            index = checked_index(emit, index, x.shape[place], place, constant is not None)
+            index = checked_index(emit, index, x.shape[position], position, constant is not None)
         picked.append(ir.as_index(index.broadcast(shape[axis:end], axes[axis:end])))
     return (*axes[:axis], *picked, *axes[end:])
 
@@ -109,7 +122,7 @@ def _has_no_repeats(index: Variable) -> bool:
         (index,) = arrays
     if isinstance(index, Constant):
         return np.unique(index.data).size == index.data.size
-    return bool(applied(index, Arange) or applied(index, Nonzero))
+    return isinstance(op := index.owner and index.owner.op, Primitive) and op.gives_distinct_items
 
 
 def _repeats(emit: Emitter, indices: Sequence[Array], picked: Shape) -> Size:
@@ -121,6 +134,23 @@ def _repeats(emit: Emitter, indices: Sequence[Array], picked: Shape) -> Size:
     return sizes.product(lengths)
 
 
+def _labels(axis: int, x: Variable, indices: Sequence[Variable]) -> list[Sequence[Label]]:
+    """Those of x, of what is gathered, and of each index. The indices' own axes are negative."""
+    picked = range(-max(index.ndim for index in indices), 0)
+    before, after = range(axis), range(axis + len(indices), x.ndim)
+    whole = [*before, *[None] * len(indices), *after]
+    return [whole, [*before, *picked, *after], *trailing(picked, indices)]
+
+
+def _row_by_row(
+    indices: Sequence[Variable], flags: Sequence[bool], size: Variable
+) -> tuple[list[Variable], int]:
+    """Index arrays that pick from each row of a batch its own items, and the rank that they had."""
+    rank = max(x.ndim - flag for x, flag in zip(indices, flags, strict=True))
+    pairs = zip([positions(size), *indices], [True, *flags], strict=True)
+    return [lined_up(x, flag, rank) for x, flag in pairs], rank
+
+
 @value_record
 class Gather(Primitive):
     """`x[:, ..., :, i, j, ...]`, where the index arrays start at `axis`."""
@@ -128,6 +158,9 @@ class Gather(Primitive):
     axis: int
     differentiable_inputs = 1
     selects = True
+    stored_name = "gather"
+    operands = ARRAY, INDICES, INDICES, ...
+    passes_items = "moved"
 
     def __str__(self) -> str:
         return "indexing"
@@ -146,9 +179,24 @@ class Gather(Primitive):
         spread = Scatter(self.axis, adds=True)(filled_like(0, x, g.dtype), g, *indices)
         return [spread, *disconnected(indices)]
 
+    def accepts(self, x: Variable, *indices: Variable) -> bool:
+        return self.axis + len(indices) <= x.ndim
+
+    def axis_labels(self, node: Apply) -> Labels:
+        whole, part, *indices = _labels(self.axis, node.inputs[0], node.inputs[1:])
+        return Labels([whole, *indices], [part], has_base=True)
+
+    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+        x, axis = inputs[0], self.axis
+        if not any(flags[1:]):
+            return Gather(axis + 1)(*inputs)
+        indices, _ = _row_by_row(inputs[1:], flags[1:], size)
+        picked = self(move_axis(x, 0, axis), *indices) if flags[0] else self(x, *indices[1:])
+        return move_axis(picked, axis, 0)
+
     def lower(self, emit: Emitter, x: Array, *indices: Array) -> Array:
-        places = _places(emit, self.axis, x, indices, emit.shape)
-        return emit.store(Array(emit.shape, x.at(*places)))
+        slots = _item_indices(emit, self.axis, x, indices, emit.shape)
+        return emit.store(Array(emit.shape, x.at(*slots)))
 
 
 @value_record
@@ -158,6 +206,9 @@ class Scatter(Primitive):
     axis: int
     adds: bool
     differentiable_inputs = 2
+    stored_name = "scatter"
+    operands = ARRAY, ARRAY, INDICES, INDICES, ...
+    passes_items = "counted"
 
     @property
     def selects(self) -> bool:  # type: ignore[override]
@@ -179,8 +230,8 @@ class Scatter(Primitive):
             result = as_accumulator(x)
             np.add.at(result, key, np.broadcast_to(as_accumulator(y), x[key].shape))
         else:  # NumPy follows memory order, which for flat operands is the order of the indices.
-            result, places = x.copy(), np.arange(x.size).reshape(x.shape)[key]
-            result.reshape(-1)[places.flatten()] = np.broadcast_to(y, places.shape).flatten()
+            result, slots = x.copy(), np.arange(x.size).reshape(x.shape)[key]
+            result.reshape(-1)[slots.flatten()] = np.broadcast_to(y, slots.shape).flatten()
         return result
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
@@ -194,15 +245,33 @@ class Scatter(Primitive):
             taken = where(equal(writers, last_writers), taken, 0)
         return [kept, sum_like(taken, y), *disconnected(indices)]
 
+    def accepts(self, x: Variable, y: Variable, *indices: Variable) -> bool:
+        return self.axis + len(indices) <= x.ndim
+
+    def axis_labels(self, node: Apply) -> Labels:
+        whole, part, *indices = _labels(self.axis, node.inputs[0], node.inputs[2:])
+        inputs = [whole, *trailing(part, node.inputs[1:2]), *indices]
+        return Labels(inputs, [whole], "add" if self.adds else None, has_base=True)
+
+    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+        x, axis = spread(inputs[0], flags[0], size), self.axis
+        indices, rank = _row_by_row(inputs[2:], flags[2:], size)
+        rank += x.ndim - len(indices)
+        y = lined_up(inputs[1], flags[1], rank)
+        if not any(flags[2:]):
+            return Scatter(axis + 1, self.adds)(x, y, *inputs[2:])
+        y = move_axis(with_axes(y, range(rank + 1 - y.ndim)), 0, axis)
+        return move_axis(self(move_axis(x, 0, axis), y, *indices), axis, 0)
+
     def lower(self, emit: Emitter, x: Array, y: Array, *indices: Array) -> Array:
         picked = broadcast_shape(*(index.shape for index in indices))
         shape = (*x.shape[: self.axis], *picked, *x.shape[self.axis + len(indices) :])
         values = Array(shape, y.astype(x.dtype).broadcast(shape))
-        places = _places(emit, self.axis, x, indices, shape)
+        slots = _item_indices(emit, self.axis, x, indices, shape)
         if not self.adds:
-            return emit.scatter(x, places, values, None)
+            return emit.scatter(x, slots, values, None)
         indexed = slice(self.axis, self.axis + len(indices))
-        return scatter_add_rows(emit, x, indexed, places, values, _repeats(emit, indices, picked))
+        return scatter_add_rows(emit, x, indexed, slots, values, _repeats(emit, indices, picked))
 
 
 def indices_along(x: Variable, indices: Variable, axis: int) -> list[Variable]:

@@ -8,17 +8,24 @@ import numpy as np
 
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.nulls import grad_undefined, gradient_dtype
-from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
-from symgrad.core.variable import Variable
+from symgrad.core.variable import Apply, Variable
 from symgrad.ops.arithmetic import clip
 from symgrad.ops.elementwise import cast
+from symgrad.ops.labels import Labels, broadcasting
+from symgrad.ops.operands import (
+    ARRAY,
+    FLOATS,
+)
+from symgrad.ops.primitive import Primitive
 from symgrad.ops.views import disconnected
 
 
 @value_record
 class GradientMark(Primitive):
     is_view = True
+    operands = (ARRAY,)
+    passes_items = "kept"
 
     def compute(self, x: np.ndarray, *_: np.ndarray) -> np.ndarray:
         return x
@@ -26,9 +33,14 @@ class GradientMark(Primitive):
     def expand(self, x: Variable, *_: Variable) -> Variable:
         return x
 
+    def axis_labels(self, node: Apply) -> Labels:
+        return broadcasting(node, [0] * len(node.inputs))._replace(has_base=True)
+
 
 @value_record
 class ZeroGrad(GradientMark):
+    stored_name = "zero_grad"
+
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
         return [0]
 
@@ -36,6 +48,7 @@ class ZeroGrad(GradientMark):
 @value_record
 class DisconnectedGrad(GradientMark):
     differentiable_inputs = 0
+    stored_name = "disconnected_grad"
 
 
 def zero_grad(x: Any) -> Variable:
@@ -50,6 +63,8 @@ def disconnected_grad(x: Any) -> Variable:
 
 @value_record
 class UndefinedGrad(GradientMark):
+    stored_name = "undefined_grad"
+
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
         return [grad_undefined(self, 0, inputs[0], "the program says so")]
 
@@ -68,6 +83,9 @@ class _Reworked(GradientMark):
 
 @value_record
 class GradClip(_Reworked):
+    stored_name = "grad_clip"
+    operands = ARRAY, FLOATS, FLOATS
+
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
         return [clip(output_grads[0], *inputs[1:]), *disconnected(inputs[1:])]
 
@@ -78,6 +96,9 @@ class GradClip(_Reworked):
 
 @value_record
 class GradScale(_Reworked):
+    stored_name = "grad_scale"
+    operands = ARRAY, FLOATS
+
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
         return [inputs[1] * output_grads[0], *disconnected(inputs[1:])]
 

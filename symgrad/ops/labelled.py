@@ -23,8 +23,8 @@ class Labelled(NamedTuple):
 
     def arranged(self, labels: Labels) -> Variable:
         """The array with its axes in this order, and one of length 1 for a label that it lacks."""
-        places = {label: axis for axis, label in enumerate(self.labels)}
-        return shuffle(self.array, [places.get(label, "x") for label in labels])
+        indices = {label: axis for axis, label in enumerate(self.labels)}
+        return shuffle(self.array, [indices.get(label, "x") for label in labels])
 
     def merged(self, groups: Sequence[Labels]) -> Variable:
         """The array with one axis for each group of labels."""

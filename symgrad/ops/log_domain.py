@@ -31,18 +31,19 @@ def _is_below(x: Expression, bound: float) -> Expression:
     return ir.compare("less", x, ir.literal(bound, x.dtype))
 
 
-def _finite_sign_kernel(x: Expression) -> Expression:
+def _finite_sign_formula(x: Expression) -> Expression:
     is_nonzero = ir.compare("not_equal", x, ir.literal(0, x.dtype))
     is_ordinary = ir.call("bitwise_and", is_nonzero, ir.call("isfinite", x, dtype="bool"))
     return ir.where(is_ordinary, ir.call("sign", x), x)
 
 
-# The sign, except that zeros and infinities stay. So a product of these is negative, zero, infinite
-# or NaN exactly where the product of the numbers is, had it not left the range of floats.
 finite_sign = Elementwise(
     "finite_sign",
     lambda x: np.where((x != 0) & np.isfinite(x), np.sign(x), x),
-    kernel=_finite_sign_kernel,
+    formula=_finite_sign_formula,
+    doc="""The sign, except that zeros and infinities stay. So a product of these is
+    negative, zero, infinite or NaN exactly where the product of the numbers is, had
+    it not left the range of floats.""",
 )
 
 
@@ -50,7 +51,8 @@ log_abs = Elementwise(
     "log_abs",
     lambda x: np.log(np.abs(x)),
     lambda g, out, x: g / x,
-    kernel=lambda x: ir.call("log", ir.call("absolute", x)),
+    formula=lambda x: ir.call("log", ir.call("absolute", x)),
+    doc="log(abs(x)).",
 )
 
 
@@ -58,16 +60,21 @@ def _exponent_shift(top: np.ndarray) -> np.ndarray:
     return np.where((np.abs(top) < _MODERATE) | ~np.isfinite(top), 0, np.rint(top))
 
 
-def _exponent_shift_kernel(top: Expression) -> Expression:
+def _exponent_shift_formula(top: Expression) -> Expression:
     size, zero = ir.call("absolute", top), ir.literal(0, top.dtype)
     whole = ir.where(_is_below(size, math.inf), ir.call("rint", top), zero)
     return ir.where(_is_below(size, _MODERATE), zero, whole)
 
 
-# What to subtract from each exponent of a sum, given the logarithm of its greatest term. The sum
-# does not depend on it, and as a step function it takes no gradient. Moderate and infinite
-# exponents are not shifted, so they give what they give as written, such as an exact 0.
-exponent_shift = Elementwise("exponent_shift", _exponent_shift, kernel=_exponent_shift_kernel)
+exponent_shift = Elementwise(
+    "exponent_shift",
+    _exponent_shift,
+    formula=_exponent_shift_formula,
+    doc="""What to subtract from each exponent of a sum, given the logarithm of its greatest
+    term. The sum does not depend on it, and as a step function it takes no gradient.
+    Moderate and infinite exponents are not shifted, so they give what they give as
+    written, such as an exact 0.""",
+)
 
 
 def _weighted_exp(weight: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -75,20 +82,21 @@ def _weighted_exp(weight: np.ndarray, x: np.ndarray) -> np.ndarray:
     return np.where((weight == 0) & (x < np.inf), weight, weight * root * root)
 
 
-def _weighted_exp_kernel(weight: Expression, x: Expression) -> Expression:
+def _weighted_exp_formula(weight: Expression, x: Expression) -> Expression:
     root = ir.call("exp", _times(0.5, x))
     is_zero = ir.compare("equal", weight, ir.literal(0, weight.dtype))
     product = ir.call("multiply", ir.call("multiply", weight, root), root)
     return ir.where(ir.call("bitwise_and", is_zero, _is_below(x, math.inf)), weight, product)
 
 
-# weight * exp(x). It is in range whenever the product is, so a weight of 0 hides any finite x.
 weighted_exp = Elementwise(
     "weighted_exp",
     _weighted_exp,
     lambda g, out, weight, x: (g * exp(x), g * out),
     arity=2,
-    kernel=_weighted_exp_kernel,
+    formula=_weighted_exp_formula,
+    doc="""weight * exp(x). It is in range whenever the product is, so a weight of 0 hides
+    any finite x.""",
 )
 
 
@@ -97,7 +105,7 @@ def _log_cosh(x: np.ndarray) -> np.ndarray:
     return np.where(size < 20, np.log1p(2 * half * half), size - math.log(2))
 
 
-def _log_cosh_kernel(x: Expression) -> Expression:
+def _log_cosh_formula(x: Expression) -> Expression:
     size, half = ir.call("absolute", x), ir.call("sinh", _times(0.5, x))
     near = ir.call("log1p", ir.call("multiply", _times(2, half), half))
     far = ir.call("subtract", size, ir.literal(math.log(2), x.dtype))
@@ -105,7 +113,11 @@ def _log_cosh_kernel(x: Expression) -> Expression:
 
 
 log_cosh = Elementwise(
-    "log_cosh", _log_cosh, lambda g, out, x: g * tanh(x), kernel=_log_cosh_kernel
+    "log_cosh",
+    _log_cosh,
+    lambda g, out, x: g * tanh(x),
+    formula=_log_cosh_formula,
+    doc="log(cosh(x)).",
 )
 
 
@@ -113,7 +125,7 @@ def _log_softplus(x: np.ndarray) -> np.ndarray:
     return np.where(x < _SOFTPLUS_TAIL, x - 0.5 * np.exp(x), np.log(np.logaddexp(x, 0)))
 
 
-def _log_softplus_kernel(x: Expression) -> Expression:
+def _log_softplus_formula(x: Expression) -> Expression:
     tail = ir.call("subtract", x, _times(0.5, ir.call("exp", x)))
     return ir.where(_is_below(x, _SOFTPLUS_TAIL), tail, ir.call("log", ir.call("softplus", x)))
 
@@ -122,7 +134,8 @@ log_softplus = Elementwise(
     "log_softplus",
     _log_softplus,
     lambda g, out, x: g * where(x < _SOFTPLUS_TAIL, 1 - 0.5 * exp(x), sigmoid(x) / softplus(x)),
-    kernel=_log_softplus_kernel,
+    formula=_log_softplus_formula,
+    doc="log(softplus(x)).",
 )
 
 
@@ -135,7 +148,7 @@ def _log_erfcx(x: np.ndarray) -> np.ndarray:
     return np.where(x < 0.5, np.log1p(-erf.function(x)) + x * x, np.log(erfcx.function(x)))
 
 
-def _log_erfc_kernel(x: Expression, is_scaled: bool = False) -> Expression:
+def _log_erfc_formula(x: Expression, is_scaled: bool = False) -> Expression:
     plain = ir.call("log1p", ir.call("negative", ir.call("erf", x)))
     scaled, square = ir.call("log", ir.call("erfcx", x)), ir.call("multiply", x, x)
     if is_scaled:
@@ -148,11 +161,16 @@ def _log_erfc_slope(x: Variable) -> Variable:
 
 
 log_erfc = Elementwise(
-    "log_erfc", _log_erfc, lambda g, out, x: g * _log_erfc_slope(x), kernel=_log_erfc_kernel
+    "log_erfc",
+    _log_erfc,
+    lambda g, out, x: g * _log_erfc_slope(x),
+    formula=_log_erfc_formula,
+    doc="log(erfc(x)).",
 )
 log_erfcx = Elementwise(
     "log_erfcx",
     _log_erfcx,
     lambda g, out, x: g * where(x < 0, 2 * x + _log_erfc_slope(x), -2 * erfcx_ratio(1, x)),
-    kernel=lambda x: _log_erfc_kernel(x, is_scaled=True),
+    formula=lambda x: _log_erfc_formula(x, is_scaled=True),
+    doc="log(erfcx(x)).",
 )

@@ -8,20 +8,31 @@ from types import ModuleType
 import numpy as np
 
 from symgrad.core import sizes
-from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.types import is_float
-from symgrad.core.variable import Variable
+from symgrad.core.variable import Apply, Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.elementwise import common_dtype
-from symgrad.ops.views import Reshape, lengths, reshaped, shuffle, sum_like, with_axes
+from symgrad.ops.labels import Label, Labels, trailing
+from symgrad.ops.operands import (
+    ROWS,
+)
+from symgrad.ops.primitive import BatchResult, Primitive
+from symgrad.ops.views import (
+    Reshape,
+    lengths,
+    lined_up,
+    reshaped,
+    shuffle,
+    sum_like,
+    with_axes,
+)
+from symgrad.routines.products import matmul
 
-# A product with no more multiplications than this is quicker as loops, which also fuse.
-_TINY = 256
 _LONGEST_SUM = 512  # The most float32 terms that the evaluator lets NumPy add up.
 _MOST_PARTIALS = 2**22  # How many items of partial products are held at once.
 
@@ -46,6 +57,9 @@ def product_in_blocks(xp: ModuleType, a: np.ndarray, b: np.ndarray, block: int) 
 @value_record
 class MatMul(Primitive):
     """NumPy's `matmul`."""
+
+    stored_name = "matmul"
+    operands = ROWS, ROWS
 
     def __str__(self) -> str:
         return "matmul"
@@ -84,6 +98,27 @@ class MatMul(Primitive):
             return [by_a, _rows(a).T @ _rows(g)]
         return [sum_like(by_a, a), sum_like(a.mT @ g, b)]
 
+    def axis_labels(self, node: Apply) -> Labels:
+        a, b = node.inputs
+        batch: list[Label] = [*range(max(a.ndim, b.ndim) - 2)]
+        (left,) = trailing([*batch, "row", "inner"], [a])
+        (right,) = trailing([*batch, "inner", "column"] if b.ndim > 1 else ["inner"], [b])
+        own = [label for label, x in (("row", a), ("column", b)) if x.ndim > 1]
+        return Labels([left, right], [[*batch, *own]], "add")
+
+    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+        (a, b), ranks = inputs, [x.ndim - flag for x, flag in zip(inputs, flags, strict=True)]
+        if flags == [True, False] and ranks[1] <= 2:
+            return a @ b
+        if flags == [False, True] and ranks[1] == 1 and ranks[0] <= 2:
+            return b @ a.T
+        a = with_axes(a, [a.ndim - 1]) if ranks[0] == 1 else a
+        b = with_axes(b, [b.ndim]) if ranks[1] == 1 else b
+        rank = max(2, *ranks)
+        result = lined_up(a, flags[0], rank) @ lined_up(b, flags[1], rank)
+        added = [axis for axis, own in zip((rank - 1, rank), ranks, strict=True) if own == 1]
+        return shuffle(result, [axis for axis in range(rank + 1) if axis not in added])
+
     def lower(self, emit: Emitter, a: Array, b: Array) -> Array:
         batch = emit.shape[: max(a.rank, b.rank, 2) - 2]
         inner = a.shape[-1]
@@ -96,9 +131,11 @@ class MatMul(Primitive):
             batch, rows = (), sizes.product(a.shape[:-1])
             a, b = reshaped(emit, a, (rows, inner)), reshaped(emit, b, (inner, columns))
         work = rows * inner * columns
-        thin = 1 in (rows, inner, columns) or (isinstance(work, int) and work <= _TINY)
+        thin = 1 in (rows, inner, columns) or (
+            isinstance(work, int) and work <= emit.thresholds.tiny_product
+        )
         if is_float(emit.dtype) and not thin:
-            return reshaped(emit, emit.product(a, b, batch), emit.shape)
+            return reshaped(emit, emit.product(matmul, a, b, batch), emit.shape)
         shape = (*batch, rows, inner, columns)
         *outer, row, step, column = axes_of(shape)
         left = a.broadcast((*batch, rows, inner), (*outer, row, step))

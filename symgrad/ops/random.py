@@ -4,22 +4,30 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from symgrad.core.nulls import grad_undefined
-from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.variable import Apply, Variable
+from symgrad.dialect import samplers
+from symgrad.dialect.maths import draws
 from symgrad.ir import expressions as ir
-from symgrad.ir import samplers
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
-from symgrad.ops.views import disconnected
+from symgrad.ops.checks import is_subject
+from symgrad.ops.labels import Labels
+from symgrad.ops.operands import (
+    ARRAY,
+    INTEGER,
+)
+from symgrad.ops.primitive import Batched, BatchResult, Primitive
+from symgrad.ops.views import disconnected, lined_up
 
 _SMOOTH_FORMS = {
     "normal": "loc + scale * rng.normal(size=size)",
@@ -47,15 +55,18 @@ class Random(Primitive):
         return self.subject
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[1 <= place <= self.count] for place in range(len(node.inputs))]
+        return [[1 <= index <= self.count] for index in range(len(node.inputs))]
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
         form = _SMOOTH_FORMS.get(self.subject, "a smooth function of them and of a fixed draw")
         reason = f"a random draw has no derivative by its parameters. Reparameterise it as {form}"
         terms = disconnected(inputs)
-        for place in range(1, 1 + self.count):
-            terms[place] = grad_undefined(self, place, inputs[place], reason)
+        for index in range(1, 1 + self.count):
+            terms[index] = grad_undefined(self, index, inputs[index], reason)
         return terms
+
+    def axis_labels(self, node: Apply) -> Labels:
+        return Labels()
 
 
 @value_record
@@ -68,6 +79,8 @@ class Draw(Random):
     sampler: str
     sized: bool
     batch_rank: int = 0
+    stored_name = "draw"
+    operands = ARRAY, ARRAY, ARRAY, ...
 
     def dtypes(self, state: Variable, first: Variable, *_: Variable) -> str:
         return "bool" if self.sampler == "bernoulli" else first.dtype
@@ -86,17 +99,39 @@ class Draw(Random):
         parameters, size = rest[: self.count], tuple(map(int, rest[self.count :]))
         shape = size if self.sized else np.broadcast_shapes(*(item.shape for item in parameters))
         row = shape[self.batch_rank :]
-        places = np.broadcast_to(np.arange(math.prod(row), dtype="uint64").reshape(row), shape)
-        source = samplers.Source(state[0], state[1], places)
+        indices = np.broadcast_to(np.arange(math.prod(row), dtype="uint64").reshape(row), shape)
+        source = samplers.Source(state[0], state[1], indices)
         spread = (np.broadcast_to(item, shape) for item in parameters)
-        return getattr(samplers, self.sampler)(_TOOLS, source, *spread)
+        return samplers.SAMPLERS[self.sampler].function(_TOOLS, source, *spread)
+
+    def accepts(self, state: Variable, *rest: Variable) -> bool:
+        sampler, dtype = samplers.SAMPLERS.get(self.sampler), rest[0].dtype
+        return (
+            sampler is not None
+            and is_subject(self.subject)
+            and (state.dtype, state.ndim, self.count) == ("uint64", 1, sampler.count)
+            and dtype in sampler.dtypes
+            and [x.dtype for x in rest[: self.count]] == [dtype] * self.count
+            and all(self.sized and INTEGER(x, state) for x in rest[self.count :])
+        )
+
+    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+        """A row gets the draw that it would get alone, so the rows share their random bits."""
+        state, *rest = inputs
+        pairs, shape = list(zip(rest[: self.count], flags[1:], strict=False)), rest[self.count :]
+        if flags[0] or any(flags[1 + self.count :]):
+            return None
+        rank = len(shape) if self.sized else max(x.ndim - flag for x, flag in pairs)
+        parameters = [lined_up(x, flag, rank) for x, flag in pairs]
+        wide = replace(self, batch_rank=self.batch_rank + 1)
+        return wide(state, *parameters, *([size, *shape] if self.sized else []))
 
     def lower(self, emit: Emitter, state: Array, *rest: Array) -> Array:
         axes, row = axes_of(emit.shape)[self.batch_rank :], emit.shape[self.batch_rank :]
-        place = ir.cast(ir.position(ir.flat_index(axes, row)), "uint64")
+        index = ir.cast(ir.position(ir.flat_index(axes, row)), "uint64")
         parameters = (array.broadcast(emit.shape) for array in rest[: self.count])
-        operands = (state.at(0), state.at(1), place, *parameters)
-        element = ir.call(f"draw_{self.sampler}", *operands, dtype=emit.dtype)
+        operands = (state.at(0), state.at(1), index, *parameters)
+        element = ir.call(draws.KERNELS[self.sampler].__name__, *operands, dtype=emit.dtype)
         return emit.store(Array(emit.shape, element))
 
 
@@ -105,6 +140,8 @@ class Drawn(Random):
     """Takes a draw that was built from other ops, which it returns, and then its parameters."""
 
     is_view = True
+    stored_name = "drawn"
+    operands = ARRAY, ARRAY, ...
 
     def compute(self, value: np.ndarray, *_: np.ndarray) -> np.ndarray:
         return value
@@ -112,12 +149,18 @@ class Drawn(Random):
     def expand(self, value: Variable, *_: Variable) -> Variable:
         return value
 
+    def accepts(self, value: Variable, *parameters: Variable) -> bool:
+        return is_subject(self.subject) and self.count == len(parameters)
+
+    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+        return [Batched(self(*inputs), flags[0])]
+
 
 def _settle(step: Callable[..., Sequence[Any]], pending: Any, *state: Any) -> Sequence[Any]:
-    for turn in range(samplers.MOST_TURNS):
+    for attempt in range(samplers.MOST_ATTEMPTS):
         if not pending.any():
             break
-        still, *changed = step(turn, *state)
+        still, *changed = step(attempt, *state)
         state = tuple(np.where(pending, *pair) for pair in zip(changed, state, strict=True))
         pending = pending & still
     return state

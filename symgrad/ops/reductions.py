@@ -4,23 +4,31 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 
 from symgrad.core import sizes
-from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
-from symgrad.core.types import dtype_name, is_float
-from symgrad.core.variable import Variable
+from symgrad.core.types import dtype_name, is_differentiable, is_float
+from symgrad.core.variable import Apply, Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.statements import accumulator_of, as_accumulator
 from symgrad.ops.arithmetic import divide_or_zero, equal, isfinite, not_equal, where
 from symgrad.ops.elementwise import cast
+from symgrad.ops.labels import Labels, mapping, shifted_axes
+from symgrad.ops.operands import (
+    ARRAY,
+    ROWS,
+    SAME_DTYPE_AND_RANK,
+    are_axes_of,
+)
+from symgrad.ops.primitive import Primitive
 from symgrad.ops.slicing import Concatenate, along, sliced
 from symgrad.ops.views import (
     Reshape,
@@ -35,6 +43,7 @@ from symgrad.ops.views import (
     with_axes,
 )
 from symgrad.ops.windows import real_items
+from symgrad.routines import cumulative
 
 _NAMES = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
 
@@ -52,12 +61,32 @@ def _require_items(shapes: Shapes, x: Variable, axes: Sequence[int]) -> None:
         shapes.require(sizes.less(0, shapes.of(x)[axis]), "axis {} is empty", axis)
 
 
-@value_record
-class Reduce(Primitive):
-    """`combine` names a ufunc. The result has the input's dtype, and lacks the sorted `axes`."""
+class OverAxes(Primitive):
+    """Works over some `axes` of one array, which are in order."""
 
-    combine: str
     axes: tuple[int, ...]
+    operands = (ARRAY,)
+
+    def accepts(self, x: Variable) -> bool:
+        return are_axes_of(self.axes, x) and list(self.axes) == sorted(self.axes)
+
+    def shifted(self) -> OverAxes:
+        return replace(self, axes=shifted_axes(self.axes))  # type: ignore[type-var]
+
+    def reducing(self, node: Apply, combine: str) -> Labels:
+        """The labels, for a result that lacks the axes."""
+        own = range(node.inputs[0].ndim)
+        kept = [axis for axis in own if axis not in self.axes]
+        return Labels([own], [kept], combine, leading="equal")
+
+
+@value_record
+class Reduce(OverAxes):
+    """`combine` names a ufunc. The result has the input's dtype, and lacks the `axes`."""
+
+    combine: Literal["add", "multiply", "maximum", "minimum"]
+    axes: tuple[int, ...]
+    stored_name = "reduce"
 
     @property
     def selects(self) -> bool:  # type: ignore[override]
@@ -79,7 +108,7 @@ class Reduce(Primitive):
         self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
     ) -> list[Any]:
         (x,), (out,), (g,) = inputs, outputs, output_grads
-        if not is_float(x.dtype):
+        if not is_differentiable(x.dtype):
             return [0]
         if self.selects:
             chosen = equal(x, self.restored(out))
@@ -96,6 +125,9 @@ class Reduce(Primitive):
         leading = self.axes == tuple(range(len(self.axes)))
         return result if leading else with_axes(result, self.axes)
 
+    def axis_labels(self, node: Apply) -> Labels:
+        return self.reducing(node, self.combine)
+
     def lower(self, emit: Emitter, x: Array) -> Array:
         return reshaped(
             emit, emit.reduce(self.combine, x, kept_shape(x.shape, self.axes)), emit.shape
@@ -108,11 +140,12 @@ def total(x: Variable, axes: Sequence[int], keepdims: bool = False) -> Variable:
 
 
 @value_record
-class ArgExtreme(Primitive):
+class ArgExtreme(OverAxes):
     """The first place of the maximum or minimum, counting through `axes` in C order."""
 
-    combine: str
+    combine: Literal["maximum", "minimum"]
     axes: tuple[int, ...]
+    stored_name = "arg_extreme"
 
     def __str__(self) -> str:
         return "arg" + _NAMES[self.combine]
@@ -132,6 +165,9 @@ class ArgExtreme(Primitive):
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
         return [0]
 
+    def axis_labels(self, node: Apply) -> Labels:
+        return self.reducing(node, self.combine)
+
     def lower(self, emit: Emitter, x: Array) -> Array:
         kept = kept_shape(x.shape, self.axes)
         best = emit.reduce(self.combine, x, kept).broadcast(x.shape)
@@ -139,8 +175,8 @@ class ArgExtreme(Primitive):
         if is_float(x.dtype):
             found = ir.call("bitwise_or", found, ir.compare("not_equal", x.element, x.element))
         indices = tuple(axes_of(x.shape)[axis] for axis in self.axes)
-        place = ir.position(ir.flat_index(indices, tuple(x.shape[axis] for axis in self.axes)))
-        candidates = Array(x.shape, ir.where(found, place, ir.literal(sizes.LIMIT, "int64")))
+        index = ir.position(ir.flat_index(indices, tuple(x.shape[axis] for axis in self.axes)))
+        candidates = Array(x.shape, ir.where(found, index, ir.literal(sizes.LIMIT, "int64")))
         return reshaped(emit, emit.reduce("minimum", candidates, kept), emit.shape)
 
 
@@ -152,12 +188,13 @@ class Recurrence(Primitive):
     without a division.
     """
 
-    maps_leading_axes = True
+    stored_name = "recurrence"
+    operands = ROWS, SAME_DTYPE_AND_RANK
 
     def compute(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         result = as_accumulator(b)
-        for place in range(1, b.shape[-1]):
-            result[..., place] += a[..., place] * result[..., place - 1]
+        for index in range(1, b.shape[-1]):
+            result[..., index] += a[..., index] * result[..., index - 1]
         return result
 
     def L_op(
@@ -174,12 +211,12 @@ class Recurrence(Primitive):
         pairs = zip(shapes.of(a), shapes.of(b), strict=True)
         return tuple(shapes.same(*pair, "lengths {} and {} differ") for pair in pairs)
 
+    def axis_labels(self, node: Apply) -> Labels:
+        return mapping(node, count=2, core_rank=1)
+
     def lower(self, emit: Emitter, a: Array, b: Array) -> Array:
-        *batch, count = emit.shape
-        outputs = [(emit.dtype, (count,))]
-        return emit.routine(
-            "running.recurrence", tuple(batch), [a, b], outputs, [count], 8 * count
-        )[0]
+        batch, count = emit.shape[:-1], emit.shape[-1]
+        return emit.call(cumulative.recurrence, batch, [a, b], [(emit.dtype, (count,))], [count])[0]
 
 
 def backwards(x: Variable) -> Variable:

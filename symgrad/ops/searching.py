@@ -2,36 +2,56 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.types import disconnected_type
-from symgrad.core.variable import Constant, Variable
+from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
+from symgrad.ir.routines import LibraryCall
 from symgrad.ops.elementwise import cast
+from symgrad.ops.labels import Labels, words
+from symgrad.ops.operands import (
+    ARRAY,
+    BOOLS,
+    INTEGER,
+    ROWS,
+    SAME_DTYPE,
+)
+from symgrad.ops.primitive import BatchResult, Primitive
 from symgrad.ops.reductions import total
-from symgrad.ops.views import Reshape, length, reshaped
+from symgrad.ops.views import (
+    Reshape,
+    length,
+    reshaped,
+)
+from symgrad.routines import searching
 
 
-class _Places(Primitive):
+class _Indices(Primitive):
     def dtypes(self, *_: Variable) -> str:
         return "int64"
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
         return [0] * len(inputs)
 
+    def axis_labels(self, node: Apply) -> Labels:
+        return Labels()
+
 
 @value_record
-class Nonzero(_Places):
+class Nonzero(_Indices):
     """The places of a bool vector's true items. Their count is the second input."""
 
     differentiable_inputs = 1
+    stored_name = "nonzero"
+    operands = BOOLS, INTEGER
+    gives_distinct_items = True
 
     def shapes(self, shapes: Shapes, mask: Variable, count: Variable) -> Shape:
         return shapes.lengths([count])
@@ -42,34 +62,42 @@ class Nonzero(_Places):
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
         return [0, disconnected_type()]
 
+    def accepts(self, mask: Variable, count: Variable) -> bool:
+        return mask.ndim == 1
+
+    def library_call(self, node: Apply) -> LibraryCall:
+        return searching.nonzero_by_library
+
     def lower(self, emit: Emitter, mask: Array, _: Array) -> Array:
         outputs, integers = [("int64", emit.shape)], [*mask.shape, *emit.shape]
-        return emit.routine("searching.nonzero", (), [mask], outputs, integers, mask.shape[0])[0]
+        return emit.call(searching.nonzero, (), [mask], outputs, integers)[0]
 
 
-def true_places(x: Variable) -> tuple[Variable, ...]:
+def nonzero_indices(x: Variable) -> tuple[Variable, ...]:
     """For each axis, the indices of the nonzero items, in C order."""
     if not x.ndim:
         raise ValueError("a scalar has no axis to find places along: use atleast_1d first")
     if isinstance(x, Constant):
-        return tuple(Constant.of(places.astype("int64")) for places in x.data.nonzero())
+        return tuple(Constant.of(indices.astype("int64")) for indices in x.data.nonzero())
     mask = cast(x if x.ndim == 1 else Reshape()(x, x.size), "bool")
-    rest, places = Nonzero()(mask, total(cast(mask, "int64"), [0])), []
+    rest, indices = Nonzero()(mask, total(cast(mask, "int64"), [0])), []
     for axis in range(x.ndim - 1, 0, -1):
         outer = rest // length(x, axis)
-        places.append(rest - outer * length(x, axis))
+        indices.append(rest - outer * length(x, axis))
         rest = outer
-    return (rest, *places[::-1])
+    return (rest, *indices[::-1])
 
 
 @value_record
-class SearchSorted(_Places):
+class SearchSorted(_Indices):
     """Where values would go in an ascending vector of their dtype.
 
     The axes before the vector's own are also the first axes of the values.
     """
 
-    side: str
+    side: Literal["left", "right"]
+    stored_name = "searchsorted"
+    operands = ROWS, SAME_DTYPE
 
     def __str__(self) -> str:
         return "searchsorted"
@@ -80,11 +108,21 @@ class SearchSorted(_Places):
         return shapes.of(values)
 
     def compute(self, ordered: np.ndarray, values: np.ndarray) -> Any:
-        side: Any = self.side
-        places = np.empty(values.shape, "int64")
+        indices = np.empty(values.shape, "int64")
         for at in np.ndindex(ordered.shape[:-1]):
-            places[at] = ordered[at].searchsorted(values[at], side)
-        return places
+            indices[at] = ordered[at].searchsorted(values[at], self.side)
+        return indices
+
+    def accepts(self, ordered: Variable, values: Variable) -> bool:
+        return ordered.ndim <= values.ndim + 1
+
+    def axis_labels(self, node: Apply) -> Labels:
+        ordered, values = node.inputs
+        own = words(values)
+        return Labels([words(ordered, [ordered.ndim - 1]), own], [own], leading="equal")
+
+    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+        return self(*inputs) if inputs[0].ndim == 1 else NotImplemented
 
     def lower(self, emit: Emitter, ordered: Array, values: Array) -> Array:
         *batch, count = ordered.shape
@@ -93,12 +131,15 @@ class SearchSorted(_Places):
             values,
         ]
         outputs, integers = [("int64", ())], [count, int(self.side == "right")]
-        return emit.routine("searching.place", values.shape, inputs, outputs, integers, 64)[0]
+        return emit.call(searching.search_sorted, values.shape, inputs, outputs, integers)[0]
 
 
 @value_record
-class RowOrder(_Places):
+class RowOrder(_Indices):
     """The indices that sort a matrix's rows by their first item, then their second, and so on."""
+
+    stored_name = "row_order"
+    operands = (ARRAY,)
 
     def shapes(self, shapes: Shapes, x: Variable) -> Shape:
         return shapes.of(x)[:1]
@@ -106,8 +147,11 @@ class RowOrder(_Places):
     def compute(self, x: np.ndarray) -> np.ndarray:
         return np.lexsort(x.T[::-1]) if x.shape[1] else np.arange(len(x))
 
+    def accepts(self, x: Variable) -> bool:
+        return x.ndim == 2
+
+    def library_call(self, node: Apply) -> LibraryCall:
+        return searching.row_order_by_library
+
     def lower(self, emit: Emitter, x: Array) -> Array:
-        count, outputs = x.shape[0], [("int64", emit.shape)]
-        return emit.routine(
-            "searching.row_order", (), [x], outputs, x.shape, 100 * count, [("int64", count)]
-        )[0]
+        return emit.call(searching.row_order, (), [x], [("int64", emit.shape)], x.shape)[0]

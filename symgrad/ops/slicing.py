@@ -9,30 +9,37 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from symgrad.core import sizes
-from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
-from symgrad.core.variable import Variable
+from symgrad.core.variable import Apply, Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import Buffer
 from symgrad.ops.elementwise import applied, common_dtype
+from symgrad.ops.gathering import OUT_OF_BOUNDS, Gather, Scatter
+from symgrad.ops.labels import Label, Labels, trailing, words
+from symgrad.ops.operands import (
+    ARRAY,
+    INTEGER,
+)
+from symgrad.ops.primitive import BatchResult, Primitive
 from symgrad.ops.views import (
     DimShuffle,
     SpecifyShape,
     disconnected,
     filled_like,
     length,
+    lined_up,
     range_length,
+    spread,
     sum_like,
 )
 
 # For each leading axis: None for an integer, or which of a slice's start, stop and step are given.
 Layout: TypeAlias = tuple[tuple[bool, bool, bool] | None, ...]
 WHOLE = (False, False, False)
-OUT_OF_BOUNDS = "index {} is out of bounds for axis {} with size {}"
 
 
 def key_of(layout: Layout, bounds: Iterable[Any]) -> tuple[Any, ...]:
@@ -111,11 +118,32 @@ def _lowered_runs(emit: Emitter, layout: Layout, first: int, shape: Shape) -> li
     return [_Run(*emit.simplest(tuple(run))) for run in runs]
 
 
+def _fits(layout: Layout, x: Variable, bounds: Sequence[Variable]) -> bool:
+    wanted = sum(1 if entry is None else sum(entry) for entry in layout)
+    return len(layout) <= x.ndim and wanted == len(bounds)
+
+
+def _labels(layout: Layout, x: Variable) -> tuple[list[Label], list[Label]]:
+    """Those of x and of its slice."""
+    padded = [*layout, *[WHOLE] * (x.ndim - len(layout))]
+    whole: list[Label] = [axis if entry == WHOLE else None for axis, entry in enumerate(padded)]
+    return whole, [label for label, entry in zip(whole, padded, strict=True) if entry is not None]
+
+
+def _first_integer(layout: Layout) -> int | None:
+    """Where the integers start, if the key is whole axes and then integers."""
+    axis = layout.count(WHOLE)
+    return axis if layout == (WHOLE,) * axis + (None,) * (len(layout) - axis) else None
+
+
 @value_record
 class Slice(Primitive):
     layout: Layout
     differentiable_inputs = 1
     is_view = selects = True
+    stored_name = "slice"
+    operands = ARRAY, INTEGER, ...
+    passes_items = "moved"
 
     def shapes(self, shapes: Shapes, x: Variable, *bounds: Variable) -> Shape:
         return _sliced_shape(shapes, self.layout, x, bounds)
@@ -127,15 +155,28 @@ class Slice(Primitive):
         items = stacked_scalars(x)
         if items is None or x.dtype != "int64" or any(item.dtype == "bool" for item in items):
             return None
-        place = shapes.value(bounds[0])
-        if isinstance(place, int) and -len(items) <= place < len(items):
-            return shapes.value(items[place])
+        index = shapes.value(bounds[0])
+        if isinstance(index, int) and -len(items) <= index < len(items):
+            return shapes.value(items[index])
         return None
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
         (x, *bounds), (g,) = inputs, output_grads
         spread = UpdateSlice(self.layout, adds=True)(filled_like(0, x, g.dtype), g, *bounds)
         return [spread, *disconnected(bounds)]
+
+    def accepts(self, x: Variable, *bounds: Variable) -> bool:
+        return _fits(self.layout, x, bounds)
+
+    def axis_labels(self, node: Apply) -> Labels:
+        whole, part = _labels(self.layout, node.inputs[0])
+        return Labels([whole], [part])
+
+    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+        if not any(flags[1:]):
+            return Slice((WHOLE, *self.layout))(*inputs)
+        axis = _first_integer(self.layout)
+        return None if axis is None else Gather(axis).batch(inputs, flags, size)
 
     def lower(self, emit: Emitter, x: Array, *_: Array) -> Array:
         runs = _lowered_runs(emit, self.layout, 1, x.shape)
@@ -159,6 +200,9 @@ class UpdateSlice(Primitive):
     layout: Layout
     adds: bool
     differentiable_inputs = 2
+    stored_name = "update_slice"
+    operands = ARRAY, ARRAY, INTEGER, ...
+    passes_items = "moved"
 
     @property
     def selects(self) -> bool:  # type: ignore[override]
@@ -180,6 +224,22 @@ class UpdateSlice(Primitive):
         (_, y, *bounds), (g,) = inputs, output_grads
         kept = g if self.adds else self(g, np.zeros((), g.dtype), *bounds)
         return [kept, sum_like(Slice(self.layout)(g, *bounds), y), *disconnected(bounds)]
+
+    def accepts(self, x: Variable, y: Variable, *bounds: Variable) -> bool:
+        return _fits(self.layout, x, bounds)
+
+    def axis_labels(self, node: Apply) -> Labels:
+        whole, part = _labels(self.layout, node.inputs[0])
+        return Labels([whole, *trailing(part, node.inputs[1:2])], [whole], has_base=True)
+
+    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+        x, y, *bounds = inputs
+        if any(flags[2:]):
+            axis = _first_integer(self.layout)
+            return None if axis is None else Scatter(axis, self.adds).batch(inputs, flags, size)
+        x = spread(x, flags[0], size)
+        y = lined_up(y, flags[1], x.ndim - 1 - self.layout.count(None))
+        return UpdateSlice((WHOLE, *self.layout), self.adds)(x, y, *bounds)
 
     def lower(self, emit: Emitter, x: Array, y: Array, *_: Array) -> Array:
         runs = _lowered_runs(emit, self.layout, 2, x.shape)
@@ -209,6 +269,9 @@ class UpdateSlice(Primitive):
 @value_record
 class Concatenate(Primitive):
     axis: int
+    stored_name = "concatenate"
+    operands = ARRAY, ARRAY, ...
+    passes_items = "moved"
 
     def dtypes(self, *parts: Variable) -> str:
         if len({part.ndim for part in parts}) > 1:
@@ -240,11 +303,21 @@ class Concatenate(Primitive):
             for pair, count in zip(edges, counts, strict=True)
         ]
 
+    def accepts(self, first: Variable, *others: Variable) -> bool:
+        return self.axis < first.ndim
+
+    def axis_labels(self, node: Apply) -> Labels:
+        own = words(node.outputs[0], [self.axis])
+        return Labels([own] * len(node.inputs), [own], leading="equal")
+
+    def shifted(self) -> Concatenate:
+        return Concatenate(self.axis + 1)
+
     def lower(self, emit: Emitter, *parts: Array) -> Array:
         shape, axis = emit.shape, self.axis
         parts = tuple(part.astype(emit.dtype) for part in parts)
         starts = list(itertools.accumulate((part.shape[axis] for part in parts), initial=0))
-        if len(parts) > 3:
+        if len(parts) > emit.thresholds.chosen_parts:
             buffer = Buffer(emit.dtype, shape)
             for part, start in zip(parts, starts, strict=False):
                 target = ir.load(buffer, _shifted(axes_of(part.shape), axis, start))
@@ -252,10 +325,10 @@ class Concatenate(Primitive):
             return Array.of(buffer)
         index = axes_of(shape)[axis]
         element: ir.Expression = ir.literal(0, emit.dtype)
-        for place, part in enumerate(parts):
-            inside = ir.within(index, starts[place], starts[place + 1])
-            item = ir.masked(part.at(*_shifted(axes_of(shape), axis, -starts[place])), inside)
-            element = ir.where(ir.holds(inside), item, element) if place else item
+        for position, part in enumerate(parts):
+            inside = ir.within(index, starts[position], starts[position + 1])
+            item = ir.masked(part.at(*_shifted(axes_of(shape), axis, -starts[position])), inside)
+            element = ir.where(ir.holds(inside), item, element) if position else item
         return emit.store(Array(shape, element))
 
 

@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import numpy as np
 
-from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
-from symgrad.core.variable import Variable
+from symgrad.core.variable import Apply, Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.arithmetic import not_equal, selected
-from symgrad.ops.reductions import kept_shape, total, without
+from symgrad.ops.labels import Labels, words
+from symgrad.ops.operands import (
+    FLOATS,
+)
+from symgrad.ops.reductions import OverAxes, kept_shape, total, without
 from symgrad.ops.views import reshaped, with_axes
 
 
 @value_record
-class _Normalising(Primitive):
+class _Normalising(OverAxes):
     """Each subtracts the maximum first. The emitter shares those stages among them."""
 
     axes: tuple[int, ...]
+    operands = (FLOATS,)
 
     def _numpy_parts(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         top = x.max(self.axes, keepdims=True, initial=-np.inf)
@@ -39,6 +43,10 @@ class _Normalising(Primitive):
         powers = emit.store(Array(x.shape, ir.call("exp", shifted)))
         return shift, powers, emit.reduce("add", powers, kept)
 
+    def axis_labels(self, node: Apply) -> Labels:
+        own = words(node.inputs[0], self.axes)
+        return Labels([own], [own], leading="equal")
+
 
 def _applied_to(emit: Emitter, name: str, array: Array) -> Array:
     return emit.store(Array(array.shape, ir.call(name, array.element)))
@@ -47,6 +55,7 @@ def _applied_to(emit: Emitter, name: str, array: Array) -> Array:
 @value_record
 class LogSumExp(_Normalising):
     selects = True
+    stored_name = "logsumexp"
 
     def __str__(self) -> str:
         return "logsumexp"
@@ -65,6 +74,9 @@ class LogSumExp(_Normalising):
         # A group that is all -inf has no softmax, and the gradient 0.
         return [selected(g * Softmax(self.axes)(inputs[0]), not_equal(out, -np.inf))]
 
+    def axis_labels(self, node: Apply) -> Labels:
+        return self.reducing(node, "logaddexp")
+
     def lower(self, emit: Emitter, x: Array) -> Array:
         shift, _, summed = self._parts(emit, x)
         element = ir.call("add", _applied_to(emit, "log", summed).element, shift.element)
@@ -73,6 +85,8 @@ class LogSumExp(_Normalising):
 
 @value_record
 class Softmax(_Normalising):
+    stored_name = "softmax"
+
     def compute(self, x: np.ndarray) -> np.ndarray:
         _, powers, summed = self._numpy_parts(x)
         return powers / summed
@@ -92,6 +106,8 @@ class Softmax(_Normalising):
 
 @value_record
 class LogSoftmax(_Normalising):
+    stored_name = "log_softmax"
+
     def compute(self, x: np.ndarray) -> np.ndarray:
         shift, _, summed = self._numpy_parts(x)
         return x - shift - np.log(summed)

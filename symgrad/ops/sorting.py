@@ -8,26 +8,39 @@ import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.nulls import grad_undefined, is_disconnected
-from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
-from symgrad.core.types import disconnected_type
-from symgrad.core.variable import Variable
+from symgrad.core.types import DTYPES, disconnected_type, is_integer
+from symgrad.core.variable import Apply, Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
+from symgrad.ir.routines import LibraryCall, Routine
+from symgrad.ops.arithmetic import maximum, minimum
+from symgrad.ops.checks import AtMost
 from symgrad.ops.gathering import Scatter, checked_index, indices_along
-from symgrad.ops.views import filled_like, reshaped
-
-
-def _scratch(count: Size) -> list[tuple[str, Size]]:
-    return [("int64", 4 * count + 1024)]
+from symgrad.ops.labels import Labels, mapping, words
+from symgrad.ops.operands import (
+    INDICES,
+    INTEGER,
+    ROWS,
+)
+from symgrad.ops.primitive import BatchResult, Primitive
+from symgrad.ops.views import (
+    fill_value,
+    filled_like,
+    reshaped,
+    spread,
+)
+from symgrad.routines import selection, sorting
 
 
 @value_record
 class _AlongAxis(Primitive):
     """Works on the lines of an array along an axis, which is its last input and may be symbolic."""
+
+    operands = ROWS, INTEGER
 
     def shapes(self, shapes: Shapes, x: Variable, *others: Variable) -> Shape:
         axis = shapes.value(others[-1])
@@ -40,13 +53,27 @@ class _AlongAxis(Primitive):
         reason = "an axis is a whole number, and the result does not vary smoothly with it"
         return grad_undefined(self, len(inputs) - 1, inputs[-1], reason)
 
+    def axis_labels(self, node: Apply) -> Labels:
+        x, axis = node.inputs[0], fill_value(node.inputs[-1])
+        own = words(x, range(x.ndim) if axis is None else [axis % x.ndim])
+        return Labels([own] * (len(node.inputs) - 1), [own])
+
+    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+        *arrays, axis = inputs
+        if flags[-1]:
+            return None
+        arrays = [spread(x, flag, size) for x, flag in zip(arrays, flags, strict=False)]
+        axis = AtMost(str(self), "axis {} is out of bounds")(axis, 1 - arrays[0].ndim, axis, axis)
+        # A negative axis counts from the end, and stays.
+        return self(*arrays, axis + minimum(maximum(axis + 1, 0), 1))
+
     def lower(self, emit: Emitter, *inputs: Array) -> Array:
         shape, axis = emit.shape, sizes.remainder(emit.value(-1), len(emit.shape))
         if axis == len(shape) - 1:
             return self.lower_rows(emit, *inputs[:-1])
         folded = tuple(
-            sizes.product(_length_or_one(test(place, axis), n) for place, n in enumerate(shape))
-            for test in (sizes.less, sizes.equal, lambda place, axis: sizes.less(axis, place))
+            sizes.product(_length_or_one(test(index, axis), n) for index, n in enumerate(shape))
+            for test in (sizes.less, sizes.equal, lambda index, axis: sizes.less(axis, index))
         )
         rows = [reshaped(emit, array, folded).swapped() for array in inputs[:-1]]
         return reshaped(emit, self.lower_rows(emit, *rows).swapped(), shape)
@@ -63,14 +90,15 @@ def _length_or_one(condition: Size, length: Size) -> Size:
     return sizes.maximum(condition * length, 1 - condition)
 
 
-def _sorted_rows(emit: Emitter, routine: str, x: Array) -> Array:
+def _sorted_rows(emit: Emitter, routine: Routine, x: Array) -> Array:
     batch, count = x.shape[:-1], x.shape[-1]
-    outputs = [(emit.dtype, (count,))]
-    return emit.routine(routine, batch, [x], outputs, [count], 40 * count, _scratch(count))[0]
+    return emit.call(routine, batch, [x], [(emit.dtype, (count,))], [count])[0]
 
 
 @value_record
 class Sort(_AlongAxis):
+    stored_name = "sort"
+
     def compute(self, x: np.ndarray, axis: np.ndarray) -> np.ndarray:
         return np.sort(x, int(axis), kind="stable")
 
@@ -80,11 +108,16 @@ class Sort(_AlongAxis):
         return [unsorted, self._undefined_axis(inputs)]
 
     def lower_rows(self, emit: Emitter, x: Array) -> Array:
-        return _sorted_rows(emit, "sorting.sort", x)
+        return _sorted_rows(emit, sorting.sort, x)
+
+    def library_call(self, node: Apply) -> LibraryCall:
+        return sorting.sort_by_library
 
 
 @value_record
 class ArgSort(_AlongAxis):
+    stored_name = "argsort"
+
     def __str__(self) -> str:
         return "argsort"
 
@@ -98,7 +131,10 @@ class ArgSort(_AlongAxis):
         return [0, self._undefined_axis(inputs)]
 
     def lower_rows(self, emit: Emitter, x: Array) -> Array:
-        return _sorted_rows(emit, "sorting.argsort", x)
+        return _sorted_rows(emit, sorting.argsort, x)
+
+    def library_call(self, node: Apply) -> LibraryCall:
+        return sorting.argsort_by_library
 
 
 @value_record
@@ -106,6 +142,9 @@ class Permute(_AlongAxis):
     """x in the order that `ArgSort` gave, or with `inverse`, put back from that order."""
 
     inverse: bool
+    stored_name = "permute"
+    operands = ROWS, INDICES, INTEGER
+    passes_items = "counted"
 
     def shapes(self, shapes: Shapes, x: Variable, *others: Variable) -> Shape:
         for pair in zip(shapes.of(x), shapes.of(others[0]), strict=True):
@@ -122,11 +161,11 @@ class Permute(_AlongAxis):
     def lower_rows(self, emit: Emitter, x: Array, order: Array) -> Array:
         # A replacement, or an altered file, can give it any order.
         order = checked_index(emit, order, x.shape[-1], x.rank - 1, trusted=False)
-        places = (*axes_of(x.shape)[:-1], ir.as_index(order.element))
+        indices = (*axes_of(x.shape)[:-1], ir.as_index(order.element))
         if not self.inverse:
-            return emit.store(Array(x.shape, x.at(*places)))
+            return emit.store(Array(x.shape, x.at(*indices)))
         buffer = ir.Buffer(x.dtype, x.shape)
-        emit.stage(x.shape, ir.load(buffer, places), x.element, fresh=False)
+        emit.stage(x.shape, ir.load(buffer, indices), x.element, fresh=False)
         return Array.of(buffer)
 
 
@@ -135,7 +174,9 @@ class TopK(Primitive):
     """The k largest entries of the last axis (the smallest, for a negative k), and their places."""
 
     index_dtype: str = "int64"
-    selects = maps_leading_axes = True
+    selects = True
+    stored_name = "topk"
+    operands = ROWS, INTEGER
 
     def __str__(self) -> str:
         return "topk"
@@ -158,8 +199,8 @@ class TopK(Primitive):
             order = np.argsort(x, kind="stable")
         else:  # Sorting the mirror image sends ties to the lower index.
             order = x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
-        places = order[..., : abs(int(k))]
-        return [np.take_along_axis(x, places, -1), places]
+        indices = order[..., : abs(int(k))]
+        return [np.take_along_axis(x, indices, -1), indices]
 
     def L_op(
         self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
@@ -168,21 +209,22 @@ class TopK(Primitive):
         reason = "k counts the entries to keep, so it cannot change by a small amount"
         if is_disconnected(g):
             return [0, grad_undefined(self, 1, k, reason)]
-        places = indices_along(x, outputs[1], x.ndim - 1)
-        spread = Scatter(0, adds=True)(filled_like(0, x, g.dtype), g, *places)
+        indices = indices_along(x, outputs[1], x.ndim - 1)
+        spread = Scatter(0, adds=True)(filled_like(0, x, g.dtype), g, *indices)
         return [spread, grad_undefined(self, 1, k, reason)]
 
+    def accepts(self, *_: Variable) -> bool:
+        return self.index_dtype in DTYPES and is_integer(self.index_dtype)
+
+    def axis_labels(self, node: Apply) -> Labels:
+        return mapping(node, count=1, core_rank=1)
+
+    def library_call(self, node: Apply) -> LibraryCall | None:
+        """The routine would give a vector one thread."""
+        return selection.topk_by_library if node.inputs[0].ndim == 1 else None
+
     def lower(self, emit: Emitter, x: Array, _: Array) -> list[Array]:
-        total, outputs = x.shape[-1], [("int64", emit.shape[-1:])]
-        work = 4 * total + 40 * emit.shape[-1]
-        (places,) = emit.routine(
-            "selection.topk",
-            x.shape[:-1],
-            [x],
-            outputs,
-            [total, emit.value(1)],
-            work,
-            _scratch(total),
-        )
-        element = emit.store(x).at(*axes_of(emit.shape)[:-1], ir.as_index(places.element))
-        return [emit.store(Array(emit.shape, element)), places.astype(self.index_dtype)]
+        outputs, integers = [("int64", emit.shape[-1:])], [x.shape[-1], emit.value(1)]
+        (indices,) = emit.call(selection.topk, x.shape[:-1], [x], outputs, integers)
+        element = emit.store(x).at(*axes_of(emit.shape)[:-1], ir.as_index(indices.element))
+        return [emit.store(Array(emit.shape, element)), indices.astype(self.index_dtype)]

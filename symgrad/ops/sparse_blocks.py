@@ -9,7 +9,6 @@ import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.nulls import grad_undefined
-from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
@@ -22,6 +21,12 @@ from symgrad.ir.statements import as_accumulator
 from symgrad.ops.arguments import check_array
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.gathering import Scatter, check_constant_index, checked_index, numpy_key
+from symgrad.ops.labels import Labels
+from symgrad.ops.operands import (
+    ARRAY,
+    INDICES,
+)
+from symgrad.ops.primitive import Primitive
 from symgrad.ops.views import filled_like, reshaped, shuffle
 
 
@@ -44,9 +49,9 @@ class _OnBlocks(Primitive):
             for axis, length in zip(axes.split(", "), shapes.of(x), strict=True):
                 template = f"{axis} is {{}} in {owners.setdefault(axis, name)}, but {{}} in {name}"
                 lengths[axis] = shapes.same(lengths.get(axis, length), length, template)
-        for side, (place, name) in enumerate(self._indices()):
+        for side, (index, name) in enumerate(self._indices()):
             # inputIdx chooses among iBlocks, xIdx among xBlocks, and so on.
-            check_constant_index(shapes, inputs[place], side, lengths[f"{name[0]}Blocks"])
+            check_constant_index(shapes, inputs[index], side, lengths[f"{name[0]}Blocks"])
         axes = self.parameters.get("o", "B, oWin, oSize")
         return tuple(lengths[axis] for axis in axes.split(", "))
 
@@ -58,7 +63,14 @@ class _OnBlocks(Primitive):
 
     def _undefined(self, inputs: list[Variable]) -> list[Variable]:
         reason = "it chooses blocks, and there is no block between two neighbours"
-        return [grad_undefined(self, place, inputs[place], reason) for place, _ in self._indices()]
+        return [grad_undefined(self, index, inputs[index], reason) for index, _ in self._indices()]
+
+    def axis_labels(self, node: Apply) -> Labels:
+        inputs = [
+            [name if name == "B" else None for name in names.split(", ")]
+            for names in self.parameters.values()
+        ]
+        return Labels(inputs, [["B", None, None]])
 
 
 def _pairs(grid: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> Iterator[tuple]:
@@ -100,6 +112,8 @@ _PRODUCT = {"W": "iBlocks, oBlocks, iSize, oSize", "h": "B, iWin, iSize", "input
 @value_record
 class SparseBlockGemv(_OnBlocks):
     parameters: ClassVar = {"o": "B, oWin, oSize", **_PRODUCT, "outputIdx": "B, oWin"}
+    stored_name = "sparse_block_gemv"
+    operands = ARRAY, ARRAY, ARRAY, INDICES, INDICES
 
     def compute(
         self, o: np.ndarray, grid: np.ndarray, h: np.ndarray, rows: np.ndarray, columns: np.ndarray
@@ -133,6 +147,8 @@ class SparseBlockOuter(_OnBlocks):
         "xIdx": "B, xWin",
         "yIdx": "B, yWin",
     }
+    stored_name = "sparse_block_outer"
+    operands = ARRAY, ARRAY, ARRAY, INDICES, INDICES
 
     def compute(
         self, o: np.ndarray, x: np.ndarray, y: np.ndarray, rows: np.ndarray, columns: np.ndarray
@@ -152,6 +168,10 @@ class SparseBlockOuter(_OnBlocks):
             *self._undefined(inputs),
         ]
 
+    def axis_labels(self, node: Apply) -> Labels:
+        inputs = super().axis_labels(node).inputs
+        return Labels(inputs, inputs[:1], "add", has_base=True)
+
     def lower(
         self, emit: Emitter, o: Array, x: Array, y: Array, rows: Array, columns: Array
     ) -> Array:
@@ -166,6 +186,8 @@ class SparseBlockOuter(_OnBlocks):
 @value_record
 class SparseBlockDot(_OnBlocks):
     parameters: ClassVar = {**_PRODUCT, "b": "oBlocks, oSize", "outputIdx": "B, oWin"}
+    stored_name = "sparse_block_dot"
+    operands = ARRAY, ARRAY, INDICES, ARRAY, INDICES
 
     def compute(
         self, grid: np.ndarray, h: np.ndarray, rows: np.ndarray, b: np.ndarray, columns: np.ndarray

@@ -8,14 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from symgrad.core.critical_sections import imported
 from symgrad.core.nulls import grad_undefined
-from symgrad.core.undisturbed import imported
 from symgrad.core.variable import Variable
+from symgrad.dialect.maths import factorial, gaussian, odds
 from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import Expression, Literal
 from symgrad.ops.arithmetic import absolute, equal, log, masked_multiply, where
-from symgrad.ops.elementwise import Elementwise, Kinds, common_dtype, floating
+from symgrad.ops.elementwise import Elementwise, Kinds, Limits, common_dtype, floating
 from symgrad.ops.transcendental import exp, expm1, log1p
+
+# `symgrad.tensor.special` offers these.
+__all__ = [
+    "digamma", "erf", "erfc", "erfcx", "erfinv", "gamma", "gammaln", "log1mexp", "log_ndtr",
+    "logit", "ndtr", "xlog1py", "xlogy",
+]  # fmt: skip
 
 _ROOT_HALF = math.sqrt(0.5)
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
@@ -53,13 +60,50 @@ def _log1mexp(x: np.ndarray) -> np.ndarray:
 
 
 # `absolute` makes the slope -inf at either zero.
-log1mexp = Elementwise("log1mexp", _log1mexp, lambda g, out, x: g * -(exp(x) / absolute(expm1(x))))
-logit = _row("logit", lambda g, out, x: g / (x * (1 - x)))
+log1mexp = Elementwise(
+    "log1mexp",
+    _log1mexp,
+    lambda g, out, x: g * -(exp(x) / absolute(expm1(x))),
+    kernel=odds.log1mexp,
+    limits=Limits.FLAT,
+    doc="log(1 - exp(x)) for x <= 0, without cancellation.",
+)
+logit = _row(
+    "logit",
+    lambda g, out, x: g / (x * (1 - x)),
+    kernel=odds.logit,
+    limits=Limits.POLES,
+    doc="log(x / (1 - x)), the inverse of sigmoid.",
+)
 
-erf = _row("erf", lambda g, out, x: g * (_ERF_SLOPE * exp(-(x * x))))
-erfc = _row("erfc", lambda g, out, x: g * (-_ERF_SLOPE * exp(-(x * x))))
-erfinv = _row("erfinv", lambda g, out, x: g * (exp(out * out) / _ERF_SLOPE))
-ndtr = _row("ndtr", lambda g, out, x: g * (_NORMAL_PEAK * exp(-0.5 * x * x)))
+erf = _row(
+    "erf",
+    lambda g, out, x: g * (_ERF_SLOPE * exp(-(x * x))),
+    kernel=gaussian.erf,
+    limits=Limits.BOUNDED,
+    doc="The error function.",
+)
+erfc = _row(
+    "erfc",
+    lambda g, out, x: g * (-_ERF_SLOPE * exp(-(x * x))),
+    kernel=gaussian.erfc,
+    limits=Limits.BOUNDED,
+    doc="1 - erf(x), without cancellation.",
+)
+erfinv = _row(
+    "erfinv",
+    lambda g, out, x: g * (exp(out * out) / _ERF_SLOPE),
+    kernel=gaussian.erfinv,
+    limits=Limits.POLES,
+    doc="The inverse of erf.",
+)
+ndtr = _row(
+    "ndtr",
+    lambda g, out, x: g * (_NORMAL_PEAK * exp(-0.5 * x * x)),
+    kernel=gaussian.ndtr,
+    limits=Limits.BOUNDED,
+    doc="The cumulative distribution function of the standard normal distribution.",
+)
 
 
 def _erfcx_ratio(order: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -78,16 +122,24 @@ def _ratio_slope(order: Any, x: Variable) -> Variable:
     return 2 * ratio * (ratio - erfcx_ratio(order + 1, x))
 
 
-# -1/2 of the n-th derivative of erfcx over the one before. It tends to n / (2 x), and derivatives
-# written with it keep their digits, where 2 x erfcx(x) - 2 / sqrt(pi) would lose them all.
 erfcx_ratio: Elementwise = Elementwise(
     "erfcx_ratio",
     _erfcx_ratio,
     lambda g, out, order, x: (0, g * _ratio_slope(order, x)),
     arity=2,
     loop=_with_order,
+    kernel=gaussian.erfcx_ratio,
+    doc="""-1/2 of the n-th derivative of erfcx over the one before. It tends to n / (2 x),
+    and derivatives written with it keep their digits, where 2 x erfcx(x) - 2 /
+    sqrt(pi) would lose them all.""",
 )
-erfcx = _row("erfcx", lambda g, out, x: g * (-2 * erfcx_ratio(1, x) * out))
+erfcx = _row(
+    "erfcx",
+    lambda g, out, x: g * (-2 * erfcx_ratio(1, x) * out),
+    kernel=gaussian.erfcx,
+    limits=Limits.FLAT,
+    doc="exp(x^2) erfc(x), without overflow for a large x.",
+)
 
 
 def _log_ndtr_slope(x: np.ndarray) -> np.ndarray:
@@ -101,11 +153,24 @@ def _log_ndtr_curvature(g: Variable, out: Variable, x: Variable) -> Variable:
     return g * -where(x < 0, 1 + _ratio_slope(1, mirrored), upper)
 
 
-log_ndtr_slope = Elementwise("log_ndtr_slope", _log_ndtr_slope, _log_ndtr_curvature)
-log_ndtr = _row("log_ndtr", lambda g, out, x: g * log_ndtr_slope(x))
+log_ndtr_slope = Elementwise(
+    "log_ndtr_slope",
+    _log_ndtr_slope,
+    _log_ndtr_curvature,
+    kernel=gaussian.log_ndtr_slope,
+    limits=Limits.FLAT,
+    doc="The derivative of log_ndtr.",
+)
+log_ndtr = _row(
+    "log_ndtr",
+    lambda g, out, x: g * log_ndtr_slope(x),
+    kernel=gaussian.log_ndtr,
+    limits=Limits.FLAT,
+    doc="log(ndtr(x)), accurate in both tails.",
+)
 
 
-def _polygamma_kernel(order: Expression, x: Expression) -> Expression:
+def _polygamma_formula(order: Expression, x: Expression) -> Expression:
     if isinstance(order, Literal) and order.value in (0, 1):
         return ir.call("trigamma" if order.value else "digamma", x)
     return ir.call("polygamma", order, x)
@@ -121,14 +186,38 @@ polygamma: Elementwise = _row(
     _polygamma_partials,
     arity=2,
     loop=_with_order,
-    kernel=_polygamma_kernel,
+    formula=_polygamma_formula,
+    doc="The n-th derivative of digamma.",
 )
-digamma = _row("digamma", lambda g, out, x: g * polygamma(1, x))
-gammaln = _row("gammaln", lambda g, out, x: g * digamma(x))
-gamma = _row("gamma", lambda g, out, x: g * (out * digamma(x)))
+digamma = _row(
+    "digamma",
+    lambda g, out, x: g * polygamma(1, x),
+    kernel=factorial.digamma,
+    doc="""The derivative of gammaln.
+
+    For x < 0 the error is a few units in the last place of the greatest of 1, the
+    result and digamma(1 - x), so it is not small relative to a result that is near 0.""",
+)
+gammaln = _row(
+    "gammaln",
+    lambda g, out, x: g * digamma(x),
+    kernel=factorial.gammaln,
+    limits=Limits.STEEP,
+    doc="""log |gamma(x)|, without overflow.
+
+    For x < 0 the error is a few units in the last place of the greatest of 1, the
+    result and gammaln(1 - x), so it is not small relative to a result that is near 0.""",
+)
+gamma = _row(
+    "gamma",
+    lambda g, out, x: g * (out * digamma(x)),
+    kernel=factorial.gamma,
+    limits=Limits.STEEP,
+    doc="The gamma function, which is (x - 1)! for a whole x.",
+)
 
 
-def _weighted(name: str, logarithm: Elementwise, pole: int) -> Elementwise:
+def _weighted(name: str, logarithm: Elementwise, pole: int, **settings: Any) -> Elementwise:
     """x times a logarithm of y, and 0 where x is 0."""
 
     def partials(g: Variable, out: Variable, x: Variable, y: Variable) -> Any:
@@ -136,13 +225,24 @@ def _weighted(name: str, logarithm: Elementwise, pole: int) -> Elementwise:
         safe = where(equal(x, 0) & (y <= pole), pole + 1, y)
         return g * logarithm(safe), g * (x / (safe - pole if pole else safe))
 
-    def kernel(x: Expression, y: Expression) -> Expression:
+    def formula(x: Expression, y: Expression) -> Expression:
         zero = ir.literal(0, x.dtype)
         vanishes = ir.call("bitwise_and", ir.compare("equal", x, zero), ir.compare("equal", y, y))
         return ir.where(vanishes, zero, ir.call("multiply", x, ir.call(logarithm.name, y)))
 
-    return _row(name, partials, arity=2, kernel=kernel)
+    return _row(name, partials, arity=2, formula=formula, **settings)
 
 
-xlogy = _weighted("xlogy", log, 0)
-xlog1py = _weighted("xlog1py", log1p, -1)
+xlogy = _weighted(
+    "xlogy",
+    log,
+    0,
+    limits=Limits.STEEP,
+    doc="x log(y), and 0 where x is 0. Where y is not positive either, both derivatives are 0.",
+)
+xlog1py = _weighted(
+    "xlog1py",
+    log1p,
+    -1,
+    doc="x log1p(y), and 0 where x is 0. Where also y <= -1, both derivatives are 0.",
+)

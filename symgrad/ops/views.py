@@ -4,28 +4,37 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.nulls import grad_undefined
-from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.types import disconnected_type
-from symgrad.core.variable import Constant, Variable
+from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ir.arrays import Array, either
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import AXES, long_axes, position
 from symgrad.ops.elementwise import applied
+from symgrad.ops.labels import Labels, shifted_axes, words
+from symgrad.ops.operands import (
+    ARRAY,
+    INTEGER,
+    SAME_DTYPE_AND_RANK,
+    are_axes_of,
+)
+from symgrad.ops.primitive import Batched, BatchResult, Primitive
 
 
 @value_record
 class Length(Primitive):
     axis: int
     differentiable_inputs = 0
+    stored_name = "length"
+    operands = (ARRAY,)
 
     def dtypes(self, x: Variable) -> str:
         return "int64"
@@ -39,6 +48,15 @@ class Length(Primitive):
     def _integer_value(self, shapes: Shapes, x: Variable) -> Size:
         return shapes.of(x)[self.axis]
 
+    def accepts(self, x: Variable) -> bool:
+        return self.axis < x.ndim
+
+    def axis_labels(self, node: Apply) -> Labels:
+        return Labels()
+
+    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+        return [Batched(length(inputs[0], self.axis + 1), False)]
+
     def lower(self, emit: Emitter, x: Array) -> Array:
         return Array((), position(x.shape[self.axis]))
 
@@ -48,6 +66,8 @@ class BroadcastLength(Primitive):
     """The length that two lengths broadcast to."""
 
     differentiable_inputs = 0
+    stored_name = "broadcast_length"
+    operands = INTEGER, SAME_DTYPE_AND_RANK
 
     def shapes(self, shapes: Shapes, *inputs: Variable) -> Shape:
         self._integer_value(shapes, *inputs)
@@ -61,6 +81,12 @@ class BroadcastLength(Primitive):
         if type(shapes) is Shapes and any(applied(item, BroadcastLength) for item in inputs):
             return shapes.unknown()
         return shapes.broadcast(*((shapes.value(item),) for item in inputs))[0]
+
+    def accepts(self, first: Variable, second: Variable) -> bool:
+        return first.dtype == "int64"
+
+    def axis_labels(self, node: Apply) -> Labels:
+        return Labels()
 
     def lower(self, emit: Emitter, *_: Array) -> Array:
         return Array((), position(either(emit.value(0), emit.value(1))))
@@ -89,8 +115,10 @@ def disconnected(inputs: Sequence[Any]) -> list[Variable]:
 class DimShuffle(Primitive):
     """Output axis k is input axis `pattern[k]`, or new for "x". Those left out have length 1."""
 
-    pattern: tuple[int | str, ...]
+    pattern: tuple[int | Literal["x"], ...]
     is_view = True
+    stored_name = "dimshuffle"
+    operands = (ARRAY,)
 
     def shapes(self, shapes: Shapes, x: Variable) -> Shape:
         shape = shapes.of(x)
@@ -113,13 +141,24 @@ class DimShuffle(Primitive):
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
         return [shuffle(output_grads[0], self.inverse(inputs[0].ndim))]
 
+    def accepts(self, x: Variable) -> bool:
+        return are_axes_of([axis for axis in self.pattern if axis != "x"], x)
+
+    def axis_labels(self, node: Apply) -> Labels:
+        return Labels([range(node.inputs[0].ndim)], [self.pattern])
+
+    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+        return shuffle(
+            inputs[0], [0, *(axis if axis == "x" else axis + 1 for axis in self.pattern)]
+        )
+
     def lower(self, emit: Emitter, x: Array) -> Array:
-        places = self.inverse(x.rank)
-        return Array(emit.shape, x.at(*(AXES[at] if isinstance(at, int) else 0 for at in places)))
+        indices = self.inverse(x.rank)
+        return Array(emit.shape, x.at(*(AXES[at] if isinstance(at, int) else 0 for at in indices)))
 
 
 def shuffle(x: Variable, pattern: Sequence[int | str]) -> Variable:
-    return x if tuple(pattern) == tuple(range(x.ndim)) else DimShuffle(tuple(pattern))(x)
+    return x if tuple(pattern) == tuple(range(x.ndim)) else DimShuffle(tuple(pattern))(x)  # type: ignore[arg-type]
 
 
 def with_axes(x: Variable, axes: Sequence[int]) -> Variable:
@@ -134,10 +173,34 @@ def move_axis(x: Variable, source: int, destination: int) -> Variable:
     return shuffle(x, order)
 
 
+def spread(x: Variable, has_axis: bool, size: Variable) -> Variable:
+    """x with a batch axis of that size, unless it has one."""
+    return x if has_axis else BroadcastTo()(x, size, *lengths(x))
+
+
+def lined_up(x: Variable, has_axis: bool, rank: int) -> Variable:
+    """x, ready to broadcast against a batch of arrays of that rank."""
+    return with_axes(x, range(1, rank + 2 - x.ndim)) if has_axis else x
+
+
+def split_axis(x: Variable, axis: int, outer: Variable | int, inner: Variable) -> Variable:
+    shape = lengths(x)
+    return Reshape()(x, *shape[:axis], outer, inner, *shape[axis + 1 :])
+
+
+def merge_axes(x: Variable, axis: int) -> Variable:
+    """x with that axis and the next made one."""
+    shape = lengths(x)
+    return Reshape()(x, *shape[:axis], shape[axis] * shape[axis + 1], *shape[axis + 2 :])
+
+
 @value_record
 class Reshape(Primitive):
     differentiable_inputs = 1
     is_view = True
+    stored_name = "reshape"
+    operands = ARRAY, INTEGER, ...
+    passes_items = "moved"
 
     def shapes(self, shapes: Shapes, x: Variable, *lengths: Variable) -> Shape:
         wanted, total = tuple(map(shapes.value, lengths)), sizes.product(shapes.of(x))
@@ -163,6 +226,12 @@ class Reshape(Primitive):
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
         return [self(output_grads[0], *lengths(inputs[0])), *disconnected(inputs[1:])]
 
+    def axis_labels(self, node: Apply) -> Labels:
+        return Labels()
+
+    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+        return None if any(flags[1:]) else self(inputs[0], size, *inputs[1:])
+
     def lower(self, emit: Emitter, x: Array, *_: Array) -> Array:
         return reshaped(emit, x, emit.shape)
 
@@ -184,6 +253,9 @@ class BroadcastTo(Primitive):
 
     explicit: bool = False
     is_view = True
+    stored_name = "broadcast_to"
+    operands = ARRAY, INTEGER, ...
+    passes_items = "kept"
 
     @property
     def differentiable_inputs(self) -> int | None:  # type: ignore[override]
@@ -202,6 +274,13 @@ class BroadcastTo(Primitive):
         reason = "a shape is made of whole numbers, so it cannot change by a small amount"
         return [by_x, *(grad_undefined(self, *pair, reason) for pair in enumerate(inputs[1:], 1))]
 
+    def axis_labels(self, node: Apply) -> Labels:
+        return Labels()
+
+    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+        x, *shape = inputs
+        return None if any(flags[1:]) else self(lined_up(x, True, len(shape)), size, *shape)
+
     def lower(self, emit: Emitter, x: Array, *_: Array) -> Array:
         return Array(emit.shape, x.broadcast(emit.shape))
 
@@ -211,6 +290,9 @@ class SumTo(Primitive):
     """Undoes broadcasting, also along an axis whose length is 1 only at run time."""
 
     differentiable_inputs = 1
+    stored_name = "sum_to"
+    operands = ARRAY, INTEGER, ...
+    passes_items = "moved"
 
     def shapes(self, shapes: Shapes, x: Variable, *lengths: Variable) -> Shape:
         shape = shapes.lengths(lengths)
@@ -224,6 +306,17 @@ class SumTo(Primitive):
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
         return [broadcast_like(output_grads[0], inputs[0]), *disconnected(inputs[1:])]
+
+    def axis_labels(self, node: Apply) -> Labels:
+        return Labels()
+
+    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+        if any(flags[1:]):
+            return None
+        x, *shape = inputs
+        extra = x.ndim - 1 - len(shape)
+        summed = self(x, size, *[1] * extra, *shape)
+        return shuffle(summed, [0, *range(1 + extra, x.ndim)])
 
     def lower(self, emit: Emitter, x: Array, *_: Array) -> Array:
         return emit.reduce("add", x, emit.shape)
@@ -261,6 +354,9 @@ class SpecifyShape(Primitive):
     axes: tuple[int, ...]
     differentiable_inputs = 1
     is_view = True
+    stored_name = "specify_shape"
+    operands = ARRAY, INTEGER, ...
+    passes_items = "kept"
 
     def shapes(self, shapes: Shapes, x: Variable, *lengths: Variable) -> Shape:
         shape = list(shapes.of(x))
@@ -275,6 +371,16 @@ class SpecifyShape(Primitive):
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
         return [output_grads[0], *disconnected(inputs[1:])]
 
+    def accepts(self, x: Variable, *lengths: Variable) -> bool:
+        return are_axes_of(self.axes, x)
+
+    def axis_labels(self, node: Apply) -> Labels:
+        own = words(node.inputs[0], self.axes)
+        return Labels([own], [own], leading="equal")
+
+    def shifted(self) -> SpecifyShape:
+        return SpecifyShape(shifted_axes(self.axes))
+
     def lower(self, emit: Emitter, x: Array, *_: Array) -> Array:
         return Array(emit.shape, x.element)
 
@@ -284,6 +390,9 @@ class Arange(Primitive):
     """The int64 numbers of `range(start, stop, step)`."""
 
     is_view = True
+    stored_name = "arange"
+    operands = INTEGER, INTEGER, INTEGER
+    gives_distinct_items = True
 
     def dtypes(self, *_: Variable) -> str:
         return "int64"
@@ -302,6 +411,9 @@ class Arange(Primitive):
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
         return [0, 0, 0]
+
+    def axis_labels(self, node: Apply) -> Labels:
+        return Labels()
 
     def lower(self, emit: Emitter, *_: Array) -> Array:
         index = 0 if emit.shape == (1,) else AXES[0]

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.nulls import grad_undefined
-from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
-from symgrad.core.variable import Variable
+from symgrad.core.variable import Apply, Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.accumulation import is_short, scatter_add
 from symgrad.ir.arrays import Array, axes_of
@@ -22,9 +21,23 @@ from symgrad.ir.emitter import Emitter
 from symgrad.ir.statements import as_accumulator, identity_of
 from symgrad.ops.arithmetic import maximum
 from symgrad.ops.elementwise import applied
-from symgrad.ops.views import BroadcastTo, Reshape, disconnected, lengths, reshaped
+from symgrad.ops.labels import Labels, mapping
+from symgrad.ops.operands import (
+    ARRAY,
+    INTEGER,
+)
+from symgrad.ops.primitive import BatchResult, Primitive
+from symgrad.ops.views import (
+    BroadcastTo,
+    Reshape,
+    disconnected,
+    lengths,
+    merge_axes,
+    reshaped,
+)
 
-_NARROW = 4  # A window this narrow would leave most of a vector empty.
+Edge: TypeAlias = Literal["zero", "lowest", "cyclic", "none"]
+PatchMode: TypeAlias = Literal["valid", "ignore_borders", "half", "full", "wrap_centered"]
 
 
 def _pairs(items: Sequence[Any]) -> list[tuple[Any, Any]]:
@@ -38,11 +51,10 @@ def _reach(count: Size, step: Size, size: Size) -> Size:
 
 @value_record
 class _Sliding(Primitive):
-    """`edge` is what lies outside the array: "zero", "lowest", "cyclic", or "none" if unreached."""
+    """`edge` is what lies outside the array, and is "none" if no window reaches there."""
 
-    edge: str
+    edge: Edge
     differentiable_inputs = 1
-    maps_leading_axes = True
 
     def _require_fit(self, shapes: Shapes, *pairs: Sequence[Size]) -> None:
         for total, count, size, step, pad in zip(*pairs, strict=True):
@@ -55,16 +67,16 @@ class _Sliding(Primitive):
                 fits * sizes.less(0, step) * sizes.less(-1, pad), template, size, step, total
             )
 
-    def _numpy_places(self, *pairs: Sequence[int]) -> tuple[Any, ...]:
+    def _numpy_indices(self, *pairs: Sequence[int]) -> tuple[Any, ...]:
         """The index of the windows' items. All that is outside is one past the end."""
-        places = []
+        indices = []
         for total, count, size, step, pad in zip(*pairs, strict=True):
-            place = np.arange(count)[:, None] * step + np.arange(size) - pad
-            inside = (place >= 0) & (place < total)
-            places.append(
-                place % total if self.edge == "cyclic" else np.where(inside, place, total)
+            index = np.arange(count)[:, None] * step + np.arange(size) - pad
+            inside = (index >= 0) & (index < total)
+            indices.append(
+                index % total if self.edge == "cyclic" else np.where(inside, index, total)
             )
-        return ..., places[0][:, None, :, None], places[1][None, :, None, :]
+        return ..., indices[0][:, None, :, None], indices[1][None, :, None, :]
 
 
 @value_record
@@ -75,6 +87,9 @@ class Windows(_Sliding):
     """
 
     is_view = selects = True
+    stored_name = "windows"
+    operands = ARRAY, *[INTEGER] * 8
+    passes_items = "counted"
 
     def shapes(self, shapes: Shapes, x: Variable, *integers: Variable) -> Shape:
         counts, window = _pairs(shapes.lengths(integers[:4]))
@@ -88,25 +103,31 @@ class Windows(_Sliding):
     def compute(self, x: np.ndarray, *integers: np.ndarray) -> np.ndarray:
         widths = [(0, 0)] * (x.ndim - 2) + [(0, 1)] * 2
         padded = np.pad(x, widths, constant_values=self._outside(x.dtype.name).value)
-        return padded[self._numpy_places(x.shape[-2:], *_pairs([*map(int, integers)]))]
+        return padded[self._numpy_indices(x.shape[-2:], *_pairs([*map(int, integers)]))]
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
         x, *integers = inputs
         adjoint = Overlay("zero" if self.edge == "lowest" else self.edge)
         return [adjoint(output_grads[0], *lengths(x)[-2:], *integers[4:]), *disconnected(integers)]
 
+    def accepts(self, x: Variable, *_: Variable) -> bool:
+        return x.ndim >= 2
+
+    def axis_labels(self, node: Apply) -> Labels:
+        return mapping(node, count=1, core_rank=2)
+
     def lower(self, emit: Emitter, x: Array, *_: Array) -> Array:
-        return self.view(x, emit.shape, *_pairs([emit.value(place) for place in range(5, 9)]))
+        return self.view(x, emit.shape, *_pairs([emit.value(index) for index in range(5, 9)]))
 
     def view(self, x: Array, shape: Shape, steps: Shape, pads: Shape) -> Array:
-        axes, places = axes_of(shape), []
+        axes, indices = axes_of(shape), []
         inside: Size = 1
         for side, total in enumerate(x.shape[-2:]):
-            place = axes[side - 4] * steps[side] + axes[side - 2] - pads[side]
-            places.append(sizes.remainder(place, total) if self.edge == "cyclic" else place)
+            index = axes[side - 4] * steps[side] + axes[side - 2] - pads[side]
+            indices.append(sizes.remainder(index, total) if self.edge == "cyclic" else index)
             if self.edge in ("zero", "lowest"):
-                inside *= ir.within(place, 0, total)
-        item = ir.masked(x.at(*axes[:-4], *places), inside)
+                inside *= ir.within(index, 0, total)
+        item = ir.masked(x.at(*axes[:-4], *indices), inside)
         return Array(shape, ir.where(ir.holds(inside), item, self._outside(x.dtype)))
 
 
@@ -122,6 +143,10 @@ def real_items(x: Variable) -> Variable | None:
 @value_record
 class Overlay(_Sliding):
     """Adds each window in where `Windows` reads it. Takes them, then lengths, steps and pads."""
+
+    stored_name = "overlay"
+    operands = ARRAY, *[INTEGER] * 6
+    passes_items = "counted"
 
     def shapes(self, shapes: Shapes, windows: Variable, *integers: Variable) -> Shape:
         totals, shape = shapes.lengths(integers[:2]), shapes.of(windows)
@@ -144,8 +169,8 @@ class Overlay(_Sliding):
         totals, steps, pads = _pairs([*map(int, integers)])
         windows = as_accumulator(windows)
         result = np.zeros((*windows.shape[:-4], totals[0] + 1, totals[1] + 1), windows.dtype)
-        places = self._numpy_places(totals, *_pairs(windows.shape[-4:]), steps, pads)
-        np.add.at(result, places, windows)
+        indices = self._numpy_indices(totals, *_pairs(windows.shape[-4:]), steps, pads)
+        np.add.at(result, indices, windows)
         return result[..., :-1, :-1]
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
@@ -153,45 +178,54 @@ class Overlay(_Sliding):
         taken = Windows(self.edge)(output_grads[0], *lengths(windows)[-4:], *integers[2:])
         return [taken, *disconnected(integers)]
 
+    def accepts(self, x: Variable, *_: Variable) -> bool:
+        return x.ndim >= 4
+
+    def axis_labels(self, node: Apply) -> Labels:
+        return mapping(node, count=1, core_rank=4)
+
     def lower(self, emit: Emitter, windows: Array, *_: Array) -> Array:
         batch, (counts, window) = windows.shape[:-4], _pairs(windows.shape[-4:])
-        is_narrow = isinstance(window[1], int) and window[1] <= _NARROW
+        is_narrow = isinstance(window[1], int) and window[1] <= emit.thresholds.narrow_row
         order = (0, 2, 3, 1) if is_narrow else (0, 2, 1, 3)
         shape = (*batch, *(windows.shape[axis - 4] for axis in order))
         leading = axes_of(shape)[:-4]
         own = [axes_of(shape)[order.index(axis) - 4] for axis in range(4)]
-        places, totals, shifts = [], [], []
+        indices, totals, shifts = [], [], []
         for side, total in enumerate(emit.shape[-2:]):
             step, pad = emit.value(3 + side), emit.value(5 + side)
-            place = own[side] * step + own[side + 2]
-            places.append(sizes.remainder(place - pad, total) if self.edge == "cyclic" else place)
+            index = own[side] * step + own[side + 2]
+            indices.append(sizes.remainder(index - pad, total) if self.edge == "cyclic" else index)
             shifts.append(pad if self.edge == "zero" else 0)
             reach = _reach(counts[side], step, window[side])
             totals.append(sizes.maximum(total + pad, reach) if self.edge == "zero" else total)
         zeros = Array((*batch, *totals), identity_of("add", windows.dtype))
         values = Array(shape, windows.at(*leading, *own))
         terms = self._overlaps(windows.shape, emit.shape[-2:], (emit.value(3), emit.value(4)))
-        padded = scatter_add(emit, zeros, (*leading, *places), values, terms)
+        padded = scatter_add(emit, zeros, (*leading, *indices), values, terms)
         *outer, row, column = axes_of(emit.shape)
         return Array(emit.shape, padded.at(*outer, row + shifts[0], column + shifts[1]))
 
 
-PATCH_MODES = ("valid", "ignore_borders", "half", "full", "wrap_centered")
+PATCH_MODES = get_args(PatchMode)
 
 
 @value_record
 class Images2Neibs(Primitive):
     """Takes images, then a pair of patch lengths and a pair of steps."""
 
-    mode: str
+    mode: PatchMode
     selects = True
+    stored_name = "images2neibs"
+    operands = ARRAY, *[INTEGER] * 4
 
     def __str__(self) -> str:
         return "images2neibs"
 
     @property
-    def _edge(self) -> str:
-        return {"half": "zero", "full": "zero", "wrap_centered": "cyclic"}.get(self.mode, "none")
+    def _edge(self) -> Edge:
+        edges: dict[str, Edge] = {"half": "zero", "full": "zero", "wrap_centered": "cyclic"}
+        return edges.get(self.mode, "none")
 
     def _pads_and_counts(self, shape: Any, window: Any, steps: Any, divide: Any) -> list[Any]:
         """For numbers, sizes or variables, by the matching division. A count may be negative."""
@@ -238,8 +272,21 @@ class Images2Neibs(Primitive):
         undefined = [grad_undefined(self, *pair, reason) for pair in enumerate(inputs)]
         return [Overlay(self._edge)(patches, *shape[2:], *steps, *pads), *undefined[1:]]
 
+    def accepts(self, x: Variable, *_: Variable) -> bool:
+        return x.ndim == 4
+
+    def axis_labels(self, node: Apply) -> Labels:
+        return Labels()
+
+    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+        if any(flags[1:]):
+            return None
+        x, *integers = inputs
+        of_one_row = self(BroadcastTo()(0, *lengths(x)[1:]), *integers)
+        return Reshape()(self(merge_axes(x, 0), *integers), size, *lengths(of_one_row))
+
     def lower(self, emit: Emitter, x: Array, *_: Array) -> Array:
-        window, steps = _pairs([emit.value(place) for place in range(1, 5)])
+        window, steps = _pairs([emit.value(index) for index in range(1, 5)])
         pads, counts = self._pads_and_counts(x.shape, window, steps, sizes.floor_divide)
         shape = (*x.shape[:2], *(sizes.maximum(count, 0) for count in (*counts, *window)))
         return reshaped(emit, Windows(self._edge).view(x, shape, steps, pads), emit.shape)

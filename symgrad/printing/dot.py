@@ -106,9 +106,9 @@ def _statements(outputs: list[Variable]) -> Iterator[str]:
         style = "" if wanted.isdisjoint(node.outputs) else _OUTPUT
         yield _box(head, op_label(node), list(map(_described, node.outputs)), style)
         is_ordered = len(node.inputs) > 1 and node.op not in _COMMUTATIVE
-        for place, (x, verdict) in enumerate(zip(node.inputs, verdicts, strict=True)):
+        for index, (x, verdict) in enumerate(zip(node.inputs, verdicts, strict=True)):
             notes = [f"output {x.index}"] if x.owner and len(x.owner.outputs) > 1 else []
-            notes += [f"operand {place}" if notes else str(place)] * is_ordered
+            notes += [f"operand {index}" if notes else str(index)] * is_ordered
             notes += [f"gradient {verdict}"] * (verdict not in ("defined", "disconnected"))
             yield _edge(numbers[x.owner or x], head, notes, verdict)
 

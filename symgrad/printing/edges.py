@@ -7,30 +7,30 @@ from collections.abc import Hashable, Iterator, Sequence
 from symgrad.autodiff.masks import Masks
 from symgrad.autodiff.overrides import Overrides
 from symgrad.autodiff.reverse import reverse_rule
-from symgrad.autodiff.rules import connections
 from symgrad.autodiff.terms import Missing, as_term
 from symgrad.core.laziness import is_lazy
 from symgrad.core.nulls import gradient_dtype
-from symgrad.core.primitive import Primitive
-from symgrad.core.types import TensorType, is_float
+from symgrad.core.traversal import connections
+from symgrad.core.types import TensorType, is_differentiable
 from symgrad.core.variable import Apply
+from symgrad.ops.primitive import Primitive
 
 
 def _ask(node: Apply) -> list[str]:
-    places = [place for place, row in enumerate(connections(node)) if any(row)]
-    answers = ["defined" if at in places else "disconnected" for at in range(len(node.inputs))]
-    if not places or is_lazy(node):
+    indices = [index for index, row in enumerate(connections(node)) if any(row)]
+    answers = ["defined" if at in indices else "disconnected" for at in range(len(node.inputs))]
+    if not indices or is_lazy(node):
         return answers
     seeds = [TensorType(gradient_dtype(y), y.type.shape)() for y in node.outputs]
-    terms = reverse_rule(node.op, node, seeds, places, Masks(), Overrides())
-    for place in places:
-        if (term := as_term(terms[place])) is None:
-            answers[place] = "disconnected"
+    terms = reverse_rule(node, seeds, indices, Masks(), Overrides())
+    for index in indices:
+        if (term := as_term(terms[index])) is None:
+            answers[index] = "disconnected"
         elif isinstance(term, Missing) and term.is_undefined:
-            answers[place] = "undefined"
+            answers[index] = "undefined"
         # An integer result is a step function, whose zero gradient needs no rule.
-        elif isinstance(term, Missing) and any(is_float(y.dtype) for y in node.outputs):
-            answers[place] = "not implemented"
+        elif isinstance(term, Missing) and any(is_differentiable(y.dtype) for y in node.outputs):
+            answers[index] = "not implemented"
     return answers
 
 

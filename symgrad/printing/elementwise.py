@@ -10,23 +10,10 @@ from symgrad.core.types import is_float
 from symgrad.core.variable import Apply, Variable
 from symgrad.ops import arithmetic
 from symgrad.ops.elementwise import Cast, Elementwise, applied
+from symgrad.ops.transcendental import sigmoid_minus
 from symgrad.printing.forms import Call, Operator, as_written, is_number, number_of, vector_of
 from symgrad.printing.omissions import beside, is_derived, shown
 
-_SYMBOLS = {
-    "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//",
-    "remainder": "%", "power": "**", "negative": "-", "masked_multiply": "*", "masked_divide": "/",
-    "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "invert": "~",
-    "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "left_shift": "<<",
-    "right_shift": ">>", "divide_or_zero": "/",
-}  # fmt: skip
-_NAMES = {
-    "absolute": "abs",
-    "equal": "eq",
-    "not_equal": "neq",
-    "rint": "round",
-    "magnitude": "sqrt",
-}
 # A leading number joins a product of at most so many factors, so that forms stay small.
 _MOST_FACTORS = 4
 
@@ -42,7 +29,7 @@ def _plain(node: Apply) -> Any:
     operands: list[Any] = inputs
     if (is_real and derived) or any(is_float(x.dtype) and number_of(x) is None for x in inputs):
         operands = [as_written(item) for item in inputs]
-    symbol = _SYMBOLS.get(op.name)
+    symbol = None if op.notation.isidentifier() else op.notation
     if symbol == "*" and (product := _product(node, inputs)) is not None:
         return product
     if symbol == "/" and derived and is_real:
@@ -53,9 +40,9 @@ def _plain(node: Apply) -> Any:
     if symbol == ">" and derived and is_number(inputs[1], 0):
         rectified = applied(inputs[0], arithmetic.relu)
         operands = [rectified.inputs[0], 0] if rectified else operands
-    if op.name == "sigmoid_minus":
+    if op is sigmoid_minus:
         return Operator("-", [Call("sigmoid", inputs[:1]), inputs[1]])
-    return Operator(symbol, operands) if symbol else Call(_NAMES.get(op.name, op.name), operands)
+    return Operator(symbol, operands) if symbol else Call(op.notation, operands)
 
 
 def _product(node: Apply, inputs: list[Variable]) -> Any:

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from symgrad.core.variable import Apply, Variable
+from symgrad.pipeline import readable
 from symgrad.printing.forms import Attribute, Call, Operator, Subscript
 from symgrad.printing.notation import forms_and_uses
 from symgrad.printing.subjects import input_names, one_line, outputs_of
-from symgrad.rewrites.pipelines import readable
 
 # Python's precedences, loosest first.
 _LEVELS = ("< <= > >=", "|", "^", "&", "<< >>", "+ -", "* / // % @", "unary", "**", "atom")

@@ -28,8 +28,8 @@ def to_networkx(obj: Any) -> networkx.MultiDiGraph:
         graph.add_node(x, kind="input", label=name, type=x.type)
     for node, verdicts in with_verdicts(toposort(outputs)):
         graph.add_node(node, kind="op", label=op_label(node))
-        for place, (x, verdict) in enumerate(zip(node.inputs, verdicts, strict=True)):
-            graph.add_edge(x, node, place, gradient=verdict)
+        for index, (x, verdict) in enumerate(zip(node.inputs, verdicts, strict=True)):
+            graph.add_edge(x, node, index, gradient=verdict)
         for y in node.outputs:
             label = "" if y.name is None else as_name(y.name)
             graph.add_node(y, kind="result", label=label, type=y.type)

@@ -8,8 +8,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from symgrad.control.custom import Custom
-from symgrad.core.primitive import Primitive
 from symgrad.core.types import is_float
 from symgrad.core.variable import Apply, Variable, toposort
 from symgrad.ops import (
@@ -26,6 +24,7 @@ from symgrad.ops import (
 )
 from symgrad.ops.elementwise import Cast, Elementwise, applied
 from symgrad.ops.linalg.inverses import Solve
+from symgrad.ops.primitive import Primitive
 from symgrad.ops.searching import Nonzero
 from symgrad.printing.elementwise import elementwise_form
 from symgrad.printing.forms import (
@@ -46,6 +45,7 @@ from symgrad.printing.omissions import (
     is_derived,
     shown,
 )
+from symgrad.transforms.custom import Custom
 
 # These are part of an op's name, or do not bear on its value.
 _UNSAID = ("subject", "count", "combine", "checked")

@@ -98,15 +98,15 @@ def shown(variable: Variable) -> Variable:
 def beside(node: Apply) -> list[Variable]:
     """The operands of an elementwise node, less the broadcasting that another one implies."""
     operands, (out,) = [shown(item) for item in node.inputs], node.outputs
-    for place in range(len(operands)) if is_derived(out) else ():
-        others = operands[:place] + operands[place + 1 :]
+    for index in range(len(operands)) if is_derived(out) else ():
+        others = operands[:index] + operands[index + 1 :]
         is_outer = len(others) == 1 and out.ndim == 2 and others[0].type.shape[1:] == (1,)
         for _ in range(_MOST_STEPS):
-            inner = _unspread(operands[place])
-            is_view = is_outer and applied(operands[place], views.DimShuffle)
+            inner = _unspread(operands[index])
+            is_view = is_outer and applied(operands[index], views.DimShuffle)
             if inner is None or not (is_view or any(_covers(item, out) for item in others)):
                 break
-            operands[place] = shown(inner)
+            operands[index] = shown(inner)
     return operands
 
 

@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any, Literal, TextIO
 
-from symgrad.control.loop import Scan
 from symgrad.core.variable import Apply, Variable
+from symgrad.loops.scan import Scan
 from symgrad.printing.subjects import input_names, one_line, op_label, outputs_of
 
 # A deeper branch goes on at the margin, or indentation would grow as the square of the depth.
@@ -39,9 +39,9 @@ class _Tree:
         names = input_names(loop.inner_outputs)
         groups = {"carry": loop.carries, "item": loop.items, "constant": loop.constants}
         roles = [role for role, group in groups.items() for _ in group]
-        for place, (role, x) in enumerate(zip(roles, loop.inner_inputs, strict=True), 1):
-            names[x] = f"{role} {place}" + f" {x.name!r}" * (x.name is not None)
-        titles = [f"next carry {place}: " for place, _ in enumerate(loop.updated, 1)]
+        for index, (role, x) in enumerate(zip(roles, loop.inner_inputs, strict=True), 1):
+            names[x] = f"{role} {index}" + f" {x.name!r}" * (x.name is not None)
+        titles = [f"next carry {index}: " for index, _ in enumerate(loop.updated, 1)]
         titles += [f"row of output {at}: " for at, _ in enumerate(loop.stacked, len(titles) + 1)]
         titles += ["until: "] * (loop.stop is not None)
         return self._graph(list(zip(titles, loop.inner_outputs, strict=True)), names)
@@ -77,8 +77,8 @@ class _Tree:
                     if isinstance(node.op, Scan):
                         self.loops.append((node.op, self.numbers[node]))
                     yield line
-                    for place, operand in enumerate(reversed(node.inputs)):
-                        joint, below = (" ├─ ", " │  ") if place else (" └─ ", "    ")
+                    for index, operand in enumerate(reversed(node.inputs)):
+                        joint, below = (" ├─ ", " │  ") if index else (" └─ ", "    ")
                         stack.append((operand, level + 1, indent + joint, indent + below))
 
 

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.pipeline import readable
 from symgrad.printing.forms import Attribute, Call, Operator, Subscript, mentions
 from symgrad.printing.notation import forms_and_uses
 from symgrad.printing.subjects import outputs_of
 from symgrad.printing.symbols import number, symbol, words
-from symgrad.rewrites.pipelines import readable
 
 # Widths are in letters. A wider part gets a name if it is used twice; or else it would not fit.
 _WIDEST_REPEATED, _WIDEST, _TALLEST = 14, 64, 4

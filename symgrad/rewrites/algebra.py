@@ -23,8 +23,7 @@ from symgrad.ops.elementwise import Cast
 from symgrad.rewrites.engine import Rules, keeps_shape
 from symgrad.rewrites.facts import Facts
 
-negations = Rules()
-exact = Rules(negations)
+negations, exact = Rules(), Rules()
 
 
 def both_orders(operands: list[Variable]) -> list[tuple[Variable, Variable]]:

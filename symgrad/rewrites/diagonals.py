@@ -46,14 +46,14 @@ def _diagonal(matrix: Variable, facts: Facts, steps: int = _MOST_STEPS) -> Varia
     if not node or node.op not in _ZERO_IF or not steps:
         return None
     operands, zeros = [], set()
-    for place, x in enumerate(node.inputs):
+    for index, x in enumerate(node.inputs):
         is_whole = facts.shape(x) == facts.shape(matrix)
         diagonal = _diagonal(x, facts, steps - 1) if is_whole else None
         if diagonal is None and x.ndim == 2 and x.type.shape[0] != 1:
             return None
         operands.append(x if diagonal is None else diagonal)
         if diagonal is not None or facts.fill(x) == 0:
-            zeros.add(place)
+            zeros.add(index)
     is_diagonal = not are_same(operands, node.inputs) and any(
         map(zeros.issuperset, _ZERO_IF[node.op])
     )

@@ -1,4 +1,4 @@
-"""Brings a graph to a normal form, from the inputs up, and merges equal nodes on the way."""
+"""Brings a graph to a normal form, from the inputs up, and eliminates common subexpressions."""
 
 from __future__ import annotations
 
@@ -8,18 +8,18 @@ from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, TypeAlias
 
-from symgrad.core.collection import without_collection
-from symgrad.core.primitive import as_list
+from symgrad.core.critical_sections import setting
+from symgrad.core.gc_pause import with_gc_paused
 from symgrad.core.replacement import rebuilt
 from symgrad.core.source_line import inheriting
 from symgrad.core.traversal import constant_key
-from symgrad.core.undisturbed import setting
 from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.ops.primitive import as_list
 from symgrad.rewrites.facts import Facts
 
 # A rule returns what replaces the node's outputs, or None.
 Rule: TypeAlias = Callable[[Apply, Facts], Any]
-_LARGEST_MERGED_CONSTANT = 4096
+_LARGEST_COMPARED_CONSTANT = 4096
 _log: ContextVar[Any] = ContextVar("log", default=None)
 
 
@@ -63,10 +63,10 @@ class Rewriter:
         self.fired: Counter[str] = Counter()
         # The nodes whose replacements are still being rewritten, outermost first.
         self.waiting: dict[Apply, tuple[Hashable, list[Variable], Rule]] = {}
-        self._merged: dict[Hashable, Any] = {}
+        self._common: dict[Hashable, Any] = {}
         self._by_op: dict[Any, list[Rule]] = {}
 
-    @without_collection
+    @with_gc_paused
     def __call__(self, outputs: Sequence[Variable]) -> list[Variable]:
         final, waiting, stack = self.final, self.waiting, list(outputs)[::-1]
         waiting.clear()
@@ -74,7 +74,7 @@ class Rewriter:
             if (variable := stack[-1]) in final:
                 stack.pop()
             elif (node := variable.owner) is None:
-                self.settle(variable, self._merged_root(variable))
+                self.settle(variable, self._common_root(variable))
             elif node in waiting:
                 key, replacements, rule = waiting.pop(node)
                 if not all(item in final for item in replacements):
@@ -90,13 +90,13 @@ class Rewriter:
     def settle(self, variable: Variable, result: Variable) -> None:
         self.final[variable] = result
 
-    def _merged_root(self, root: Variable) -> Variable:
-        if isinstance(root, Constant) and root.data.size <= _LARGEST_MERGED_CONSTANT:
-            return self._merged.setdefault((constant_key(root), root.name), root)
+    def _common_root(self, root: Variable) -> Variable:
+        if isinstance(root, Constant) and root.data.size <= _LARGEST_COMPARED_CONSTANT:
+            return self._common.setdefault((constant_key(root), root.name), root)
         return root
 
     def _settle_node(self, node: Apply, key: Hashable, results: Sequence[Variable]) -> None:
-        self._merged[key] = results
+        self._common[key] = results
         for output, result in zip(node.outputs, results, strict=True):
             if output not in self.final:
                 self.settle(output, result)
@@ -104,8 +104,8 @@ class Rewriter:
     def _visit(self, node: Apply) -> tuple[Hashable, list[Variable], Rule] | None:
         """Settle the node, or return replacements that must be brought to normal form first."""
         inputs = [self.final[item] for item in node.inputs]
-        if (key := (node.op, *inputs)) in self._merged:
-            self._settle_node(node, key, self._merged[key])
+        if (key := (node.op, *inputs)) in self._common:
+            self._settle_node(node, key, self._common[key])
             return None
         try:
             current = rebuilt(node, inputs)

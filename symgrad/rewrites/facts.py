@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from symgrad.core import sizes
-from symgrad.core.primitive import Primitive
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Atom, Polynomial, Shape, Size
 from symgrad.core.variable import Apply, Constant, Variable, toposort
 from symgrad.ops.arithmetic import multiply
 from symgrad.ops.elementwise import Cast, applied
+from symgrad.ops.primitive import Primitive
 from symgrad.ops.views import BroadcastLength, Length, fill_value
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from symgrad.core.evaluator import run_node
-from symgrad.core.primitive import Primitive
 from symgrad.core.variable import Apply, Constant
 from symgrad.ops.elementwise import Elementwise
+from symgrad.ops.primitive import Primitive
 from symgrad.rewrites.engine import Rules, keeps_shape
 from symgrad.rewrites.facts import Facts
 

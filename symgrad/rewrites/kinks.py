@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from symgrad.core.nulls import is_null
-from symgrad.core.types import is_float
+from symgrad.core.types import is_differentiable
 from symgrad.core.variable import Apply, Variable, are_same, toposort
 from symgrad.ops.arithmetic import (
     absolute,
@@ -78,7 +78,7 @@ def _is_sum_of_squares(x: Variable, facts: Facts) -> bool:
 def even_power_of_magnitude(node: Apply, facts: Facts) -> Any:
     """abs(x) ** 2 -> x ** 2, and sqrt(sum(x ** 2)) ** 2 -> sum(x ** 2)."""
     (out,), found = node.outputs, _even_power(node.outputs[0], facts)
-    if not found or not is_float(found[0].dtype):
+    if not found or not is_differentiable(found[0].dtype):
         return None
     base, exponent = found
     if operands := facts.operands(base, absolute):
@@ -100,7 +100,7 @@ def _slope(g: Variable, r: Variable) -> Variable | None:
     tangents: dict[Variable, Variable] = {}
     ends: set[Variable] = set()
     for x in pending:
-        node = x.owner if len(seen) < _MOST_SEEN and is_float(x.dtype) else None
+        node = x.owner if len(seen) < _MOST_SEEN and is_differentiable(x.dtype) else None
         if node and r.owner and node.op is r.owner.op and are_same(node.inputs, r.owner.inputs):
             tangents[x] = cast(equal(x, 0), x.dtype)
         elif node and (isinstance(node.op, Elementwise) or _is_linear(node)):
@@ -110,11 +110,11 @@ def _slope(g: Variable, r: Variable) -> Variable | None:
         ends.add(x)
     for node in toposort([g], ends) if tangents else ():
         (out,), terms = node.outputs, []
-        for place, x in enumerate(node.inputs):
+        for index, x in enumerate(node.inputs):
             if x in tangents and _is_linear(node):
                 terms.append(node.op(broadcast_like(tangents[x], x), *node.inputs[1:]))
             elif x in tangents:
-                terms.append(node.op.L_op(node.inputs, [out], [tangents[x]])[place])
+                terms.append(node.op.L_op(node.inputs, [out], [tangents[x]])[index])
         if terms := [term for term in terms if isinstance(term, Variable) and not is_null(term)]:
             tangents[out] = cast(sum(terms[1:], terms[0]), out.dtype)
     return tangents.get(g)

@@ -33,15 +33,15 @@ def _unflipped(variable: Variable, facts: Facts) -> Variable | None:
 @keeps_shape
 def inverse_to_solve(node: Apply, facts: Facts) -> Any:
     """inv(a) @ b -> solve(a, b), and b @ inv(a) -> solve(a.mT, b.mT).mT."""
-    for place, operand in enumerate(node.inputs):
-        unflipped, b = _unflipped(operand, facts), node.inputs[1 - place]
+    for index, operand in enumerate(node.inputs):
+        unflipped, b = _unflipped(operand, facts), node.inputs[1 - index]
         inverse = facts.node(operand if unflipped is None else unflipped, Inv)
         if not inverse or inverse.op != Inv() or operand.dtype != node.outputs[0].dtype:
             continue
-        b, solve = cast(b, operand.dtype), Solve(bool(place) == (unflipped is None))
+        b, solve = cast(b, operand.dtype), Solve(bool(index) == (unflipped is None))
         with inheriting(inverse.source):  # A singular matrix is still reported at its `inv`.
-            x = solve(*inverse.inputs, as_column(b) if b.ndim == 1 else flip(b) if place else b)
-        return shuffle(x, range(x.ndim - 1)) if b.ndim == 1 else flip(x) if place else x
+            x = solve(*inverse.inputs, as_column(b) if b.ndim == 1 else flip(b) if index else b)
+        return shuffle(x, range(x.ndim - 1)) if b.ndim == 1 else flip(x) if index else x
     return None
 
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from symgrad.core.laziness import is_lazy
-from symgrad.core.primitive import Primitive
-from symgrad.core.types import is_float
+from symgrad.core.types import is_inexact
 from symgrad.core.variable import Apply, Constant
 from symgrad.ops.arguments import integer_scalar
 from symgrad.ops.arithmetic import multiply
 from symgrad.ops.elementwise import Elementwise, cast
+from symgrad.ops.primitive import Primitive
 from symgrad.ops.reductions import Reduce, total
 from symgrad.ops.views import (
     BroadcastLength,
@@ -116,11 +116,11 @@ def one_broadcast(node: Apply, facts: Facts) -> Any:
 @rules.rule(Elementwise)
 def broadcast_last(node: Apply, facts: Facts) -> Any:
     """f(broadcast(x), y) -> broadcast(f(x, y)), which `same_shape` may then drop."""
-    for place, operand in enumerate(node.inputs):
+    for index, operand in enumerate(node.inputs):
         inner = facts.node(operand, BroadcastTo)
         if not inner or not facts.may_skip(inner) or not facts.may_skip(node):
             continue
-        operands = [*node.inputs[:place], inner.inputs[0], *node.inputs[place + 1 :]]
+        operands = [*node.inputs[:index], inner.inputs[0], *node.inputs[index + 1 :]]
         shape = facts.shape(node.outputs[0])
         if facts.broadcast_shape(*operands) == shape and facts.may_drop(operand):
             return node.op.make_node(*operands).outputs
@@ -154,7 +154,7 @@ def summed_fill(node: Apply, facts: Facts) -> Any:
     if not facts.trusting or not inner or str(node.op) != "sum":
         return None
     number = facts.fill(node.inputs[0])
-    if number is None or not is_float(out.dtype) or not math.isfinite(number):
+    if number is None or not is_inexact(out.dtype) or not math.isfinite(number):
         return None
     shape, axes = inner.inputs[1:], node.op.axes  # type: ignore[attr-defined]
     if not axes:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from symgrad.core.types import is_float
+from symgrad.core.types import is_inexact
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops.arithmetic import (
     add,
@@ -73,7 +73,7 @@ def _scaled(number: float, x: Variable) -> Variable:
 
 def _all_floats(node: Apply, count: int) -> bool:
     dtype = node.outputs[0].dtype
-    return is_float(dtype) and all(item.dtype == dtype for item in node.inputs[:count])
+    return is_inexact(dtype) and all(item.dtype == dtype for item in node.inputs[:count])
 
 
 @rules.rule(multiply, negative)

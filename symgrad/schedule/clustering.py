@@ -27,17 +27,17 @@ def dependences(statements: Sequence[Statement]) -> Iterator[tuple[Access, Acces
     """Pairs of accesses to one buffer that must keep their order."""
     written: dict[Buffer, Access] = {}
     readers: dict[Buffer, list[Access]] = defaultdict(list)
-    for place, statement in enumerate(statements):
+    for index, statement in enumerate(statements):
         for loads, writes in ((statement.reads, False), (statement.writes, True)):
             for load in loads:
-                access, buffer = Access(place, statement, load, writes), load.buffer
+                access, buffer = Access(index, statement, load, writes), load.buffer
                 earlier = [written[buffer]] if buffer in written else []
                 if writes:
                     earlier += readers.pop(buffer, [])
                     written[buffer] = access
                 else:
                     readers[buffer].append(access)
-                yield from ((item, access) for item in earlier if item.place != place)
+                yield from ((item, access) for item in earlier if item.place != index)
 
 
 def _saving(edge: tuple[Access, Access]) -> tuple[bool, int]:

@@ -38,15 +38,15 @@ def written_a_row(target: Load, statement: Statement) -> Size:
 def collapsed(nest: Nest) -> Nest:
     """Two loops become one where every access runs straight on from one row to the next."""
     loops, statements = list(nest.loops), nest.statements
-    for place in reversed(range(len(loops) - 1) if isinstance(statements[0], Stage) else ()):
-        (outer, start, stop), (inner, _, width) = loops[place : place + 2]
+    for index in reversed(range(len(loops) - 1) if isinstance(statements[0], Stage) else ()):
+        (outer, start, stop), (inner, _, width) = loops[index : index + 2]
         if all(_runs_on(item, outer, inner, width) for item in statements):
             zero = {outer.atom: 0}
             statements = [
                 item.changed(lambda part, zero=zero: sizes.substitute(part, zero))
                 for item in statements
             ]
-            loops[place : place + 2] = [(inner, start * width, stop * width)]
+            loops[index : index + 2] = [(inner, start * width, stop * width)]
     return Nest(loops, statements)
 
 

@@ -6,8 +6,10 @@ from typing import Any
 
 from symgrad.core import sizes
 from symgrad.core.sizes import Atom, Operation
+from symgrad.ir.emitter import Thresholds
 from symgrad.ir.expressions import AXIS_SYMBOLS, Call, Load
 
+THRESHOLDS = Thresholds(unrolled_items=9, narrow_row=4, tiny_product=256, chosen_parts=3)
 _SIMPLE = frozenset(
     """add subtract multiply negative absolute square where cast maximum minimum floor ceil trunc
     rint equal not_equal less less_equal greater greater_equal isnan isinf isfinite invert sign
@@ -41,5 +43,5 @@ def _weight(atom: Atom) -> int:
 
 
 def cost(item: Any, everything: bool = False) -> int:
-    """Of one turn of the loops. What no index changes is counted only with `everything`."""
+    """Of one iteration of the loops. What no index changes is counted only with `everything`."""
     return sum(_weight(atom) for atom in sizes.all_atoms(item) if everything or varies(atom))

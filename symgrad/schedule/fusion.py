@@ -14,9 +14,9 @@ from symgrad.core.variable import Apply
 from symgrad.ir.expressions import AXES, Buffer, Load, Storage
 from symgrad.ir.statements import Barrier, Product, Program, Stage, Statement
 from symgrad.schedule.clustering import Access, clusters
+from symgrad.schedule.dead_code import without_copies, without_dead_code
 from symgrad.schedule.inlining import inlined
-from symgrad.schedule.ordering import in_memory_order
-from symgrad.schedule.pruning import without_copies, without_dead_work
+from symgrad.schedule.interchange import in_memory_order
 
 # In nodes of the graph. LLVM's time grows faster than a function does, and so do spills.
 _LARGEST_KERNEL, _LARGEST_NEST = 400, 200
@@ -87,7 +87,7 @@ def _fused(statements: Sequence[Statement], runs_alone: Callable[[Statement], bo
     def kernel_key(statement: Statement) -> Any:
         return statement if runs_alone(statement) else _rows_of(statement)
 
-    statements = without_copies(without_dead_work(inlined(without_dead_work(statements))))
+    statements = without_copies(without_dead_code(inlined(without_dead_code(statements))))
     steps: list[Any] = []
     for is_barrier, run in itertools.groupby(statements, lambda item: isinstance(item, Barrier)):
         if is_barrier:

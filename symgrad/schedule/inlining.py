@@ -20,7 +20,7 @@ _CHEAP_TO_SHIFT = 40  # Storing a value that is read at several places takes one
 
 
 def inlined(statements: Sequence[Statement]) -> list[Statement]:
-    """Stages that are no longer read are left for the pruning."""
+    """Stages that are no longer read are left for dead-code elimination."""
     writers = Counter(item.buffer for statement in statements for item in statement.writes)
     uses: dict[Buffer, list[tuple[Statement, Load]]] = defaultdict(list)
     for statement in statements:
@@ -101,14 +101,16 @@ def _pays(producer: Stage, uses: list[tuple[Statement, Load]]) -> bool:
         return work <= 2
     if any(is_gather(load) for _, load in uses):
         return work <= _CHEAP_TO_GATHER
-    places = len({load.indices for _, load in uses})
+    indices = len({load.indices for _, load in uses})
     return (
-        len(uses) == 1 or work <= _CHEAP or (places > 1 and work * (places - 1) <= _CHEAP_TO_SHIFT)
+        len(uses) == 1
+        or work <= _CHEAP
+        or (indices > 1 and work * (indices - 1) <= _CHEAP_TO_SHIFT)
     )
 
 
 def _pays_in_loops(producer: Stage, entered: list[tuple[Load, tuple[Loop, ...]]]) -> bool:
-    """Work moves into a loop only if it is cheap, and each turn does another part of it."""
+    """Work moves into a loop only if it is cheap, and each iteration does another part of it."""
     if not any(loops for _, loops in entered):
         return True
     moves = all(

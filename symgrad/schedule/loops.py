@@ -1,10 +1,7 @@
-"""Lowers a scan. Each turn reads and writes windows, so that no state is copied between turns."""
+"""Lowers a scan. Each iteration reads and writes windows, so that no state is copied between iterations."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from symgrad.control.loop import Scan
 from symgrad.core import sizes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.variable import Apply, Variable
@@ -12,9 +9,8 @@ from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.expressions import Buffer, Storage
 from symgrad.ir.statements import Check, End, Grow, Let, Loop
-
-if TYPE_CHECKING:
-    from symgrad.schedule.lowering import Lowering
+from symgrad.loops.scan import Scan
+from symgrad.schedule.emitting import GraphEmitter
 
 
 def _window(base: Buffer, row: Size, shape: Shape) -> Buffer:
@@ -26,12 +22,15 @@ def _row(array: Array, row: Size) -> Array:
 
 
 class LoopLowering:
-    """A carry has two rows, which take turns, unless its history is wanted."""
+    """A carry has two rows, which alternate, unless its history is wanted."""
 
-    def __init__(self, emit: Lowering, node: Apply, op: Scan) -> None:
-        self.emit, self.node, self.op = emit, node, op
+    def __init__(self, emit: GraphEmitter, node: Apply, op: Scan) -> None:
+        self.emit, self.node, self.op, self._stacked = emit, node, op, set(op.stacked)
         # Not the simplest count, which is true only once the checks after the loop have passed.
-        self.turn, self.count = sizes.symbol("turn"), emit.assumptions.values[node.outputs[0]]
+        self.iteration, self.count = (
+            sizes.symbol("iteration"),
+            emit.specialisation.values[node.outputs[0]],
+        )
         if op.stop is None:
             self.count = emit.simplest(self.count)
         initials, sequences, _ = op.split([emit.array(item) for item in node.inputs[1:]])
@@ -44,14 +43,17 @@ class LoopLowering:
         for output in stacks:
             emit.statements += [Let(item.symbol, 0) for item in self._late_lengths(output)]
 
-        emit.statements.append(loop := Loop(self.turn, self.count, carried))
-        body = emit.assumptions.bodies[node]
-        arrays = [*(Array.of(old) for old, _ in carried), *(_row(x, self.turn) for x in sequences)]
+        emit.statements.append(loop := Loop(self.iteration, self.count, carried))
+        body = emit.specialisation.bodies[node]
+        arrays = [
+            *(Array.of(old) for old, _ in carried),
+            *(_row(x, self.iteration) for x in sequences),
+        ]
         emit.arrays.update(zip(body.inputs, arrays, strict=True))
-        start = len(emit.statements)  # Histories grow here, before the turn reads its windows.
+        start = len(emit.statements)  # Histories grow here, before the iteration reads its windows.
         emit.run(body.steps, body.level)
         emit.node, values = node, [emit.array(item) for item in body.outputs]
-        self.growth = [self._room(new, self.turn + 2) for _, new in carried]
+        self.growth = [self._growth(new, self.iteration + 2) for _, new in carried]
         for (_, new), value in zip(carried, values, strict=False):
             self._write(new, value)
         stacked = list(map(self._stack, op.stacked, stacks, values[len(initials) :]))
@@ -61,9 +63,9 @@ class LoopLowering:
         self.results = [Array((), ir.position(self.count)), *finals, *stacked]
 
     def _late_lengths(self, output: Variable) -> list[Let]:
-        return self.emit.assumptions.late_lengths.get(output, [])
+        return self.emit.specialisation.late_lengths.get(output, [])
 
-    def _room(self, window: Buffer, rows: Size) -> list[Grow]:
+    def _growth(self, window: Buffer, rows: Size) -> list[Grow]:
         base = window.base
         return [Grow(base, rows * window.size)] if base and base.storage is Storage.GROWING else []
 
@@ -75,9 +77,9 @@ class LoopLowering:
     def _carry(
         self, before: Variable, after: Variable, initial: Array
     ) -> tuple[tuple[Buffer, Buffer], Array]:
-        """The windows that a turn reads and writes, and the last value."""
-        shape, rows = initial.shape, [self.turn, self.turn + 1, self.count]
-        if before in self.op.stacked or (after in self.op.stacked and after not in self.histories):
+        """The windows that a iteration reads and writes, and the last value."""
+        shape, rows = initial.shape, [self.iteration, self.iteration + 1, self.count]
+        if before in self._stacked or (after in self._stacked and after not in self.histories):
             storage = Storage.TEMPORARY if self.op.stop is None else Storage.GROWING
             base = Buffer(initial.dtype, (self.count + 1, *shape), storage)
             self.histories = {after: (base, 1)} | self.histories | {before: (base, 0)}
@@ -85,7 +87,7 @@ class LoopLowering:
             base = Buffer(initial.dtype, (2, *shape))
             rows = [sizes.remainder(row, 2) for row in rows]
         first, old, new = (_window(base, row, shape) for row in (0, *rows[:2]))
-        self.emit.statements += self._room(first, 1)
+        self.emit.statements += self._growth(first, 1)
         self._write(first, initial, may_move=False)
         return (old, new), _row(Array.of(base), rows[2])
 
@@ -93,19 +95,21 @@ class LoopLowering:
         emit, shape = self.emit, self.emit.shape_of(output)
         if inner in self.histories:
             base, shift = self.histories[inner]
-            turn, *others = axes_of(shape)
-            return Array(shape, Array.of(base).at(turn + shift, *others))
+            iteration, *others = axes_of(shape)
+            return Array(shape, Array.of(base).at(iteration + shift, *others))
         late = self._late_lengths(output)
         is_growing = late or self.op.stop is not None
         base = Buffer(value.dtype, shape, Storage.GROWING if is_growing else Storage.TEMPORARY)
-        window = _window(base, self.turn, value.shape)
+        window = _window(base, self.iteration, value.shape)
         for item in late:
-            steady = sizes.maximum(sizes.equal(self.turn, 0), sizes.equal(item.symbol, item.size))
+            steady = sizes.maximum(
+                sizes.equal(self.iteration, 0), sizes.equal(item.symbol, item.size)
+            )
             failure = emit.failure(ValueError, Scan.UNSTEADY_OUTPUT, item.symbol, item.size)
             emit.statements += [Check(steady, failure), item]
         if late:
-            emit.statements += self._room(window, self.turn + 1)
+            emit.statements += self._growth(window, self.iteration + 1)
         else:
-            self.growth.append(self._room(window, self.turn + 1))
+            self.growth.append(self._growth(window, self.iteration + 1))
         self._write(window, value, may_move=not late)
         return Array.of(base)

@@ -21,10 +21,10 @@ class Block:
 def _lasting(steps: Sequence[Any], uses: list[dict[Buffer, None]]) -> None:
     """What a loop shares with the steps around it is in use from its start to its end."""
     counts = Counter(buffer for buffers in uses for buffer in buffers)
-    places = {step: place for place, step in enumerate(steps)}
+    indices = {step: index for index, step in enumerate(steps)}
     for end, step in enumerate(steps):
         if isinstance(step, End) and isinstance(step.begin, Loop):
-            start = places[step.begin]
+            start = indices[step.begin]
             inside = Counter(buffer for buffers in uses[start:end] for buffer in buffers)
             shared = [item for item in inside if inside[item] < counts[item]]
             uses[start] = uses[end] = dict.fromkeys(shared)
@@ -34,24 +34,24 @@ def _lasting(steps: Sequence[Any], uses: list[dict[Buffer, None]]) -> None:
 def planned(
     program: Sequence[Any],
     used_by: Callable[[Any], list[Buffer]],
-    heirs: Mapping[Buffer, Buffer] = MappingProxyType({}),
+    reuses: Mapping[Buffer, Buffer] = MappingProxyType({}),
 ) -> dict[Buffer, Any]:
-    """A block for each temporary, or the result that is among its `heirs`.
+    """A block for each temporary, or the result that is among its `reuses`.
 
     Only buffers of one size share, so none ever moves.
     """
-    homes = ([heirs.get(buffer, buffer) for buffer in used_by(step)] for step in program)
+    homes = ([reuses.get(buffer, buffer) for buffer in used_by(step)] for step in program)
     steps = [{x: None for x in buffers if x.storage is Storage.TEMPORARY} for buffers in homes]
     _lasting(program, steps)
-    last_use = {buffer: place for place, buffers in enumerate(steps) for buffer in buffers}
+    last_use = {buffer: index for index, buffers in enumerate(steps) for buffer in buffers}
     free: dict[Size, list[Block]] = defaultdict(list)
     blocks: dict[Buffer, Block] = {}
-    for place, buffers in enumerate(steps):
+    for index, buffers in enumerate(steps):
         for buffer in buffers:
             if buffer not in blocks:
                 count = buffer.size * buffer.item_bytes
                 blocks[buffer] = free[count].pop() if free[count] else Block(count)
         for buffer in buffers:
-            if last_use[buffer] == place:
+            if last_use[buffer] == index:
                 free[blocks[buffer].byte_count].append(blocks[buffer])
-    return blocks | {buffer: blocks.get(heir, heir) for buffer, heir in heirs.items()}
+    return blocks | {buffer: blocks.get(reuser, reuser) for buffer, reuser in reuses.items()}

@@ -1,6 +1,6 @@
 """What a kernel must leave as it found it, so that it can be run again after a failure.
 
-Threads meet failures in any order, so the first is found by running the chunks once more, in turn.
+Threads meet failures in any order, so the first is found by running the tasks once more, in turn.
 That run's results are dropped, but its checks and indices must be those of the first.
 """
 
@@ -14,9 +14,9 @@ from symgrad.schedule.fusion import Kernel
 def _deciding_loads(statement: Statement) -> list[Load]:
     if not isinstance(statement, Stage) and statement.can_fail:
         return statement.reads
-    places = tuple((item.indices, item.mask) for item in (*statement.reads, *statement.writes))
+    indices = tuple((item.indices, item.mask) for item in (*statement.reads, *statement.writes))
     guard = statement.guard if isinstance(statement, Stage) else None
-    return loads_in((places, (guard.condition, guard.culprit) if guard else ()))
+    return loads_in((indices, (guard.condition, guard.culprit) if guard else ()))
 
 
 def steering(kernel: Kernel) -> set[Buffer]:

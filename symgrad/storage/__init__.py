@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from symgrad.core.collection import without_collection
+from symgrad.core.gc_pause import with_gc_paused
 
 
-@without_collection
+@with_gc_paused
 def save(path: str | os.PathLike[str], obj: Any) -> None:
     """Store variables and functions, or lists and dicts of them, with their shared values.
 
@@ -17,14 +17,16 @@ def save(path: str | os.PathLike[str], obj: Any) -> None:
     """
     from symgrad.storage import archive, reading, replacing, writing
 
-    document, arrays = writing.written(obj)
+    version, document, arrays = writing.written(obj)
     # What cannot be read back is better refused now than found when the file is needed.
     with reading.refusing("cannot save this, as it would not load again"):
         reading.Reader(document, lambda number: arrays[number])
-    replacing.replace(os.fsdecode(path), lambda file: archive.write(file, document, arrays))
+    replacing.replace(
+        os.fsdecode(path), lambda file: archive.write(file, version, document, arrays)
+    )
 
 
-@without_collection
+@with_gc_paused
 def load(path: str | os.PathLike[str]) -> Any:
     """What `save` stored. It imports nothing, and runs no code from the file.
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from symgrad.core.types import DTYPES
 
-VERSION = 1
+VERSION = 1  # The latest that this release reads.
 # A compressed file may expand to so many times its size, and by a fixed allowance beyond that,
 # since arrays of zeros shrink a thousandfold. Parsed JSON takes far more memory than its text.
 _EXPANSION = 32
@@ -23,8 +23,10 @@ _ALLOWANCE, _DOCUMENT_ALLOWANCE = 256 * 2**20, 4 * 2**20
 _SMALL_READ = 64
 
 
-def write(file: BinaryIO, document: dict[str, Any], arrays: Sequence[np.ndarray]) -> None:
-    header = {"format": "symgrad", "version": VERSION}
+def write(
+    file: BinaryIO, version: int, document: dict[str, Any], arrays: Sequence[np.ndarray]
+) -> None:
+    header = {"format": "symgrad", "version": version}
     text = json.dumps(header | document, separators=(",", ":"), allow_nan=False)
     # A bare ZipInfo has no date, so equal graphs give equal files.
     with zipfile.ZipFile(file, "w") as archive:

@@ -12,17 +12,18 @@ import numpy as np
 from symgrad.compile.closure import with_declared_shape
 from symgrad.compile.function import function
 from symgrad.compile.signature import In
-from symgrad.control.loop import Scan
 from symgrad.core.conversion import conform
 from symgrad.core.errors import NullTypeGradError
 from symgrad.core.op import Op
-from symgrad.core.primitive import Primitive
 from symgrad.core.shared import SharedVariable
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.types import DTYPES, NullType, TensorType, Type, disconnected_type
 from symgrad.core.variable import Apply, Constant, Variable
-from symgrad.ops.elementwise import Elementwise, named
-from symgrad.storage import table, users
+from symgrad.loops.scan import Scan
+from symgrad.ops.elementwise import BY_NAME
+from symgrad.ops.operands import are_of_kinds
+from symgrad.ops.primitive import Primitive
+from symgrad.storage import catalogue, users
 
 Item = TypeVar("Item")
 _PARTS = set("types graph names weak recalled default_updates functions value".split())
@@ -59,7 +60,7 @@ def _type(entry: Any) -> Type:
             _require(all(n is None or n < 2**63 for n in shape), "a length is too large", shape)
             return TensorType(dtype, shape)
         case ["null", dtype, shape, error, str(reason)]:
-            model, kind = _type(["tensor", dtype, shape]), table.ERRORS[error]
+            model, kind = _type(["tensor", dtype, shape]), catalogue.ERRORS[error]
             if issubclass(kind, NullTypeGradError):
                 return NullType(reason, kind, model.dtype, model.shape)
         case ["disconnected"]:
@@ -75,7 +76,7 @@ class Reader:
         self.document, self.array = document, array
         self.types = [_type(entry) for entry in document["types"]]
         self.variables: list[Variable] = []
-        self.ops: list[tuple[Any, table.Row | None]] = []
+        self.ops: list[Op] = []
         self.functions: list[Any] = []
         self._arrays_read: set[int] = set()
         # Each use of a loop walks its body, so loops that share bodies could take for ever.
@@ -132,17 +133,17 @@ class Reader:
             case [("dtype", dtype)] if dtype in DTYPES:
                 return np.dtype(dtype)
             case [("error", name)]:
-                return table.ERRORS[name]
+                return catalogue.ERRORS[name]
         raise ValueError(f"there is no such value: {item!r:.200}")
 
     def _read(self, entry: Any) -> None:
         match entry:
             case ["node", number, list(inputs), list(types)]:
                 kinds = [_at(self.types, item) for item in types]
-                self.variables += self._outputs(*_at(self.ops, number), inputs, kinds)
+                self.variables += self._outputs(_at(self.ops, number), inputs, kinds)
             case ["op", str(name), dict(fields)]:
                 values = {key: self._value(item) for key, item in fields.items()}
-                self.ops.append((self._op(name, values), table.OPS.get(name)))
+                self.ops.append(self._op(name, values))
             case ["input", number]:
                 self.variables.append(_at(self.types, number)())
             case ["constant" | "shared" as role, number, dict(value)]:
@@ -161,16 +162,18 @@ class Reader:
     def _op(self, name: str, fields: dict[str, Any]) -> Op:
         if name == "user":
             return users.found(**fields)
-        if name in table.ELEMENTWISE and not fields:
-            return named(name)
-        _require(name in table.OPS, "upgrade symgrad, as this release has no such op", name)
-        tests = table.OPS[name].fields
-        fits = fields.keys() == tests.keys() and all(tests[key](fields[key]) for key in tests)
-        _require(fits, f"{name} cannot have the fields", fields)
-        op = table.OPS[name].kind(**fields)
+        if name in BY_NAME and not fields:
+            return BY_NAME[name]
+        kinds = catalogue.op_classes()
+        _require(name in kinds, "upgrade symgrad, as this release has no such op", name)
+        _require(
+            catalogue.are_fields_of(kinds[name], fields), f"{name} cannot have the fields", fields
+        )
+        op = kinds[name](**fields)
         if isinstance(op, Scan):
             self._spend(op)
-            for root in set(graph_inputs(op.inner_outputs)).difference(op.inner_inputs):
+        if inner := op.inner_graph:
+            for root in set(graph_inputs(inner.outputs)).difference(inner.inputs):
                 is_own = isinstance(root, Constant) or not isinstance(root.type, TensorType)
                 _require(is_own, "a loop reads what is not among its inputs", root)
         return op
@@ -179,17 +182,15 @@ class Reader:
         self._steps_left -= op.size
         _require(self._steps_left >= 0, "loops repeat their bodies too often", op)
 
-    def _outputs(
-        self, op: Any, row: table.Row | None, numbers: list[int], kinds: list[Type]
-    ) -> list[Variable]:
+    def _outputs(self, op: Op, numbers: list[int], kinds: list[Type]) -> list[Variable]:
         """Kernels trust types, so they are worked out anew. Those of the file only have to fit."""
         inputs = self._variables(numbers)
         if not isinstance(op, Primitive) and type(op).make_node is not Op.make_node:
             # A user's make_node may take more than the node's inputs. Each call checks the results.
             return Apply(op, inputs, [kind() for kind in kinds]).outputs
-        if isinstance(op, Elementwise):
-            _require(len(inputs) == op.arity, "operands are missing or extra for", op)
-        elif row and not row.takes(op, inputs):
+        if isinstance(op, Primitive) and not (
+            are_of_kinds(inputs, op.operands) and op.accepts(*inputs)
+        ):
             raise ValueError(f"{op!r:.200} cannot take {[x.type for x in inputs[:12]]}")
         if isinstance(op, Scan):
             self._spend(op)

@@ -7,9 +7,9 @@ import inspect
 import sys
 from typing import Any
 
-from symgrad.control.from_function import FromFunction
 from symgrad.core.op import Op
-from symgrad.core.primitive import Primitive
+from symgrad.ops.primitive import Primitive
+from symgrad.transforms.from_function import FromFunction
 
 
 def description(op: Op) -> dict[str, Any]:

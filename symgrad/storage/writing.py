@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 
 from symgrad.compile.function import Function
-from symgrad.control.custom import Custom
-from symgrad.control.loop import Scan
 from symgrad.core.op import Op
 from symgrad.core.shared import SharedVariable
 from symgrad.core.types import DTYPES, DisconnectedType, NullType, TensorType, Type
 from symgrad.core.variable import Apply, Constant, Variable, toposort
-from symgrad.ops.elementwise import Elementwise
-from symgrad.storage import table, users
+from symgrad.ops.primitive import Primitive
+from symgrad.storage import catalogue, users
+from symgrad.transforms.custom import Custom
 
-_ERROR_NAMES = {error: name for name, error in table.ERRORS.items()}
+_ERROR_NAMES = {error: name for name, error in catalogue.ERRORS.items()}
 
 
-def written(obj: Any) -> tuple[dict[str, Any], list[np.ndarray]]:
+def written(obj: Any) -> tuple[int, dict[str, Any], list[np.ndarray]]:
+    """The version of the format, the document and its arrays."""
     writer = _Writer()
     value = writer.value(obj)
     # A function has its updates within it, so those of its shared variables are left behind.
@@ -49,11 +49,12 @@ def written(obj: Any) -> tuple[dict[str, Any], list[np.ndarray]]:
         "functions": functions,
         "value": value,
     }
-    return document, writer.arrays
+    return writer.version, document, writer.arrays
 
 
 class _Writer:
     def __init__(self) -> None:
+        self.version = 1  # The lowest that holds the graph, so that older releases can open it.
         self.graph: list[list[Any]] = []
         self.arrays: list[np.ndarray] = []
         self.shared: list[SharedVariable] = []
@@ -144,14 +145,14 @@ class _Writer:
                 "Compile what you need into a function and save that, as it needs no rule"
                 f"\n  at {node.source}"
             )
-        if isinstance(op, Scan):
-            self.variables([*op.inner_inputs, *op.inner_outputs])
-        name = "group" if isinstance(op, Custom) else table.NAMES.get(type(op))
-        fields: dict[str, Any] = {}
-        if name:
-            fields = {field: getattr(op, field) for field in table.OPS[name].fields}
-        elif isinstance(op, Elementwise) and op.name in table.ELEMENTWISE:
-            name = op.name
+        if (
+            isinstance(op, Primitive)
+            and op.stored_name
+            and (catalogue.is_ours(type(op)) or isinstance(op, Custom))
+        ):
+            self.variables([x for group in op.inner_graph or () for x in group])
+            name, fields = op.stored_name, {key: getattr(op, key) for key in op.stored_fields()}
+            self.version = max(self.version, op.format_version)
         else:
             name, fields = "user", users.description(op)
         self.graph.append(["op", name, {key: self.value(item) for key, item in fields.items()}])
@@ -164,8 +165,8 @@ class _Writer:
         return {
             "name": settings.name,
             "inputs": [
-                [number, name, self.value(signature.defaults.get(place))]
-                for place, (number, name) in enumerate(zip(inputs, signature.names, strict=True))
+                [number, name, self.value(signature.defaults.get(index))]
+                for index, (number, name) in enumerate(zip(inputs, signature.names, strict=True))
             ],
             "outputs": numbers[:count],
             "layout": "one" if layout is Variable else "list" if layout is list else "dict",

@@ -9,6 +9,7 @@ from symgrad.tensor import (
     contractions,
     counting,
     creation,
+    cumulative,
     diagonals,
     elementwise,
     extra_ops,
@@ -20,7 +21,6 @@ from symgrad.tensor import (
     random,
     rearranging,
     reductions,
-    running,
     searching,
     shapes,
     sorting,
@@ -32,6 +32,7 @@ from symgrad.tensor import (
 from symgrad.tensor.contractions import *  # noqa: F403
 from symgrad.tensor.counting import *  # noqa: F403
 from symgrad.tensor.creation import *  # noqa: F403
+from symgrad.tensor.cumulative import *  # noqa: F403
 from symgrad.tensor.diagonals import *  # noqa: F403
 from symgrad.tensor.elementwise import *  # noqa: F403
 from symgrad.tensor.indexing import *  # noqa: F403
@@ -39,7 +40,6 @@ from symgrad.tensor.padding import *  # noqa: F403
 from symgrad.tensor.products import *  # noqa: F403
 from symgrad.tensor.rearranging import *  # noqa: F403
 from symgrad.tensor.reductions import *  # noqa: F403
-from symgrad.tensor.running import *  # noqa: F403
 from symgrad.tensor.searching import *  # noqa: F403
 from symgrad.tensor.shapes import *  # noqa: F403
 from symgrad.tensor.sorting import *  # noqa: F403
@@ -58,7 +58,7 @@ __all__ += counting.__all__
 __all__ += diagonals.__all__
 __all__ += padding.__all__
 __all__ += rearranging.__all__
-__all__ += running.__all__
+__all__ += cumulative.__all__
 __all__ += searching.__all__
 __all__ += creation.__all__
 __all__ += elementwise.__all__

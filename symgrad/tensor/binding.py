@@ -16,6 +16,7 @@ from symgrad.tensor import (
     contractions,
     counting,
     creation,
+    cumulative,
     diagonals,
     dispatch,
     elementwise,
@@ -26,7 +27,6 @@ from symgrad.tensor import (
     products,
     rearranging,
     reductions,
-    running,
     searching,
     shapes,
     sorting,
@@ -48,7 +48,7 @@ def _typed_like(x: Variable) -> Any:
 def bind() -> None:
     for module in (
         contractions, counting, creation, diagonals, elementwise, indexing, padding, products,
-        rearranging, reductions, running, searching, shapes, sorting, special, special_elementwise,
+        rearranging, reductions, cumulative, searching, shapes, sorting, special, special_elementwise,
     ):  # fmt: skip
         vars(functions).update({name: getattr(module, name) for name in module.__all__})
     # NumPy's functions of these names mean something else, so they must not reach ours.

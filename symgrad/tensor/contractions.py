@@ -45,7 +45,7 @@ def _order(terms: Sequence[Labelled], output: Labels) -> list[tuple[int, ...]]:
                 counts[label] = declared
             else:
                 counts.setdefault(label, _USUAL_LENGTH)
-    symbols = {label: opt_einsum.get_symbol(place) for place, label in enumerate(counts)}
+    symbols = {label: opt_einsum.get_symbol(index) for index, label in enumerate(counts)}
     *given, wanted = (
         "".join(symbols[label] for label in labels)
         for labels in (*(term.labels for term in terms), output)
@@ -64,8 +64,8 @@ def einsum(*arguments: Any, dtype: Any = None, optimize: Any = True) -> Variable
     operands, inputs, output = parse(arguments)
     dtype = common_dtype([x.dtype for x in operands]) if dtype is None else dtype
     terms = list(map(_without_repeats, (cast(x, dtype) for x in operands), inputs))
-    for places in _order(terms, output):
-        result, *others = (terms.pop(place) for place in sorted(places, reverse=True))
+    for indices in _order(terms, output):
+        result, *others = (terms.pop(index) for index in sorted(indices, reverse=True))
         while others:
             other = others.pop()
             needed = {*output, *(label for term in (*terms, *others) for label in term.labels)}

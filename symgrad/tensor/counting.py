@@ -17,7 +17,7 @@ from symgrad.ops.gathering import Gather, Scatter
 from symgrad.ops.searching import RowOrder
 from symgrad.ops.views import Reshape, SpecifyShape, length, lengths, move_axis, positions
 from symgrad.tensor.creation import ones_like, zeros, zeros_like
-from symgrad.tensor.running import cumsum, diff
+from symgrad.tensor.cumulative import cumsum, diff
 from symgrad.tensor.searching import as_vector, nonzero
 from symgrad.tensor.shapes import concatenate, flatten, shape_padright
 from symgrad.tensor.sorting import argsort, sort

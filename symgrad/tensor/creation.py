@@ -109,16 +109,16 @@ def _float_range(start: Variable, stop: Variable, step: Variable) -> Variable:
         span = float(stop.data - start.data) / float(step.data) if step.data else math.nan
         if not math.isfinite(span):
             raise ValueError(f"arange({start}, {stop}, {step}) has no finite length")
-        places = Arange()(0, math.ceil(span), 1)
+        indices = Arange()(0, math.ceil(span), 1)
     else:
         count = ceil((stop - start) / step)
         # A step of 0 makes Arange refuse a range that has no finite length.
         usable = cast(not_equal(step, 0) & isfinite(count), "int64")
-        places = Arange()(0, cast(count, "int64"), usable)
+        indices = Arange()(0, cast(count, "int64"), usable)
     if isinstance(start, Constant) and start.data == 0:
-        return places * step
+        return indices * step
     # NumPy spaces the numbers by the difference of the first two.
-    return start + places * ((start + step) - start)
+    return start + indices * ((start + step) - start)
 
 
 def linspace(
@@ -142,10 +142,10 @@ def linspace(
     num = AtMost("linspace", "num cannot be negative, but it is {}")(num, 0, num, num)
     gaps = num - 1 if endpoint else num
     step = (stop - start) / cast(maximum(gaps, 1), working)
-    places = shape_padright(positions(num), step.ndim)
-    result = cast(places, working) * step + start
+    indices = shape_padright(positions(num), step.ndim)
+    result = cast(indices, working) * step + start
     if endpoint:
-        result = where(equal(places, maximum(gaps, 1)), stop, result)
+        result = where(equal(indices, maximum(gaps, 1)), stop, result)
     result = move_axis(result, 0, one_axis(axis, result.ndim))
     if dtype is not None:
         rounds_down = is_integer(dtype_name(dtype))

@@ -43,8 +43,8 @@ def call_numpy_function(
         ours = getattr(linalg, name)
     elif function.__module__ != "numpy" or (ours := getattr(functions, name, None)) is None:
         return NotImplemented
-    place = names.index("out") if "out" in names else len(arguments)
-    named |= zip(names[place:], arguments[place:], strict=False)
+    index = names.index("out") if "out" in names else len(arguments)
+    named |= zip(names[index:], arguments[index:], strict=False)
     if named.pop("out", None) is not None:
         raise TypeError(f"numpy.{name} of a variable cannot write to `out`: use what it returns")
-    return ours(*arguments[:place], **named)
+    return ours(*arguments[:index], **named)

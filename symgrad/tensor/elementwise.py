@@ -47,7 +47,7 @@ from symgrad.ops.arithmetic import (
     trunc,
 )
 from symgrad.ops.elementwise import cast
-from symgrad.ops.searching import true_places
+from symgrad.ops.searching import nonzero_indices
 from symgrad.ops.transcendental import (
     arccos,
     arccosh,
@@ -211,7 +211,7 @@ def where(condition: Any, *choices: Any) -> Any:
     The side that is not taken adds nothing to a gradient. `where(condition)` is `nonzero`.
     """
     if not choices:
-        return true_places(as_tensor_variable(condition))
+        return nonzero_indices(as_tensor_variable(condition))
     return arithmetic.where(condition, *choices)
 
 

@@ -9,8 +9,8 @@ from symgrad.core.types import TensorType, is_integer
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops.arithmetic import equal, not_equal
 from symgrad.ops.elementwise import Elementwise
+from symgrad.pipeline import tidied
 from symgrad.rewrites.facts import Facts
-from symgrad.rewrites.pipelines import tidied
 
 
 def compared(x: Variable, other: Any, is_equal: bool) -> Any:

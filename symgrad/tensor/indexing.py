@@ -15,7 +15,7 @@ from symgrad.ops.arithmetic import clip, where
 from symgrad.ops.checks import if_equal
 from symgrad.ops.elementwise import cast
 from symgrad.ops.gathering import Gather, Scatter, indices_along
-from symgrad.ops.searching import true_places
+from symgrad.ops.searching import nonzero_indices
 from symgrad.ops.slicing import UpdateSlice, along, sliced, split_key
 from symgrad.ops.views import DimShuffle, length, shuffle, with_axes
 from symgrad.tensor.shape_vector import part_of_shape
@@ -63,20 +63,20 @@ def _axes_used(entry: Any) -> int:
     return entry.ndim if _is_mask(entry) else int(entry is not None and entry is not Ellipsis)
 
 
-def _adjacent(places: list[int]) -> bool:
-    return places[-1] - places[0] == len(places) - 1
+def _adjacent(indices: list[int]) -> bool:
+    return indices[-1] - indices[0] == len(indices) - 1
 
 
 def _expanded(x: Variable, entries: list[Any]) -> list[Any]:
     """A key whose entries cover each axis of x, without an ellipsis."""
-    ellipses = [place for place, entry in enumerate(entries) if entry is Ellipsis]
+    ellipses = [index for index, entry in enumerate(entries) if entry is Ellipsis]
     used = sum(map(_axes_used, entries))
     if len(ellipses) > 1:
         raise IndexError("an index can have only one ellipsis (...)")
     if used > x.ndim:
         raise IndexError(f"too many indices: {x} has {x.ndim} axes, but {used} were indexed")
-    place = ellipses[0] if ellipses else len(entries)
-    return [*entries[:place], *[_WHOLE] * (x.ndim - used), *entries[place + 1 :]]
+    index = ellipses[0] if ellipses else len(entries)
+    return [*entries[:index], *[_WHOLE] * (x.ndim - used), *entries[index + 1 :]]
 
 
 def _fitting_masks(x: Variable, entries: list[Any]) -> tuple[Variable, list[int]]:
@@ -98,7 +98,7 @@ def _without_masks(entries: list[Any]) -> list[Any]:
     result: list[Any] = []
     for entry in entries:
         if _is_mask(entry):
-            result += true_places(entry if entry.ndim else with_axes(entry, [0]))
+            result += nonzero_indices(entry if entry.ndim else with_axes(entry, [0]))
         else:
             result.append(entry)
     return result
@@ -140,8 +140,8 @@ class Selection:
         if self.arrays:
             # NumPy counts integers as arrays here, and an ellipsis separates even if it is empty.
             together = _adjacent(_advanced_places(given))
-            place = _advanced_places(entries)[0] if together else 0
-            self.arrangement[place:place] = picked
+            index = _advanced_places(entries)[0] if together else 0
+            self.arrangement[index:index] = picked
 
     def _part(self, x: Variable) -> Variable:
         return sliced(x, self.basic) if self.basic else x
@@ -184,7 +184,7 @@ class Selection:
 
 
 def _advanced_places(entries: list[Any]) -> list[int]:
-    return [place for place, entry in enumerate(entries) if isinstance(entry, Variable)]
+    return [index for index, entry in enumerate(entries) if isinstance(entry, Variable)]
 
 
 def getitem(x: Variable, key: Any) -> Variable:

@@ -24,8 +24,8 @@ from symgrad.tensor.rearranging import resized_axis
 __all__ = ["pad"]
 
 
-def _folded(places: Variable, period: Variable, mirror: Variable) -> Variable:
-    return minimum(places % period, mirror - places % period)
+def _folded(indices: Variable, period: Variable, mirror: Variable) -> Variable:
+    return minimum(indices % period, mirror - indices % period)
 
 
 # For places outside an axis of some length, the places inside that they copy.
@@ -55,11 +55,11 @@ def _pairs(value: Any, rank: int, subject: str) -> list[Any]:
 
     scalars: list[Any] = []
     try:
-        places = np.broadcast_to(nested(value), (rank, 2))
+        indices = np.broadcast_to(nested(value), (rank, 2))
     except ValueError:
         message = f"{subject} must be a number, a pair, or a pair for each of {rank} axes"
         raise ValueError(f"{message}, not {value}") from None
-    return [(scalars[before], scalars[after]) for before, after in places]
+    return [(scalars[before], scalars[after]) for before, after in indices]
 
 
 def pad(x: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Variable:
@@ -84,8 +84,8 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any 
             template = f"the mode {mode} cannot extend axis {axis}, which is empty"
             x = AtMost("pad", template)(x, minimum(before + after, 1), count)
         if mode in _SOURCES:
-            places = positions(before + count + after) - before
-            x = Gather(axis)(x, _SOURCES[mode](places, count))
+            indices = positions(before + count + after) - before
+            x = Gather(axis)(x, _SOURCES[mode](indices, count))
             continue
         if mode == "constant":
             first, last = (cast(item, x.dtype) for item in values[axis])

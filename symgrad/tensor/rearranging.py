@@ -11,10 +11,10 @@ from symgrad.core.types import is_float, is_several
 from symgrad.core.variable import Constant, Variable
 from symgrad.ops.arguments import fixed_integer, integer_scalar, one_axis, some_axes
 from symgrad.ops.checks import AtMost, if_equal
+from symgrad.ops.cumulative import Cumulative
 from symgrad.ops.elementwise import cast
 from symgrad.ops.gathering import Gather
 from symgrad.ops.reductions import total
-from symgrad.ops.running import Running
 from symgrad.ops.searching import SearchSorted
 from symgrad.ops.slicing import Concatenate, along, sliced
 from symgrad.ops.views import (
@@ -99,7 +99,7 @@ def repeat(x: Any, repeats: Any, axis: int | None = None) -> Variable:
     # The sum of the integers could wrap around to a plausible length.
     is_too_long = cast(total(cast(counts, "float64"), [0]) >= LIMIT, "int64")
     count = AtMost("repeat", "the counts add up to too long an array")(count, is_too_long, 0)
-    return Gather(axis)(x, SearchSorted("right")(Running("add")(counts), positions(count)))
+    return Gather(axis)(x, SearchSorted("right")(Cumulative("add")(counts), positions(count)))
 
 
 def _items(value: Any) -> list[Any]:
@@ -121,10 +121,10 @@ def roll(x: Any, shift: Any, axis: Any = None) -> Variable:
     shifts, axes = _items(shift), [one_axis(item, x.ndim) for item in _items(axis)]
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise ValueError(f"roll has {len(shifts)} shifts for {len(axes)} axes")
-    for turn in range(len(axes) if len(shifts) == 1 else len(shifts)):
-        axis = axes[turn % len(axes)]
+    for iteration in range(len(axes) if len(shifts) == 1 else len(shifts)):
+        axis = axes[iteration % len(axes)]
         count = length(x, axis)
-        cut = count - _reduced_shift(shifts[turn % len(shifts)], count)
+        cut = count - _reduced_shift(shifts[iteration % len(shifts)], count)
         parts = (sliced(x, along(axis, part)) for part in (slice(cut, None), slice(cut)))
         x = SpecifyShape((axis,))(Concatenate(axis)(*parts), count)
     return x
@@ -134,7 +134,7 @@ def flip(x: Any, axis: Any = None) -> Variable:
     """x in reverse order along some axes, by default all."""
     x = as_tensor_variable(x)
     axes = some_axes(axis, x.ndim)
-    return sliced(x, [slice(None, None, -1 if place in axes else None) for place in range(x.ndim)])
+    return sliced(x, [slice(None, None, -1 if index in axes else None) for index in range(x.ndim)])
 
 
 def split(x: Any, splits_size: Any, n_splits: int, axis: int = 0) -> list[Variable]:

@@ -67,7 +67,7 @@ def median(x: Any, axis: Any = None, *, keepdims: bool = False) -> Variable:
     axes = sorted_axes(x, axis)
     if not axes:
         return x
-    kept = [place for place in range(x.ndim) if place not in axes]
+    kept = [index for index in range(x.ndim) if index not in axes]
     rows = sort(flatten(shuffle(x, [*kept, *axes]), len(kept) + 1))
     count = length(rows, -1)
     middle = mean(rows[..., (count - 1) // 2 : count // 2 + 1], -1)

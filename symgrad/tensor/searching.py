@@ -11,7 +11,7 @@ from symgrad.core.variable import Variable
 from symgrad.ops.arithmetic import equal, isnan, maximum, minimum, not_equal, where
 from symgrad.ops.checks import Asserted, AtMost, if_equal
 from symgrad.ops.elementwise import cast, common_dtype
-from symgrad.ops.searching import SearchSorted, true_places
+from symgrad.ops.searching import SearchSorted, nonzero_indices
 from symgrad.ops.views import length
 from symgrad.tensor.indexing import take
 from symgrad.tensor.shapes import concatenate
@@ -22,7 +22,7 @@ __all__ = ["interp", "nonzero", "searchsorted"]
 
 def nonzero(x: Any) -> tuple[Variable, ...]:
     """For each axis, the indices of the items that are not zero, in C order."""
-    return true_places(as_tensor_variable(x))
+    return nonzero_indices(as_tensor_variable(x))
 
 
 def as_vector(x: Any, subject: str) -> Variable:

@@ -63,7 +63,7 @@ def shape(x: Any) -> Variable:
 def size(x: Any, axis: Any = None) -> Variable:
     """The number of items, in all or along some axes, as a weak integer."""
     x = as_tensor_variable(x)
-    factors = [length(x, place) for place in some_axes(axis, x.ndim)]
+    factors = [length(x, index) for index in some_axes(axis, x.ndim)]
     return functools.reduce(operator.mul, factors or [length(with_axes(x, [0]), 0)])
 
 
@@ -101,10 +101,10 @@ def swapaxes(x: Any, axis1: int, axis2: int) -> Variable:
 def moveaxis(x: Any, source: Any, destination: Any) -> Variable:
     """x with some axes moved to new places, and the others in their old order."""
     x = as_tensor_variable(x)
-    sources, places = some_axes(source, x.ndim), some_axes(destination, x.ndim)
-    if len(sources) != len(places):
+    sources, indices = some_axes(source, x.ndim), some_axes(destination, x.ndim)
+    if len(sources) != len(indices):
         raise ValueError(f"source {source} and destination {destination} differ in length")
-    moved = dict(zip(places, sources, strict=True))
+    moved = dict(zip(indices, sources, strict=True))
     others = (axis for axis in range(x.ndim) if axis not in sources)
     return shuffle(x, [moved[axis] if axis in moved else next(others) for axis in range(x.ndim)])
 
@@ -129,7 +129,7 @@ def squeeze(x: Any, axis: Any = None) -> Variable:
             "pass axis, as in squeeze(x, axis=-1), or declare the lengths"
         )
     dropped = some_axes(np.flatnonzero(x.broadcastable) if axis is None else axis, x.ndim)
-    return shuffle(x, [place for place in range(x.ndim) if place not in dropped])
+    return shuffle(x, [index for index in range(x.ndim) if index not in dropped])
 
 
 def expand_dims(x: Any, axis: Any) -> Variable:

@@ -11,10 +11,12 @@ from symgrad.ops import special
 from symgrad.ops.arithmetic import equal, floor, log, masked_multiply, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.softmax import LogSoftmax, Softmax
+from symgrad.ops.special import *  # noqa: F403
 from symgrad.ops.transcendental import log1p
 from symgrad.tensor.reductions import as_float, logsumexp, sorted_axes
 
-__all__ = ["betaln", "log_softmax", "logit", "logsumexp", "softmax", "xlog1py", "xlogy"]
+__all__ = ["betaln", "log_softmax", "logsumexp", "softmax"]
+__all__ += special.__all__
 
 # Stirling's series, whose next term is negligible from 10 on.
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
@@ -48,28 +50,13 @@ def log_softmax(x: Any, axis: Any = _OMITTED) -> Variable:
     return _normalised(LogSoftmax, x, axis)
 
 
-def logit(x: Any) -> Variable:
-    """log(x / (1 - x)), the inverse of sigmoid."""
-    return special.logit(x)
-
-
-def xlogy(x: Any, y: Any) -> Variable:
-    """x log(y), and 0 where x is 0. Where y is not positive either, both derivatives are 0."""
-    return special.xlogy(x, y)
-
-
-def xlog1py(x: Any, y: Any) -> Variable:
-    """x log1p(y), and 0 where x is 0. Where also y <= -1, both derivatives are 0."""
-    return special.xlog1py(x, y)
-
-
 def betaln(a: Any, b: Any) -> Variable:
     """log |gamma(a) gamma(b) / gamma(a + b)|, which stays accurate where one of the two is large.
 
     It is computed in float64. The error is several units in the last place of the greatest of the
     result, gammaln(10), and gammaln of the lesser operand or of any negative one.
     """
-    dtype = xlogy(a, b).dtype
+    dtype = special.xlogy(a, b).dtype
     a, b = cast(a, "float64"), cast(b, "float64")
     large, small = where(a > b, a, b), where(a > b, b, a)
     is_pole = (small <= 0) & equal(small, floor(small))

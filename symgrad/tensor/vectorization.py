@@ -7,11 +7,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from symgrad.control.batching import vectorize_graph
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.types import TensorType
 from symgrad.core.variable import Variable
 from symgrad.ops.views import BroadcastLength, BroadcastTo, SpecifyShape, length, lengths
+from symgrad.transforms.vectorize import vectorize_graph
 
 __all__ = ["vectorize"]
 

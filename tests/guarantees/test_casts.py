@@ -11,8 +11,8 @@ import symgrad.tensor as st
 from symgrad.backends.cuda import devices
 from symgrad.core.types import DTYPES, is_integer
 from symgrad.ir.expressions import cast, literal
-from tests.cuda.stand_in import Interpreted
-from tests.guarantees.engines import built, everywhere
+from tests.support.cuda.stand_in import Interpreted
+from tests.support.engines import built, everywhere
 
 INTEGERS = [dtype for dtype in DTYPES if is_integer(dtype)]
 EDGES = [0.9, 200.5, 70_000.5, 2**31 - 0.5, 2**31, 3e9, 2**32, 1e10, 2**63, 1e19, 2**64, 1e30]

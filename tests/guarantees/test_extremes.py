@@ -6,8 +6,8 @@ To test a formula, add a line to a table. `extremes.GROUPS` says which numbers e
 import numpy as np
 import pytest
 
-from tests.guarantees.engines import built
-from tests.guarantees.extremes import graph_of, names_in, points_for, true_values, written_values
+from tests.support.engines import built
+from tests.support.extremes import graph_of, names_in, points_for, true_values, written_values
 
 # These are finite and true wherever the true value is in range.
 STABLE = """

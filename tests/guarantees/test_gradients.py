@@ -12,8 +12,8 @@ from symgrad import Lop, Rop, grad
 from symgrad.gradient import GradUndefinedError, hessian_vector_product, verify_grad
 from symgrad.graph import MissingInputError
 from symgrad.ifelse import ifelse
-from tests.guarantees.engines import ENGINES, built, everywhere, interpreted
-from tests.modes import derivatives, in_both_modes, run
+from tests.support.engines import ENGINES, built, everywhere, interpreted
+from tests.support.modes import derivatives, in_both_modes, run
 
 x, y, m, w = st.dvector("x"), st.dvector("y"), st.dmatrix("m"), st.dmatrix("w")
 k, i = st.lscalar("k"), st.lvector("i")

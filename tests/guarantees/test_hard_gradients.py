@@ -11,7 +11,7 @@ from symgrad import Rop, grad, ifelse
 from symgrad.gradient import hessian, jacobian
 from symgrad.graph import vectorize_graph
 from symgrad.tensor import cos, exp, log, ndtr, sqrt, where
-from tests.guarantees.engines import built, everywhere
+from tests.support.engines import built, everywhere
 
 x, y, s, A = st.dvector("x"), st.dvector("y"), st.dscalar("s"), st.dmatrix("A")
 norm, inf, nan = st.linalg.norm, np.inf, np.nan

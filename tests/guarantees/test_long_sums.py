@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import symgrad
 import symgrad.tensor as st
 from symgrad import grad
-from tests.guarantees.engines import built, everywhere
-from tests.modes import in_both_modes
+from tests.support.engines import built, everywhere
+from tests.support.modes import in_both_modes
 
 TENTH = np.float32(0.1)
 COUNT = 3000  # Added one by one in float32, so many tenths are out by 1 part in 1e6 or more.

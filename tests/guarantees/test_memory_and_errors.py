@@ -19,14 +19,14 @@ from numpy.testing import assert_array_equal
 import symgrad
 import symgrad.tensor as st
 from symgrad import In, grad, scan, shared
-from symgrad.backends.cpu import linking
+from symgrad.backends.cpu.runtime import linking
 from symgrad.backends.cuda import devices
 from symgrad.core.configuration import MODES
 from symgrad.ifelse import ifelse
-from tests.children import in_child
-from tests.cuda.stand_in import Interpreted
-from tests.interruptions import interrupted
-from tests.programs.steps import Twice
+from tests.support.children import in_child
+from tests.support.cuda.stand_in import Interpreted
+from tests.support.interruptions import interrupted
+from tests.support.programs.steps import Twice
 
 x, y, m = st.dvector("x"), st.dvector("y"), st.dmatrix("m")
 index, k = st.lvector("index"), st.lscalar("k")
@@ -232,7 +232,7 @@ def test_an_impossible_allocation(function, where):
 
 def test_a_part_that_is_constant_along_rows_is_read_only_where_it_lies():
     script = """
-from tests.fences import fenced
+from tests.support.fences import fenced
 m, index = st.dmatrix(), st.lvector()
 for column in (x, x[index]):
     part = st.broadcast_to(column[:, None], [column.shape[0], m.shape[1]])

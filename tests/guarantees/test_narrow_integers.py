@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import symgrad
 import symgrad.tensor as st
 from symgrad import grad
-from tests.guarantees.engines import assert_like_numpy, built, everywhere
-from tests.modes import run
+from tests.support.engines import assert_like_numpy, built, everywhere
+from tests.support.modes import run
 
 LONG = np.arange(300.0) ** 2
 NARROW = ["int8", "uint8", "int16", "uint64"]

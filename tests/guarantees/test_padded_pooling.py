@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import symgrad
 import symgrad.tensor as st
 from symgrad.graph import vectorize_graph
-from tests.guarantees.engines import built, everywhere
+from tests.support.engines import built, everywhere
 
 IMAGE = np.full((3, 5), -np.inf)
 IMAGE[1:, 3] = 2

@@ -16,11 +16,11 @@ import pytest
 
 import symgrad
 import symgrad.tensor as st
-from symgrad.backends import cache
-from symgrad.backends.cpu import externals, layout, linking
-from tests.children import in_child
-from tests.interruptions import interrupted
-from tests.programs.steps import Twice
+from symgrad.backends.cpu.runtime import externals, layout, linking
+from symgrad.core import disk_cache
+from tests.support.children import in_child
+from tests.support.interruptions import interrupted
+from tests.support.programs.steps import Twice
 
 
 def test_bits_do_not_depend_on_the_number_of_threads():
@@ -267,10 +267,18 @@ def folder(tmp_path, monkeypatch):
     "damage", [lambda _: b"", lambda entry: entry[:-1], lambda entry: entry[:-1] + b"?"]
 )
 def test_a_damaged_entry_is_a_miss(damage, folder):
-    assert cache.cached("key", lambda: b"first") == cache.cached("key", pytest.fail) == b"first"
+    assert (
+        disk_cache.cached("key", lambda: b"first")
+        == disk_cache.cached("key", pytest.fail)
+        == b"first"
+    )
     (entry,) = folder.iterdir()
     entry.write_bytes(damage(entry.read_bytes()))
-    assert cache.cached("key", lambda: b"second") == cache.cached("key", pytest.fail) == b"second"
+    assert (
+        disk_cache.cached("key", lambda: b"second")
+        == disk_cache.cached("key", pytest.fail)
+        == b"second"
+    )
 
 
 @pytest.mark.parametrize("step", ["open", "fdopen", "replace"])
@@ -279,18 +287,25 @@ def test_a_full_or_read_only_cache_is_still_read(step, number, folder, monkeypat
     def refuse(*_):
         raise OSError(number, os.strerror(number))
 
-    cache.cached("old", lambda: b"old")
+    disk_cache.cached("old", lambda: b"old")
     files = list(folder.iterdir())
     with monkeypatch.context() as patch:
         patch.setattr(os, step, refuse)
-        assert cache.cached("new", lambda: b"new") + cache.cached("old", pytest.fail) == b"newold"
+        assert (
+            disk_cache.cached("new", lambda: b"new") + disk_cache.cached("old", pytest.fail)
+            == b"newold"
+        )
     assert list(folder.iterdir()) == files
 
 
 def test_another_version_or_processor_has_its_own_entries(folder, monkeypatch):
     x, counts = st.dvector(), []
-    changes = [(cache, "_processor", lambda: b"?"), (np, "__version__", "?"), (sys, "version", "?")]
-    monkeypatch.setattr(cache, "_toolchain", cache._toolchain.__wrapped__)
+    changes = [
+        (disk_cache, "_processor", lambda: b"?"),
+        (np, "__version__", "?"),
+        (sys, "version", "?"),
+    ]
+    monkeypatch.setattr(disk_cache, "_toolchain", disk_cache._toolchain.__wrapped__)
     for change in changes:
         monkeypatch.setattr(*change)
         monkeypatch.setattr(linking, "_addresses", {})
@@ -306,20 +321,20 @@ def test_the_key_covers_every_file_of_the_package(monkeypatch):
         read.add(Path(name))
         return open(name, *options, **keywords)
 
-    monkeypatch.setattr(cache, "open", recorded, raising=False)
-    cache._toolchain.__wrapped__()
+    monkeypatch.setattr(disk_cache, "open", recorded, raising=False)
+    disk_cache._toolchain.__wrapped__()
     assert read.issuperset(Path(symgrad.__file__).parent.rglob("*.py"))
 
 
 def test_processes_fill_and_trim_one_cache(folder):
     script = """
-from symgrad.backends import cache
-cache.MOST_BYTES = 2**19
+from symgrad.core import disk_cache
+disk_cache.MOST_BYTES = 2**19
 for _ in range(2):
     os.fork()
 for number in [*range(60)] * 4:
     code = b"%d" % number * 5000
-    assert cache.cached(str(number), lambda: code) == code
+    assert disk_cache.cached(str(number), lambda: code) == code
 while True:
     try:
         assert os.wait()[1] == 0
@@ -333,7 +348,7 @@ while True:
 
 
 def test_the_cache_drops_its_oldest_entries_and_nothing_else(folder, monkeypatch):
-    monkeypatch.setattr(cache, "MOST_BYTES", 2**20)
+    monkeypatch.setattr(disk_cache, "MOST_BYTES", 2**20)
     digits, long_ago = "0" * 64, time.time() - 10**5
     foreign = [folder / name for name in (digits, "notes.symgrad", f"{digits}.symgrad.bak")]
     stale, fresh = (folder / f"{digits}.symgrad.{name}.draft" for name in "ab")
@@ -343,13 +358,13 @@ def test_the_cache_drops_its_oldest_entries_and_nothing_else(folder, monkeypatch
     fresh.touch()
     seen = {*foreign, stale, fresh}
     for number in range(100):
-        cache.cached(str(number), lambda: bytes(30_000))
+        disk_cache.cached(str(number), lambda: bytes(30_000))
         (entry,) = set(folder.iterdir()) - seen
         os.utime(entry, (long_ago + number, long_ago + number))
         seen.add(entry)
     assert all(file.exists() for file in (*foreign, fresh)) and not stale.exists()
     count = len(list(folder.iterdir())) - 4
     assert 2**19 < count * 30_000 <= 2**20
-    monkeypatch.setattr(cache, "_trim", pytest.fail)  # A hit lists nothing.
+    monkeypatch.setattr(disk_cache, "_trim", pytest.fail)  # A hit lists nothing.
     for number in range(100 - count, 100):
-        cache.cached(str(number), pytest.fail)
+        disk_cache.cached(str(number), pytest.fail)

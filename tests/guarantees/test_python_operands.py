@@ -5,7 +5,7 @@ import pytest
 
 import symgrad
 import symgrad.tensor as st
-from tests.guarantees.engines import assert_like_numpy, built, everywhere, interpreted
+from tests.support.engines import assert_like_numpy, built, everywhere, interpreted
 
 x, y, k, A = st.dvector("x"), st.dvector("y"), st.lscalar("k"), st.dmatrix("A")
 known = st.dmatrix("known", shape=(4, 3))

@@ -1,4 +1,4 @@
-"""Rules 7 to 9, beyond the cases in tests/test_rewrites.py. test_rules.py takes each rule alone."""
+"""Rules 7 to 9, beyond the cases in tests/rewrites/, which also takes each rule alone."""
 
 import itertools
 
@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import symgrad.tensor as st
-from tests.guarantees.engines import assert_like_numpy, built, everywhere
-from tests.modes import run, with_derivatives
-from tests.test_rewrites import KEPT, ODD
+from tests.rewrites.test_rewrites import KEPT, ODD
+from tests.support.engines import assert_like_numpy, built, everywhere
+from tests.support.modes import run, with_derivatives
 
 x, y, i, k = st.dvector("x"), st.dvector("y"), st.lvector("i"), st.lscalar("k")
 

@@ -12,7 +12,7 @@ import symgrad
 import symgrad.tensor as st
 from symgrad import dprint, function, grad, ifelse, pp
 from symgrad.graph import graph_replace
-from tests.modes import in_both_modes, run
+from tests.support.modes import in_both_modes, run
 
 
 @pytest.fixture

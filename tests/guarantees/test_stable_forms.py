@@ -12,8 +12,8 @@ from symgrad import grad, simplify
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.variable import toposort
 from symgrad.tensor import exp, log, ndtr, sigmoid
-from tests.guarantees.engines import built, everywhere
-from tests.modes import run, with_derivatives
+from tests.support.engines import built, everywhere
+from tests.support.modes import run, with_derivatives
 
 x, y, w, m, s = *st.dvectors("x", "y", "w"), st.dmatrix("m"), st.dscalar("s")
 

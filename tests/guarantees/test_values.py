@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import symgrad
 import symgrad.tensor as st
-from tests.guarantees.engines import ENGINES, assert_like_numpy, built, everywhere, interpreted
-from tests.modes import in_both_modes
-from tests.test_maths import FLOATS, INTEGERS, edges
+from tests.dialect.test_maths import FLOATS, INTEGERS, edges
+from tests.support.engines import ENGINES, assert_like_numpy, built, everywhere, interpreted
+from tests.support.modes import in_both_modes
 
 DTYPES = ["bool", *INTEGERS, *FLOATS]
 ODD = np.array([np.nan, np.inf, -np.inf, 0.0, -0.0, 1, 1, 2, -3, 2, 5, 7, 1.5])

@@ -22,7 +22,7 @@ from symgrad.autodiff.spectral.forms import (
     multiplied,
 )
 from symgrad.core.nulls import is_null
-from symgrad.core.types import TensorType, is_float
+from symgrad.core.types import TensorType, is_differentiable
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops.arithmetic import (
     absolute,
@@ -107,12 +107,12 @@ def _reweighted(form: Form, change: Callable[[Variable], Variable]) -> Form:
     return form.mapped(lambda term: replace(term, weight=change(term.weight)))
 
 
-def _selected(form: Form, condition: Form, place: int) -> Form | None:
+def _selected(form: Form, condition: Form, index: int) -> Form | None:
     """where(condition, form, 0), or with the form at place 2, where(condition, 0, form)."""
     result, flag = multiplied(form, condition), condition.terms[0].weight
     if result is None:
         return None
-    sides = [(term.weight, 0) if place == 1 else (0, term.weight) for term in form.terms]
+    sides = [(term.weight, 0) if index == 1 else (0, term.weight) for term in form.terms]
     pairs = zip(result.terms, sides, strict=True)
     return replace(result, terms=tuple(replace(t, weight=where(flag, *s)) for t, s in pairs))
 
@@ -138,10 +138,10 @@ def _times(
     return multiplied(form, other, is_matrix_product)
 
 
-def _linear(node: Apply, place: int, form: Form, known: Known) -> Form | None:
+def _linear(node: Apply, index: int, form: Form, known: Known) -> Form | None:
     """Vectors only go through ops that are linear in them, or into a product of two."""
     op, inputs = node.op, node.inputs
-    if not is_float(node.outputs[0].dtype):
+    if not is_differentiable(node.outputs[0].dtype):
         return None
     if op is identity or isinstance(op, Cast):
         return form
@@ -150,14 +150,14 @@ def _linear(node: Apply, place: int, form: Form, known: Known) -> Form | None:
     is_second_power = op is power and not inputs[1].ndim and fill_value(inputs[1]) == 2
     if op is square or is_second_power:
         return multiplied(form, form)
-    if op is multiply or (op is divide and not place):
-        other = inputs[1 - place]
+    if op is multiply or (op is divide and not index):
+        other = inputs[1 - index]
         return _times(form, other, range(-other.ndim, 0), node, known)
-    if op is where and place and not inputs[3 - place].ndim and fill_value(inputs[3 - place]) == 0:
+    if op is where and index and not inputs[3 - index].ndim and fill_value(inputs[3 - index]) == 0:
         condition = _weight_of(inputs[0], form, known)
-        return condition and _selected(form, condition, place)
+        return condition and _selected(form, condition, index)
     second = known.forms.get(inputs[-1])
-    if op in (add, subtract) and not place and second and second.is_regular:
+    if op in (add, subtract) and not index and second and second.is_regular:
         result = aligned(form, second)
         terms = second.terms if op is add else _reweighted(second, negative).terms
         return result and replace(result, terms=(*form.terms, *terms))
@@ -174,32 +174,32 @@ def _times_identity(weights: Variable, x: Variable, known: Known) -> Form | None
     return None if twin in form.terms[0].labels() else form.on_diagonal(twin, count, x, known.facts)
 
 
-def _on_diagonal(node: Apply, place: int, form: Form, known: Known) -> Form | None:
+def _on_diagonal(node: Apply, index: int, form: Form, known: Known) -> Form | None:
     """Such as sqrt(diag(w)) or diag(w) / t, which leave the zeros around the diagonal."""
-    op, others = node.op, [x for at, x in enumerate(node.inputs) if at != place]
-    is_power = op is power and not place and (fill_value(others[0]) or 0) > 0
-    is_scaling = op is multiply or (op is divide and not place)
+    op, others = node.op, [x for at, x in enumerate(node.inputs) if at != index]
+    is_power = op is power and not index and (fill_value(others[0]) or 0) > 0
+    is_scaling = op is multiply or (op is divide and not index)
     keeps_zeros = is_power or is_scaling or op in (sqrt, square, absolute, negative)
     if not keeps_zeros or any(x.ndim for x in others):
         return None
     weights = replace(form, twin=None, is_padded=False)
-    result = _composed(node, weights, replace(known, forms={node.inputs[place]: weights}))
+    result = _composed(node, weights, replace(known, forms={node.inputs[index]: weights}))
     return result and replace(result, twin=form.twin, is_padded=form.is_padded)
 
 
 @followed.register(Elementwise)
 def _elementwise(op: Elementwise, node: Apply, known: Known) -> Form | None:
-    for place, x in enumerate(node.inputs):
+    for index, x in enumerate(node.inputs):
         if (form := known.forms.get(x)) is None:
             continue
         if not form.is_regular:
-            return None if form.twin is None else _on_diagonal(node, place, form, known)
+            return None if form.twin is None else _on_diagonal(node, index, form, known)
         result = None
         if form.is_weight and op is multiply:
-            result = _times_identity(x, node.inputs[1 - place], known)
+            result = _times_identity(x, node.inputs[1 - index], known)
         if form.is_weight:
             result = result or _composed(node, form, known)
-        if result := result or _linear(node, place, form, known):
+        if result := result or _linear(node, index, form, known):
             return result
     return None
 
@@ -223,7 +223,7 @@ def _summed(
 @followed.register(Reduce)
 def _sum(op: Reduce, node: Apply, known: Known) -> Form | Variable | None:
     (x,), (y,) = node.inputs, node.outputs
-    if op.combine != "add" or not is_float(y.dtype) or not known.forms[x].is_regular:
+    if op.combine != "add" or not is_differentiable(y.dtype) or not known.forms[x].is_regular:
         return None
     counts = {axis - x.ndim: length(x, axis) for axis in op.axes}
     return _summed(
@@ -261,13 +261,13 @@ def _matrix_product(op: MatMul, node: Apply, known: Known) -> Form | Variable | 
         for x, labels in sides
         for form in [known.forms.get(x)]
     ]
-    for place, form in enumerate(forms if is_float(y.dtype) else ()):
+    for index, form in enumerate(forms if is_differentiable(y.dtype) else ()):
         if form is None or form.twin is not None:
             continue
-        if (other := forms[1 - place]) and other.twin is not None:
+        if (other := forms[1 - index]) and other.twin is not None:
             result = _through_diagonal(form, other)
         else:
-            result = _times(form, *sides[1 - place], node, known)
+            result = _times(form, *sides[1 - index], node, known)
         if result:
             return _summed(result, {-1: length(a, -1)}, kept, y, known)
     return None

@@ -64,9 +64,9 @@ def _contraction(operands: Sequence[Labelled], output: list[int], legs: set[int]
     while len(pending) > 1:
         choices = []
         for pair in itertools.combinations(range(len(pending)), 2):
-            others = [item for place, item in enumerate(pending) if place not in pair]
+            others = [item for index, item in enumerate(pending) if index not in pair]
             needed = {*output, *(label for item in others for label in item.labels)}
-            left, right = (set(pending[place].labels) for place in pair)
+            left, right = (set(pending[index].labels) for index in pair)
             kept = (left | right) & needed
             choices.append(((not left & right, len(kept), len(kept & legs)), pair, others, needed))
         _, (first, second), others, needed = min(choices, key=lambda choice: choice[0])
@@ -82,9 +82,9 @@ class _Closing:
         self.selection, self.term, self.output = form.selection, term, output
         self.guards: list[Variable] = []
         self.parameters, self.weight = dict(term.parameters), cast(term.weight, self._dtype())
-        if (places := form.selection.places) is not None:
+        if (indices := form.selection.picked) is not None:
             blank = BroadcastTo()(np.zeros((), "int64"), form.selection.total)
-            counts = Scatter(0, adds=True)(blank, np.ones((), "int64"), places)
+            counts = Scatter(0, adds=True)(blank, np.ones((), "int64"), indices)
             count = self._stand_in(Labelled(counts, [SPECTRAL]))
             weight = self.weight
             repeated = cast(count, weight.dtype) * weight if form.selection.may_repeat else weight

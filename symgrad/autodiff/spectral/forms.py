@@ -55,13 +55,13 @@ class Selection:
     """Which of `total` values or vectors lie along the axis. Equal `steps` select alike."""
 
     total: Variable
-    places: Variable | None = None  # None is all of them.
+    picked: Variable | None = None  # None is all of them.
     steps: tuple[Hashable, ...] = ()
     is_prefix: bool = True
     may_repeat: bool = False
 
     def indices(self) -> Variable:
-        return positions(self.total) if self.places is None else self.places
+        return positions(self.total) if self.picked is None else self.picked
 
 
 class Leg(NamedTuple):
@@ -156,11 +156,11 @@ def aligned(first: Form, second: Form, is_matrix_product: bool = False) -> Form 
         selection = one
     elif one.is_prefix and other.is_prefix:  # Such as U[:, :2] and s.
         counts = [length(item.indices(), 0) for item in (one, other)]
-        places = positions(minimum(*counts))
+        indices = positions(minimum(*counts))
         if not is_matrix_product:
             template = "the gradient cannot broadcast {} eigenvalues or vectors against {}"
-            places = if_equal(places, counts[0], counts[1], first.source.kind, template)
-        selection = Selection(one.total, places, (object(),))
+            indices = if_equal(indices, counts[0], counts[1], first.source.kind, template)
+        selection = Selection(one.total, indices, (object(),))
     elif one.steps == other.steps:  # Such as U[:, ::-1] and s[::-1], where U is complete.
         selection, guards = one, (*guards, equal(one.total, other.total))
     else:

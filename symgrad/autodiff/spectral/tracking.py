@@ -10,7 +10,7 @@ from symgrad.autodiff.spectral import arithmetic, views
 from symgrad.autodiff.spectral.closing import everywhere, guarded
 from symgrad.autodiff.spectral.forms import Form, Known, Leg, Selection, Source, Term, hidden_label
 from symgrad.core.source_line import inheriting
-from symgrad.core.types import TensorType
+from symgrad.core.types import TensorType, is_differentiable
 from symgrad.core.variable import Apply, Constant, Variable, toposort
 from symgrad.ops.arithmetic import absolute, log, minimum, sign, subtract
 from symgrad.ops.elementwise import applied
@@ -133,7 +133,9 @@ class _Tracker:
     def _spelled_out(self, node: Apply) -> Variable | None:
         """Other symmetric functions of the values, by way of sums."""
         op, x, (y, *_) = node.op, node.inputs[0], node.outputs
-        is_product = isinstance(op, Reduce) and op.combine == "multiply" and x.dtype[0] == "f"
+        is_product = (
+            isinstance(op, Reduce) and op.combine == "multiply" and is_differentiable(x.dtype)
+        )
         if not is_product and not isinstance(op, LogSumExp | LogSoftmax | Softmax):
             return None
         form, axes = self.known.forms[x], op.axes  # type: ignore[attr-defined]

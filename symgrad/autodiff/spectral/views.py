@@ -9,7 +9,7 @@ from typing import Any
 from symgrad.autodiff.spectral.arithmetic import ones_along
 from symgrad.autodiff.spectral.forms import Form, Known, Selection, hidden_label
 from symgrad.core import sizes
-from symgrad.core.types import is_float
+from symgrad.core.types import is_differentiable
 from symgrad.core.variable import Apply, Variable
 from symgrad.ops.arithmetic import add, equal
 from symgrad.ops.checks import AtMost
@@ -41,20 +41,22 @@ def _checked(op: SpecifyShape | AtMost, node: Apply, known: Known) -> Form | Non
     return known.forms.get(node.inputs[0])
 
 
-def _moved(node: Apply, places: dict[int, int], known: Known) -> Form | None:
-    """`places` maps axes of the input to those of the result. The others have length 1."""
+def _moved(node: Apply, indices: dict[int, int], known: Known) -> Form | None:
+    """`indices` maps axes of the input to those of the result. The others have length 1."""
     x, y = node.inputs[0], node.outputs[0]
     if (form := known.forms.get(x)) is None:
         return None
-    new = {n - x.ndim: places[n] - y.ndim if n in places else hidden_label() for n in range(x.ndim)}
+    new = {
+        n - x.ndim: indices[n] - y.ndim if n in indices else hidden_label() for n in range(x.ndim)
+    }
     form = form.relabelled(new)
     return form if form.axis < 0 and (form.twin or -1) < 0 else None
 
 
 @followed.register(DimShuffle)
 def _shuffled(op: DimShuffle, node: Apply, known: Known) -> Form | None:
-    places = {axis: place for place, axis in enumerate(op.pattern) if isinstance(axis, int)}
-    return _moved(node, places, known)
+    indices = {axis: index for index, axis in enumerate(op.pattern) if isinstance(axis, int)}
+    return _moved(node, indices, known)
 
 
 @followed.register(Reshape)
@@ -72,7 +74,11 @@ def _reshaped(op: Reshape, node: Apply, known: Known) -> Form | None:
 @followed.register(BroadcastTo)
 def _broadcast(op: BroadcastTo, node: Apply, known: Known) -> Form | None:
     x, (y,) = node.inputs[0], node.outputs
-    if (form := known.forms.get(x)) is None or not form.is_regular or not is_float(y.dtype):
+    if (
+        (form := known.forms.get(x)) is None
+        or not form.is_regular
+        or not is_differentiable(y.dtype)
+    ):
         return None
     before, after = (1,) * (y.ndim - x.ndim) + known.facts.shape(x), known.facts.shape(y)
     for axis in range(-y.ndim, 0):
@@ -95,7 +101,7 @@ def _narrowed(selection: Selection, entry: slice, facts: Facts) -> Selection | N
         return None
     return replace(
         selection,
-        places=sliced(selection.indices(), [entry]),
+        picked=sliced(selection.indices(), [entry]),
         steps=(*selection.steps, tuple(numbers)),
         is_prefix=selection.is_prefix and start in (None, 0) and step in (None, 1),
     )
@@ -142,9 +148,9 @@ def _gathered(op: Gather, node: Apply, known: Known) -> Form | None:
     if others or index.ndim != 1:
         return None
     old = form.selection
-    places = Gather(0)(old.indices(), index)
+    indices = Gather(0)(old.indices(), index)
     steps = (*old.steps, id(index))
-    return replace(form, selection=Selection(old.total, places, steps, False, may_repeat=True))
+    return replace(form, selection=Selection(old.total, indices, steps, False, may_repeat=True))
 
 
 def _counts_up(index: Variable, facts: Facts) -> bool:
@@ -161,7 +167,7 @@ def _diagonal(op: Scatter, node: Apply, known: Known) -> Form | None:
     form = known.forms.get(x)
     if not form or not form.is_weight or form.axis != -1:
         return None
-    is_matrix = len(indices) == 2 and op.axis == blank.ndim - 2 and is_float(blank.dtype)
+    is_matrix = len(indices) == 2 and op.axis == blank.ndim - 2 and is_differentiable(blank.dtype)
     if not is_matrix or fill_value(blank) != 0 or x.ndim != blank.ndim - 1:
         return None
     if not all(_counts_up(index, known.facts) for index in indices):

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symgrad.backends.cache import cached
-from symgrad.backends.cpu import system
-from symgrad.backends.cpu.frame import Frame
-from symgrad.backends.cpu.plan import Plan, linked
+from symgrad.backends.cpu.runtime import system
+from symgrad.backends.cpu.vm.executable import Executable, linked
+from symgrad.backends.cpu.vm.frame import Frame
 from symgrad.backends.description import Described
 from symgrad.backends.fingerprint import Fingerprint
 from symgrad.backends.variants import Variants
-from symgrad.core.undisturbed import imported
+from symgrad.core.critical_sections import imported
+from symgrad.core.disk_cache import cached
 from symgrad.core.variable import Variable
 
 
@@ -37,18 +37,20 @@ def _occupied(*_: Any) -> bool:
 
 
 # These two import late, so that a warm start loads no pass.
-def _assembled(*request: Any) -> Any:
-    return imported("symgrad.backends.cpu.assembly").assembled(*request)
+def _compiled(*request: Any) -> Any:
+    return imported("symgrad.backends.cpu.vm.compiler").compiled(*request)
 
 
 def _described(variant: _Variant) -> Iterator[Described]:
-    return imported("symgrad.backends.cpu.describing").described(variant.frames)
+    return imported("symgrad.backends.cpu.vm.describing").described(variant.frames)
 
 
 class _Variant:
-    def __init__(self, plan: Plan, assembly: Callable[[], Any], shortcut: Shortcut | None) -> None:
-        self.plan, self.assembly = plan, assembly
-        frame = Frame(plan, assembly)
+    def __init__(
+        self, executable: Executable, compilation: Callable[[], Any], shortcut: Shortcut | None
+    ) -> None:
+        self.executable, self.compilation = executable, compilation
+        frame = Frame(executable, compilation)
         self.frames, self.entries = [frame], [frame.entry(_misfit, _occupied)]
         self.direct = shortcut and frame.entry(
             shortcut.fallback, shortcut.fallback, shortcut.unwrap
@@ -60,12 +62,12 @@ class _Variant:
             for entry in self.entries:
                 if (results := entry(*arrays)) is not False:
                     return results
-            self.frames.append(frame := Frame(self.plan, self.assembly))
+            self.frames.append(frame := Frame(self.executable, self.compilation))
             self.entries.append(frame.entry(_misfit, _occupied))
 
 
 class Runner(Variants):
-    """With `recalls`, the first variant's plan may come from the cache, and no pass then runs."""
+    """With `recalls`, the first variant's executable may come from the cache, and no pass then runs."""
 
     def __init__(
         self,
@@ -87,14 +89,16 @@ class Runner(Variants):
     def compile(self, example: Sequence[np.ndarray] | None, guesses: bool) -> _Variant:
         text, constants = self.fingerprint.text, self.fingerprint.constants
         request = self.inputs, self.outputs, example, guesses, constants, self.is_timed
-        assembly: Callable[[], Any]
+        compilation: Callable[[], Any]
         if example is None and self.recalls and text:
-            assembly = functools.cache(lambda: _assembled(*request))
-            plan = Plan(*marshal.loads(cached(text, lambda: marshal.dumps(tuple(assembly().plan)))))
+            compilation = functools.cache(lambda: _compiled(*request))
+            executable = Executable(
+                *marshal.loads(cached(text, lambda: marshal.dumps(tuple(compilation().executable))))
+            )
         else:
-            made = _assembled(*request)
-            plan, assembly = made.plan, lambda: made
-        return _Variant(linked(plan, constants), assembly, self.shortcut)
+            made = _compiled(*request)
+            executable, compilation = made.executable, lambda: made
+        return _Variant(linked(executable, constants), compilation, self.shortcut)
 
     def prefer(self, variant: _Variant) -> None:
         self.current, self._entry = variant, variant.entries[0]
@@ -107,7 +111,7 @@ class Runner(Variants):
         return self.run_a_variant([self.convert(*pair) for pair in enumerate(values)])
 
     def kernel_sources(self) -> list[str]:
-        return [step.source for step in self.current.assembly().steps if hasattr(step, "source")]
+        return [step.source for step in self.current.compilation().steps if hasattr(step, "source")]
 
     def steps(self) -> Iterator[Described]:
         yield from _described(self.current) if self.current else ()

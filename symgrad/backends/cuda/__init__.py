@@ -1,1 +1,1 @@
-"""The CUDA target: the shared schedule, mapped to blocks of threads and printed for Numba."""
+"""The CUDA target: the shared schedule, mapped to blocks of threads and generated for Numba."""

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from symgrad.backends.cuda import vocabulary
-from symgrad.core.undisturbed import undisturbed
+from symgrad.core.critical_sections import critical_section
 from symgrad.ops.linalg.triangular import SolveTriangular
 
 Launcher = Callable[..., None]  # Takes the count of blocks, and then the kernel's arguments.
@@ -172,6 +172,6 @@ class Simulator(Device):
 
 
 @functools.cache
-@undisturbed()
+@critical_section()
 def current() -> Device:
     return Simulator() if os.environ.get("NUMBA_ENABLE_CUDASIM") == "1" else Gpu()

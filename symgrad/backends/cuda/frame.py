@@ -1,4 +1,4 @@
-"""The device memory of one call at a time, and the host's walk through a plan."""
+"""The device memory of one call at a time, and the host's walk through a executable."""
 
 from __future__ import annotations
 
@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from symgrad.backends.cuda.libraries import LIBRARY, strided
-from symgrad.backends.cuda.plan import Launch, Plan
-from symgrad.backends.cuda.printing import ERRORS, FIRST_ERROR
+from symgrad.backends.cuda.codegen import ERRORS, FIRST_ERROR
+from symgrad.backends.cuda.executable import Executable, Launch
 from symgrad.core import sizes
 from symgrad.core.evaluator import run_node
 from symgrad.core.shapes import ActualShapes, Failure, clamped
@@ -35,9 +34,9 @@ _LONGEST_SUM = 4096  # The most float32 terms that CuPy adds up. Shorter blocks 
 
 
 class Frame:
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self.device, self.xp = plan, plan.device, plan.device.xp
-        self.errors = self.xp.zeros(len(plan.failures) + 1, "int64")
+    def __init__(self, executable: Executable) -> None:
+        self.executable, self.device, self.xp = executable, executable.device, executable.device.xp
+        self.errors = self.xp.zeros(len(executable.failures) + 1, "int64")
         self.workspace: dict[Any, Any] = {}  # The bytes of each block.
         self.handles: dict[Any, tuple[Any, Any]] = {}  # Converting an array for a launch is slow.
         self.values: dict[Any, int] = defaultdict(int)  # A branch not taken sets none of its own.
@@ -45,23 +44,27 @@ class Frame:
         self.is_unchecked = False
 
     def sizes(self, *items: Size) -> tuple[int, ...]:
-        return self.plan.function_for(items)(self.values)
+        return self.executable.function_for(items)(self.values)
 
     def run(self, arrays: Sequence[Any]) -> list[Any] | None:
-        """The results, or None if a guess of the plan's does not hold."""
-        program, steps, place = self.plan.program, self.plan.steps, 0
+        """The results, or None if a guess of the executable's does not hold."""
+        program, steps, index = self.executable.program, self.executable.steps, 0
         try:
             for buffer, array in zip(program.arguments, arrays, strict=True):
                 self._give(buffer, array)
-            while place < len(steps):
-                step = steps[place]
+            while index < len(steps):
+                step = steps[index]
                 if isinstance(step, Check) and self.sizes(step.condition) == (0,):
                     if step.failure is None:
                         return None
                     self._raise_any_error()
                     raise self._exception(step.failure)
                 self._do(step)
-                place = self._next_place(step, place) if place in self.plan.partners else place + 1
+                index = (
+                    self._next_place(step, index)
+                    if index in self.executable.partners
+                    else index + 1
+                )
             self._raise_any_error()
             return [
                 self.flat(buffer).reshape(self.sizes(*shape)) for buffer, shape in program.results
@@ -78,16 +81,19 @@ class Frame:
             if isinstance(length, Polynomial):
                 self.values[length.atom] = value
 
-    def _next_place(self, step: When | Loop | End, place: int) -> int:
-        block, partner = step.begin if isinstance(step, End) else step, self.plan.partners[place]
+    def _next_place(self, step: When | Loop | End, index: int) -> int:
+        block, partner = (
+            step.begin if isinstance(step, End) else step,
+            self.executable.partners[index],
+        )
         if isinstance(block, When):
-            return place + 1 if step is not block or self.sizes(block.condition)[0] else partner + 1
+            return index + 1 if step is not block or self.sizes(block.condition)[0] else partner + 1
         counter = block.counter.atom
-        turn = self.values[counter] + 1 if isinstance(step, End) else 0
+        iteration = self.values[counter] + 1 if isinstance(step, End) else 0
         if isinstance(step, End) and self.sizes(step.stop)[0]:
-            self.values[block.limit.atom] = turn  # type: ignore[union-attr]
-        self.values[counter] = turn
-        return (min if turn < self.sizes(block.limit)[0] else max)(place, partner) + 1
+            self.values[block.limit.atom] = iteration  # type: ignore[union-attr]
+        self.values[counter] = iteration
+        return (min if iteration < self.sizes(block.limit)[0] else max)(index, partner) + 1
 
     def _do(self, step: Any) -> None:
         if isinstance(step, Launch):
@@ -116,7 +122,7 @@ class Frame:
             return
         try:
             with np.errstate(all="ignore"):
-                results = LIBRARY[type(node.op)](device, node.op, *inputs)
+                results = step.call(device, *inputs)
         except np.linalg.LinAlgError as error:
             shapes = ActualShapes(node.inputs, inputs)
             shapes.op, shapes.inputs, shapes.source = node.op, node.inputs, node.source
@@ -142,13 +148,13 @@ class Frame:
 
     def _owner(self, buffer: Buffer) -> Any:
         """The array behind a buffer that is no window. A block's holds bytes."""
-        if block := self.plan.blocks.get(buffer):
+        if block := self.executable.blocks.get(buffer):
             (count,) = self.sizes(block.byte_count)
             if block not in self.workspace or self.workspace[block].size != count:
                 self.workspace[block] = self._allocated(count, "uint8")
             return self.workspace[block]
         if buffer.storage is Storage.CONSTANT:
-            return self.plan.constants[buffer]
+            return self.executable.constants[buffer]
         if buffer not in self.arrays:
             count = 0 if buffer.storage is Storage.GROWING else self.sizes(buffer.size)[0]
             self.arrays[buffer] = self._allocated(count, buffer.dtype)
@@ -187,7 +193,7 @@ class Frame:
         start, *steps = self.sizes(
             at(address.offset, (0,) * len(batch)), *(part[0] for part in parts), *steps
         )
-        return strided(self.xp, self.flat(address.buffer), start, (*batch, *shape), steps)
+        return _strided(self.xp, self.flat(address.buffer), start, (*batch, *shape), steps)
 
     def _multiply(self, step: Product) -> None:
         left, right, result, *numbers = step.arguments
@@ -213,8 +219,16 @@ class Frame:
                 "culprit": errors[number],
                 "unsigned_culprit": errors.view("uint64")[number],
             }
-            raise self._exception(self.plan.failures[number - 1], **culprits)
+            raise self._exception(self.executable.failures[number - 1], **culprits)
         self.is_unchecked = False
 
     def _exception(self, failure: Failure, **culprits: Any) -> Exception:
         return failure.exception(lambda item: sizes.substitute(item, self.values), **culprits)
+
+
+def _strided(xp: Any, flat: Any, start: int, shape: Sequence[int], steps: Sequence[int]) -> Any:
+    """A view, made with positive steps and then flipped."""
+    lowest = start + sum(step * (n - 1) for step, n in zip(steps, shape, strict=True) if step < 0)
+    strides = tuple(abs(step) * flat.dtype.itemsize for step in steps)
+    view = xp.lib.stride_tricks.as_strided(flat[lowest:], tuple(shape), strides)
+    return view[tuple(slice(None, None, -1 if step < 0 else 1) for step in steps)]

@@ -1,7 +1,7 @@
-"""Gives each block of threads a range of a kernel's rows, and each nest one or more sweeps.
+"""Gives each block of threads a range of a kernel's rows, and each nest one or more phases.
 
-In a sweep the block's threads share a tile's items, with neighbours on neighbouring items. A
-barrier follows, so that the next sweep can read the tile's rows. The cuts depend on shapes alone.
+In a phase the block's threads share a tile's items, with neighbours on neighbouring items. A
+barrier follows, so that the next phase can read the tile's rows. The cuts depend on shapes alone.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ _MOST_TOTALS = 4  # Each takes shared memory.
 
 
 @dataclass
-class Sweep:
+class Phase:
     """`totals` are combined over the loops whose axes are not `kept`, through shared memory.
 
     Of the other `stages`, those not in `stored` only supply values, and those in `atomic` add to
@@ -47,7 +47,7 @@ class Sweep:
 
 
 def _is_plain(stage: Stage) -> bool:
-    """Whether its target's items are the turns of some of its loops."""
+    """Whether its target's items are the iterations of some of its loops."""
     own: dict[Size, Size] = dict(zip(AXES, stage.extents, strict=False))
     pairs = list(zip(stage.target.indices, stage.target.shape, strict=True))
     return len(set(pairs)) == len(pairs) and all(own.get(index) == n for index, n in pairs)
@@ -73,29 +73,29 @@ def _is_serial(stage: Stage) -> bool:
     return (_scatters(stage) and not _is_atomic(stage)) or (_reduces(stage) and not stage.combine)
 
 
-def _filling(stage: Stage, start: Size, stop: Size) -> Sweep:
+def _filling(stage: Stage, start: Size, stop: Size) -> Phase:
     assert stage.combine is not None
     target = Load(stage.target.dtype, stage.target.buffer, (stop,), AXES[:1], 1)
     fill = Stage((stop,), target, identity_of(stage.combine, target.dtype), stage.nodes[-1:])
-    return Sweep([(AXES[0], start, stop)], [fill], [fill])
+    return Phase([(AXES[0], start, stop)], [fill], [fill])
 
 
 @dataclass
 class Mapping:
     """A launch of `blocks` blocks, each with `span` of the rows, taken `tile` at a time.
 
-    If `is_flat`, the rows are all the items of the one sweep. `places` sends the accesses of a
+    If `is_flat`, the rows are all the items of the one phase. `locations` sends the accesses of a
     buffer to another array, from an offset. `shared` are such arrays in shared memory.
     """
 
     rows: Size
-    sweeps: list[Sweep]
+    phases: list[Phase]
     span: Size = 1
     blocks: Size = 1
     tile: Size | None = None
     is_flat: bool = False
     forwarded: Sequence[Buffer] = ()
-    places: dict[Buffer, tuple[Buffer, Size]] = field(default_factory=dict)
+    locations: dict[Buffer, tuple[Buffer, Size]] = field(default_factory=dict)
     shared: list[Buffer] = field(default_factory=list)
 
     def cut(self, wanted: Size) -> Mapping:
@@ -106,15 +106,15 @@ class Mapping:
         return self
 
 
-def _flat(sweep: Sweep, threads: int, forwarded: Sequence[Buffer] = ()) -> Mapping:
-    rows = sizes.product(stop for _, _, stop in sweep.loops)
-    mapping = Mapping(rows, [sweep], is_flat=True, forwarded=forwarded)
+def _flat(phase: Phase, threads: int, forwarded: Sequence[Buffer] = ()) -> Mapping:
+    rows = sizes.product(stop for _, _, stop in phase.loops)
+    mapping = Mapping(rows, [phase], is_flat=True, forwarded=forwarded)
     return mapping.cut(
-        1 if sweep.is_serial else sizes.ceiling_divide(rows, threads * _ITEMS_A_THREAD)
+        1 if phase.is_serial else sizes.ceiling_divide(rows, threads * _ITEMS_A_THREAD)
     )
 
 
-def _sweeps(stages: list[Stage], loops: Sequence[Bounds]) -> list[Sweep]:
+def _sweeps(stages: list[Stage], loops: Sequence[Bounds]) -> list[Phase]:
     """One for each set of axes that reductions keep. Each recomputes the values it needs."""
     is_serial = any(map(_is_serial, stages))
     flags = [_reduces(stage) and not is_serial for stage in stages]
@@ -131,26 +131,26 @@ def _sweeps(stages: list[Stage], loops: Sequence[Bounds]) -> list[Sweep]:
         if flag:
             groups[tuple(axis for axis, _, _ in nest.loops if axis.atom in used)].append(stage)
     others = [stage for stage, flag in zip(nest.statements, flags, strict=True) if not flag]
-    sweeps: list[Sweep] = []
+    phases: list[Phase] = []
     for kept, totals in groups.items():
         for start in range(0, len(totals), _MOST_TOTALS):
-            sweep = Sweep(
+            phase = Phase(
                 nest.loops,
                 others,
-                () if sweeps else others,
+                () if phases else others,
                 totals[start : start + _MOST_TOTALS],
                 kept,
             )
-            sweep.kept_are_near, sweep.carries_over = (
+            phase.kept_are_near, phase.carries_over = (
                 nest.loops[-1][0] in kept,
                 nest.loops[0][0] not in kept,
             )
-            sweeps.append(sweep)
-    sweeps = sweeps or [Sweep(nest.loops, others, others, is_serial=is_serial)]
+            phases.append(phase)
+    phases = phases or [Phase(nest.loops, others, others, is_serial=is_serial)]
     if not is_serial:
         pairs = zip(nest.statements, stages, strict=True)
-        sweeps[0].atomic = [stage for stage, original in pairs if _scatters(original)]
-    return sweeps
+        phases[0].atomic = [stage for stage, original in pairs if _scatters(original)]
+    return phases
 
 
 def _needs_filling(stage: Stage, nest: list[Stage]) -> bool:
@@ -164,26 +164,26 @@ def mapped(kernel: Kernel, threads: int) -> list[Mapping]:
     is_lone = len(kernel.nests) == 1 and not kernel.private
     early = [item for item in fills if is_lone or not in_own_row(item.target, item)]
     before = [_flat(_filling(item, 0, item.target.buffer.size), threads) for item in early]
-    sweeps: list[Sweep] = []
+    phases: list[Phase] = []
     rows = kernel.rows
     for nest in kernel.nests:
         loops = loops_of(nest[0])
         if is_lone:
-            sweeps = _sweeps(nest, loops)
-            if not sweeps[0].totals:
-                return [*before, _flat(sweeps[0], threads, kernel.forwarded)]
-            axis, _, rows = sweeps[0].loops[0]
-            sweeps = [
-                replace(item, loops=[(axis, FIRST, LAST), *item.loops[1:]]) for item in sweeps
+            phases = _sweeps(nest, loops)
+            if not phases[0].totals:
+                return [*before, _flat(phases[0], threads, kernel.forwarded)]
+            axis, _, rows = phases[0].loops[0]
+            phases = [
+                replace(item, loops=[(axis, FIRST, LAST), *item.loops[1:]]) for item in phases
             ]
             break
         for item in nest:
             if item in fills and item not in early:
                 width = written_a_row(item.target, item)
-                sweeps.append(_filling(item, FIRST * width, LAST * width))
-        sweeps += _sweeps(nest, [(AXES[0], FIRST, LAST), *loops[1:]] if loops else [])
-    mapping = Mapping(rows, sweeps, forwarded=kernel.forwarded)
-    totals = [item for sweep in sweeps if sweep.carries_over for item in sweep.totals]
+                phases.append(_filling(item, FIRST * width, LAST * width))
+        phases += _sweeps(nest, [(AXES[0], FIRST, LAST), *loops[1:]] if loops else [])
+    mapping = Mapping(rows, phases, forwarded=kernel.forwarded)
+    totals = [item for phase in phases if phase.carries_over for item in phase.totals]
     items = sum(sizes.product(nest[0].extents) for nest in kernel.nests)
     copied = sum(item.target.buffer.size for item in totals)
     wanted = sizes.floor_divide(items, sizes.maximum(threads * _ITEMS_A_THREAD, 4 * copied))
@@ -209,9 +209,9 @@ def _tile(mapping: Mapping, kernel: Kernel, threads: int) -> None:
     row = sum(sizes.product(nest[0].extents[1:]) for nest in kernel.nests)
     tile = sizes.floor_divide(threads * _TILE_ITEMS_A_THREAD * len(kernel.nests), row)
     cells = {
-        (total.target.dtype, place): total.target.buffer.item_bytes * threads
-        for sweep in mapping.sweeps
-        for place, total in enumerate(sweep.totals)
+        (total.target.dtype, index): total.target.buffer.item_bytes * threads
+        for phase in mapping.phases
+        for index, total in enumerate(phase.totals)
     }
     budget = min(_TILE_BYTES, _SHARED_BYTES - sum(cells.values()))
     if widths:
@@ -220,27 +220,27 @@ def _tile(mapping: Mapping, kernel: Kernel, threads: int) -> None:
     fits = sizes.at_most(tile * row_bytes, budget) == 1
     for buffer, width in widths.items():
         count = tile * width if fits else sizes.minimum(tile, mapping.span) * width
-        room = Buffer(buffer.dtype, (count,) if fits else (mapping.blocks, count))
-        mapping.places[buffer] = room, (0 if fits else BLOCK * count) - FIRST * width
-        mapping.shared += [room] * fits
+        scratch = Buffer(buffer.dtype, (count,) if fits else (mapping.blocks, count))
+        mapping.locations[buffer] = scratch, (0 if fits else BLOCK * count) - FIRST * width
+        mapping.shared += [scratch] * fits
 
 
 def _joining(mapping: Mapping, threads: int) -> list[Mapping]:
     """Each block has its own copy of a total over all the rows. These launches combine them."""
     launches = []
-    for sweep in mapping.sweeps if mapping.blocks != 1 else ():
-        for total in sweep.totals if sweep.carries_over else ():
+    for phase in mapping.phases if mapping.blocks != 1 else ():
+        for total in phase.totals if phase.carries_over else ():
             buffer, count = total.target.buffer, total.target.buffer.size
-            room = Buffer(buffer.dtype, (mapping.blocks, count))
-            mapping.places[buffer] = room, BLOCK * count
+            scratch = Buffer(buffer.dtype, (mapping.blocks, count))
+            mapping.locations[buffer] = scratch, BLOCK * count
             target = Load(buffer.dtype, buffer, (count,), AXES[:1], 1)
-            value = Load(buffer.dtype, room, room.shape, (AXES[1], AXES[0]), 1)
+            value = Load(buffer.dtype, scratch, scratch.shape, (AXES[1], AXES[0]), 1)
             join = Stage((), target, value, total.nodes[-1:], total.combine, total.fresh)
             loops: list[Bounds] = [(AXES[0], FIRST, LAST), (AXES[1], 0, mapping.blocks)]
-            joined = Sweep(loops, [], (), [join], AXES[:1], kept_are_near=True)
+            joined = Phase(loops, [], (), [join], AXES[:1], kept_are_near=True)
             launches.append(
                 Mapping(count, [joined]).cut(sizes.ceiling_divide(count, min(threads, 32)))
             )
-        if sweep.carries_over:
-            sweep.totals = [replace(total, fresh=True) for total in sweep.totals]
+        if phase.carries_over:
+            phase.totals = [replace(total, fresh=True) for total in phase.totals]
     return launches

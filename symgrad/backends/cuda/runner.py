@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 
 from symgrad.backends.cuda import devices
+from symgrad.backends.cuda.executable import Executable, Launch
 from symgrad.backends.cuda.frame import Frame
-from symgrad.backends.cuda.libraries import is_for_library
-from symgrad.backends.cuda.plan import Launch, Plan
 from symgrad.backends.description import Described
 from symgrad.backends.variants import Variants
 from symgrad.core.casting import cast_array
 from symgrad.core.conversion import Outline
 from symgrad.core.shared import SharedVariable
 from symgrad.core.variable import Variable
-from symgrad.ir.statements import Routine
+from symgrad.ir.statements import RoutineCall
 from symgrad.schedule.fusion import scheduled
 from symgrad.schedule.lowering import lower
 
@@ -36,15 +35,15 @@ class Resident:
 
 
 class _Variant:
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+    def __init__(self, executable: Executable) -> None:
+        self.executable = executable
         self.idle: list[Frame] = []
 
     def run(self, arrays: Sequence[Any]) -> list[Any] | None:
         try:
             frame = self.idle.pop()
         except IndexError:
-            frame = Frame(self.plan)
+            frame = Frame(self.executable)
         try:
             return frame.run(arrays)
         finally:
@@ -67,22 +66,22 @@ class DeviceRunner(Variants):
     def compile(self, example: Sequence[Any] | None, guesses: bool) -> _Variant:
         if example is not None:  # The lowering reads scalars, and the shapes of the rest.
             example = [array if array.ndim else self.device.download(array) for array in example]
-        program = lower(self.inputs, self.outputs, example, guesses, is_for_library)
+        program = lower(self.inputs, self.outputs, example, guesses, has_library=True)
         return _Variant(
-            Plan(scheduled(program, lambda item: isinstance(item, Routine)), self.device)
+            Executable(scheduled(program, lambda item: isinstance(item, RoutineCall)), self.device)
         )
 
-    def _on_device(self, place: int, value: Any) -> Any:
-        variable, xp = self.inputs[place], self.device.xp
+    def _on_device(self, index: int, value: Any) -> Any:
+        variable, xp = self.inputs[index], self.device.xp
         if isinstance(value, Resident):
             return value.array
         if self.device.holds(value):
             array = xp.asarray(value)
-            self.convert(place, Outline(array.shape, array.dtype))
+            self.convert(index, Outline(array.shape, array.dtype))
             if array.dtype != variable.dtype:
                 array = cast_array(array, variable.dtype, xp)
             return xp.asarray(array, order="C")
-        array = self.device.upload(self.convert(place, value))
+        array = self.device.upload(self.convert(index, value))
         resident = Resident(array, self.device)  # Made first, or an update might come in between.
         if isinstance(variable, SharedVariable) and variable.storage is value:
             variable.storage = resident
@@ -97,12 +96,12 @@ class DeviceRunner(Variants):
         ]
 
     def kernel_sources(self) -> list[str]:
-        return [step.source for step in self.current.plan.steps if isinstance(step, Launch)]
+        return [step.source for step in self.current.executable.steps if isinstance(step, Launch)]
 
     def steps(self) -> Iterator[Described]:
         yield Described("transfer to the device the arguments that are not there")
         if self.current:
-            yield from self.current.plan.described()
-            if self.current.plan.failures:
+            yield from self.current.executable.described()
+            if self.current.executable.failures:
                 yield Described("wait, and transfer the flags of the kernels' checks")
         yield Described("wait, and transfer the results, unless an argument was on the device")

@@ -12,14 +12,16 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from symgrad.backends.dialect import maths, primitives
-from symgrad.backends.dialect.primitives import Dtype
-from symgrad.backends.dialect.value import Value, llvm_type, writing_to
+from symgrad.dialect import primitives
+from symgrad.dialect.primitives import Dtype
+from symgrad.dialect.source import SCALAR_FUNCTIONS
+from symgrad.dialect.value import Value, llvm_type, writing_to
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(maths, name) for name in maths.__all__},
+    **SCALAR_FUNCTIONS,
     **{name: item for name, item in vars(primitives).items() if isinstance(item, Dtype)},
     "where": primitives.where,
+    "widened": primitives.widened,
 }
 _CONSTANTS = {"inf": math.inf, "nan": math.nan, "numpy": np}
 # Numba reads an intrinsic's parameters from its signature, which cannot be open-ended.
@@ -42,7 +44,7 @@ def _traced(function: Callable[..., Any], dtypes: tuple[str, ...]) -> tuple[ir.I
     entry = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), parameters), "entry")
     with writing_to(builder := ir.IRBuilder(entry.append_basic_block())):
         pairs = zip(entry.args, dtypes, strict=False)
-        return builder, function(*(Value(builder.load(place), dtype) for place, dtype in pairs))
+        return builder, function(*(Value(builder.load(index), dtype) for index, dtype in pairs))
 
 
 def for_numba(intrinsic: Any, types: Any, on_gpu: bool) -> dict[str, Any]:
@@ -69,13 +71,13 @@ def for_numba(intrinsic: Any, types: Any, on_gpu: bool) -> dict[str, Any]:
 
 @functools.cache
 def _native(name: str, dtypes: tuple[np.dtype, ...]) -> tuple[Any, str]:
-    from symgrad.backends.cpu import loading, machine_code
+    from symgrad.backends.cpu.runtime import loader, machine_code
 
     builder, result = _traced(_FUNCTIONS[name], tuple(dtype.name for dtype in dtypes))
     raw = builder.zext(result.raw, ir.IntType(8)) if result.dtype == "bool" else result.raw
     builder.store(raw, builder.bitcast(builder.function.args[-1], raw.type.as_pointer()))
     builder.ret_void()
-    address = loading.load(machine_code.object_code(str(builder.module)))
+    address = loader.load(machine_code.object_code(str(builder.module)))
     return ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * (len(dtypes) + 1))(address), result.dtype
 
 

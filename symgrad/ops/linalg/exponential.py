@@ -4,31 +4,41 @@ from __future__ import annotations
 
 import numpy as np
 
+from symgrad.core.critical_sections import imported
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
-from symgrad.core.undisturbed import imported
-from symgrad.core.variable import Variable
+from symgrad.core.variable import Apply, Variable
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
+from symgrad.ir.routines import LibraryCall
 from symgrad.ops.arithmetic import absolute, equal, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.linalg.matrices import (
-    THREADS,
     Composite,
     MatrixOp,
-    externals,
     flip,
     nan_unless_finite,
 )
+from symgrad.ops.operands import (
+    MATRICES,
+    SAME_DTYPE_AND_RANK,
+)
 from symgrad.ops.reductions import total
 from symgrad.ops.slicing import Concatenate, sliced
-from symgrad.ops.views import SpecifyShape, filled_like, length
+from symgrad.ops.views import (
+    SpecifyShape,
+    filled_like,
+    length,
+)
+from symgrad.routines import matrix_exponential
 
 
 @value_record
 class Expm(MatrixOp):
     """It works in float64, since each squaring doubles the error."""
+
+    stored_name = "expm"
 
     def compute(self, a: np.ndarray) -> list[np.ndarray]:
         expm = imported("scipy.linalg").expm
@@ -37,24 +47,23 @@ class Expm(MatrixOp):
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
         return [ExpmDerivative()(flip(inputs[0]), output_grads[0])]
 
+    def library_call(self, node: Apply) -> LibraryCall:
+        return matrix_exponential.expm_by_library
+
     def lower(self, emit: Emitter, a: Array) -> Array:
         batch, order = emit.shape[:-2], emit.shape[-1]
-        library = externals("blas", "float64", "gemm") + externals("lapack", "float64", "gesv")
-        (result,) = emit.routine(
-            "matrix_exponential.expm",
-            batch,
-            [a.astype("float64")],
-            [("float64", (order, order))],
-            [order, *library, THREADS],
-            4096 + order * order * (256 + 8 * order),
-            [("float64", 7 * order * order), ("int32", order)],
+        inputs, outputs = [a.astype("float64")], [("float64", (order, order))]
+        return emit.call(matrix_exponential.expm, batch, inputs, outputs, [order])[0].astype(
+            a.dtype
         )
-        return result.astype(a.dtype)
 
 
 @value_record
 class ExpmDerivative(Composite):
     """Takes a, and directions of its shape. It is differentiated once along each of them."""
+
+    stored_name = "expm_derivative"
+    operands = MATRICES, SAME_DTYPE_AND_RANK, SAME_DTYPE_AND_RANK, ...
 
     def shapes(self, shapes: Shapes, a: Variable, *directions: Variable) -> Shape:
         shape = self.square(shapes, a)
@@ -65,7 +74,7 @@ class ExpmDerivative(Composite):
 
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
         a, *directions = map(flip, inputs)
-        others = (directions[:place] + directions[place + 1 :] for place in range(len(directions)))
+        others = (directions[:index] + directions[index + 1 :] for index in range(len(directions)))
         return [self(a, *kept, *output_grads) for kept in (directions, *others)]
 
     def parts(self, a: Variable, *directions: Variable) -> Variable:

@@ -33,9 +33,19 @@ from symgrad.ops.linalg.scalar_programs import (
     rounding_errors,
 )
 from symgrad.ops.linalg.ties import any_of, end_of
+from symgrad.ops.operands import (
+    ARRAY,
+    MATRICES,
+)
 from symgrad.ops.reductions import total
 from symgrad.ops.slicing import Concatenate, along, sliced
-from symgrad.ops.views import BroadcastTo, broadcast_length, length, lengths, sum_like
+from symgrad.ops.views import (
+    BroadcastTo,
+    broadcast_length,
+    length,
+    lengths,
+    sum_like,
+)
 
 HIGHEST_ORDER = 2
 
@@ -74,6 +84,8 @@ class MatrixFunction(Composite):
     program: Program
     ranks: tuple[int, ...]
     by: tuple[int, ...] = ()
+    stored_name = "matrix_function"
+    operands = MATRICES, ARRAY, ...
 
     @property
     def order(self) -> int:
@@ -96,16 +108,17 @@ class MatrixFunction(Composite):
     def __str__(self) -> str:
         return "matrix_function" + ("_derivative" if self.order else "")
 
-    def takes(self, a: Variable, *others: Variable) -> bool:
-        """Whether the fields and the operands go together, which a file has to be asked."""
+    def accepts(self, a: Variable, *others: Variable) -> bool:
         operands, odd = (a, *others), [slot for slot in self.slots if slot != self.own_slot]
         return (
             self.order <= HIGHEST_ORDER
+            and {*self.slots} <= {"uu", "uv", "vv"}
+            and {*self.ranks} <= {0, 1}
             and len(odd) <= (not self.symmetric)
             and len(operands) == len(self.core_ranks)
             and all(x.ndim >= rank for x, rank in zip(operands, self.core_ranks, strict=True))
             and all(e.dtype == a.dtype for e in others[: self.order])
-            and all(place <= len(self.ranks) for place in self.by)
+            and all(index <= len(self.ranks) for index in self.by)
             and is_valid(self.program, 1 + len(self.ranks))
         )
 
@@ -129,12 +142,12 @@ class MatrixFunction(Composite):
         elif self.order < HIGHEST_ORDER:
             by_a = replace(self, slots=(self.own_slot, *self.slots))(a, g, *others)
         terms = [folded(by_a) if self.symmetric and isinstance(by_a, Variable) else by_a]
-        for place in range(1, self.order + 1):
+        for index in range(1, self.order + 1):
             slots, swapped = list(self.slots), list(directions)
-            slots[0], slots[place], swapped[place - 1] = slots[place], slots[0], g
+            slots[0], slots[index], swapped[index - 1] = slots[index], slots[0], g
             terms.append(replace(self, slots=tuple(slots))(a, *swapped, *parameters))
-        for place, rank in enumerate(self.ranks, 1):
-            products = g * replace(self, by=(*self.by, place))(*inputs)
+        for index, rank in enumerate(self.ranks, 1):
+            products = g * replace(self, by=(*self.by, index))(*inputs)
             axes = [g.ndim - 2, g.ndim - 1] if self.slots else []
             terms.append(0 if rank else total(products, axes))
         pairs = zip(terms, inputs, strict=True)
@@ -157,11 +170,11 @@ class MatrixFunction(Composite):
             x,
             *(item if rank or not item.ndim else as_column(item) for item, rank in pairs),
         ]
-        for place in set(self.by) - {0}:  # Two parameters may be one variable.
-            arguments[place] = identity.make_node(arguments[place]).outputs[0]
+        for index in set(self.by) - {0}:  # Two parameters may be one variable.
+            arguments[index] = identity.make_node(arguments[index]).outputs[0]
         result = evaluated(self.program, arguments)
-        for place in self.by:
-            result = derivative(result, arguments[place], arguments)
+        for index in self.by:
+            result = derivative(result, arguments[index], arguments)
         return result, arguments
 
     def as_written(self, a: Variable, parameters: Sequence[Variable]) -> Variable:

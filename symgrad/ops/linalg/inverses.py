@@ -23,6 +23,9 @@ from symgrad.ops.linalg.matrices import (
 )
 from symgrad.ops.linalg.orthogonal import SVD
 from symgrad.ops.linalg.triangular import LU, PermuteRows, SolveTriangular
+from symgrad.ops.operands import (
+    MATRICES,
+)
 from symgrad.ops.reductions import Reduce, backwards, product_of_earlier, product_of_others, total
 from symgrad.ops.transcendental import exp
 from symgrad.ops.views import sum_like
@@ -36,6 +39,8 @@ class Solve(Composite):
 
     transposed: bool = False
     core_ranks = (2, 2)
+    stored_name = "solve"
+    operands = MATRICES, MATRICES
 
     def checks_data(self, node: Apply) -> bool:
         return True
@@ -70,6 +75,7 @@ class Inv(Composite):
     """Unless it is `checked`, a singular matrix gives infinities or NaN."""
 
     checked: bool = True
+    stored_name = "inv"
 
     def checks_data(self, node: Apply) -> bool:
         return self.checked
@@ -91,6 +97,8 @@ def _product(x: Variable) -> Variable:
 
 @value_record
 class Slogdet(Composite):
+    stored_name = "slogdet"
+
     def dtypes(self, a: Variable) -> list[str]:
         return [a.dtype] * 2
 
@@ -110,6 +118,8 @@ class Slogdet(Composite):
 
 @value_record
 class Det(Composite):
+    stored_name = "det"
+
     def shapes(self, shapes: Shapes, a: Variable, *_: Variable) -> Shape:
         return self.square(shapes, a)[:-2]
 
@@ -126,6 +136,8 @@ class Det(Composite):
 @value_record
 class Cofactors(Composite):
     """det(a) * inv(a).mT, with no division, so that a may be singular."""
+
+    stored_name = "cofactors"
 
     def L_op(
         self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
@@ -152,6 +164,8 @@ class CofactorSlope(Composite):
     """How fast the cofactors of a change along g. Here too, a may be singular."""
 
     core_ranks = (2, 2)
+    stored_name = "cofactor_slope"
+    operands = MATRICES, MATRICES
 
     def shapes(self, shapes: Shapes, a: Variable, *others: Variable) -> Shape:
         return self.solved(shapes, a, *others)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.evaluator import Evaluator
-from symgrad.core.primitive import Primitive, as_list
 from symgrad.core.records import value_record
 from symgrad.core.shapes import ActualShapes, Shapes
 from symgrad.core.sizes import Shape, Size
@@ -18,19 +17,24 @@ from symgrad.core.types import TensorType
 from symgrad.core.variable import Apply, Variable
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
-from symgrad.ir.statements import External
 from symgrad.ops.arithmetic import equal, not_equal, where
-from symgrad.ops.checks import Asserted
+from symgrad.ops.checks import Asserted, is_subject
 from symgrad.ops.elementwise import cast
+from symgrad.ops.labels import Labels, broadcasting, mapping
+from symgrad.ops.operands import (
+    MATRICES,
+)
+from symgrad.ops.primitive import Primitive, as_list
 from symgrad.ops.slicing import along, sliced
-from symgrad.ops.views import SpecifyShape, length, move_axis, positions, with_axes
+from symgrad.ops.views import (
+    SpecifyShape,
+    length,
+    move_axis,
+    positions,
+    with_axes,
+)
 
-THREADS = External("blas.threads")
 _LAPACK_LIMIT = 2**31 - 1
-
-
-def externals(library: str, dtype: str, *names: str) -> list[External]:
-    return [External(f"{library}.{'s' if dtype == 'float32' else 'd'}{name}") for name in names]
 
 
 class MatrixOp(Primitive):
@@ -39,7 +43,9 @@ class MatrixOp(Primitive):
     LAPACK works in Fortran's order, so matrices go to it and come back `swapped`.
     """
 
-    maps_leading_axes = True
+    operands = (MATRICES,)
+    # If the leading axes of its operands broadcast, how many axes of each follow them.
+    core_ranks: ClassVar[tuple[int, ...] | None] = None
 
     def fit(self, shapes: Shapes, *counts: Size) -> None:
         for count in counts:
@@ -64,6 +70,11 @@ class MatrixOp(Primitive):
     def shapes(self, shapes: Shapes, a: Variable, *_: Variable) -> Shape | list[Shape]:
         return self.square(shapes, a)
 
+    def axis_labels(self, node: Apply) -> Labels:
+        if self.core_ranks is None:
+            return mapping(node, count=len(node.inputs), core_rank=2)
+        return broadcasting(node, self.core_ranks)
+
 
 class Composite(MatrixOp):
     """Is replaced by its `parts` after the other rewrites, so equal factorisations then merge."""
@@ -86,6 +97,7 @@ class Pivots(MatrixOp):
 
     subject: str = "pivots"
     is_view = True
+    stored_name = "pivots"
 
     def __str__(self) -> str:
         return self.subject
@@ -95,6 +107,9 @@ class Pivots(MatrixOp):
 
     def compute(self, a: np.ndarray) -> np.ndarray:
         return a.diagonal(0, -2, -1)
+
+    def accepts(self, a: Variable) -> bool:
+        return is_subject(self.subject)
 
     def lower(self, emit: Emitter, a: Array) -> Array:
         indices = axes_of(emit.shape)

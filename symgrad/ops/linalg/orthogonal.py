@@ -7,6 +7,7 @@ NaN if the cost reads it. `autodiff/spectral` finds the costs that are smooth th
 from __future__ import annotations
 
 import functools
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,16 +20,15 @@ from symgrad.core.sizes import Shape, Size
 from symgrad.core.variable import Apply, Variable
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
+from symgrad.ir.routines import LibraryCall
 from symgrad.ops.arithmetic import add, equal, minimum, not_equal, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.linalg.matrices import (
-    THREADS,
     Composite,
     MatrixOp,
     as_column,
     as_factor,
     as_row,
-    externals,
     flip,
     folded,
     grid,
@@ -48,12 +48,21 @@ from symgrad.ops.linalg.ties import (
     nan_if_read,
 )
 from symgrad.ops.linalg.triangular import SolveTriangular
+from symgrad.ops.operands import (
+    FLOATS,
+    MATRICES,
+    SAME_DTYPE,
+)
 from symgrad.ops.reductions import total
 from symgrad.ops.slicing import Concatenate, along, sliced
-from symgrad.ops.views import SpecifyShape, filled_like, length, sum_like
-
-_BLOCK = 64  # LAPACK is quickest with room for this many rows and columns.
-NO_CONVERGENCE = "the iteration did not converge"
+from symgrad.ops.views import (
+    SpecifyShape,
+    filled_like,
+    length,
+    sum_like,
+)
+from symgrad.routines import orthogonal
+from symgrad.routines._library import NO_CONVERGENCE
 
 
 def _least(a: Variable) -> Variable:
@@ -68,6 +77,7 @@ def _or_zeros(gradients: list[Variable], outputs: list[Variable]) -> list[Variab
 @value_record
 class QR(MatrixOp):
     complete: bool = False
+    stored_name = "qr"
 
     def dtypes(self, a: Variable) -> list[str]:
         return [a.dtype] * 2
@@ -75,12 +85,12 @@ class QR(MatrixOp):
     def _sizes(self, rows: Size, columns: Size) -> tuple[Size, Size]:
         """The columns of q, and the workspace."""
         inner = rows if self.complete else sizes.minimum(rows, columns)
-        return inner, _BLOCK * (sizes.maximum(inner, columns) + 1)
+        return inner, orthogonal.qr_workspace(inner, columns)
 
     def shapes(self, shapes: Shapes, a: Variable, *_: Variable) -> list[Shape]:
         *batch, rows, columns = shapes.of(a)
-        inner, room = self._sizes(rows, columns)
-        self.fit(shapes, rows, room)
+        inner, workspace = self._sizes(rows, columns)
+        self.fit(shapes, rows, workspace)
         return [(*batch, rows, inner), (*batch, inner, columns)]
 
     def compute(self, a: np.ndarray) -> list[np.ndarray]:
@@ -104,18 +114,15 @@ class QR(MatrixOp):
         joined = Concatenate(a.ndim - 1)(by_first, q @ by_rest)
         return [SpecifyShape((a.ndim - 1,))(joined, length(a, -1))]
 
+    def library_call(self, node: Apply) -> LibraryCall:
+        return partial(orthogonal.qr_by_library, complete=self.complete)
+
     def lower(self, emit: Emitter, a: Array) -> list[Array]:
         batch, (rows, columns) = a.shape[:-2], a.shape[-2:]
-        inner, room = emit.simplest(self._sizes(rows, columns))
-        results = emit.routine(
-            "orthogonal.qr",
-            batch,
-            [a.swapped()],
-            [(a.dtype, (inner, rows)), (a.dtype, (columns, inner))],
-            [rows, columns, inner, room, *externals("lapack", a.dtype, "geqrf", "orgqr"), THREADS],
-            4096 + 2 * rows * inner * columns,
-            [(a.dtype, count) for count in (rows * columns, inner, room)],
-        )
+        inner, workspace = emit.simplest(self._sizes(rows, columns))
+        outputs = [(a.dtype, (inner, rows)), (a.dtype, (columns, inner))]
+        integers = [rows, columns, inner, workspace]
+        results = emit.call(orthogonal.qr, batch, [a.swapped()], outputs, integers)
         return [result.swapped() for result in results]
 
 
@@ -124,6 +131,7 @@ class Eigh(MatrixOp):
     """The eigenvalues of the matrix that the lower triangle gives, and perhaps its `vectors`."""
 
     vectors: bool = True
+    stored_name = "eigh"
 
     def __str__(self) -> str:
         return "eigh" if self.vectors else "eigvalsh"
@@ -131,12 +139,9 @@ class Eigh(MatrixOp):
     def dtypes(self, a: Variable) -> list[str]:
         return [a.dtype] * (1 + self.vectors)
 
-    def _room(self, order: Size) -> Size:
-        return 1 + (_BLOCK + 6) * order + 2 * order * order * int(self.vectors)
-
     def shapes(self, shapes: Shapes, a: Variable, *_: Variable) -> list[Shape]:
         shape = self.square(shapes, a)
-        self.fit(shapes, self._room(shape[-1]))
+        self.fit(shapes, orthogonal.eigh_workspace(shape[-1], self.vectors))
         return [shape[:-1], shape][: 1 + self.vectors]
 
     def checks_data(self, node: Apply) -> bool:
@@ -161,19 +166,20 @@ class Eigh(MatrixOp):
         turned = Resolvent(symmetric=True)(inputs[0], values, vectors, by_vectors)
         return [folded((vectors * as_row(by_values) + turned) @ flip(vectors))]
 
+    def library_call(self, node: Apply) -> LibraryCall:
+        return partial(orthogonal.eigh_by_library, vectors=self.vectors)
+
     def lower(self, emit: Emitter, a: Array) -> list[Array]:
-        batch, order, room = emit.shape[:-1], emit.shape[-1], self._room(emit.shape[-1])
-        values, vectors = emit.routine(
-            "orthogonal.eigh",
+        batch, order = emit.shape[:-1], emit.shape[-1]
+        values, vectors = emit.call(
+            orthogonal.eigh,
             batch,
             [a.swapped()],
             [(a.dtype, (order,)), (a.dtype, (order, order))],
-            [order, int(self.vectors), room, *externals("lapack", a.dtype, "syevd"), THREADS],
-            4096 + order * order * (512 + 4 * order),
-            [(a.dtype, room), ("int32", 5 * order + 3)],
+            [order, int(self.vectors), orthogonal.eigh_workspace(order, self.vectors)],
             [emit.failure(np.linalg.LinAlgError, NO_CONVERGENCE)],
         )
-        return [values, vectors.swapped()][: 1 + self.vectors]
+        return [values, vectors.swapped()] if self.vectors else [values]
 
 
 @value_record
@@ -182,6 +188,7 @@ class SVD(MatrixOp):
 
     vectors: bool = True
     complete: bool = False
+    stored_name = "svd"
 
     def dtypes(self, a: Variable) -> list[str]:
         return [a.dtype] * (3 if self.vectors else 1)
@@ -189,16 +196,17 @@ class SVD(MatrixOp):
     def _sizes(self, rows: Size, columns: Size) -> Shape:
         """The numbers of values, of left vectors and of right vectors, and the workspace."""
         least = sizes.minimum(rows, columns)
-        room = 8 + 8 * least + sizes.maximum(rows, columns) + 3 * _BLOCK * least
+        workspace = orthogonal.svd_workspace(rows, columns, self.vectors)
         if not self.vectors:
-            return least, 0, 0, room
-        room += 4 * least * least
-        return (least, rows, columns, room) if self.complete else (least, least, least, room)
+            return least, 0, 0, workspace
+        return (
+            (least, rows, columns, workspace) if self.complete else (least, least, least, workspace)
+        )
 
     def shapes(self, shapes: Shapes, a: Variable, *_: Variable) -> list[Shape]:
         *batch, rows, columns = shapes.of(a)
-        least, lefts, rights, room = self._sizes(rows, columns)
-        self.fit(shapes, room)
+        least, lefts, rights, workspace = self._sizes(rows, columns)
+        self.fit(shapes, workspace)
         results = [(*batch, rows, lefts), (*batch, least), (*batch, rights, columns)]
         return results if self.vectors else results[1:2]
 
@@ -206,7 +214,7 @@ class SVD(MatrixOp):
         return True
 
     def compute(self, a: np.ndarray) -> list[np.ndarray]:
-        svd = functools.partial(np.linalg.svd, full_matrices=self.complete, compute_uv=self.vectors)
+        svd = partial(np.linalg.svd, full_matrices=self.complete, compute_uv=self.vectors)
         return nan_unless_finite(svd, a)
 
     def L_op(
@@ -219,8 +227,8 @@ class SVD(MatrixOp):
         is_read, bases = not_equal(by_s, 0), [u, flip(vh)]
         # The vector of a zero is tied with all that lies outside the basis.
         ties = [as_row(is_tied | (is_null & (length(x, -2) > least))) for x in bases]
-        turns = self.vectors and not all(map(is_disconnected, output_grads[::2]))
-        by_bases, terms = [given[0], flip(given[2])] if turns else [], []
+        reads_vectors = self.vectors and not all(map(is_disconnected, output_grads[::2]))
+        by_bases, terms = [given[0], flip(given[2])] if reads_vectors else [], []
         if self.complete:
             if not is_disconnected(output_grads[0]):
                 terms.append(_through_null_space(a, s, u, by_bases[0], transposed=False))
@@ -231,23 +239,26 @@ class SVD(MatrixOp):
         for g in by_bases:
             is_read = is_read | any_of(g, -2)
         u, v = (if_read(x, tie, as_row(is_read)) for x, tie in zip(bases, ties, strict=True))
-        if not turns:
+        if not reads_vectors:
             return [u * as_row(by_s) @ flip(v)]
         s = if_read(s, is_tied | is_null, is_read)
         left, right = Resolvent(symmetric=False)(a, s, u, v, *by_bases)
         return [sum(terms, (u * as_row(by_s) + left) @ flip(v) + u @ flip(right))]
 
+    def library_call(self, node: Apply) -> LibraryCall:
+        return partial(
+            orthogonal.svd_by_library, full_matrices=self.complete, compute_uv=self.vectors
+        )
+
     def lower(self, emit: Emitter, a: Array) -> list[Array]:
         batch, (rows, columns) = a.shape[:-2], a.shape[-2:]
-        least, lefts, rights, room = emit.simplest(self._sizes(rows, columns))
-        u, s, vh = emit.routine(
-            "orthogonal.svd",
+        least, lefts, rights, workspace = emit.simplest(self._sizes(rows, columns))
+        u, s, vh = emit.call(
+            orthogonal.svd,
             batch,
             [a.swapped()],
             [(a.dtype, shape) for shape in ((lefts, rows), (least,), (columns, rights))],
-            [rows, columns, lefts, rights, room, *externals("lapack", a.dtype, "gesdd"), THREADS],
-            8192 + rows * columns * (512 + 8 * least),
-            [(a.dtype, rows * columns), (a.dtype, room), ("int32", 8 * least)],
+            [rows, columns, lefts, rights, workspace],
             [emit.failure(np.linalg.LinAlgError, NO_CONVERGENCE)],
         )
         return [u.swapped(), s, vh.swapped()] if self.vectors else [s]
@@ -279,6 +290,8 @@ class Resolvent(Composite):
     """
 
     symmetric: bool
+    stored_name = "resolvent"
+    operands = MATRICES, SAME_DTYPE, MATRICES, MATRICES, ...
 
     @property
     def core_ranks(self) -> tuple[int, ...]:  # type: ignore[override]
@@ -338,6 +351,9 @@ class Resolvent(Composite):
             results.append(basis @ x + _over(r - basis @ known, as_row(s), is_left_out))
         return results
 
+    def accepts(self, a: Variable, values: Variable, *rest: Variable) -> bool:
+        return values.ndim > 0 and len(rest) == (2 if self.symmetric else 4)
+
 
 def _through_pinv(a: Variable, x: Variable, g: Variable) -> Variable:
     """The gradient at constant rank (Golub and Pereyra, 1973), in the order that suits a tall a."""
@@ -352,6 +368,8 @@ class Pinv(Composite):
 
     differentiable_inputs = 1
     core_ranks = (2, 0)
+    stored_name = "pinv"
+    operands = MATRICES, FLOATS
 
     def shapes(self, shapes: Shapes, a: Variable, *others: Variable) -> Shape:
         *batch, rows, columns = shapes.of(a)

@@ -11,7 +11,7 @@ import numpy as np
 from symgrad.core.types import is_float
 from symgrad.core.variable import Apply, Constant, Variable, toposort
 from symgrad.ops.arithmetic import absolute, add, equal, identity, isfinite, where
-from symgrad.ops.elementwise import named
+from symgrad.ops.elementwise import BY_NAME, named
 
 # A step names an elementwise op and the places of its operands, in a list that starts with the
 # arguments and grows by each step's result. The last step gives the function's value.
@@ -22,32 +22,32 @@ def encoded(result: Variable, x: Variable) -> tuple[Program, list[Variable]]:
     """A graph of elementwise ops as a program of x and of its other roots, which are returned."""
     nodes = toposort([identity.make_node(result).outputs[0]])
     roots = dict.fromkeys([x, *(item for node in nodes for item in node.inputs if not item.owner)])
-    places = {item: at for at, item in enumerate([*roots, *(node.outputs[0] for node in nodes)])}
-    steps = [(str(node.op), tuple(places[item] for item in node.inputs)) for node in nodes]
+    indices = {item: at for at, item in enumerate([*roots, *(node.outputs[0] for node in nodes)])}
+    steps = [(str(node.op), tuple(indices[item] for item in node.inputs)) for node in nodes]
     return tuple(steps), list(roots)[1:]
 
 
 def is_valid(program: Program, arity: int) -> bool:
     return bool(program) and all(
-        len(places) == named(name).arity and max(places) < known
-        for known, (name, places) in enumerate(program, arity)
+        name in BY_NAME and len(indices) == named(name).arity and max(indices) < known
+        for known, (name, indices) in enumerate(program, arity)
     )
 
 
 def evaluated(program: Program, arguments: Sequence[Variable]) -> Variable:
     values = list(arguments)
-    for name, places in program:
-        values += named(name).make_node(*(values[place] for place in places)).outputs
+    for name, indices in program:
+        values += named(name).make_node(*(values[index] for index in indices)).outputs
     return values[-1]
 
 
 def _terms(node: Apply, changes: dict[Variable, Variable], keep_zeros: bool) -> list[Variable]:
     """What the change of each input adds to that of the output."""
     terms = []
-    for place, item in enumerate(node.inputs):
+    for index, item in enumerate(node.inputs):
         if item not in changes:
             continue
-        term: Any = node.op.L_op(node.inputs, node.outputs, [changes[item]])[place]
+        term: Any = node.op.L_op(node.inputs, node.outputs, [changes[item]])[index]
         if isinstance(term, Variable):
             is_void = equal(changes[item], 0) & ~isfinite(term)
             terms.append(where(is_void, 0, term) if keep_zeros else term)

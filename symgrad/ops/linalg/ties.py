@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
-from symgrad.core.primitive import Primitive
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.types import disconnected_type
-from symgrad.core.variable import Variable
+from symgrad.core.variable import Apply, Variable
 from symgrad.ops.arithmetic import absolute, maximum, not_equal, sqrt, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.gradient_control import disconnected_grad
+from symgrad.ops.labels import Labels, broadcasting
 from symgrad.ops.linalg.matrices import as_column, as_row, grid, split_columns
+from symgrad.ops.operands import (
+    BOOLS,
+    FLOATS,
+)
+from symgrad.ops.primitive import Primitive
 from symgrad.ops.reductions import Reduce, total
 from symgrad.ops.slicing import along, sliced
 from symgrad.ops.views import length, sum_like
@@ -69,8 +74,9 @@ class NanAtTies(Primitive):
 
     spares_zeros: bool
     differentiable_inputs = 1
-    maps_leading_axes = True
-    core_ranks = (0, 0)
+    stored_name = "nan_at_ties"
+    operands = FLOATS, BOOLS
+    passes_items = "kept"
 
     def __str__(self) -> str:
         return "nan_at_ties"
@@ -87,6 +93,9 @@ class NanAtTies(Primitive):
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
         adjoint = NanAtTies(not self.spares_zeros)(output_grads[0], inputs[1])
         return [sum_like(adjoint, inputs[0]), disconnected_type()]
+
+    def axis_labels(self, node: Apply) -> Labels:
+        return broadcasting(node, (0, 0))
 
 
 nan_if_read = NanAtTies(spares_zeros=True)

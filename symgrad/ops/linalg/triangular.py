@@ -3,32 +3,43 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from symgrad.core import sizes
+from symgrad.core.critical_sections import imported
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
-from symgrad.core.undisturbed import imported
 from symgrad.core.variable import Apply, Variable
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import as_index
+from symgrad.ir.routines import LibraryCall
 from symgrad.ops.arithmetic import equal, where
+from symgrad.ops.labels import Labels
 from symgrad.ops.linalg.matrices import (
-    THREADS,
     MatrixOp,
-    externals,
     flip,
     folded,
     grid,
     triangle,
     with_rank,
 )
+from symgrad.ops.operands import (
+    INDICES,
+    MATRICES,
+)
 from symgrad.ops.views import sum_like
+from symgrad.routines import elimination, triangular
+from symgrad.routines.elimination import INDEFINITE
 
-INDEFINITE = "the matrix is not positive definite"
+
+def _by_columns(labels: Labels, index: int) -> Labels:
+    """The operand at that index holds right-hand sides, each of which is worked on by itself."""
+    inputs = [list(own) for own in labels.inputs]
+    inputs[index][-1] = "column"
+    return labels._replace(inputs=inputs, outputs=[[*labels.outputs[0], None, "column"]])
 
 
 @value_record
@@ -38,6 +49,8 @@ class SolveTriangular(MatrixOp):
     lower_triangle: bool
     unit_diagonal: bool = False
     core_ranks = (2, 2)
+    stored_name = "solve_triangular"
+    operands = MATRICES, MATRICES
 
     def shapes(self, shapes: Shapes, a: Variable, *others: Variable) -> Shape:
         return self.solved(shapes, a, *others)
@@ -59,22 +72,30 @@ class SolveTriangular(MatrixOp):
         by_a = triangle(-(by_b @ flip(x)), self.lower_triangle, self.unit_diagonal)
         return [sum_like(by_a, a), sum_like(by_b, b)]
 
+    def axis_labels(self, node: Apply) -> Labels:
+        return _by_columns(super().axis_labels(node), 1)
+
+    def library_call(self, node: Apply) -> LibraryCall:
+        return partial(triangular.solve_by_library, flags=(self.lower_triangle, self.unit_diagonal))
+
     def lower(self, emit: Emitter, a: Array, b: Array) -> Array:
         batch, (order, columns) = emit.shape[:-2], emit.shape[-2:]
         a, b = (with_rank(array, len(emit.shape)) for array in (a, b))
         is_flipped = a.buffer is None and a.swapped().buffer is not None
-        flags = map(int, (self.lower_triangle, is_flipped, self.unit_diagonal))
-        integers = [order, columns, *flags, *externals("blas", a.dtype, "trsm", "trsv"), THREADS]
-        # Each strip reads all of a, so one that is beyond the cache gets wider strips.
-        width = 48 + 144 * sizes.less(400, order)
-        work = order * (order + 8) * (4 + sizes.floor_divide(sizes.minimum(columns, width), 4))
-        a = a.swapped() if is_flipped else a
-        return emit.routine_by_columns("triangular.solve", batch, a, b, width, integers, work)
+        integers = [
+            order,
+            columns,
+            *map(int, (self.lower_triangle, is_flipped, self.unit_diagonal)),
+        ]
+        a, width = a.swapped() if is_flipped else a, triangular.strip_width(order)
+        return emit.call_by_columns(triangular.solve, batch, a, b, width, integers)
 
 
 @value_record
 class Cholesky(MatrixOp):
     """The lower factor, from the lower triangle."""
+
+    stored_name = "cholesky"
 
     def checks_data(self, node: Apply) -> bool:
         return True
@@ -93,23 +114,25 @@ class Cholesky(MatrixOp):
         half = where(row > column, inner, where(equal(row, column), 0.5 * inner, 0))
         return [folded(solve(upper, flip(solve(upper, half))))]
 
+    def library_call(self, node: Apply) -> LibraryCall:
+        return elimination.cholesky_by_library
+
     def lower(self, emit: Emitter, a: Array) -> list[Array]:
         batch, order = emit.shape[:-2], emit.shape[-1]
-        return emit.routine(
-            "elimination.cholesky",
-            batch,
-            [a],
+        outputs, failure = (
             [(a.dtype, (order, order))],
-            [order, *externals("lapack", a.dtype, "potrf"), THREADS],
-            order * order * (16 + sizes.floor_divide(order, 4)),
-            failures=[emit.failure(np.linalg.LinAlgError, INDEFINITE)],
+            emit.failure(np.linalg.LinAlgError, INDEFINITE),
         )
+        return emit.call(elimination.cholesky, batch, [a], outputs, [order], [failure])
 
 
 @value_record
 class LU(MatrixOp):
     """Both factors in one matrix, the row of a that each of their rows came from, the inverse of
     that permutation, and its sign. It appears only after gradients have been taken."""
+
+    stored_name = None
+    differentiable_inputs = 0
 
     def dtypes(self, a: Variable) -> list[str]:
         return [a.dtype, "int64", "int64", a.dtype]
@@ -129,17 +152,18 @@ class LU(MatrixOp):
                     sources[at][[row, other]], sign[at] = sources[at][[other, row]], -sign[at]
         return [factors, sources, sources.argsort(), sign]
 
+    def library_call(self, node: Apply) -> LibraryCall:
+        return elimination.lu_by_library
+
     def lower(self, emit: Emitter, a: Array) -> list[Array]:
         batch, order = emit.shape[:-2], emit.shape[-1]
-        factors, *others = emit.routine(
-            "elimination.lu",
-            batch,
-            [a.swapped()],
-            [(a.dtype, (order, order)), ("int64", (order,)), ("int64", (order,)), (a.dtype, ())],
-            [order, *externals("lapack", a.dtype, "getrf"), THREADS],
-            order * order * (32 + sizes.floor_divide(order, 2)),
-            [("int32", order)],
-        )
+        outputs = [
+            (a.dtype, (order, order)),
+            ("int64", (order,)),
+            ("int64", (order,)),
+            (a.dtype, ()),
+        ]
+        factors, *others = emit.call(elimination.lu, batch, [a.swapped()], outputs, [order])
         return [factors.swapped(), *others]
 
 
@@ -148,6 +172,9 @@ class PermuteRows(MatrixOp):
     """The rows of b in an order that `LU` gave, and which is therefore in bounds."""
 
     core_ranks = (2, 1)
+    stored_name = None
+    operands = MATRICES, INDICES
+    differentiable_inputs = 0
 
     def shapes(self, shapes: Shapes, b: Variable, *others: Variable) -> Shape:
         shape, order = shapes.of(b), shapes.of(others[0])
@@ -157,6 +184,9 @@ class PermuteRows(MatrixOp):
     def compute(self, b: np.ndarray, order: np.ndarray) -> np.ndarray:
         b, order = np.broadcast_arrays(b, order[..., None])
         return np.take_along_axis(b, order, -2)
+
+    def axis_labels(self, node: Apply) -> Labels:
+        return _by_columns(super().axis_labels(node), 0)
 
     def lower(self, emit: Emitter, b: Array, order: Array) -> Array:
         shape, (*batch, _, column) = emit.shape, axes_of(emit.shape)

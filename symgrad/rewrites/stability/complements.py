@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from symgrad.core.types import is_float
+from symgrad.core.types import is_inexact
 from symgrad.core.variable import Apply, Variable
 from symgrad.ops.arithmetic import add, negative, subtract
 from symgrad.ops.elementwise import cast
@@ -54,10 +54,10 @@ def other_tail(node: Apply, facts: Facts) -> Variable | None:
     1 + tanh(x) stays, except under a logarithm: as in GELU, its tail would give slow subnormals.
     """
     (out,), signs = node.outputs, (1, 1 if node.op is add else -1)
-    for place, (constant, term) in enumerate(both_orders(node.inputs)):
-        number = facts.fill(constant) if is_float(out.dtype) else None
+    for index, (constant, term) in enumerate(both_orders(node.inputs)):
+        number = facts.fill(constant) if is_inexact(out.dtype) else None
         if viewed_argument(multiple(term, facts)[1], tanh, facts) is not None:
             return None
         if number and (not constant.ndim or facts.shape(term) == facts.shape(out)):
-            return complement(signs[place] * number, signs[1 - place], cast(term, out.dtype), facts)
+            return complement(signs[index] * number, signs[1 - index], cast(term, out.dtype), facts)
     return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from symgrad.core.types import is_float
+from symgrad.core.types import is_inexact
 from symgrad.core.variable import Apply, Variable
 from symgrad.ops.arithmetic import (
     absolute,
@@ -71,7 +71,7 @@ def _stable_log(operand: Variable, facts: Facts) -> Variable | None:
         return result
     if form := difference(operand, facts, is_signed=False) or scaled(operand, facts, FOR_LOG):
         return form.logarithm()
-    base = squared(operand, facts) if is_float(operand.dtype) else None
+    base = squared(operand, facts) if is_inexact(operand.dtype) else None
     if base is None or facts.shape(base) != facts.shape(operand):
         return None
     return 2 * log_abs(cast(base, operand.dtype))

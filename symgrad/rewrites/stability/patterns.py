@@ -5,7 +5,7 @@ Each function looks at a bounded number of nodes, so that rewriting stays linear
 
 from __future__ import annotations
 
-from symgrad.core.types import is_float
+from symgrad.core.types import is_inexact
 from symgrad.core.variable import Apply, Variable
 from symgrad.ops.arithmetic import (
     add,
@@ -32,7 +32,7 @@ _MOST_VIEWS, _MOST_FACTORS, _DEEPEST_COMPARISON = 64, 8, 3
 
 def _unwidened(variable: Variable, facts: Facts) -> Variable:
     narrow = facts.operands(variable, Cast) if variable.dtype == "float64" else []
-    return narrow[0] if narrow and is_float(narrow[0].dtype) else variable
+    return narrow[0] if narrow and is_inexact(narrow[0].dtype) else variable
 
 
 def argument(variable: Variable | None, op: Elementwise, facts: Facts) -> Variable | None:
@@ -66,7 +66,7 @@ def viewed_argument(variable: Variable, op: Elementwise, facts: Facts) -> Variab
 
 def added_to(number: int, variable: Variable, facts: Facts) -> Variable | None:
     """x, if `variable` is a float and is x + number."""
-    if not is_float(variable.dtype):
+    if not is_inexact(variable.dtype):
         return None
     for x, y in both_orders(facts.operands(variable, add)):
         if facts.fill(y) == number:
@@ -82,7 +82,7 @@ def added_to(number: int, variable: Variable, facts: Facts) -> Variable | None:
 def multiple(variable: Variable, facts: Facts) -> tuple[float, Variable]:
     """A number and an x whose product is `variable`."""
     number = 1.0
-    for _ in range(_MOST_FACTORS if is_float(variable.dtype) else 0):
+    for _ in range(_MOST_FACTORS if is_inexact(variable.dtype) else 0):
         steps = [(-1.0, x) for x in facts.operands(variable, negative)]
         steps += [
             (_number(y, facts), x) for x, y in both_orders(facts.operands(variable, multiply))
@@ -180,14 +180,14 @@ def _without_sign(x: Variable, facts: Facts) -> tuple[int, Variable]:
         x = _unwidened(x, facts)
         pairs = both_orders(facts.operands(x, multiply))
         negated = facts.operands(x, negative) or [a for a, b in pairs if _number(b, facts) == -1]
-        if not negated or not is_float(x.dtype):
+        if not negated or not is_inexact(x.dtype):
             break
         sign, x = -sign, cast(negated[0], x.dtype)
     return sign, x
 
 
 def _relation_of_nodes(x: Apply, y: Apply, facts: Facts, depth: int) -> int:
-    is_real = is_float(x.outputs[0].dtype)
+    is_real = is_inexact(x.outputs[0].dtype)
     if is_real and x.op in (add, subtract) and y.op in (add, subtract):
         signs = [1, 1 if y.op is add else -1]
         for first, second in ((0, 1), (1, 0)):

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from symgrad.core.types import is_float
+from symgrad.core.types import is_inexact
 from symgrad.core.variable import Apply, Variable
 from symgrad.ops.arithmetic import add, divide, log, multiply, negative, power, reciprocal
 from symgrad.ops.elementwise import cast
@@ -47,7 +47,7 @@ def _form(variable: Variable, node: Apply, facts: Facts) -> Scaled | None:
 def power_of_e(node: Apply, facts: Facts) -> Variable | None:
     """e ** x -> exp(x)."""
     (base, x), dtype = node.inputs, node.outputs[0].dtype
-    is_e = is_float(dtype) and facts.fill(base) == float(np.array(math.e, dtype))
+    is_e = is_inexact(dtype) and facts.fill(base) == float(np.array(math.e, dtype))
     return exp(cast(x, dtype)) if is_e else None
 
 
@@ -89,14 +89,14 @@ def logistic_density(node: Apply, facts: Facts) -> Variable | None:
 def odds_times_complement(node: Apply, facts: Facts) -> Variable | None:
     """exp(x) * sigmoid(-x) -> sigmoid(x), and expm1(x) * sigmoid(-x) -> tanh(x / 2)."""
     dtype, items = node.outputs[0].dtype, factors(node.outputs[0], facts)
-    chances = [(place, argument(item, sigmoid, facts)) for place, item in enumerate(items)]
-    for (place, y), op in itertools.product(chances, (exp, expm1)):
+    chances = [(index, argument(item, sigmoid, facts)) for index, item in enumerate(items)]
+    for (index, y), op in itertools.product(chances, (exp, expm1)):
         for other, item in enumerate(items) if y is not None else ():
             x = argument(item, op, facts)
             if x is not None and y is not None and relation(x, y, facts) == -1:
                 x = cast(x, dtype)
                 items[other] = sigmoid(x) if op is exp else tanh(0.5 * x)
-                del items[place]
+                del items[index]
                 return functools.reduce(multiply, [cast(item, dtype) for item in items])
     return None
 

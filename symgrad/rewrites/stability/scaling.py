@@ -11,7 +11,7 @@ from collections.abc import Callable, Generator
 from typing import NamedTuple, TypeAlias
 
 from symgrad.core.source_line import inheriting
-from symgrad.core.types import is_float
+from symgrad.core.types import is_inexact
 from symgrad.core.variable import Apply, Variable
 from symgrad.ops.arithmetic import (
     absolute,
@@ -28,11 +28,11 @@ from symgrad.ops.arithmetic import (
     subtract,
     where,
 )
+from symgrad.ops.cumulative import Cumulative
 from symgrad.ops.elementwise import Cast, applied, cast
 from symgrad.ops.log_domain import finite_sign, weighted_exp
 from symgrad.ops.products import MatMul
 from symgrad.ops.reductions import Reduce
-from symgrad.ops.running import Running
 from symgrad.ops.views import SpecifyShape, broadcast_like, length, with_axes
 from symgrad.rewrites.facts import Facts
 from symgrad.rewrites.stability import known_logarithms as known
@@ -84,7 +84,7 @@ def scaled(variable: Variable, facts: Facts, use: Use) -> Scaled | None:
 
 def _form(variable: Variable, use: Use, facts: Facts) -> Step:
     node = variable.owner
-    if node is None or variable in facts.opaque or not is_float(variable.dtype):
+    if node is None or variable in facts.opaque or not is_inexact(variable.dtype):
         return None
     found = known.exponential(variable, facts)
     if use.for_log:
@@ -97,7 +97,7 @@ def _form(variable: Variable, use: Use, facts: Facts) -> Step:
 
 def _step_for(node: Apply) -> Callable[[Apply, Use, Facts], Step] | None:
     op = node.op
-    if isinstance(op, Reduce | Running) and op.combine == "multiply":
+    if isinstance(op, Reduce | Cumulative) and op.combine == "multiply":
         return _long_product
     if isinstance(op, Reduce):
         return _total if op.combine == "add" else None
@@ -207,7 +207,7 @@ def _long_product(node: Apply, use: Use, facts: Facts) -> Step:
         return None
     form = _in_full((yield x, use) or Scaled(weight=x), x, facts)
     weight = form.weight
-    if weight is not None and (use.in_sum or isinstance(op, Running)):
+    if weight is not None and (use.in_sum or isinstance(op, Cumulative)):
         # A zero stays in the weight, for the sake of results that it does not make infinite.
         is_zero = equal(weight, 0)
         form = form._replace(weight=where(is_zero, 1, weight)).with_sign_as_weight()
@@ -215,7 +215,7 @@ def _long_product(node: Apply, use: Use, facts: Facts) -> Step:
     elif weight is not None:
         form = form.with_sign_as_weight()
         weight = finite_sign(op(form.weight))
-    summed = Reduce("add", op.axes) if isinstance(op, Reduce) else Running("add")
+    summed = Reduce("add", op.axes) if isinstance(op, Reduce) else Cumulative("add")
     return form._replace(weight=None).mapped(summed)._replace(weight=weight)
 
 
@@ -267,8 +267,8 @@ def _total(node: Apply, use: Use, facts: Facts) -> Step:
 def _dot(node: Apply, use: Use, facts: Facts) -> Step:
     """exp(x) @ w for a vector w. Other products would need more exponentials than were written."""
     dtype, inner = node.outputs[0].dtype, use._replace(in_sum=True)
-    for place, x in enumerate(node.inputs):
-        w, axis = node.inputs[1 - place], max(x.ndim - 1 - place, 0)
+    for index, x in enumerate(node.inputs):
+        w, axis = node.inputs[1 - index], max(x.ndim - 1 - index, 0)
         if w.ndim == 1 and (use.for_log or x.ndim == 1) and (yield x, inner):
             w = SpecifyShape((0,))(w, length(x, axis))  # Unlike `*`, `@` stretches no length of 1.
             terms = cast(x, dtype) * with_axes(w, range(1, x.ndim - axis))

@@ -29,7 +29,7 @@ def _several(value: Any, count: int, subject: str) -> list[Variable]:
     """Integers from a sequence, a symbolic vector, or one integer that stands for them all."""
     if isinstance(value, Variable) and value.ndim == 1:
         vector = SpecifyShape((0,))(value, count)
-        value = [vector[place] for place in range(count)]
+        value = [vector[index] for index in range(count)]
     items = list(value) if is_several(value) else [value] * count
     if len(items) != count:
         raise ValueError(f"{subject} must hold {count} integers, not {len(items)}")

@@ -9,12 +9,12 @@ import numpy as np
 from symgrad.core.configuration import config
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.evaluator import Evaluator
-from symgrad.core.primitive import Primitive
 from symgrad.core.types import dtype_name, is_float
 from symgrad.core.variable import Constant, Variable
 from symgrad.ops.arithmetic import isfinite, maximum, sqrt
 from symgrad.ops.checks import Asserted, AtMost
 from symgrad.ops.elementwise import cast
+from symgrad.ops.primitive import Primitive
 from symgrad.ops.views import length
 from symgrad.tensor.elementwise import where
 from symgrad.tensor.linalg import eigh

@@ -19,6 +19,7 @@ from symgrad.ops.elementwise import cast
 from symgrad.ops.random import Draw, Drawn, following
 from symgrad.ops.views import length
 from symgrad.tensor.creation import zeros_like
+from symgrad.tensor.cumulative import cumsum
 from symgrad.tensor.indexing import take
 from symgrad.tensor.random.parameters import (
     as_real,
@@ -32,7 +33,6 @@ from symgrad.tensor.random.parameters import (
     probability,
     tolerance,
 )
-from symgrad.tensor.running import cumsum
 from symgrad.tensor.searching import searchsorted
 from symgrad.tensor.shapes import as_lengths
 from symgrad.tensor.sorting import argsort

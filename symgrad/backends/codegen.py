@@ -1,0 +1,145 @@
+"""Generates expressions, each once, in the outermost loop that it can be computed in."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from symgrad.core import sizes
+from symgrad.core.shapes import Failure
+from symgrad.core.sizes import Atom, Operation, Polynomial, Size, Symbol
+from symgrad.ir.expressions import Call, Expression, Literal, Load, Position
+
+INFIX = {
+    **{"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="},
+    **{"equal": "==", "not_equal": "!=", "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"},
+}
+NUMERIC_INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
+
+
+def dtype_text(dtype: str) -> str:
+    return "boolean" if dtype == "bool" else dtype
+
+
+def indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines or ["pass"]]
+
+
+def literal_text(item: Literal) -> str:
+    if item.dtype == "uint64" and item.value >= 2**63:
+        return f"uint64({item.value - 2**64})"
+    return f"{dtype_text(item.dtype)}({item.value + 0 if item.dtype == 'bool' else item.value!r})"
+
+
+class KernelNames:
+    """What one kernel's source has named so far. It defines its `own` symbols itself."""
+
+    def __init__(self, own: Sequence[Polynomial]) -> None:
+        self.symbols: dict[Symbol, str] = {item.atom: str(item) for item in own}
+        self.arguments: dict[Any, str] = {}
+        self.header: list[str] = []
+        self.failures: list[Failure] = []
+        self._counts: Counter[str] = Counter()
+
+    def new(self, prefix: str) -> str:
+        self._counts[prefix] += 1
+        return f"{prefix}{self._counts[prefix] - 1}"
+
+
+class Scalars:
+    """`lines[k]` holds what is computed inside k loops."""
+
+    def __init__(self, names: Any, axes: Sequence[Polynomial] = ()) -> None:
+        self.names, self.axes = names, axes
+        self.depths = {axis.atom: depth for depth, axis in enumerate(axes, 1)}
+        self.lines: list[list[str]] = [[] for _ in range(len(axes) + 1)]
+        self.known: dict[Any, str] = {}
+
+    def level(self, item: Any) -> int:
+        return max((self.depths.get(symbol, 0) for symbol in sizes.symbols_in(item)), default=0)
+
+    def _named(self, key: Any, text: str) -> str:
+        self.known[key] = name = self.names.new("v")
+        self.lines[self.level(key)].append(f"{name} = {text}")
+        return name
+
+    def size(self, size: Size) -> str:
+        parts = []
+        for monomial, coefficient in sizes.ordered_terms(size):
+            factors = [str(abs(coefficient))] * (abs(coefficient) != 1 or not monomial)
+            parts += [
+                "-" if coefficient < 0 else "+",
+                " * ".join([*factors, *map(self._atom, monomial)]),
+            ]
+        return " ".join(parts[1:]) if parts[0] == "+" else "-" + " ".join(parts[1:])
+
+    def integer(self, size: Size) -> str:
+        """As an operand of a function, which must have a dtype."""
+        return f"int64({size})" if isinstance(size, int) else self.size(size)
+
+    def _is_passed(self, atom: Atom) -> bool:
+        """Whether it is worked out before the kernel starts."""
+        return not any(
+            isinstance(part, Expression) or part in self.depths or part in self.names.symbols
+            for part in sizes.all_atoms(atom)
+        )
+
+    def _atom(self, atom: Any) -> str:
+        if atom in self.known:
+            return self.known[atom]
+        if isinstance(atom, Expression):
+            return self.value(atom)
+        if self._is_passed(atom):
+            return self.names.argument(sizes.from_atom(atom))
+        if isinstance(atom, Symbol):
+            return self.symbol(atom)
+        name, left, right = atom.operands
+        if name in INFIX:
+            return self._named(atom, f"int64({self.condition(sizes.from_atom(atom))})")
+        return self._named(atom, f"{name}({self.integer(left)}, {self.integer(right)})")
+
+    def condition(self, size: Any) -> str:
+        """A size that is 0 or 1, as a bool."""
+        if (key := ("holds", size)) in self.known:
+            return self.known[key]
+        (monomial, coefficient), *others = sizes.terms_of(size).items()
+        if (
+            isinstance(size.atom, Operation)
+            and size.atom.operands[0] in INFIX
+            and not self._is_passed(size.atom)
+        ):
+            name, left, right = size.atom.operands
+            return self._named(key, f"{self.size(left)} {INFIX[name]} {self.size(right)}")
+        if others or coefficient != 1 or len(monomial) == 1:
+            return self._named(key, f"{self.size(size)} != 0")
+        return self._named(
+            key, " & ".join(self.condition(sizes.from_atom(item)) for item in monomial)
+        )
+
+    def value(self, item: Any) -> str:
+        if item in self.known:
+            return self.known[item]
+        if isinstance(item, Literal):
+            return literal_text(item)
+        if isinstance(item, Position):
+            return self._named(item, self.size(item.size))
+        return self._named(item, self.call(item) if isinstance(item, Call) else self.load(item))
+
+    def call(self, item: Call) -> str:
+        first = item.arguments[0]
+        if item.name == "cast" and item.dtype == "bool" and isinstance(first, Position):
+            return self.condition(first.size)
+        arguments = [self.value(argument) for argument in item.arguments]
+        if item.name in INFIX or (item.name in NUMERIC_INFIX and item.dtype != "bool"):
+            return f" {(INFIX | NUMERIC_INFIX)[item.name]} ".join(arguments)
+        if item.name == "invert":
+            return f"~{arguments[0]}"
+        name = dtype_text(item.dtype) if item.name == "cast" else item.name
+        return f"{name}({', '.join(arguments)})"
+
+    def symbol(self, atom: Symbol) -> str:
+        return self.names.symbols.get(atom, atom.name)
+
+    def load(self, item: Load) -> str:
+        raise NotImplementedError

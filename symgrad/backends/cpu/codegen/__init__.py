@@ -1,0 +1,1 @@
+"""Maps fused kernels to threads and tiles, and generates their source in the kernel dialect."""

@@ -1,0 +1,233 @@
+"""Generates a nest of loops, with the innermost in vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from symgrad.backends.codegen import indented, literal_text
+from symgrad.backends.cpu.codegen.names import Names
+from symgrad.backends.cpu.codegen.values import Values
+from symgrad.core import sizes
+from symgrad.core.sizes import Operation, Polynomial, Size
+from symgrad.dialect.machine import has_masks, vector_bytes
+from symgrad.ir import expressions as ir
+from symgrad.ir.expressions import Buffer, Expression
+from symgrad.ir.statements import Guard, Stage, identity_of
+from symgrad.schedule.collapsing import Nest
+from symgrad.schedule.cost import cost, varies
+
+_REGISTERS_AN_ITERATION = 2  # Two chains of dependent instructions hide each other's latency.
+_HEAVY = 100  # In a body this costly, testing a mask at each access goes unnoticed.
+
+
+def _expressions(nest: Nest) -> tuple[Any, ...]:
+    return tuple((stage.value, stage.target) for stage in nest.statements)
+
+
+def _lanes(nest: Nest) -> int:
+    if not nest.loops:
+        return 0
+    atoms = sizes.all_atoms(_expressions(nest))
+    names = {atom.dtype for atom in atoms if isinstance(atom, Expression) and varies(atom)}
+    dtypes = [np.dtype(name) for name in names or ["int64"]]
+    floats = [dtype.itemsize for dtype in dtypes if dtype.kind == "f"]
+    width = min(floats) if floats else max(2, *(dtype.itemsize for dtype in dtypes))
+    lanes = _REGISTERS_AN_ITERATION * vector_bytes() // width
+    _, start, stop = nest.loops[-1]
+    # A short row gets a vector of just its length. A masked store would stall the next row's load.
+    return min(max(count, 2), lanes) if isinstance(count := stop - start, int) else lanes
+
+
+def _interior(nest: Nest) -> dict[Any, tuple[Polynomial, Size, Size]]:
+    """The conditions on indices that probably hold except at the edges.
+
+    Each maps to (axis, 1, low) or to (axis, -1, high), for low <= axis < high.
+    """
+    found = {}
+    for atom in sizes.all_atoms(_expressions(nest)):
+        axes = [axis for axis, _, _ in nest.loops if axis.atom in atom.symbols]
+        if isinstance(atom, Operation) and atom.operands[0] == "less" and axes:
+            step, rest = ir.linear_part(atom.operands[2] - atom.operands[1], axes[-1]) or (0, 0)
+            if step in (1, -1) and not ir.loads_in(rest):
+                found[atom] = (axes[-1], step, 1 - rest if step == 1 else rest)
+    empty = {
+        axis
+        for axis, side, low in found.values()
+        for other, other_side, high in found.values()
+        if (axis, side, other_side) == (other, 1, -1) and sizes.never_negative(low - high)
+    }
+    return {atom: bound for atom, bound in found.items() if bound[0] not in empty}
+
+
+def _inside(nest: Nest, interior: dict[Any, tuple[Polynomial, Size, Size]]) -> dict[Any, Any]:
+    """What to substitute where the interior conditions hold.
+
+    A load that the last axis does not move is hoisted above the test of those conditions, so it
+    keeps the ones on outer axes.
+    """
+    last = nest.loops[-1][0]
+    true: dict[Any, Any] = dict.fromkeys(interior, 1)
+    by_lane = {atom: 1 for atom, (axis, _, _) in interior.items() if axis == last}
+    return true | {
+        load: sizes.substitute(load, by_lane)
+        for stage in nest.statements
+        for load in stage.reads
+        if last.atom not in sizes.symbols_in(sizes.substitute(load.indices, true))
+    }
+
+
+def nest_lines(names: Names, nest: Nest, forwarded: Collection[Buffer]) -> list[str]:
+    """Rows of unknown length get a second version, for when they would leave vectors empty."""
+    lanes = _lanes(nest)
+    lines = _NestGenerator(names, nest, forwarded, lanes).lines()
+    if len(nest.loops) < 2 or isinstance(count := nest.loops[-1][2] - nest.loops[-1][1], int):
+        return lines
+    narrow = _NestGenerator(names, nest, forwarded, max(lanes // 4, 2)).lines()
+    values = Values(names)
+    in_first_band = sizes.substitute(count, {axis.atom: 0 for axis, _, _ in nest.loops})
+    test = f"if {values.size(in_first_band)} <= {lanes // 2}:"
+    return [*values.lines[0], test, *indented(narrow), "else:", *indented(lines)]
+
+
+class _NestGenerator:
+    def __init__(self, names: Names, nest: Nest, forwarded: Collection[Buffer], lanes: int) -> None:
+        self.names, self.nest, self.forwarded, self.lanes = names, nest, forwarded, lanes
+        self.values = Values(names, [axis for axis, _, _ in nest.loops], self.lanes)
+        self.after: list[list[str]] = [[] for _ in self.values.lines]
+        self.totals: dict[int, str] = {}
+
+    def lines(self) -> list[str]:
+        if not self.nest.loops:
+            self._statements(self.nest.statements)
+            return self.values.lines[0]
+        size, lines = self.values.size, self._innermost()
+        for depth, (axis, start, stop) in reversed(list(enumerate(self.nest.loops))):
+            step = f", {self.lanes}" * (depth == len(self.nest.loops) - 1)
+            head = f"for {axis} in range({size(start)}, {size(stop)}{step}):"
+            lines = [*self.values.lines[depth], head, *indented(lines), *self.after[depth]]
+        return lines
+
+    def _innermost(self) -> list[str]:
+        """A body for whole vectors away from the edges, a body with masks, or a choice of them."""
+        axis, start, stop = self.nest.loops[-1]
+        count, interior = stop - start, _interior(self.nest)
+        is_even = sizes.remainder(count, self.lanes) == 0
+        if is_even and not interior:
+            return self._body(self.nest.statements, masked=False)
+        is_short = isinstance(count, int) and count < self.lanes
+        if is_short or not (
+            interior or (not has_masks() and cost(_expressions(self.nest)) < _HEAVY)
+        ):
+            return self._body(self.nest.statements, masked=True, is_edge=is_short)
+        tests: dict[str, None] = {}
+        for index, side, bound in [*interior.values(), *[(axis, -1, stop)] * (not is_even)]:
+            below = f"+ {self.lanes} <=" if index == axis else "<"
+            tests[f"({index} {'>=' if side == 1 else below} {self.values.size(bound)})"] = None
+        true = _inside(self.nest, interior)
+        inner = [
+            item.changed(lambda part: sizes.substitute(part, true)) for item in self.nest.statements
+        ]
+        return [
+            f"if {' & '.join(tests)}:",
+            *indented(self._body(inner, masked=False)),
+            "else:",
+            *indented(self._body(self.nest.statements, masked=not is_even, is_edge=True)),
+        ]
+
+    def _body(self, statements: list[Stage], masked: bool, is_edge: bool = False) -> list[str]:
+        values, (axis, _, stop) = self.values, self.nest.loops[-1]
+        values.live = f"live{self.lanes}" if masked else None
+        values.access = "masked_" * (masked and is_edge)
+        self.count = f"{values.size(stop)} - {axis}"
+        if masked:
+            values.lines[-1].append(f"{values.live} = first_lanes({self.count}, {self.lanes})")
+        for item in self.nest.ahead:
+            index = f"{self.names.pointer(item.buffer)}, {values.start_and_step(item)[0]}"
+            values.lines[-1].append(f"prefetch({index}, {self.lanes})")
+        self._statements(statements)
+        return values.take_body()
+
+    def _statements(self, statements: list[Stage]) -> None:
+        for index, stage in enumerate(statements):
+            if stage.guard:
+                self._guard(stage.guard)
+            if stage.combine and self.lanes and not self.values.is_vector(stage.target):
+                self._accumulate(index, stage)
+                continue
+            if stage.combine and (level := self._steady_level(stage)) is not None:
+                self._accumulate_row(index, stage, level)
+                continue
+            value = self.values.vector(stage.value)
+            if stage.target.buffer not in self.forwarded:
+                self._write(stage, value)
+            if stage.is_map:
+                self.values.known[stage.target] = value
+
+    def _guard(self, guard: Guard) -> None:
+        values, bad = self.values, self.names.new("bad")
+        self.names.failures.append(guard.failure)
+        condition, culprit = values.vector(guard.condition), values.value(guard.culprit)
+        values.lines[-1] += [
+            f"{bad} = ~{condition}{f' & {values.live}' if values.live else ''}",
+            f"if any_lane({bad}):",
+            f"    arguments[0] = first_where({bad}, {culprit})",
+            f"    return {len(self.names.failures)}",
+        ]
+
+    def _accumulate(self, index: int, stage: Stage) -> None:
+        """Keeps the target in registers for as long as it stays the same item."""
+        assert stage.combine is not None
+        values, target = self.values, stage.target
+        identity = literal_text(identity_of(stage.combine, target.dtype))
+        if index not in self.totals:
+            self.totals[index] = total = self.names.new("total")
+            item = f"{self.names.pointer(target.buffer)}[{values.size(target.offset)}]"
+            result = f"across_lanes({stage.combine}, {total})"
+            level = values.level(target)
+            values.lines[level].append(f"{total} = splat({identity}, {self.lanes})")
+            self.after[level].append(
+                f"{item} = {result if stage.fresh else f'{stage.combine}({item}, {result})'}"
+            )
+        total, value = self.totals[index], values.vector(stage.value)
+        value = f"where({values.live}, {value}, {identity})" if values.live else value
+        values.lines[-1].append(f"{total} = {stage.combine}({total}, {value})")
+
+    def _steady_level(self, stage: Stage) -> int | None:
+        """If the target is one vector that an outer loop comes back to, the level that fixes it."""
+        if len(self.nest.loops) < 2 or self.nest.loops[-1][1:] != (0, self.lanes):
+            return None
+        step, rest = ir.linear_part(stage.target.offset, self.nest.loops[-1][0]) or (0, 0)
+        level = self.values.level(rest)
+        return level if step == 1 and level < len(self.nest.loops) - 1 else None
+
+    def _accumulate_row(self, index: int, stage: Stage, level: int) -> None:
+        assert stage.combine is not None
+        values, target = self.values, stage.target
+        if index not in self.totals:
+            self.totals[index] = total = self.names.new("total")
+            start = values.size(sizes.substitute(target.offset, {self.nest.loops[-1][0].atom: 0}))
+            row = f"{self.names.pointer(target.buffer)}, {start}, {self.lanes}"
+            identity = literal_text(identity_of(stage.combine, target.dtype))
+            values.lines[level].append(f"{total} = splat({identity}, {self.lanes})")
+            self.after[level].append(f"store({row}, {stage.combine}(load({row}), {total}))")
+        total, value = self.totals[index], values.vector(stage.value)
+        values.lines[-1].append(f"{total} = {stage.combine}({total}, {value})")
+
+    def _write(self, stage: Stage, value: str) -> None:
+        values, target = self.values, stage.target
+        items, combine = self.names.pointer(target.buffer), None if stage.fresh else stage.combine
+        start, step = values.start_and_step(target) if self.lanes else ("", None)
+        if self.lanes and step != 1:
+            count = f"minimum({self.count}, int64({self.lanes}))" if values.live else self.lanes
+            operands = [items, values.vector(target.offset), str(count), value, combine]
+            values.lines[-1].append(f"scatter({', '.join(filter(None, operands))})")
+            return
+        value = f"{combine}({values.load(target)}, {value})" if combine else value
+        if self.lanes:
+            line = f"{values.access}store({items}, {start}, {values.live or self.lanes}, {value})"
+        else:
+            line = f"{items}[{values.size(target.offset)}] = {value}"
+        values.lines[-1].append(line)

@@ -1,1 +1,0 @@
-"""Prints mapped kernels as source in the kernel dialect."""

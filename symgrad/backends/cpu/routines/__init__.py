@@ -1,1 +1,0 @@
-"""Single-threaded algorithms that are compiled once per dtype, and that kernels call."""

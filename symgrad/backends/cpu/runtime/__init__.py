@@ -1,0 +1,1 @@
+"""What native code needs of the process: linking, CPython's objects and the thread pool."""

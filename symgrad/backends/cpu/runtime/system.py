@@ -1,0 +1,108 @@
+"""What native code needs of this process: addresses in CPython and NumPy, and the threads."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import ctypes
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
+
+from symgrad.backends.cpu.runtime import layout, quotas
+from symgrad.backends.cpu.runtime.linking import function_address
+from symgrad.core.critical_sections import critical_section
+
+_WORD, _OBJECT = ctypes.c_void_p, ctypes.py_object
+_FAST_CALL_WITH_KEYWORDS = 0x82
+_MOST_THREADS = 64
+
+
+def _python_function(name: str, result: Any, *parameters: Any) -> Any:
+    # Those in ctypes.pythonapi are shared with other libraries, which may change their prototypes.
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
+def _forever(item: Any) -> Any:
+    """Workers may still use it while the interpreter shuts down."""
+    _python_function("Py_IncRef", None, _OBJECT)(item)
+    return item
+
+
+def aligned(count: int, dtype: str) -> np.ndarray:
+    """Items that start a cache line. They are not initialised."""
+    scratch = np.empty(count * np.dtype(dtype).itemsize + 64, "uint8")
+    start = -scratch.ctypes.data % 64
+    return scratch[start : start + scratch.size - 64].view(dtype)
+
+
+def _addresses() -> np.ndarray:
+    capsule_pointer = _python_function("PyCapsule_GetPointer", _WORD, _OBJECT, ctypes.c_char_p)
+    numpy_table = capsule_pointer(_multiarray_umath._ARRAY_API, None)
+    new_array = _WORD.from_address(numpy_table + 8 * layout.NEW_FROM_DESCR).value
+    functions = [
+        ctypes.cast(ctypes.pythonapi[name], _WORD).value for name in layout.PYTHON_FUNCTIONS
+    ]
+    return np.array(
+        [*map(id, (np.ndarray, float, np.float64, None)), new_array, 0, *functions], "int64"
+    )
+
+
+TABLE = _forever(_addresses())
+
+
+@functools.cache
+def thread_count() -> int:
+    if chosen := os.environ.get("SYMGRAD_NUM_THREADS"):
+        if not chosen.isdecimal() or int(chosen) < 1:
+            raise ValueError(f"SYMGRAD_NUM_THREADS must be a positive integer, not {chosen!r}")
+        return min(int(chosen), _MOST_THREADS)
+    count = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    return min(count, _MOST_THREADS, *quotas.cgroup_bounds(), *quotas.environment_bounds())
+
+
+def start_pool() -> None:
+    address = function_address(f"{__package__}.thread_pool.serve", ("int64*", *["int64"] * 5))
+    serve = _forever(ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 6)(address))
+    with critical_section():
+        if TABLE[layout.POOL]:
+            return
+        pool = _forever(aligned(layout.FIRST_QUEUE + layout.QUEUE_WORDS * thread_count(), "int64"))
+        pool[:] = 0
+        pool[:3] = address, TABLE.ctypes.data, thread_count()
+        for thread in range(1, thread_count()):
+            lock = _python_function("PyThread_allocate_lock", _WORD)()
+            _python_function("PyThread_acquire_lock", ctypes.c_int, _WORD, ctypes.c_int)(lock, 1)
+            pool[layout.FIRST_QUEUE + layout.QUEUE_WORDS * thread + layout.LOCK] = lock
+            # Where a thread is refused, as at exit, the others take the tasks of its queue.
+            with contextlib.suppress(RuntimeError):
+                _thread.start_new_thread(serve, (pool.ctypes.data, thread, 0, 0, 0, 0))
+        TABLE[layout.POOL] = pool.ctypes.data
+
+
+def _forget_pool() -> None:
+    TABLE[layout.POOL] = 0
+
+
+os.register_at_fork(after_in_child=_forget_pool)
+
+
+@functools.cache
+def _method_definition(path: str) -> ctypes.Array[ctypes.c_int64]:
+    name = _forever(ctypes.create_string_buffer(b"compiled"))
+    address = function_address(path, ("int64*", "int64*", "int64", "int64"))
+    return _forever(
+        (ctypes.c_int64 * 4)(ctypes.addressof(name), address, _FAST_CALL_WITH_KEYWORDS, 0)
+    )
+
+
+def built_in(path: str, state: tuple[object, ...]) -> Callable[..., Any]:
+    """A CPython built-in function that runs the native function at `path`, bound to `state`."""
+    make = _python_function("PyCFunction_NewEx", _OBJECT, _WORD, _OBJECT, _WORD)
+    return make(ctypes.addressof(_method_definition(path)), state, None)

@@ -1,0 +1,1 @@
+"""The virtual machine that runs a call: its bytecode compiler, executables and interpreter."""

@@ -1,0 +1,309 @@
+"""Generates mapped kernels, and calls of routines, as source for `numba.cuda`.
+
+A failed check leaves its number in `errors[0]`, and its culprit in the item of that number. From
+then on no kernel follows an index that comes from data.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from symgrad.backends.codegen import (
+    INFIX,
+    KernelNames,
+    Scalars,
+    dtype_text,
+    indented,
+    literal_text,
+)
+from symgrad.backends.cuda import routines
+from symgrad.backends.cuda.mapping import BLOCK, FIRST, LAST, Mapping, Phase
+from symgrad.core import sizes
+from symgrad.core.shapes import Failure
+from symgrad.core.sizes import Size
+from symgrad.core.types import is_integer
+from symgrad.ir import expressions as ir
+from symgrad.ir.expressions import Buffer, Call, Load, Storage
+from symgrad.ir.statements import RoutineCall, Stage, identity_of
+from symgrad.schedule.collapsing import Bounds, loops_of
+
+ERRORS, FIRST_ERROR = "errors", "first_error"
+_BARRIER = "cuda.syncthreads()"
+_MOST_ROUTINE_BLOCKS = 64
+
+
+class Generated(NamedTuple):
+    source: str
+    blocks: Size
+    arguments: list[Any]  # Buffers, sizes, ERRORS and FIRST_ERROR.
+    failures: list[Failure]
+
+
+class _Names(KernelNames):
+    def __init__(self, indices: dict[Buffer, tuple[Buffer, Size]]) -> None:
+        super().__init__((BLOCK, FIRST, LAST))
+        self.locations = indices
+        self.shared: dict[Any, str] = {}
+        self.header.append("thread, block = int64(cuda.threadIdx.x), int64(cuda.blockIdx.x)")
+
+    def argument(self, item: Any) -> str:
+        if item not in self.arguments:
+            prefix = "array" if isinstance(item, Buffer) else "n"
+            self.arguments[item] = item if isinstance(item, str) else self.new(prefix)
+        return self.arguments[item]
+
+    def in_shared_memory(self, key: Any, dtype: str, count: Any) -> str:
+        if key not in self.shared:
+            self.shared[key] = name = self.new("shared")
+            kind = dtype.replace("bool", "bool_")
+            self.header.append(f"{name} = cuda.shared.array({max(count, 1)}, numpy.{kind})")
+        return self.shared[key]
+
+    def located(self, item: Load) -> tuple[str, Size]:
+        """The array and the offset of an item."""
+        buffer = item.buffer
+        array, start = self.locations.get(buffer) or (buffer.base or buffer, buffer.offset)
+        return self.shared.get(array) or self.argument(array), start + item.offset
+
+    def reporting(self, failure: Failure, culprit: str = "0") -> list[str]:
+        self.failures.append(failure)
+        number = f"{self.argument(FIRST_ERROR)} + {len(self.failures) - 1}"
+        return [f"{self.argument(ERRORS)}[{number}] = {culprit}", f"errors[0] = {number}"]
+
+    def generated(self, body: list[str], blocks: Size, before: str = "") -> Generated:
+        lines = [
+            f"def kernel({', '.join(self.arguments.values())}):",
+            *indented(self.header + body),
+        ]
+        return Generated(
+            before + "\n".join(lines) + "\n", blocks, list(self.arguments), self.failures
+        )
+
+
+class _Values(Scalars):
+    """Nothing is hoisted, as a thread's loops are flat. All goes to `lines[0]`, in order."""
+
+    def level(self, item: Any) -> int:
+        return 0
+
+    def item(self, load: Load) -> str:
+        array, offset = self.names.located(load)
+        return f"{array}[{self.size(offset)}]"
+
+    def load(self, item: Load) -> str:
+        if item.mask == 1:
+            return self.item(item)
+        return f"{self.item(item)} if {self.condition(item.mask)} else {dtype_text(item.dtype)}(0)"
+
+    def call(self, item: Call) -> str:
+        """Numba's own operators widen integers, assume no overflow, and fuse products with sums."""
+        if item.name == "multiply" or (is_integer(item.dtype) and item.name in ("add", "subtract")):
+            return f"{item.name}({', '.join(map(self.value, item.arguments))})"
+        if item.name == "invert" and item.dtype == "bool":
+            return f"not {self.value(item.arguments[0])}"
+        text = super().call(item)
+        return (
+            f"{item.dtype}({text})"
+            if item.dtype != "bool" and item.name in (*INFIX, "invert")
+            else text
+        )
+
+
+def _decoding(values: _Values, flat: str, loops: Sequence[Bounds]) -> list[str]:
+    """Lines that give each axis its value, from a count through all the loops."""
+    lines = []
+    for position, (axis, start, stop) in reversed(list(enumerate(loops))):
+        extent = f"({values.size(stop - start)})"
+        index = f"{flat} % {extent}" if position else flat
+        lines.append(f"{axis} = {index}" + f" + {values.size(start)}" * (start != 0))
+        if position:
+            lines.append(f"rest = {flat} // {extent}")
+            flat = "rest"
+    return lines
+
+
+def _count(loops: Sequence[Bounds]) -> Size:
+    return sizes.product(stop - start for _, start, stop in loops)
+
+
+class _KernelGenerator:
+    def __init__(self, mapping: Mapping, threads: int, heeds_errors: bool) -> None:
+        self.mapping, self.threads, self.names = mapping, threads, _Names(mapping.locations)
+        for scratch in mapping.shared:
+            self.names.in_shared_memory(scratch, scratch.dtype, scratch.size)
+        self.outer = _Values(self.names)
+        stages = [item for phase in mapping.phases for item in (*phase.stages, *phase.totals)]
+        self.is_cautious = heeds_errors and any(
+            item.guard or any(ir.loads_in(load.indices) for load in (*item.reads, item.target))
+            for item in stages
+        )
+
+    def generated(self) -> Generated:
+        mapping, size = self.mapping, self.outer.size
+        body = []
+        for phase in mapping.phases:
+            body += self._reduction(phase) if phase.totals else self._map(phase)
+            if any(item.guard for item in phase.stored) and not mapping.is_flat:
+                body += self._halting()
+            elif mapping.tile is not None or phase is not mapping.phases[-1]:
+                body.append(_BARRIER)
+        lines = [f"start = {size(BLOCK * mapping.span)}"]
+        lines.append(f"stop = min(start + {size(mapping.span)}, {size(mapping.rows)})")
+        if mapping.tile is None:
+            lines += ["first, last = start, stop", *body]
+        else:  # With no rows there is still one tile, which gives totals their identity.
+            lines.append(f"for first in range(start, max(stop, start + 1), {size(mapping.tile)}):")
+            lines += indented([f"last = min(first + {size(mapping.tile)}, stop)", *body])
+        if self.is_cautious and mapping.is_flat:
+            lines[:0] = [f"if {self.names.argument(ERRORS)}[0] != 0:", "    return"]
+        elif self.is_cautious:
+            flag = f"    {self._flag}[0] = {self.names.argument(ERRORS)}[0]"
+            lines[:0] = ["if thread == 0:", flag, *self._halting()]
+        return self.names.generated(lines, mapping.blocks)
+
+    @property
+    def _flag(self) -> str:
+        return self.names.in_shared_memory("halt", "int64", 1)
+
+    def _halting(self) -> list[str]:
+        """All of a block's threads leave together, or the rest would wait at a barrier for ever."""
+        return [_BARRIER, f"halt = {self._flag}[0]", _BARRIER, "if halt != 0:", "    return"]
+
+    def _values(self, phase: Phase) -> _Values:
+        return _Values(self.names, [axis for axis, _, _ in phase.loops])
+
+    def _stages(self, phase: Phase, values: _Values) -> None:
+        needed = {item.buffer for stage in phase.totals for item in stage.reads}
+        for stage in reversed(phase.stages):
+            if stage.target.buffer in needed:
+                needed.update(item.buffer for item in stage.reads)
+        for stage in phase.stages:
+            if stage in phase.stored and stage.guard:
+                condition, culprit = map(values.value, (stage.guard.condition, stage.guard.culprit))
+                report = self.names.reporting(stage.guard.failure, culprit)
+                report += [] if self.mapping.is_flat else [f"{self._flag}[0] = 1"]
+                values.lines[0] += [f"if not {condition}:", *indented(report)]
+            if stage in phase.stored or (stage.is_map and stage.target.buffer in needed):
+                value = values.value(stage.value)
+                if stage in phase.stored and stage.target.buffer not in self.mapping.forwarded:
+                    line = self._writing(stage, value, values, stage in phase.atomic)
+                    values.lines[0].append(line)
+                if stage.is_map:
+                    values.known[stage.target] = value
+
+    def _writing(self, stage: Stage, value: str, values: _Values, is_atomic: bool) -> str:
+        if is_atomic or stage.exchanges:
+            array, offset = self.names.located(stage.target)
+            name = "exch" if stage.exchanges else "add"
+            return f"cuda.atomic.{name}({array}, {values.size(offset)}, {value})"
+        item = values.item(stage.target)
+        if stage.combine and not stage.fresh:
+            value = f"{stage.combine}({item}, {value})"
+        if stage.target.mask != 1:
+            return f"if {values.condition(stage.target.mask)}: {item} = {value}"
+        return f"{item} = {value}"
+
+    def _map(self, phase: Phase) -> list[str]:
+        values = self._values(phase)
+        self._stages(phase, values)
+        start, stop = (
+            ("first", "last") if self.mapping.is_flat else ("0", values.size(_count(phase.loops)))
+        )
+        body = indented(_decoding(values, "item", phase.loops) + values.lines[0])
+        if phase.is_serial:
+            return ["if thread == 0:", *indented([f"for item in range({start}, {stop}):", *body])]
+        return [
+            f"for item in range({start} + thread, {stop}, {self.threads}):".replace("(0 + ", "("),
+            *body,
+        ]
+
+    def _reduction(self, phase: Phase) -> list[str]:
+        """The threads form a grid of kept items by shares of the reduction, which a tree joins."""
+        names, values, ending = self.names, self._values(phase), self._values(phase)
+        kept = [loop for loop in phase.loops if loop[0] in phase.kept]
+        reduced = [loop for loop in phase.loops if loop[0] not in phase.kept]
+        kept_count, reduced_count = values.size(_count(kept)), values.size(_count(reduced))
+        self._stages(phase, values)
+        starts, saves, joins, writes = [], [], [], []
+        for index, stage in enumerate(phase.totals):
+            assert stage.combine is not None
+            dtype, total = stage.target.dtype, names.new("total")
+            cells = names.in_shared_memory((dtype, index), dtype, self.threads)
+            starts.append(f"{total} = {literal_text(identity_of(stage.combine, dtype))}")
+            value = values.value(stage.value)
+            values.lines[0].append(f"{total} = {stage.combine}({total}, {value})")
+            saves.append(f"{cells}[thread] = {total}")
+            joins.append(f"{cells}[thread] = {stage.combine}({cells}[thread], {cells}[other])")
+            item, result = ending.item(stage.target), f"{cells}[thread]"
+            combined = f"{stage.combine}({item}, {result})"
+            if stage.fresh and phase.carries_over and self.mapping.tile is not None:
+                combined = f"{result} if first == start else {combined}"
+            elif stage.fresh:
+                combined = result
+            writes.append(f"{item} = {combined}")
+        near, far = ("keep", "share") if phase.kept_are_near else ("share", "keep")
+        inner = [f"for item in range(share, {reduced_count}, shares):"]
+        inner += indented(_decoding(values, "item", reduced) + values.lines[0])
+        decoding = _decoding(values, "(base + keep)", kept)
+        is_live = f"base + keep < {kept_count}"
+        iteration = [
+            *starts,
+            f"if {is_live}:",
+            *indented(decoding + inner),
+            *saves,
+            _BARRIER,
+            "half = shares // 2",
+            "while half > 0:",
+            "    if share < half:",
+            f"        other = thread + half{' * keeps' * phase.kept_are_near}",
+            *indented(indented(joins)),
+            f"    {_BARRIER}",
+            "    half //= 2",
+            f"if share == 0 and {is_live}:",
+            *indented(decoding + ending.lines[0] + writes),
+        ]
+        near_count = kept_count if phase.kept_are_near else reduced_count
+        return [
+            f"{near}s = 1",
+            f"while {near}s < min({near_count}, {self.threads}):",
+            f"    {near}s *= 2",
+            f"{far}s = {self.threads} // {near}s",
+            f"{far}, {near} = thread // {near}s, thread % {near}s",
+            f"for base in range(0, {kept_count}, keeps):",
+            *indented(iteration),
+        ]
+
+
+def generated_kernel(mapping: Mapping, threads: int, heeds_errors: bool) -> Generated:
+    return _KernelGenerator(mapping, threads, heeds_errors).generated()
+
+
+def generated_routine(routine: RoutineCall, threads: int) -> Generated:
+    """One thread makes each call. The routine's source goes in as a device function."""
+    loops = loops_of(routine)
+    count, function = _count(loops), routines.entry_of(routine.routine)
+    blocks = sizes.clamp(sizes.ceiling_divide(count, threads), 1, _MOST_ROUTINE_BLOCKS)
+    worker = sizes.symbol("worker")
+    scratch = {
+        item.buffer: (
+            Buffer(item.dtype, (sizes.minimum(count, blocks * threads), item.buffer.size)),
+            worker * item.buffer.size,
+        )
+        for item in routine.writes
+        if item.buffer.storage is Storage.SCRATCH
+    }
+    names = _Names(scratch)
+    names.symbols[worker.atom] = "worker"
+    values = _Values(names, [axis for axis, _, _ in loops])
+    texts = []
+    for item in routine.arguments[: function.__code__.co_argcount]:
+        array, offset = names.located(item) if isinstance(item, Load) else (None, item)
+        texts.append(f"{array}[{values.size(offset)} :]" if array else values.integer(offset))
+    body = [*_decoding(values, "item", loops), *values.lines[0]]
+    body.append(f"status = {function.__name__}({', '.join(texts)})")
+    for number, failure in enumerate(routine.failures, 1):
+        body += [f"if status == {number}:", *indented(names.reporting(failure))]
+    head = f"for item in range(worker, {values.size(count)}, {values.size(blocks * threads)}):"
+    lines = [f"worker = block * {threads} + thread", head, *indented(body)]
+    return names.generated(lines, blocks, routines.device_functions(routine.routine))

@@ -1,0 +1,76 @@
+"""Keeps Ctrl-C, forks and threads from leaving imports, compilers and settings half changed."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
+from typing import Any, TypeVar, cast
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # Or a child would inherit locks that nobody will release.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+@contextmanager
+def critical_section() -> Iterator[None]:
+    """Ctrl-C, a fork, and such blocks in other threads all wait for the end of this one."""
+    with _lock:
+        handler = signal.getsignal(signal.SIGINT)
+        if threading.current_thread() is not threading.main_thread() or not callable(handler):
+            yield
+            return
+        arrived: list[Any] = []
+        signal.signal(signal.SIGINT, lambda *details: arrived.append(details))
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, handler)
+            if arrived:
+                handler(*arrived[0])
+
+
+@functools.cache
+def imported(name: str) -> Any:
+    """A module that is too slow to import before it is needed."""
+    with critical_section():
+        return importlib.import_module(name)
+
+
+class LazyModule:
+    """Stands for a module, and imports it when one of its names is first needed."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> object:
+        return getattr(imported(self._name), attribute)
+
+
+@contextmanager
+def setting(variable: ContextVar[Any], value: Any) -> Iterator[Any]:
+    """Ctrl-C at either end of the block leaves it set, so use it below `in_own_context`."""
+    token = variable.set(value)
+    try:
+        yield value
+    finally:
+        with suppress(ValueError):  # The block was abandoned, and its context is gone.
+            variable.reset(token)
+
+
+def in_own_context(function: _Function) -> _Function:
+    """No setting outlives a call of it, however that ends."""
+
+    @functools.wraps(function)
+    def wrapper(*arguments: Any, **keywords: Any) -> Any:
+        return copy_context().run(function, *arguments, **keywords)
+
+    return cast(_Function, wrapper)

@@ -1,0 +1,262 @@
+"""Raw pointers, and the loads, stores and calls that go through them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from symgrad.dialect.machine import has_masks
+from symgrad.dialect.primitives import (
+    Dtype,
+    any_lane,
+    branch,
+    convert,
+    lane_bits,
+    repeat,
+    shuffle,
+)
+from symgrad.dialect.value import (
+    Value,
+    as_value,
+    builder,
+    call_symbol,
+    constant,
+    ir,
+    llvm_type,
+    splat,
+    type_suffix,
+)
+
+
+class Pointer:
+    """The address of items of one dtype. Indexing reads or writes one; adding moves by items."""
+
+    __slots__ = ("dtype", "raw")
+
+    def __init__(self, raw: Any, dtype: str) -> None:
+        self.raw, self.dtype = raw, dtype
+
+    @property
+    def stored(self) -> str:
+        return stored_dtype(self.dtype)
+
+    def __add__(self, offset: Any) -> Pointer:
+        return Pointer(builder().gep(self.raw, [convert(offset, "int64").raw]), self.dtype)
+
+    def __getitem__(self, offset: Any) -> Any:
+        return convert(Value(builder().load((self + offset).raw), self.stored), self.dtype)
+
+    def __setitem__(self, offset: Any, item: Any) -> None:
+        builder().store(_for_storing(self, item, 0).raw, (self + offset).raw)
+
+
+def stored_dtype(dtype: str) -> str:
+    return "uint8" if dtype == "bool" else dtype
+
+
+def _for_storing(target: Pointer, item: Any, lanes: int) -> Value:
+    value = item if isinstance(item, Value) else constant(item, target.dtype)
+    if value.dtype != target.dtype:
+        raise TypeError(f"a {value.dtype} cannot be stored among {target.dtype} items")
+    return splat(convert(value, target.stored), lanes)
+
+
+def advanced(items: Pointer, count: Value | int) -> Pointer:
+    """`items + count`, for routines that a GPU runs too, where it is a slice of an array."""
+    return items + count
+
+
+def narrowed(value: Value, items: Pointer) -> Value:
+    """The value, ready to be stored among the items. On a GPU the store itself converts it."""
+    return convert(value, items.dtype)
+
+
+def pointer(address: Any, dtype: Dtype) -> Any:
+    """A pointer from an integer address, or from a pointer to another dtype."""
+    kind = llvm_type(stored_dtype(dtype.name)).as_pointer()
+    if isinstance(address, Pointer):
+        return Pointer(builder().bitcast(address.raw, kind), dtype.name)
+    return Pointer(builder().inttoptr(as_value(address).raw, kind), dtype.name)
+
+
+def words(address: Any) -> Any:
+    return pointer(address, Dtype("int64"))
+
+
+def address_of(items: Pointer) -> Any:
+    return Value(builder().ptrtoint(items.raw, llvm_type("int64")), "int64")
+
+
+def dtype_of(operand: Value | Pointer) -> Dtype:
+    return Dtype(operand.dtype)
+
+
+def on_stack(dtype: Dtype, count: int) -> Any:
+    """Room for `count` items, until the compiled function returns."""
+    with builder().goto_entry_block():
+        raw = builder().alloca(llvm_type(stored_dtype(dtype.name)), count)
+    raw.align = 64
+    return Pointer(raw, dtype.name)
+
+
+def _alignment(items: Pointer) -> int:
+    return np.dtype(items.dtype).itemsize
+
+
+def _vector_address(items: Pointer, offset: Any, lanes: int) -> Any:
+    return builder().bitcast((items + offset).raw, llvm_type(items.stored, lanes).as_pointer())
+
+
+def _masked(name: str, kind: Any, address: Any, result: Any, *arguments: Any) -> Any:
+    symbol = f"llvm.masked.{name}.{type_suffix(kind)}.{type_suffix(address.type)}"
+    return call_symbol(symbol, result, *arguments)
+
+
+def _widened(items: Pointer, live: Value) -> Value | None:
+    """Eight bytes are accessed as sixteen, and LLVM 22 fails to clear the extra lanes of a mask
+    that it spills. So they are cleared here, behind an empty instruction that hides how."""
+    if not (has_masks() and live.lanes == 8 and _alignment(items) == 1):
+        return None
+    bits = builder().asm(
+        ir.FunctionType(llvm_type("int64"), [llvm_type("int64")]),
+        "",
+        "=r,0",
+        [lane_bits(live).raw],
+        False,
+    )
+    mask = builder().bitcast(builder().trunc(bits, ir.IntType(16)), llvm_type("bool", 16))
+    return Value(mask, "bool", 16)
+
+
+def masked_load(items: Pointer, offset: Any, live: Value) -> Any:
+    """Consecutive items, with 0 in the lanes that are not live."""
+    if (wide := _widened(items, live)) is not None:
+        vector = masked_load(items, offset, wide)
+        return shuffle(vector, vector, range(8))
+    kind, address = llvm_type(items.stored, live.lanes), _vector_address(items, offset, live.lanes)
+    alignment = ir.IntType(32)(_alignment(items))
+    loaded = _masked("load", kind, address, kind, address, alignment, live.raw, kind(None))
+    # Otherwise LLVM 22 makes the zeros of unused lanes poison, and with AVX2 then loads dead lanes.
+    raw = ir.Instruction(builder().block, kind, "freeze", [loaded])
+    builder()._insert(raw)
+    return convert(Value(raw, items.stored, live.lanes), items.dtype)
+
+
+def load(items: Pointer, offset: Any, live: Value | int) -> Any:
+    """Consecutive items. `live` is a count of lanes, or a mask that is usually full."""
+    if isinstance(live, int):
+        raw = builder().load(_vector_address(items, offset, live), align=_alignment(items))
+        return convert(Value(raw, items.stored, live), items.dtype)
+    if not live.lanes:
+        return branch(live, lambda: items[offset], lambda: constant(0, items.dtype))
+    partly = partial(masked_load, items, offset, live)
+    if has_masks():
+        return partly()
+    return branch(any_lane(~live), partly, partial(load, items, offset, live.lanes))
+
+
+def spaced_load(items: Pointer, offset: Any, step: int, live: Value | int) -> Any:
+    """Items a few places apart, which whole loads and a shuffle get sooner than a gather."""
+    mask = splat(True, live) if isinstance(live, int) else live
+    lanes, none = mask.lanes, splat(False, mask.lanes)
+    order = [lanes if index % step else index // step for index in range(lanes * step)]
+    wide = masked_load(items, offset, shuffle(mask, none, order))
+    return shuffle(wide, wide, range(0, lanes * step, step))
+
+
+def masked_store(items: Pointer, offset: Any, live: Value, item: Any) -> None:
+    vector = _for_storing(items, item, live.lanes)
+    if (wide := _widened(items, live)) is not None:
+        vector, live = shuffle(vector, vector, range(16)), wide
+    raw, address = vector.raw, _vector_address(items, offset, live.lanes)
+    alignment = ir.IntType(32)(_alignment(items))
+    _masked("store", raw.type, address, ir.VoidType(), raw, address, alignment, live.raw)
+
+
+def store(items: Pointer, offset: Any, live: Value | int, item: Any) -> None:
+    """Write consecutive items. `live` is a count of lanes, or a mask that is usually full."""
+    if isinstance(live, int):
+        raw, address = _for_storing(items, item, live).raw, _vector_address(items, offset, live)
+        builder().store(raw, address, align=_alignment(items))
+    elif has_masks():
+        masked_store(items, offset, live, item)
+    else:
+        partly = partial(masked_store, items, offset, live, item)
+        branch(any_lane(~live), partly, partial(store, items, offset, live.lanes, item))
+
+
+def gather(items: Pointer, offsets: Value, live: Value | int) -> Any:
+    """The item at each lane's offset, or 0 in lanes that are not live."""
+    lanes = offsets.lanes
+    mask = splat(True if isinstance(live, int) else live, lanes)
+    indices = address_of(items) + offsets * _alignment(items)
+    addresses = builder().inttoptr(indices.raw, ir.VectorType(items.raw.type, lanes))
+    kind, alignment = llvm_type(items.stored, lanes), ir.IntType(32)(_alignment(items))
+    raw = _masked("gather", kind, addresses, kind, addresses, alignment, mask.raw, kind(None))
+    return convert(Value(raw, items.stored, lanes), items.dtype)
+
+
+def scatter(
+    items: Pointer,
+    offsets: Value,
+    count: Any,
+    values: Value,
+    combine: Callable[[Value, Value], Value] | None = None,
+) -> None:
+    """Write the first `count` lanes in order, so that repeated offsets behave as in a loop."""
+    lanes = offsets.lanes
+    indices, spilled = on_stack(Dtype("int64"), lanes), on_stack(Dtype(items.dtype), lanes)
+    store(indices, 0, lanes, offsets)
+    store(spilled, 0, lanes, values)
+
+    def step(lane: Value) -> list[Value]:
+        index, item = indices[lane], spilled[lane]
+        items[index] = combine(items[index], item) if combine else item
+        return []
+
+    repeat(count, step, [])
+
+
+def prefetch(items: Pointer, offset: Any, lanes: int) -> None:
+    """Start fetching consecutive items into the cache. It never faults, whatever the address."""
+    for first in range(0, lanes, 64 // _alignment(items)):
+        address = builder().bitcast((items + (offset + first)).raw, ir.IntType(8).as_pointer())
+        call_symbol("llvm.prefetch.p0", ir.VoidType(), address, *map(ir.IntType(32), (0, 2, 1)))
+
+
+def reverse(vector: Value) -> Value:
+    return shuffle(vector, vector, range(vector.lanes - 1, -1, -1))
+
+
+def by_reference(operand: Any) -> Pointer:
+    """The address of a copy of a scalar, which is how Fortran takes its arguments."""
+    value = as_value(operand)
+    cell = on_stack(Dtype(value.dtype), 1)
+    cell[0] = value
+    return cell
+
+
+def call(address: Any, *arguments: Any) -> Any:
+    """Call a C function that returns a word, or nothing. Its address is data, and is not cached."""
+    raws = [(item if isinstance(item, Pointer) else as_value(item)).raw for item in arguments]
+    kind = ir.FunctionType(llvm_type("int64"), [raw.type for raw in raws]).as_pointer()
+    return Value(builder().call(builder().inttoptr(address.raw, kind), raws), "int64")
+
+
+def atomic_read(words: Pointer, offset: Any) -> Any:
+    return Value(builder().load_atomic((words + offset).raw, "seq_cst", 8), "int64")
+
+
+def atomic_add(words: Pointer, offset: Any, amount: Any) -> Any:
+    """Returns the word as it was."""
+    raw = builder().atomic_rmw("add", (words + offset).raw, as_value(amount).raw, "seq_cst")
+    return Value(raw, "int64")
+
+
+def atomic_swap(words: Pointer, offset: Any, old: Any, new: Any) -> Any:
+    """Replace the word if it is `old`, and say whether it was."""
+    pair = builder().cmpxchg((words + offset).raw, as_value(old).raw, as_value(new).raw, "seq_cst")
+    return Value(builder().extract_value(pair, 1), "bool")

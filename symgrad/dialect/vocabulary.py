@@ -1,0 +1,43 @@
+"""The names that generated source may use."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+from symgrad.dialect import memory, primitives
+from symgrad.dialect.maths.arithmetic import minimum
+from symgrad.dialect.primitives import Dtype, across_lanes, lane_numbers, where
+from symgrad.dialect.source import SCALAR_FUNCTIONS, Compiled
+from symgrad.dialect.value import Value, splat
+
+
+def first_where(mask: Value, values: Value) -> Value:
+    """The value in the first lane that the mask holds."""
+    if not values.lanes:
+        return values
+    return values[across_lanes(minimum, where(mask, lane_numbers(values.lanes), 64))]
+
+
+_MEMORY = """pointer address_of on_stack call reverse prefetch
+load masked_load spaced_load gather store masked_store scatter"""
+_PRIMITIVES = "where lane_numbers first_lanes any_lane across_lanes"
+
+VOCABULARY: dict[str, Any] = {
+    **{name: getattr(memory, name) for name in _MEMORY.split()},
+    **{name: getattr(primitives, name) for name in _PRIMITIVES.split()},
+    **{name: item for name, item in vars(primitives).items() if isinstance(item, Dtype)},
+    "divide": operator.truediv,
+    "first_where": first_where,
+    "splat": splat,
+    "inf": math.inf,
+    "nan": math.nan,
+}
+
+
+def defined(source: str) -> Compiled:
+    """The function `kernel` of generated source."""
+    scope = {"__name__": "generated", **VOCABULARY, **SCALAR_FUNCTIONS}
+    exec(source, scope)
+    return Compiled(scope["kernel"], may_inline=False)

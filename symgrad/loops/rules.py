@@ -1,0 +1,121 @@
+"""Rewrites of loops: they merge, drop history that nobody reads, and have work hoisted out."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from symgrad.core.replacement import replaced
+from symgrad.core.traversal import graph_inputs
+from symgrad.core.variable import Apply, Constant, Variable, toposort
+from symgrad.loops.builder import MASK, Results
+from symgrad.loops.hoisting import Hoisting
+from symgrad.loops.scan import Scan
+from symgrad.ops.checks import AtMost
+from symgrad.ops.elementwise import applied
+from symgrad.ops.slicing import Slice
+from symgrad.ops.views import Length, fill_value, length
+from symgrad.rewrites.engine import Rules, keeps_shape
+from symgrad.rewrites.facts import Facts
+
+last_states, lengths = Rules(), Rules()
+# From the outputs of a graph to those that run, and how often each rule fired.
+Preparation: TypeAlias = Callable[[Sequence[Variable]], tuple[list[Variable], Counter[str]]]
+
+
+def _last_value(stack: Variable, facts: Facts) -> Variable | None:
+    """The loop's output for the carry whose history this is."""
+    if not (node := facts.node(stack, Scan)):
+        return None
+    op: Any = node.op
+    _, finals, stacks = Results.of(op, node.outputs)
+    pairs = zip(op.carries, op.updated, strict=True)
+    return next((finals[before] for before, after in pairs if stacks.get(after) is stack), None)
+
+
+@last_states.rule(Slice((None,)))
+@keeps_shape
+def last_state(node: Apply, facts: Facts) -> Any:
+    stack, index = node.inputs
+    if fill_value(index) != -1 or (last := _last_value(stack, facts)) is None or not last.owner:
+        return None
+    check = AtMost("scan", "there is no last step, since none was made", IndexError)
+    return check(last, 1, last.owner.outputs[0])
+
+
+@lengths.rule(Length)
+def length_of_history(node: Apply, facts: Facts) -> Any:
+    (stack,), axis = node.inputs, node.op.axis  # type: ignore[attr-defined]
+    if not (loop := applied(stack, Scan)) or stack.index <= len(loop.op.carries):  # type: ignore[attr-defined]
+        return None
+    if axis == 0:
+        return loop.outputs[0]
+    return None if (last := _last_value(stack, facts)) is None else length(last, axis - 1)
+
+
+def _family(op: Any) -> Hashable:
+    return op.carries, op.items, op.constants, op.updated, op.stop
+
+
+def merging(
+    results: Sequence[Variable], prepared: Preparation, fired: Counter[str]
+) -> Rules | None:
+    """The rule for this graph's loops, if any are not optimised yet. It counts in `fired`."""
+    nodes = toposort(results)
+    loops = [node for node in nodes if isinstance(node.op, Scan) and not node.op.is_prepared]
+    if not loops:
+        return None
+    used = {*results, *(item for node in nodes for item in node.inputs)}
+    wanted: dict[Hashable, dict[Variable, None]] = defaultdict(dict)
+    read: set[Variable] = set()  # The carries whose last values are.
+    for node in loops:
+        _, finals, stacks = Results.of(node.op, node.outputs)  # type: ignore[arg-type]
+        read.update(x for x, final in finals.items() if final in used)
+        wanted[_family(node.op)].update({x: None for x, stack in stacks.items() if stack in used})
+    merged = {
+        _family(node.op): replace(node.op, stacked=tuple(wanted[_family(node.op)]))  # type: ignore[type-var]
+        for node in loops
+    }
+    rules = Rules()
+
+    @rules.rule(Scan)
+    @keeps_shape
+    def one_loop(node: Apply, facts: Facts) -> Any:
+        op: Any = node.op
+        if op.is_prepared or _family(op) not in merged:
+            return None
+        whole: Any = merged[_family(op)]
+        if op is whole:
+            return _optimised(node, whole, read, prepared, fired)
+        iterations, finals, stacks = Results.of(whole, whole.make_node(*node.inputs).outputs)
+        unread = node.outputs[1 + len(finals) :]
+        pairs = zip(op.stacked, unread, strict=True)
+        return [iterations, *finals.values(), *(stacks.get(x, old.type()) for x, old in pairs)]
+
+    return rules
+
+
+def _optimised(
+    node: Apply, op: Scan, read: set[Variable], prepared: Preparation, fired: Counter[str]
+) -> list[Variable]:
+    """The body is prepared first, with the constants that are single numbers put in."""
+    pairs = zip(op.constants, op.split(node.inputs[1:])[2], strict=True)
+    numbers = {x: y for x, y in pairs if isinstance(y, Constant) and y.data.size == 1}
+    idle = _unread_masks(op, read)
+    outputs = [x if x in idle else y for x, y in zip(op.carries, op.updated, strict=True)]
+    outputs += op.inner_outputs[len(outputs) :]
+    inner, inner_fired = prepared(replaced(outputs, numbers))
+    fired.update(inner_fired)
+    return Hoisting(node, op, inner, fired).outputs
+
+
+def _unread_masks(op: Scan, read: set[Variable]) -> set[Variable]:
+    updated = dict(zip(op.carries, op.updated, strict=True))
+    unread = {x for x, label in zip(op.carries, op.labels, strict=True) if label == MASK} - read
+    fresh = [*(y for x, y in updated.items() if x not in unread), *op.inner_outputs[len(updated) :]]
+    while needed := unread and unread.intersection(graph_inputs(fresh)):
+        unread -= needed
+        fresh = [updated[x] for x in needed]
+    return unread

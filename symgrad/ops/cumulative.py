@@ -1,0 +1,67 @@
+"""Cumulative sums and products."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import numpy as np
+
+from symgrad.core.records import value_record
+from symgrad.core.types import dtype_name, is_differentiable
+from symgrad.core.variable import Apply, Variable
+from symgrad.ir.arrays import Array
+from symgrad.ir.emitter import Emitter
+from symgrad.ir.routines import LibraryCall
+from symgrad.ir.statements import accumulator_of
+from symgrad.ops.arithmetic import isfinite, not_equal, where
+from symgrad.ops.elementwise import cast
+from symgrad.ops.labels import Labels, mapping
+from symgrad.ops.operands import (
+    ROWS,
+)
+from symgrad.ops.primitive import Primitive
+from symgrad.ops.reductions import Recurrence, backwards, delayed, product_of_earlier
+from symgrad.routines import cumulative
+
+
+@value_record
+class Cumulative(Primitive):
+    """Accumulates numbers along the last axis, in their dtype."""
+
+    combine: Literal["add", "multiply"]
+    stored_name = "running"
+    operands = (ROWS,)
+    passes_items = "counted"
+
+    def __str__(self) -> str:
+        return "cumsum" if self.combine == "add" else "cumprod"
+
+    def compute(self, x: np.ndarray) -> np.ndarray:
+        wide = accumulator_of(self.combine, dtype_name(x.dtype))
+        return getattr(np, self.combine).accumulate(x, -1, wide)
+
+    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
+        (x,), g = inputs, backwards(output_grads[0])
+        if not is_differentiable(x.dtype):
+            return [0]
+        if self.combine == "add":
+            return [backwards(self(g))]
+        # Items after the last one that was selected contribute zero, whatever they hold.
+        is_live = Cumulative("add")(cast(not_equal(g, 0), "int64")) > 0
+        factors = where(is_live | isfinite(backwards(x)), backwards(x), 0)
+        return [backwards(Recurrence()(delayed(factors), g)) * product_of_earlier(x)]
+
+    def axis_labels(self, node: Apply) -> Labels:
+        return mapping(node, count=1, core_rank=1)
+
+    def library_call(self, node: Apply) -> LibraryCall | None:
+        """A vector would get one thread. A product must, as its order decides what overflows."""
+        is_one_sum = node.inputs[0].ndim == 1 and self.combine == "add"
+        return cumulative.cumsum_by_library if is_one_sum else None
+
+    def lower(self, emit: Emitter, x: Array) -> Array:
+        routine, count = (
+            cumulative.cumsum if self.combine == "add" else cumulative.cumprod,
+            x.shape[-1],
+        )
+        return emit.call(routine, x.shape[:-1], [x], [(x.dtype, (count,))], [count])[0]

@@ -1,0 +1,115 @@
+"""Every set of rewrite rules, in the order in which a graph meets them.
+
+`grad` differentiates the `DIFFERENTIABLE` form of a cost, and `tidied` cleans up what it makes. A
+printer shows the `readable` form. `function` runs the `prepared` form. Each pass also eliminates
+common subexpressions, and within a set the earlier rules are tried first.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from symgrad.core.traversal import ancestors
+from symgrad.core.variable import Apply, Variable, toposort
+from symgrad.loops import rules as loops
+from symgrad.rewrites import (
+    algebra,
+    diagonals,
+    expansion,
+    folding,
+    kinks,
+    linear_algebra,
+    reuse,
+    shapes,
+    tidying,
+)
+from symgrad.rewrites.engine import Rewriter, Rule, Rules
+from symgrad.rewrites.facts import Facts
+from symgrad.rewrites.stability import complements, logarithms, quotients
+
+# Forms that neither overflow nor cancel. A loop's last state is among them, so that `grad` sends
+# no zeros back for the other steps.
+STABLE = Rules(
+    linear_algebra.stable,
+    algebra.negations,
+    quotients.rules,
+    complements.rules,
+    logarithms.rules,
+    loops.last_states,
+)
+DIFFERENTIABLE = Rules(STABLE, kinks.rules)
+
+# These change no value, so they apply to anyone's nodes.
+_ALGEBRA = Rules(algebra.negations, algebra.exact)
+_SHAPES = Rules(shapes.rules, loops.lengths)
+SIMPLE = Rules(folding.numbers, _ALGEBRA, _SHAPES, STABLE)
+
+# These may change a rounding, so they apply only to the nodes that `grad` makes.
+TIDY = Rules(folding.numbers, _SHAPES, _ALGEBRA, tidying.rules, diagonals.rules)
+READABLE = Rules(TIDY, tidying.for_reading)
+
+# After these a graph is only run. Those that share work look at all that it computes, so they wait
+# until it has settled.
+RUNNABLE = Rules(expansion.rules, SIMPLE, folding.arrays)
+SHARED_WORK = Rules(linear_algebra.factorising, reuse.rules)
+
+
+def simplify(outputs: Any) -> Any:
+    """A variable or a list, with equal work merged, idle steps dropped and stable forms put in."""
+    if isinstance(outputs, Variable):
+        return simplify([outputs])[0]
+    return Rewriter(SIMPLE)(list(outputs))
+
+
+def tidied(outputs: Sequence[Variable], given: Collection[Variable]) -> list[Variable]:
+    """Derivatives, as a person would write them. What `given` depend on stays untouched."""
+    facts = Facts(trusting=True)
+    facts.opaque = fixed = {
+        item for item in ancestors(given) if item.owner and not facts.is_count(item)
+    }
+    return Rewriter(TIDY, facts, fixed)(outputs)
+
+
+class _DerivativesOnly(Rewriter):
+    def accepts(self, rule: Rule, node: Apply, replacements: list[Variable]) -> bool:
+        return node.source.in_gradient and super().accepts(rule, node, replacements)
+
+
+def readable(outputs: Sequence[Variable]) -> list[Variable]:
+    """The graph, with its derivatives tidied further than is safe for extreme inputs."""
+    derived: set[Variable] = set()
+    opaque: set[Variable] = set()
+    facts, results, fixed = Facts(opaque, trusting=True, ordinary=True), set(outputs), set()
+    for node in toposort(outputs):
+        is_named = any(y.name and y not in results for y in node.outputs)
+        if node.source.in_gradient or not derived.isdisjoint(node.inputs):
+            derived.update(node.outputs)
+        if is_named or not (node.source.in_gradient or facts.is_count(node.outputs[0])):
+            opaque.update(node.outputs)
+        if is_named or node.outputs[0] not in derived:
+            fixed.update(node.outputs)
+    return _DerivativesOnly(READABLE, facts, fixed)(outputs) if derived else list(outputs)
+
+
+def runnable(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]:
+    """The graph with its loops as they were, and how often each rule fired."""
+    first = Rewriter(RUNNABLE)
+    results = first(outputs)
+    nodes = toposort(results)
+    if not any(SHARED_WORK.for_op(op) for op in {node.op for node in nodes}):
+        return results, first.fired
+    nodes = [*linear_algebra.implied(nodes), *nodes]
+    first.facts.present = {(node.op, *node.inputs): node for node in nodes}
+    second = Rewriter(Rules(SHARED_WORK, RUNNABLE), first.facts)
+    return second(results), first.fired + second.fired
+
+
+def prepared(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]:
+    """The graph that runs, and how often each rule fired. A loop's body is prepared likewise."""
+    results, fired = runnable(outputs)
+    if (merging := loops.merging(results, prepared, fired)) is None:
+        return results, fired
+    results, later = prepared(Rewriter(merging)(results))
+    return results, fired + later

@@ -1,0 +1,351 @@
+"""Matrix products. They stand in for BLAS, whose threads would compete with ours.
+
+Whichever tile holds it, an item of the result is summed in the same order: term by term within a
+slice of the inner axis, then slice by slice. So the split into parts cannot change its bits. A very
+long float32 sum is also cut into strips of slices, whose totals are added in float64.
+
+A matrix is a tuple: its pointer, its step along the result, and its step along the inner axis.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from symgrad.core import sizes
+from symgrad.dialect.machine import has_masks, vector_bytes, vector_registers
+from symgrad.dialect.memory import Pointer, dtype_of, load, on_stack, store
+from symgrad.dialect.primitives import (
+    across_lanes,
+    branch,
+    first_lanes,
+    float64,
+    int64,
+    multiply_add,
+    repeat,
+    where,
+)
+from symgrad.dialect.source import numba_function, numba_subroutine
+from symgrad.dialect.value import Value, constant, splat
+from symgrad.ir.routines import Needs, routine
+from symgrad.routines._items import fill, lanes_of
+from symgrad.routines._lanes import greater, lesser, transpose
+
+# The scratch for copies of the operands, which some threads' stacks would not hold.
+PACKING_BYTES = 384 * 1024
+_SLICE = 256  # So that a tile's rows of `a` stay in the first cache.
+_DOTS = 4
+_TINY = 48  # So few multiplications take less time than choosing a tile.
+_BAND_BYTES = 192
+_SLICES_A_STRIP = 256
+_BLOCK_ROWS, _BLOCK_COLUMNS = 64, 96  # The part of a result whose float64 totals are on the stack.
+
+
+def _tile_rows() -> int:
+    """A tile's sums, so many rows of `_tile_vectors`, take three quarters of the registers."""
+    return 8 if vector_registers() == 32 else 6
+
+
+def _tile_vectors() -> int:
+    return 3 if vector_registers() == 32 else 2
+
+
+def _panels() -> int:
+    """A copy of this many tiles of `b` stays in the second cache."""
+    count = 7 if has_masks() else 12
+    assert (count * _tile_vectors() * vector_bytes() + _BAND_BYTES) * _SLICE <= PACKING_BYTES
+    return count
+
+
+def _band(items: Pointer) -> int:
+    """How many rows of a transposed `a` are copied at once: whole tiles, vectors and lines."""
+    return _BAND_BYTES // np.dtype(items.dtype).itemsize
+
+
+def _pieces(length: Any, piece: Any) -> Any:
+    return (length + piece - 1) // piece
+
+
+@routine(lambda dtype, rows, columns, inner: Needs(rows * columns * sizes.maximum(inner, 1)))
+def matmul(
+    a: Any, b: Any, out: Any, rows: int, columns: int, inner: int,
+    a_row_step: int, a_inner_step: int, b_inner_step: int, b_column_step: int,
+    part: int, parts: int, scratch: Any,
+) -> int:  # fmt: skip
+    """Write share `part` of `parts` of a @ b to the contiguous `out`. Steps are in items."""
+    left, right = (a, a_row_step, a_inner_step), (b, b_column_step, b_inner_step)
+    if (rows * columns * inner <= _TINY) & (rows * columns <= _TINY):
+        for row in range(rows if part == 0 else 0):
+            for column in range(columns):
+                total = dtype_of(out)(0)
+                for at in range(inner):
+                    factor = _from(left, row, at)[0][0]
+                    total = multiply_add(factor, _from(right, column, at)[0][0], total)
+                out[row * columns + column] = total
+        return 0
+    if _is_float32(out) and inner > _SLICES_A_STRIP * _slice_of(right, rows, columns):
+        return _by_strips(left, right, out, rows, columns, inner, part, parts, scratch)
+    return _by_slices(left, right, out, rows, columns, inner, part, parts, scratch)
+
+
+def _is_float32(items: Pointer) -> Value:
+    return constant(items.dtype == "float32", "bool")
+
+
+def _slice_of(b: Any, rows: Any, columns: Any) -> Any:
+    """A large `b` that few tiles read comes faster from memory if few of its rows are under way."""
+    return where((rows <= 2 * _tile_rows()) & (b[1] == 1) & (columns > 512), 32, _SLICE)
+
+
+@numba_subroutine
+def _by_strips(
+    a: Any,
+    b: Any,
+    out: Any,
+    rows: int,
+    columns: int,
+    inner: int,
+    part: int,
+    parts: int,
+    scratch: Any,
+) -> int:
+    """The parts take blocks of the result in turn. The blocks depend on its shape alone."""
+    block = on_stack(dtype_of(out), _BLOCK_ROWS * _BLOCK_COLUMNS)
+    totals = on_stack(float64, _BLOCK_ROWS * _BLOCK_COLUMNS)
+    widest = _BLOCK_COLUMNS * greater(_BLOCK_ROWS // greater(rows, 1), 1)
+    across = _pieces(columns, widest)
+    for index in range(part, _pieces(rows, _BLOCK_ROWS) * across, parts):
+        top, first = index // across * _BLOCK_ROWS, index % across * widest
+        height, width = lesser(rows - top, _BLOCK_ROWS), lesser(columns - first, widest)
+        fill(totals, height * width, float64(0))
+        strip = _SLICES_A_STRIP * _slice_of(b, height, width)
+        for start in range(0, inner, strip):
+            left, right = _from(a, top, start), _from(b, first, start)
+            depth = lesser(inner - start, strip)
+            _by_slices(left, right, block, height, width, depth, int64(0), int64(1), scratch)
+            for at in range(height * width):
+                totals[at] += float64(block[at])
+        for row in range(height):
+            for column in range(width):
+                total = totals[row * width + column]
+                out[(top + row) * columns + first + column] = dtype_of(out)(total)
+    return 0
+
+
+@numba_subroutine
+def _by_slices(
+    left: Any, right: Any, out: Any, rows: int, columns: int, inner: int,
+    part: int, parts: int, scratch: Any,
+) -> int:  # fmt: skip
+    # Vectors that lie along a thin result would be mostly empty, so they go along the inner axis.
+    tall, wide = (columns <= _DOTS) & (left[2] == 1), (rows <= _DOTS) & (right[2] == 1)
+    if (tall | wide) & (2 * inner > lanes_of(out)):
+        result = (out, where(tall, columns, 1), where(tall, 1, columns))
+        if not tall:
+            left, right, rows, columns = right, left, columns, rows
+        return _by_dots(left, right, result, rows, columns, inner, part, parts, scratch)
+    if columns == 1 and left[1] == 1:  # One column lies in memory as one row does.
+        left, right, rows, columns = right, left, columns, rows
+    longest = _slice_of(right, rows, columns)
+    top, bottom, first, last = 0, rows, 0, columns
+    if parts > 1:
+        top, bottom, first, last = _share(rows, columns, lanes_of(out), part, parts)
+    if top >= bottom or first >= last:
+        return 0
+    left, right = _from(left, top, 0), _from(right, first, 0)
+    out += top * columns + first
+    return _by_tiles(left, right, out, columns, bottom - top, last - first, inner, longest, scratch)
+
+
+def _from(matrix: Any, outer: Any, inner: Any) -> Any:
+    items, outer_step, inner_step = matrix
+    return items + (outer * outer_step + inner * inner_step), outer_step, inner_step
+
+
+@numba_function
+def _share(rows: int, columns: int, lanes: int, part: int, parts: int) -> Any:
+    """A part's rows and columns, in the grid that leaves the least work to the busiest part."""
+    tiles, vectors = _pieces(rows, _tile_rows()), _pieces(columns, lanes)
+    across, least = 1, 2**62
+    for tried in range(1, parts + 1):
+        # The additions stand for fetching and copying the operands, which each part repeats.
+        work = (_pieces(tiles, parts // tried) + 2) * (_pieces(vectors, tried) + 1)
+        if parts % tried == 0 and work < least:
+            across, least = tried, work
+    down, row, column = parts // across, part // across, part % across
+    return (
+        tiles * row // down * _tile_rows(),
+        lesser(tiles * (row + 1) // down * _tile_rows(), rows),
+        vectors * column // across * lanes,
+        lesser(vectors * (column + 1) // across * lanes, columns),
+    )
+
+
+@numba_subroutine
+def _by_tiles(
+    a: Any, b: Any, out: Any, out_step: int, rows: int, columns: int, inner: int,
+    longest: int, scratch: Any,
+) -> int:  # fmt: skip
+    """Slices are at most `longest`. A panel is the part of `b` that one tile reads."""
+    width, band = _tile_vectors() * lanes_of(out), _band(out)
+    # An operand is copied if it must be, or if enough tiles read it to repay making it compact.
+    copy_b = (b[1] != 1) | (rows > 64) | ((columns % lanes_of(out) != 0) & (not has_masks()))
+    copy_a = (a[1] == 1) & (a[2] > band) & (columns > 2 * width)
+    a_scratch = scratch + _panels() * width * _SLICE
+    for start in range(0, greater(inner, 1), longest):
+        depth = lesser(inner - start, longest)
+        for first in range(0, columns, _panels() * width):
+            count = lesser(columns - first, _panels() * width)
+            panels, panel_step, b_step = _from(b, first, start)[0], 1, b[2]
+            if copy_b:
+                _pack(_from(b, first, start), scratch, count, int64(width), depth)
+                panels, panel_step, b_step = scratch, depth, width
+            for row in range(0, rows, _tile_rows()):
+                strip = _from(a, row, start)
+                if copy_a:
+                    if row % band == 0:
+                        _pack(strip, a_scratch, lesser(rows - row, band), int64(band), depth)
+                    strip = (a_scratch + row % band, int64(1), int64(band))
+                for column in range(0, count, width):
+                    corner = out + (row * out_step + first + column)
+                    panel = (panels + column * panel_step, b_step)
+                    shape = (rows - row, lesser(count - column, width), depth)
+                    _any_tile(strip, panel, (corner, out_step), shape, start > 0)
+    return 0
+
+
+@numba_subroutine
+def _pack(matrix: Any, scratch: Any, count: int, width: int, depth: int) -> int:
+    """Copy to consecutive panels, each `depth` rows of `width` items."""
+    (items, outer_step, inner_step), lanes = matrix, lanes_of(scratch)
+    if outer_step == 1:
+        for at in range(depth):
+            source = items + at * inner_step
+            for first in range(0, count, width):
+                target = scratch + (first * depth + at * width - first)
+                for column in range(first, lesser(first + width, count), lanes):
+                    vector = load(source, column, first_lanes(count - column, lanes))
+                    store(target, column, lanes, vector)
+        return 0
+    for column in range(0, count, lanes):
+        source, live = items + column * outer_step, lesser(count - column, lanes)
+        target = scratch + (column // width * width * depth + column % width)
+        squares = depth & -lanes if inner_step == 1 else 0
+        for at in range(0, squares, lanes):
+            _transpose_square(source + at, outer_step, live, target + at * width, width)
+        for at in range(squares, depth):
+            store(target, at * width, lanes, 0)  # Junk might be subnormal, and slow.
+            for lane in range(live):
+                target[at * width + lane] = source[lane * outer_step + at * inner_step]
+    return 0
+
+
+def _strips(items: Pointer, step: Any, count: Any, height: int) -> list[Pointer]:
+    """Those past `count` repeat the last, so they only write the same values to the same place."""
+    return [items + lesser(row, count - 1) * step for row in range(height)]
+
+
+def _transpose_square(source: Pointer, step: Any, count: Any, target: Pointer, width: Any) -> None:
+    lanes = lanes_of(source)
+    square = [load(strip, 0, lanes) for strip in _strips(source, step, count, lanes)]
+    for at, vector in enumerate(transpose(square)):
+        store(target, at * width, lanes, vector)
+
+
+def _any_tile(a: Any, b: Any, out: Any, shape: Any, add: Any) -> None:
+    """Choose the smallest tile that covers `shape`, or the largest."""
+
+    def tile(height: int, vectors: int) -> Callable[[], None]:
+        return lambda: _tile(height, vectors, a, b, out, shape, add)
+
+    chosen = partial(
+        branch, shape[0] > 1, tile(_tile_rows(), _tile_vectors()), tile(1, _tile_vectors())
+    )
+    for vectors in range(_tile_vectors() - 1, 0, -1):
+        chosen = partial(
+            branch, shape[1] > vectors * lanes_of(a[0]), chosen, tile(_tile_rows(), vectors)
+        )
+    chosen()
+
+
+def _tile(height: int, vectors: int, a: Any, b: Any, out: Any, shape: Any, add: Value) -> None:
+    (panel, b_step), (corner, out_step), (rows, columns, depth) = b, out, shape
+    lanes, strips = lanes_of(corner), _strips(a[0], a[1], rows, height)
+    spans: list[Any] = [(vector * lanes, lanes) for vector in range(vectors)]
+    spans[-1] = spans[-1][0], first_lanes(columns - spans[-1][0], lanes)
+
+    def step(at: Value, *sums: Value) -> list[Value]:
+        row, index = panel + at * b_step, at * a[2]
+        rights = [load(row, offset, live if has_masks() else lanes) for offset, live in spans]
+        lefts = [splat(strip[index], lanes) for strip in strips]
+        terms = zip(product(lefts, rights), sums, strict=True)
+        return [multiply_add(left, right, total) for (left, right), total in terms]
+
+    sums = repeat(depth, step, [constant(0, corner.dtype, lanes)] * (height * vectors))
+    indices = list(product(_strips(corner, out_step, rows, height), spans))
+
+    def add_earlier(_: Value, *sums: Value) -> list[Value]:
+        return [load(row, *span) + total for (row, span), total in zip(indices, sums, strict=True)]
+
+    sums = repeat(int64(add), add_earlier, sums)
+    for (row, (offset, live)), total in zip(indices, sums, strict=True):
+        store(row, offset, live, total)
+
+
+@numba_subroutine
+def _by_dots(
+    a: Any,
+    b: Any,
+    out: Any,
+    rows: int,
+    columns: int,
+    inner: int,
+    part: int,
+    parts: int,
+    scratch: Any,
+) -> int:
+    """For a few columns, where the rows of `a` are consecutive. Each lane sums one slice."""
+    items, row_step, column_step = out
+    top, bottom, longest = (
+        rows * part // parts,
+        rows * (part + 1) // parts,
+        _SLICE * lanes_of(scratch),
+    )
+    for start in range(0, inner if top < bottom else 0, longest):
+        depth, thin = lesser(inner - start, longest), _from(b, 0, start)
+        if b[2] != 1:
+            for column in range(columns):
+                for at in range(depth):
+                    scratch[column * depth + at] = _from(thin, column, at)[0][0]
+            thin = (scratch, depth, b[2])
+        for row in range(top, bottom, _DOTS):
+            for column in range(columns):
+                target = (items + (row * row_step + column * column_step), row_step)
+                vector = _from(thin, column, 0)[0]
+                _dots(_from(a, row, start), vector, target, bottom - row, depth, start > 0)
+    return 0
+
+
+def _dots(a: Any, vector: Pointer, out: Any, rows: Any, depth: Any, add: Any) -> None:
+    lanes, strips = lanes_of(vector), _strips(a[0], a[1], rows, _DOTS)
+
+    def step(at: Value, live: Any, *sums: Value) -> list[Value]:
+        right = load(vector, at, live)
+        pairs = zip(strips, sums, strict=True)
+        return [multiply_add(load(strip, at, live), right, total) for strip, total in pairs]
+
+    zeros = [constant(0, vector.dtype, lanes)] * _DOTS
+    sums = repeat(
+        depth // lanes, lambda iteration, *sums: step(iteration * lanes, lanes, *sums), zeros
+    )
+    sums = step(depth & -lanes, first_lanes(depth % lanes, lanes), *sums)
+    indices = _strips(out[0], out[1], rows, _DOTS)
+    totals = [
+        across_lanes(operator.add, total) + load(index, 0, add)
+        for index, total in zip(indices, sums, strict=True)
+    ]
+    for index, total in zip(indices, totals, strict=True):
+        index[0] = total

@@ -1,0 +1,81 @@
+"""Routines that find places. They stay in bounds whatever the data."""
+
+from typing import Any
+
+from symgrad.dialect.primitives import int64, where
+from symgrad.dialect.source import numba_function
+from symgrad.ir.routines import ArrayLibrary, DeviceArray, Needs, routine
+from symgrad.routines._keys import is_less, library_keys, to_tying_key
+from symgrad.routines._lanes import lesser
+
+
+@routine(lambda dtype, total, count: Needs(total))
+def nonzero(mask: Any, indices: Any, total: int, count: int) -> int:
+    """Writes every place, and keeps it if its item is true, so that no branch is mispredicted."""
+    found = at = 0
+    while found < count and at < total:
+        indices[found] = at
+        found += int64(mask[at])
+        at += 1
+    for rest in range(found, count):
+        indices[rest] = 0
+    return 0
+
+
+def nonzero_by_library(
+    library: ArrayLibrary, mask: DeviceArray, _: DeviceArray
+) -> list[DeviceArray]:
+    return [library.xp.flatnonzero(mask)]
+
+
+@routine(lambda dtype, count, after_ties: Needs(64))
+def search_sorted(ordered: Any, value: Any, out: Any, count: int, after_ties: int) -> int:
+    key, low = value[0], 0
+    while count > 0:
+        half = count >> 1
+        middle = ordered[low + half]
+        is_later = is_less(middle, key) if after_ties == 0 else not is_less(key, middle)
+        low = where(is_later, low + count - half, low)
+        count = half
+    out[0] = low
+    return 0
+
+
+@numba_function
+def _precedes(first: Any, second: Any, width: int) -> int:
+    for at in range(width):
+        left, right = to_tying_key(first[at]), to_tying_key(second[at])
+        if left != right:
+            return int64(left < right)
+    return 0
+
+
+@routine(lambda dtype, count, width: Needs(100 * count, [("int64", count)]))
+def row_order(x: Any, order: Any, count: int, width: int, runs: Any) -> int:
+    """A stable merge sort. `runs` has room for `count` indices."""
+    for at in range(count):
+        order[at] = at
+    span = 1
+    while span < count:
+        for at in range(count):
+            runs[at] = order[at]
+        for start in range(0, count, 2 * span):
+            middle, stop = lesser(start + span, count), lesser(start + 2 * span, count)
+            left, right = start, middle
+            for at in range(start, stop):
+                if left == middle or (
+                    right < stop
+                    and _precedes(x + runs[right] * width, x + runs[left] * width, width) != 0
+                ):
+                    order[at] = runs[right]
+                    right += 1
+                else:
+                    order[at] = runs[left]
+                    left += 1
+        span *= 2
+    return 0
+
+
+def row_order_by_library(library: ArrayLibrary, x: DeviceArray) -> list[DeviceArray]:
+    xp = library.xp
+    return [xp.lexsort(library_keys(library, x).T[::-1]) if x.size else xp.arange(len(x))]

@@ -1,0 +1,96 @@
+"""Dead-code elimination: drops unread statements, and copies of buffers that are finished with."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from symgrad.core import sizes
+from symgrad.ir.arrays import Array
+from symgrad.ir.expressions import Buffer, Load, Storage
+from symgrad.ir.statements import Barrier, End, Loop, Stage, Statement, When, enclosing
+
+
+def without_dead_code(statements: Sequence[Statement]) -> list[Statement]:
+    """A statement that can fail stays, so that its error is not lost."""
+    read: set[Buffer] = set()
+    kept = []
+    for statement in reversed(statements):
+        buffers = [item.buffer for item in statement.writes]
+        if statement.can_fail or any(
+            buffer in read or buffer.storage not in (Storage.TEMPORARY, Storage.SCRATCH)
+            for buffer in buffers
+        ):
+            read.update(item.buffer for item in statement.reads)
+            kept.append(statement)
+    return _without_idle_blocks(kept[::-1])
+
+
+def _without_idle_blocks(statements: Sequence[Statement]) -> list[Statement]:
+    """Empty blocks go, and neighbours with one condition join, so that their work can fuse."""
+    kept: list[Statement] = []
+    replacements: dict[When, Any] = {}
+    for statement in statements:
+        last = kept[-1] if kept else None
+        if isinstance(statement, End) and isinstance(statement.begin, When):
+            if last is statement.begin:
+                kept.pop()
+            else:
+                kept.append(End(replacements.get(statement.begin, statement.begin)))
+        elif (
+            isinstance(statement, When)
+            and isinstance(last, End)
+            and getattr(last.begin, "condition", None) == statement.condition
+        ):
+            replacements[statement] = kept.pop().begin
+        else:
+            kept.append(statement)
+    return kept
+
+
+def without_copies(statements: Sequence[Statement]) -> list[Statement]:
+    """An update works in place on a buffer that has no later reader."""
+    last_use: dict[Buffer, Statement] = {}
+    pinned: set[Buffer] = set()
+    for statement in statements:
+        buffers = [item.buffer for item in (*statement.reads, *statement.writes)]
+        last_use.update(dict.fromkeys(buffers, statement))
+        pinned.update(buffers if isinstance(statement, Barrier) else ())
+    blocks = enclosing(statements, Loop | When)
+    written = {
+        item.buffer: blocks[statement] for statement in statements for item in statement.writes
+    }
+    replacements: dict[Buffer, Buffer] = {}
+    kept = []
+    for statement in reversed(statements):
+        source = _copied(statement)
+        if (
+            written.get(source) == blocks[statement]
+            and source not in pinned
+            and last_use[source] is statement
+        ):
+            replacements[source] = replacements.get(
+                statement.target.buffer, statement.target.buffer
+            )
+        else:
+            kept.append(statement)
+
+    def rename(atom: Any) -> Any:
+        if isinstance(atom, Load) and atom.buffer in replacements:
+            return Load(atom.dtype, replacements[atom.buffer], *atom.operands[2:])
+        return atom
+
+    return [
+        statement.changed(lambda item: sizes.transform(item, rename, {}))
+        if any(item.buffer in replacements for item in (*statement.reads, *statement.writes))
+        else statement
+        for statement in reversed(kept)
+    ]
+
+
+def _copied(statement: Statement) -> Any:
+    if not isinstance(statement, Stage) or not statement.is_map or statement.guard:
+        return None
+    source = Array(statement.extents, statement.value).buffer
+    is_whole = source is not None and source.size == statement.target.buffer.size
+    return source if is_whole and source and source.storage is Storage.TEMPORARY else None

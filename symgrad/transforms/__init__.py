@@ -1,0 +1,1 @@
+"""What users apply to whole graphs: batching, Jacobians, custom rules and their own rewrites."""

@@ -1,0 +1,1 @@
+"""References, fixtures and generators that the tests share."""

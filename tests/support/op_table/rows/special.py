@@ -1,0 +1,27 @@
+import numpy as np
+from scipy import special
+
+from tests.support.op_table.case import case, given, positive, real, single, whole
+
+X, UNIT = real(8), real(8, low=-0.9, high=0.9)
+BETWEEN_POLES = given([-2.4, -0.6, 0.3, 1.7, 2.2, 4.5, 6.5, 3.3])
+
+
+def row(name, *arguments, **settings):
+    return case(name, *arguments, reference=getattr(special, name.split(".")[-1]), **settings)
+
+
+CASES = [
+    *(row(name, X) for name in "erf erfc ndtr log_ndtr".split()),
+    *(row(name, BETWEEN_POLES) for name in "gamma gammaln digamma".split()),
+    row("erfcx", real(8, low=-1.0, high=6.0)),
+    row("erfinv", UNIT),
+    row("polygamma", whole(8, low=0, high=3), positive(8)),
+    row("special.logit", real(8, low=0.1, high=0.9)),
+    row("special.xlogy", X, positive(8)),
+    row("special.xlog1py", X, UNIT),
+    row("special.betaln", positive(8), real(8, low=0.5, high=20.0)),
+    row("erf", single(8)),
+    row("gammaln", whole(8, low=1)),
+    case("log1mexp", real(8, low=-3.0, high=-0.2), reference=lambda x: np.log(-np.expm1(x))),
+]
