@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from symgrad.core.critical_sections import LazyModule
-from symgrad.core.types import is_float
-from symgrad.core.types import is_signed_integer
+from symgrad.core.types import is_float, is_signed_integer
 
 if TYPE_CHECKING:
     from llvmlite import ir

@@ -190,7 +190,10 @@ class Specialisation(Shapes):
         return self.simplest(super().of(variable))
 
     def value(self, variable: Variable) -> Size:
-        return self.simplest(super().value(self.settled.get(variable, variable)))
+        size = self.simplest(super().value(self.settled.get(variable, variable)))
+        if isinstance(size, int):  # Code may rely on it, and a later equality could hide it again.
+            self.values[variable] = size
+        return size
 
     def _read_terms(self, size: Size) -> list[Size]:
         terms = (sizes.from_terms({key: n}) for key, n in sizes.terms_of(size).items())

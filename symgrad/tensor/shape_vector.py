@@ -11,6 +11,7 @@ from symgrad.core.conversion import constant
 from symgrad.core.shapes import known_integer
 from symgrad.core.types import TensorType, is_integer
 from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.ops.arithmetic import equal, less
 from symgrad.ops.elementwise import applied, cast
 from symgrad.ops.slicing import Concatenate, key_of, split_key, stacked_scalars
 from symgrad.ops.views import Length, length, with_axes
@@ -43,6 +44,26 @@ class ShapeVector(Variable):
             return super().__ne__(other)
         same = all_equal(self, other)
         return not same if isinstance(same, bool) else ~same
+
+    def __lt__(self, other: Any) -> Any:  # type: ignore[override]
+        return _precedes(self, other, False) if _is_shape(other) else super().__lt__(other)
+
+    def __le__(self, other: Any) -> Any:  # type: ignore[override]
+        return _precedes(self, other, True) if _is_shape(other) else super().__le__(other)
+
+    def __gt__(self, other: Any) -> Any:  # type: ignore[override]
+        return _precedes(other, self, False) if _is_shape(other) else super().__gt__(other)
+
+    def __ge__(self, other: Any) -> Any:  # type: ignore[override]
+        return _precedes(other, self, True) if _is_shape(other) else super().__ge__(other)
+
+
+def _precedes(left: Any, right: Any, or_equal: bool) -> Variable:
+    """The order of tuples: the first lengths that differ decide, and then the ranks."""
+    result = constant(np.bool_(len(left) < len(right) + or_equal))
+    for first, second in reversed(list(zip(left, right, strict=False))):
+        result = less(first, second) | (equal(first, second) & result)
+    return result
 
 
 def _is_shape(value: Any) -> bool:

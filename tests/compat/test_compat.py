@@ -25,7 +25,7 @@ def run(*arguments, **environment):
 
 
 def test_old_programs():
-    files = sorted((ROOT / "tests" / "old_programs").glob("*.py"))
+    files = sorted((Path(__file__).with_name("old_programs")).glob("*.py"))
     options = "-q", "-p", "no:cacheprovider", "-p", "no:hypothesispytest"
     done = run("-m", "pytest", *options, *files, THEANO_FLAGS="mode=FAST_COMPILE")
     assert done.returncode == 0, done.stdout + done.stderr

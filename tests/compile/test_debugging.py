@@ -7,7 +7,6 @@ import pytest
 
 import symgrad
 import symgrad.tensor as st
-from symgrad.ir import expressions
 from symgrad.ops import arithmetic, transcendental
 from symgrad.rewrites import algebra
 
@@ -108,7 +107,7 @@ def test_debug_mode_passes_what_is_right_however_ill_conditioned():
 
 
 def test_debug_mode_names_a_wrong_kernel(monkeypatch):
-    monkeypatch.setattr(transcendental.tanh, "kernel", lambda item: expressions.call("sin", item))
+    monkeypatch.setattr(transcendental.tanh, "kernel", transcendental.sin.kernel)
     inner = st.exp(x)
     squashed, line = st.tanh(inner), here()
     f = symgrad.function([x], (2 * squashed).sum(), mode="DebugMode")

@@ -1,5 +1,7 @@
 """`==`, bools, shapes and lengths mean what they do in NumPy."""
 
+import operator
+
 import numpy as np
 import pytest
 
@@ -136,3 +138,11 @@ def test_python_floats_are_floatx_until_they_meet_a_float():
     assert {(narrow + term).dtype for term in terms} == {"float32"}
     wide = [st.cast(0.1, "float64"), symgrad.ifelse(False, x[0], 0.1), st.stack([x[0], 0.1])[1]]
     assert built("FAST_COMPILE", [x], wide)([1]) == [0.1] * 3
+
+
+@pytest.mark.parametrize("other", [(4, 4), (5, 1), (4, 3), (4,), (4, 3, 0), ()])
+def test_shapes_are_ordered_as_tuples(other):
+    a = st.dmatrix("a")
+    orders = [operator.lt, operator.le, operator.gt, operator.ge]
+    f = built("FAST_COMPILE", [a], [*(o(a.shape, other) for o in orders), other < a.shape])
+    assert f(np.ones((4, 3))) == [*(o((4, 3), other) for o in orders), other < (4, 3)]

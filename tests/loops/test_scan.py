@@ -496,3 +496,11 @@ def test_bad_lengths_name_the_sequence_or_state(mode, lengths, count, words):
     z, _ = scan(lambda v, s: s * v + y, sequence, state, n_steps=n)
     with pytest.raises(ValueError, match=words):
         compiled([x, M, y, n], z, mode)(normal(lengths[0]), normal(*lengths[1:]), normal(2), count)
+
+
+def test_a_hoisted_index_under_a_masked_loss():
+    """The step count is guessed to be positive, and is then found equal to another length."""
+    x, kept, p = st.dvectors("x", "kept", "p")
+    states = symgrad.scan(lambda item, last: p[0] * last + item, x, np.float64(0))[0]
+    f = symgrad.function([x, kept, p], symgrad.grad(st.where(kept > 0, states**2, 0).sum(), p))
+    np.testing.assert_allclose(f(np.ones(4), [1, 1, 0, 0], [0.3, 0.5]), [2.6, 0])

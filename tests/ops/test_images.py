@@ -7,7 +7,7 @@ import pytest
 import symgrad
 import symgrad.tensor as st
 from symgrad.gradient import GradUndefinedError, verify_grad
-from tests import image_references as reference
+from tests.support import image_references as reference
 from tests.support.modes import MODES
 from tests.support.op_table.case import real, whole
 

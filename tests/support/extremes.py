@@ -13,9 +13,8 @@ import numpy as np
 from mpmath import mp
 
 import symgrad.tensor as st
+from symgrad import pipeline
 from symgrad.core.evaluator import Evaluator
-from symgrad.rewrites import stability
-from symgrad.rewrites.engine import Rules
 from tests.support.modes import derivatives
 
 
@@ -133,7 +132,7 @@ def graph_of(formula, dtype):
 
 def written_values(formula, dtype):
     """With no stable form, either before the derivatives are taken or after."""
-    with mock.patch.object(stability, "rules", Rules()), np.errstate(all="ignore"):
+    with mock.patch.object(pipeline.STABLE, "parts", ()), np.errstate(all="ignore"):
         return np.array(
             Evaluator(*graph_of(formula, dtype))(list(points_for(formula).astype(dtype)))
         )

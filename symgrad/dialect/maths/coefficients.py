@@ -1,7 +1,8 @@
 """Polynomials P, by dtype, with the constant term first.
 
-Each minimises the greatest relative error of the function in its comment (by Remez's exchange, in
-60 digits).
+Each minimises the greatest relative error of the function in its comment. The program that fits
+them is `tests/dialect/fit_coefficients.py`. Its `ARCTAN` and `LOG_RATIO_TAIL` differ slightly from
+these, which stay so that results keep their bits.
 """
 
 # exp(r) = 1 + r + r^2 P(r), for |r| <= log(2) / 2, with the error relative to expm1(r).

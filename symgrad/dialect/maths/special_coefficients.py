@@ -1,13 +1,7 @@
 """Polynomials P and their ratios R for the special functions, with the constant term first.
 
 A ratio is two tables, for above and below the line, and the one below starts with 1.
-
-Each was fitted to mpmath's values in 60 digits, by Remez's exchange over 200 Chebyshev points of
-the interval in its comment. For a ratio, each exchange solves the linearised equations three
-times, each with the denominator of the time before. The error is weighted to be the relative error
-of the function in the comment. Where that weight vanishes it has a small floor, which keeps the
-fit in hand there. Terms were added until the greatest weighted error was below 0.15 to 0.5 of the
-dtype's epsilon, by table, and the coefficients were then rounded to the dtype.
+The program that fits them, `tests/dialect/fit_coefficients.py`, states each one's interval and error.
 """
 
 # erf(x) = 1 - exp(-x - x P(x)), from 0 to where it rounds to 1: 4 in float32, and 6 in float64.

@@ -98,6 +98,7 @@ class Pivots(MatrixOp):
     subject: str = "pivots"
     is_view = True
     stored_name = "pivots"
+    differentiable_inputs = 0
 
     def __str__(self) -> str:
         return self.subject

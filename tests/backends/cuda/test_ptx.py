@@ -42,7 +42,9 @@ def test_kinds_of_kernel(name):
     for launch in launches(built(name, "float32", (None, 100), device="cuda")):
         doubles = in_float64(assembled(launch))
         dtypes = [getattr(item, "dtype", None) for item in launch.arguments]
-        if "float64(" in launch.source or "float64" in dtypes:  # Sums accumulate in it.
+        if (
+            re.search(r"float64\(|widened\(", launch.source) or "float64" in dtypes
+        ):  # Sums accumulate in it.
             doubles -= {"cvt", "add", "mov", "ld", "st", "selp", "atom"}
         assert not doubles, launch.source
 
@@ -127,7 +129,9 @@ def test_every_routine():
     for name in [*singles, "ctc-cost", "recurrence", "recurrence-float64", "running-int8"]:
         for launch in launches(test_routines.compiled(name, device="cuda")):
             if "@device_function" in launch.source:
-                assert not in_float64(assembled(launch)) or "float64(" in launch.source
+                assert not in_float64(assembled(launch)) or re.search(
+                    r"float64\(|widened\(", launch.source
+                )
                 sources += launch.source
     own = [ctc.cost, ctc.cost_and_posterior, searching.search_sorted, selection.topk]
     own += [cumulative.cumsum, cumulative.cumprod, cumulative.recurrence]
