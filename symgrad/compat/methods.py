@@ -168,8 +168,8 @@ _MEMBERS: dict[type, dict[str, Any]] = {
         "__getitem__": _old_getitem, "squeeze": tensors.squeeze, **_BY_IDENTITY,
     },
     ShapeVector: {
-        "__add__": Variable.__add__, "__radd__": Variable.__radd__, "__bool__": _truth,
-        **_BY_IDENTITY,
+        **{f"__{x}__": getattr(Variable, f"__{x}__") for x in "add radd lt le gt ge".split()},
+        "__bool__": _truth, **_BY_IDENTITY,
     },
     SharedVariable: {"get_value": _old_get_value, "set_value": _old_set_value, "zero": _zero},
     Apply: {

@@ -23,7 +23,7 @@ from tests.support.op_table.rows import FAMILIES
 
 def passes(f):
     """The kernels whose size follows the data's."""
-    steps = f._runner.current.assembly().program.statements
+    steps = f._runner.current.compilation().program.statements
     return [step for step in steps if isinstance(step, Kernel) and step.rows != 1]
 
 

@@ -253,7 +253,7 @@ def test_the_longest_draw_stays_clear_of_the_next_state(name, monkeypatch):
     # These make every attempt fail.
     monkeypatch.setattr(samplers, "_standard_normal", lambda _, source, x: source.bits()[0] - 1e9)
     draw.eval()
-    assert samplers.MOST_TURNS - 1 <= max(counters) < state.default_update.eval()[1]
+    assert samplers.MOST_ATTEMPTS - 1 <= max(counters) < state.default_update.eval()[1]
 
 
 def test_draws_do_not_depend_on_the_number_of_threads():

@@ -1,4 +1,4 @@
-"""Graphs to save. `python -m tests.storage.saved.samples PATH` makes the kept file of a new format."""
+"""Graphs to save. `python -m tests.storage.saved.samples PATH` keeps them for a new format."""
 
 import dataclasses
 import sys
@@ -31,9 +31,6 @@ class Scaled(Op):
 
     def grad(self, inputs, output_grads):
         return [self(output_grads[0])]
-
-
-Scaled.__module__ = "tests.saved.samples"  # The kept files name it so.
 
 
 def row(case, declared=False, order=1):
@@ -150,4 +147,6 @@ def kept():
 
 
 if __name__ == "__main__":
-    symgrad.save(sys.argv[1], kept())
+    from tests.storage.saved import samples  # So that the file names Scaled by this module.
+
+    symgrad.save(sys.argv[1], samples.kept())
