@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import overload
 
 from symgrad.core.traversal import ancestors
 from symgrad.core.variable import Apply, Variable, toposort
@@ -56,7 +56,11 @@ RUNNABLE = Rules(expansion.rules, SIMPLE, folding.arrays)
 SHARED_WORK = Rules(linear_algebra.factorising, reuse.rules)
 
 
-def simplify(outputs: Any) -> Any:
+@overload
+def simplify(outputs: Variable) -> Variable: ...
+@overload
+def simplify(outputs: Sequence[Variable]) -> list[Variable]: ...
+def simplify(outputs: Variable | Sequence[Variable]) -> Variable | list[Variable]:
     """A variable or a list, with equal work merged, idle steps dropped and stable forms put in."""
     if isinstance(outputs, Variable):
         return simplify([outputs])[0]

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
+from symgrad.core.op import Op
 from symgrad.core.variable import Apply, Variable, are_same
 from symgrad.ops.arithmetic import (
     add,
@@ -23,11 +22,11 @@ from symgrad.ops.elementwise import Elementwise, cast, named
 from symgrad.ops.products import MatMul
 from symgrad.ops.reductions import Reduce
 from symgrad.ops.views import BroadcastTo, shuffle, with_axes
-from symgrad.rewrites.engine import Rules, keeps_shape
+from symgrad.rewrites.engine import Replacement, Rules, keeps_shape
 from symgrad.rewrites.facts import Facts
 
 # For each op, the sets of operands whose zeros are zeros of its result.
-_ZERO_IF: dict[Any, list[set[int]]] = {
+_ZERO_IF: dict[Op, list[set[int]]] = {
     **{op: [{0}, {1}] for op in (multiply, selected, bitwise_and)},
     **{op: [{0}] for op in (divide, negative, named("to_bool"))},
     **{op: [{0, 1}] for op in (add, subtract, bitwise_or)},
@@ -38,10 +37,16 @@ _MOST_STEPS = 6  # So that the search from each product takes constant time.
 rules = Rules()
 
 
+def _identity_size(matrix: Variable, facts: Facts) -> Variable | None:
+    """n, if the matrix is eye(n)."""
+    sizes = facts.operands(matrix, Eye)
+    return sizes[0] if sizes and sizes[0] is sizes[1] and facts.fill(sizes[2]) == 0 else None
+
+
 def _diagonal(matrix: Variable, facts: Facts, steps: int = _MOST_STEPS) -> Variable | None:
     """What broadcasts to the diagonal as a row, if all else in the square matrix is zero."""
-    if size := facts.operands(matrix, Eye):
-        return cast(1, matrix.dtype) if size[0] is size[1] and facts.fill(size[2]) == 0 else None
+    if _identity_size(matrix, facts) is not None:
+        return cast(1, matrix.dtype)
     node = facts.node(matrix, Elementwise)
     if not node or node.op not in _ZERO_IF or not steps:
         return None
@@ -60,20 +65,20 @@ def _diagonal(matrix: Variable, facts: Facts, steps: int = _MOST_STEPS) -> Varia
     return node.op(*operands) if is_diagonal else None
 
 
-@rules.rule(Reduce)
+@rules.equation(
+    lambda a: Reduce("add", (0,))(cast(a, "bool")),
+    lambda a: Reduce("add", (1,))(cast(a, "bool")),
+    when=lambda a, facts: _identity_size(a, facts) is not None,
+)
 @keeps_shape
-def every_row_has_a_one(node: Apply, facts: Facts) -> Any:
-    """any(eye(n), axis) -> True. The mask of a Jacobian's rows then needs no computing."""
-    (mask,), is_any = node.inputs, node.op in (Reduce("add", (0,)), Reduce("add", (1,)))
-    source = facts.operands(mask, named("to_bool")) if is_any else []
-    size = facts.operands(source[0], Eye) if source else []
-    is_identity = size and size[0] is size[1] and facts.fill(size[2]) == 0
-    return BroadcastTo()(np.True_, size[0]) if is_identity else None
+def every_row_has_a_one(a: Variable, facts: Facts) -> Variable:
+    """any(eye(n), axis) is all true. The mask of a Jacobian's rows then needs no computing."""
+    return BroadcastTo()(np.True_, _identity_size(a, facts))
 
 
 @rules.rule(MatMul)
 @keeps_shape
-def diagonal_scales_rows(node: Apply, facts: Facts) -> Any:
+def diagonal_scales_rows(node: Apply, facts: Facts) -> Replacement:
     """(eye(n) * d) @ a -> d[:, None] * a."""
     left, a = node.inputs
     if left.ndim != 2 or a.ndim != 2 or (diagonal := _diagonal(left, facts)) is None:

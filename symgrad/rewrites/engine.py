@@ -6,25 +6,32 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import TypeAlias, TypeVar
 
 from symgrad.core.critical_sections import setting
 from symgrad.core.gc_pause import with_gc_paused
+from symgrad.core.op import Op
 from symgrad.core.replacement import rebuilt
 from symgrad.core.source_line import inheriting
 from symgrad.core.traversal import constant_key
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops.primitive import as_list
-from symgrad.rewrites.facts import Facts
+from symgrad.rewrites.equations import Condition, Equation, Side
+from symgrad.rewrites.facts import ApplyOf, Facts, OpT
 
-# A rule returns what replaces the node's outputs, or None.
-Rule: TypeAlias = Callable[[Apply, Facts], Any]
+# What a rule gives in place of a node's outputs. None leaves the node as it is.
+Replacement: TypeAlias = Variable | list[Variable] | None
+RuleFor: TypeAlias = Callable[[ApplyOf[OpT], Facts], Replacement]
+Rule: TypeAlias = Callable[[Apply, Facts], Replacement]
+# The name of a rule that fired, the node and its replacements.
+Firing: TypeAlias = tuple[str, Apply, list[Variable]]
+_Function = TypeVar("_Function", bound=Callable[..., Replacement])
 _LARGEST_COMPARED_CONSTANT = 4096
-_log: ContextVar[Any] = ContextVar("log", default=None)
+_log: ContextVar[list[Firing] | None] = ContextVar("log", default=None)
 
 
-def recording() -> AbstractContextManager[list[tuple[str, Apply, list[Variable]]]]:
-    """Collects the name, the node and the replacements of each rule that fires."""
+def recording() -> AbstractContextManager[list[Firing]]:
+    """Collects an entry for each rule that fires."""
     return setting(_log, [])
 
 
@@ -33,16 +40,39 @@ class Rules:
 
     def __init__(self, *parts: Rules) -> None:
         self.parts = parts
-        self.own: list[tuple[tuple[Any, ...], Rule]] = []
+        self.own: list[tuple[Iterable[Op | type[Op]], Callable[..., Replacement]]] = []
 
-    def rule(self, *tracks: Any) -> Callable[[Rule], Rule]:
-        def register(rule: Rule) -> Rule:
+    def rule(self, *tracks: OpT | type[OpT]) -> Callable[[RuleFor[OpT]], RuleFor[OpT]]:
+        """Decorates a function of a node and the facts. It suits a rule that is an algorithm."""
+
+        def register(rule: RuleFor[OpT]) -> RuleFor[OpT]:
             self.own.append((tracks, rule))
             return rule
 
         return register
 
-    def for_op(self, op: Any) -> list[Rule]:
+    def equation(
+        self, *left_sides: Side, when: Condition = lambda: True, any_spelling: bool = False
+    ) -> Callable[[Side], Side]:
+        """Decorates the right side of an equation. A left side is a function of pattern variables.
+
+        One that occurs twice must match the same variable, and a number matches whatever is filled
+        with it. The right side and the condition `when` take what they need by name: pattern
+        variables, parts that are `called` something, the `result` that is replaced, and `facts`.
+
+        `any_spelling` is for identities of floats. Then 1 + x also matches 1 - y, 1 / x matches
+        y ** -1, x ** 2 matches y * y, and exp(x) matches exp(y) widened to float64. The right side
+        gets such an x in the dtype of the result.
+        """
+
+        def register(right_side: Side) -> Side:
+            equation = Equation(left_sides, right_side, when, any_spelling)
+            self.own.append((equation, equation))
+            return right_side
+
+        return register
+
+    def for_op(self, op: Op) -> list[Rule]:
         return [rule for part in self.parts for rule in part.for_op(op)] + [
             rule
             for tracks, rule in self.own
@@ -63,8 +93,8 @@ class Rewriter:
         self.fired: Counter[str] = Counter()
         # The nodes whose replacements are still being rewritten, outermost first.
         self.waiting: dict[Apply, tuple[Hashable, list[Variable], Rule]] = {}
-        self._common: dict[Hashable, Any] = {}
-        self._by_op: dict[Any, list[Rule]] = {}
+        self._common: dict[Hashable, Sequence[Variable]] = {}  # By op and inputs, or by value.
+        self._by_op: dict[Op, list[Rule]] = {}
 
     @with_gc_paused
     def __call__(self, outputs: Sequence[Variable]) -> list[Variable]:
@@ -92,7 +122,7 @@ class Rewriter:
 
     def _common_root(self, root: Variable) -> Variable:
         if isinstance(root, Constant) and root.data.size <= _LARGEST_COMPARED_CONSTANT:
-            return self._common.setdefault((constant_key(root), root.name), root)
+            return self._common.setdefault((constant_key(root), root.name), [root])[0]
         return root
 
     def _settle_node(self, node: Apply, key: Hashable, results: Sequence[Variable]) -> None:
@@ -140,7 +170,7 @@ class Rewriter:
         )
 
 
-def keeps_shape(rule: Rule) -> Rule:
+def keeps_shape(rule: _Function) -> _Function:
     """Marks a rule whose result has the right shape, even where the size algebra cannot see it."""
     rule.keeps_shape = True  # type: ignore[attr-defined]
     return rule

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Container, Hashable
-from typing import Any
+from typing import Any, Generic, TypeVar, overload
 
 import numpy as np
 
 from symgrad.core import sizes
+from symgrad.core.op import Op
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Atom, Polynomial, Shape, Size
 from symgrad.core.variable import Apply, Constant, Variable, toposort
@@ -15,6 +16,14 @@ from symgrad.ops.arithmetic import multiply
 from symgrad.ops.elementwise import Cast, applied
 from symgrad.ops.primitive import Primitive
 from symgrad.ops.views import BroadcastLength, Length, fill_value
+
+OpT = TypeVar("OpT", bound=Op, covariant=True)
+
+
+class ApplyOf(Apply, Generic[OpT]):
+    """For annotations only: a node whose op is known to be of some class."""
+
+    op: OpT
 
 
 class _Broadcast(Atom):
@@ -25,8 +34,8 @@ class _Broadcast(Atom):
 
 def members_of(length: Size) -> frozenset[Size]:
     """The lengths that were broadcast to this one, or else itself."""
-    is_broadcast = isinstance(length, Polynomial) and isinstance(length.atom, _Broadcast)
-    return length.atom.operands[0] if is_broadcast else frozenset([length])  # type: ignore[union-attr]
+    atom = length.atom if isinstance(length, Polynomial) else None
+    return atom.operands[0] if isinstance(atom, _Broadcast) else frozenset([length])
 
 
 def _is_long(size: Size | None) -> bool:
@@ -52,7 +61,7 @@ class Facts(Shapes):
         self.scaled: dict[Hashable, Any] = {}  # The memo of `stability.scaling`.
         self._checking: set[Apply] = set()
         self._fallible: set[Variable] = set()
-        self._node: Apply
+        self._node: Apply  # The one whose shape rule is running.
 
     def shape(self, variable: Variable) -> Shape:
         if variable in self.known:
@@ -93,16 +102,20 @@ class Facts(Shapes):
         self.shape(node.outputs[0])
         return self.trusting or node not in self._checking
 
-    def node(self, variable: Variable, op: Any) -> Apply | None:
+    @overload
+    def node(self, variable: Variable, op: type[OpT]) -> ApplyOf[OpT] | None: ...
+    @overload
+    def node(self, variable: Variable, op: Op) -> Apply | None: ...
+    def node(self, variable: Variable, op: Op | type[Op]) -> Apply | None:
         node = applied(variable, op)
         return node if node and variable not in self.opaque else None
 
-    def operands(self, variable: Variable, op: Any) -> list[Variable]:
+    def operands(self, variable: Variable, op: Op | type[Op]) -> list[Variable]:
         """The inputs of the op that computes `variable`, or nothing if it is another op."""
         node = applied(variable, op)
         return node.inputs if node and variable not in self.opaque else []
 
-    def fill(self, variable: Variable) -> Any:
+    def fill(self, variable: Variable) -> float | None:
         """The number that can stand for all of `variable`, or None."""
         if isinstance(variable, Constant):
             return fill_value(variable) if variable.name is None else None
@@ -131,7 +144,7 @@ class Facts(Shapes):
         self._node = None  # type: ignore[assignment]
         return self.broadcast(*shapes)
 
-    def require(self, condition: Size, template: str, *details: Any, **_: Any) -> None:  # type: ignore[override]
+    def require(self, condition: Size, template: str, *details: object, **_: object) -> None:
         if condition != 1:
             self._checking.add(self._node)
 
@@ -143,5 +156,5 @@ class Facts(Shapes):
             return left if isinstance(left, int) else right
         return sizes.from_atom(_Broadcast(members)) if len(members) <= 16 else self.unknown()
 
-    def stretch(self, length: Size, target: Size, template: str, *details: Any) -> None:
+    def stretch(self, length: Size, target: Size, template: str, *details: object) -> None:
         self.require(int(members_of(length) <= members_of(target)), "")

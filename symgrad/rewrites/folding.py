@@ -11,8 +11,8 @@ from symgrad.core.evaluator import run_node
 from symgrad.core.variable import Apply, Constant
 from symgrad.ops.elementwise import Elementwise
 from symgrad.ops.primitive import Primitive
-from symgrad.rewrites.engine import Rules, keeps_shape
-from symgrad.rewrites.facts import Facts
+from symgrad.rewrites.engine import Replacement, Rules, keeps_shape
+from symgrad.rewrites.facts import ApplyOf, Facts
 
 # A result that is larger than this, and than its operands, is better made inside a kernel.
 _SMALL = 4096
@@ -28,7 +28,7 @@ def _results(node: Apply, inputs: list[np.ndarray]) -> list[np.ndarray] | None:
 
 
 @numbers.rule(Elementwise)
-def fold_numbers(node: Apply, facts: Facts) -> Any:
+def fold_numbers(node: ApplyOf[Elementwise], facts: Facts) -> Replacement:
     if all(isinstance(item, Constant) and not item.ndim and not item.name for item in node.inputs):
         return fold_constants(node, facts)
     return None
@@ -36,19 +36,19 @@ def fold_numbers(node: Apply, facts: Facts) -> Any:
 
 @arrays.rule(Primitive)
 @keeps_shape
-def fold_constants(node: Apply, facts: Facts) -> Any:
-    if not node.op.folds:  # type: ignore[attr-defined]
+def fold_constants(node: ApplyOf[Primitive], facts: Facts) -> Replacement:
+    if not node.op.folds:
         return None
-    inputs: list[Any] = []
+    inputs = []
     for item in node.inputs:
-        inputs.append(item.data if isinstance(item, Constant) else facts.views.get(item))
-        if inputs[-1] is None:
+        if (array := item.data if isinstance(item, Constant) else facts.views.get(item)) is None:
             return None
+        inputs.append(array)
     shapes: list[Any] = [output.type.shape for output in node.outputs]
     if any(None in shape for shape in shapes):
         return None
     stored = sum(array.size for array in inputs if 0 not in array.strides)
-    is_view = node.op.is_view and shapes[0]  # type: ignore[attr-defined]
+    is_view = node.op.is_view and shapes[0]
     if sum(map(math.prod, shapes)) > _SMALL + 2 * stored or not (results := _results(node, inputs)):
         return None
     if is_view:

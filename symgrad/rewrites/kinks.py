@@ -31,9 +31,9 @@ from symgrad.ops.elementwise import Elementwise, cast
 from symgrad.ops.products import MatMul
 from symgrad.ops.reductions import Reduce
 from symgrad.ops.views import BroadcastTo, DimShuffle, Reshape, SumTo, broadcast_like
-from symgrad.rewrites.algebra import both_orders
 from symgrad.rewrites.engine import Rules, keeps_shape
 from symgrad.rewrites.facts import Facts
+from symgrad.rewrites.spellings import both_orders
 
 # A rule looks at no more variables than this, so that rewriting stays linear in the graph's size.
 _MOST_SEEN = 128

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from symgrad.core.source_line import inheriting
 from symgrad.core.variable import Apply, Variable
@@ -14,8 +13,8 @@ from symgrad.ops.linalg.matrices import Composite, as_column, flip, split_column
 from symgrad.ops.linalg.orthogonal import SVD, Eigh, Pinv
 from symgrad.ops.products import MatMul
 from symgrad.ops.views import DimShuffle, length, shuffle
-from symgrad.rewrites.engine import Rules, keeps_shape
-from symgrad.rewrites.facts import Facts
+from symgrad.rewrites.engine import Replacement, Rules, keeps_shape
+from symgrad.rewrites.facts import ApplyOf, Facts
 
 # `grad` runs the stable ones too. The others wait until the graph has settled.
 stable, factorising = Rules(), Rules()
@@ -23,15 +22,14 @@ stable, factorising = Rules(), Rules()
 
 def _unflipped(variable: Variable, facts: Facts) -> Variable | None:
     """x, if `variable` is x.mT."""
-    node: Any = facts.node(variable, DimShuffle)
-    rank = node.inputs[0].ndim if node else 0
-    is_flip = rank > 1 and node.op.pattern == (*range(rank - 2), rank - 1, rank - 2)
-    return node.inputs[0] if is_flip else None
+    if not (node := facts.node(variable, DimShuffle)) or (rank := node.inputs[0].ndim) < 2:
+        return None
+    return node.inputs[0] if node.op.pattern == (*range(rank - 2), rank - 1, rank - 2) else None
 
 
 @stable.rule(MatMul)
 @keeps_shape
-def inverse_to_solve(node: Apply, facts: Facts) -> Any:
+def inverse_to_solve(node: Apply, facts: Facts) -> Replacement:
     """inv(a) @ b -> solve(a, b), and b @ inv(a) -> solve(a.mT, b.mT).mT."""
     for index, operand in enumerate(node.inputs):
         unflipped, b = _unflipped(operand, facts), node.inputs[1 - index]
@@ -47,7 +45,7 @@ def inverse_to_solve(node: Apply, facts: Facts) -> Any:
 
 @stable.rule(Solve, Inv, Pinv, Cofactors, Det, Slogdet, SVD(vectors=False))
 @keeps_shape
-def transpose_moves_out(node: Apply, facts: Facts) -> Any:
+def transpose_moves_out(node: Apply, facts: Facts) -> Replacement:
     """inv(a.mT) -> inv(a).mT, and the like, so that a and its transpose share their factors."""
     op, (first, *others) = node.op, node.inputs
     if (a := _unflipped(first, facts)) is None:
@@ -68,19 +66,19 @@ def implied(nodes: Sequence[Apply]) -> list[Apply]:
 
 @factorising.rule(Composite)
 @keeps_shape
-def by_factors(node: Apply, facts: Facts) -> Any:
-    return node.op.parts(*node.inputs)  # type: ignore[attr-defined]
+def by_factors(node: ApplyOf[Composite], facts: Facts) -> Replacement:
+    return node.op.parts(*node.inputs)
 
 
 @factorising.rule(Eigh(vectors=False))
-def eigenvalues_once(node: Apply, facts: Facts) -> Any:
+def eigenvalues_once(node: Apply, facts: Facts) -> Replacement:
     whole = facts.present.get((Eigh(), *node.inputs))
-    return whole and whole.outputs[0]
+    return whole.outputs[0] if whole else None
 
 
 @factorising.rule(SVD())
 @keeps_shape
-def singular_vectors_once(node: Apply, facts: Facts) -> Any:
+def singular_vectors_once(node: Apply, facts: Facts) -> Replacement:
     if (SVD(complete=True), *node.inputs) not in facts.present:
         return None
     u, s, vh = SVD(complete=True)(*node.inputs)
@@ -89,7 +87,7 @@ def singular_vectors_once(node: Apply, facts: Facts) -> Any:
 
 
 @factorising.rule(SVD(vectors=False))
-def singular_values_once(node: Apply, facts: Facts) -> Any:
+def singular_values_once(node: Apply, facts: Facts) -> Replacement:
     for op in (SVD(), SVD(complete=True)):
         if (op, *node.inputs) in facts.present:
             return op(*node.inputs)[1]

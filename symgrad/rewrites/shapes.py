@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
@@ -30,14 +29,14 @@ from symgrad.ops.views import (
     shuffle,
     with_axes,
 )
-from symgrad.rewrites.engine import Rules
-from symgrad.rewrites.facts import Facts
+from symgrad.rewrites.engine import Replacement, Rules
+from symgrad.rewrites.facts import ApplyOf, Facts
 
 rules = Rules()
 
 
 @rules.rule(Length)
-def lift_length(node: Apply, facts: Facts) -> Any:
+def lift_length(node: ApplyOf[Length], facts: Facts) -> Replacement:
     """exp(x).shape[0] -> x.shape[0]."""
     (x,), size = node.inputs, facts.integer(node.outputs[0])
     if isinstance(size, int) and facts.may_drop(x):
@@ -52,21 +51,20 @@ def lift_length(node: Apply, facts: Facts) -> Any:
             return holder
     if not facts.trusting or not isinstance(x.owner.op, Elementwise):
         return None
-    axis = node.op.axis - x.ndim  # type: ignore[attr-defined]
-    result = broadcast_length(x.owner.inputs, axis)
+    result = broadcast_length(x.owner.inputs, node.op.axis - x.ndim)
     result.weak = True
     return result
 
 
 @rules.rule(BroadcastLength)
-def one_length(node: Apply, facts: Facts) -> Any:
+def one_length(node: Apply, facts: Facts) -> Replacement:
     size = facts.integer(node.outputs[0])
     alike = [item for item in node.inputs if facts.integer(item) == size]
     return alike[0] if alike and facts.may_skip(node) else None
 
 
 @rules.rule(Length)
-def inferred_length(node: Apply, facts: Facts) -> Any:
+def inferred_length(node: ApplyOf[Length], facts: Facts) -> Replacement:
     """A user's op with `infer_shape` is not run for its shape alone."""
     (x,) = node.inputs
     if (owner := x.owner) is None or isinstance(owner.op, Primitive):
@@ -76,19 +74,19 @@ def inferred_length(node: Apply, facts: Facts) -> Any:
         return None
     if len(shapes) != len(owner.outputs) or len(shapes[x.index]) != x.ndim:
         raise ValueError(f"infer_shape of {owner.op} must give one length for each output's axes")
-    item = shapes[x.index][node.op.axis]  # type: ignore[attr-defined]
+    item = shapes[x.index][node.op.axis]
     return cast(integer_scalar(item, f"a length from infer_shape of {owner.op}"), "int64")
 
 
 @rules.rule(BroadcastTo, SumTo, Reshape, SpecifyShape)
-def same_shape(node: Apply, facts: Facts) -> Any:
+def same_shape(node: Apply, facts: Facts) -> Replacement:
     x, *others = node.inputs
     alike = x.ndim == node.outputs[0].ndim and facts.shape(x) == facts.shape(node.outputs[0])
     return x if alike and facts.may_skip(node) and facts.may_drop(*others) else None
 
 
 @rules.rule(SumTo)
-def sum_over_known_axes(node: Apply, facts: Facts) -> Any:
+def sum_over_known_axes(node: Apply, facts: Facts) -> Replacement:
     x, *others = node.inputs
     shape, target = facts.shape(x), facts.shape(node.outputs[0])
     added = len(shape) - len(target)
@@ -100,21 +98,21 @@ def sum_over_known_axes(node: Apply, facts: Facts) -> Any:
 
 
 @rules.rule(DimShuffle)
-def one_shuffle(node: Apply, facts: Facts) -> Any:
+def one_shuffle(node: ApplyOf[DimShuffle], facts: Facts) -> Replacement:
     if not (inner := facts.node(node.inputs[0], DimShuffle)):
         return None
-    first, second = inner.op.pattern, node.op.pattern  # type: ignore[attr-defined]
+    first, second = inner.op.pattern, node.op.pattern
     return shuffle(inner.inputs[0], [axis if axis == "x" else first[axis] for axis in second])
 
 
 @rules.rule(BroadcastTo)
-def one_broadcast(node: Apply, facts: Facts) -> Any:
+def one_broadcast(node: Apply, facts: Facts) -> Replacement:
     inner = facts.node(node.inputs[0], BroadcastTo)
     return node.op(inner.inputs[0], *node.inputs[1:]) if inner and facts.trusting else None
 
 
 @rules.rule(Elementwise)
-def broadcast_last(node: Apply, facts: Facts) -> Any:
+def broadcast_last(node: Apply, facts: Facts) -> Replacement:
     """f(broadcast(x), y) -> broadcast(f(x, y)), which `same_shape` may then drop."""
     for index, operand in enumerate(node.inputs):
         inner = facts.node(operand, BroadcastTo)
@@ -130,35 +128,32 @@ def broadcast_last(node: Apply, facts: Facts) -> Any:
 
 
 @rules.rule(DimShuffle)
-def shuffled_number(node: Apply, facts: Facts) -> Any:
+def shuffled_number(node: Apply, facts: Facts) -> Replacement:
     """A number with new axes is a broadcast, which can then move out of the way."""
     (x,) = node.inputs
     return BroadcastTo()(x, *[1] * node.outputs[0].ndim) if facts.trusting and not x.ndim else None
 
 
 @rules.rule(DimShuffle)
-def shuffled_fill(node: Apply, facts: Facts) -> Any:
+def shuffled_fill(node: ApplyOf[DimShuffle], facts: Facts) -> Replacement:
     """ones(n)[:, None] -> ones((n, 1)), and likewise for any one scalar."""
     inner = facts.node(node.inputs[0], BroadcastTo)
     if not facts.trusting or not inner or inner.inputs[0].ndim:
         return None
-    x, *shape = inner.inputs
-    pattern = node.op.pattern  # type: ignore[attr-defined]
+    (x, *shape), pattern = inner.inputs, node.op.pattern
     return inner.op(x, *(1 if axis == "x" else shape[axis] for axis in pattern)) if pattern else x
 
 
 @rules.rule(Reduce)
-def summed_fill(node: Apply, facts: Facts) -> Any:
+def summed_fill(node: ApplyOf[Reduce], facts: Facts) -> Replacement:
     """sum(ones(n)) -> n, and sum(ones((m, n)), axis=0) -> m * ones(n)."""
     inner, (out,) = facts.node(node.inputs[0], BroadcastTo), node.outputs
-    if not facts.trusting or not inner or str(node.op) != "sum":
+    if not facts.trusting or not inner or str(node.op) != "sum" or not node.op.axes:
         return None
     number = facts.fill(node.inputs[0])
     if number is None or not is_inexact(out.dtype) or not math.isfinite(number):
         return None
-    shape, axes = inner.inputs[1:], node.op.axes  # type: ignore[attr-defined]
-    if not axes:
-        return None
+    shape, axes = inner.inputs[1:], node.op.axes
     result = number * functools.reduce(multiply, [cast(shape[axis], out.dtype) for axis in axes])
     kept = [item for axis, item in enumerate(shape) if axis not in axes]
     return inner.op(result, *kept) if kept else result

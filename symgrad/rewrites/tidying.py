@@ -6,9 +6,7 @@ makes. Those that could make a product overflow or underflow on the way serve th
 
 from __future__ import annotations
 
-import itertools
 import math
-from typing import Any
 
 import numpy as np
 
@@ -30,9 +28,9 @@ from symgrad.ops.products import MatMul
 from symgrad.ops.reductions import Reduce
 from symgrad.ops.transcendental import sigmoid, sigmoid_minus
 from symgrad.ops.views import BroadcastTo, DimShuffle, SumTo
-from symgrad.rewrites.algebra import both_orders
-from symgrad.rewrites.engine import Rules
+from symgrad.rewrites.engine import Replacement, Rules
 from symgrad.rewrites.facts import Facts
+from symgrad.rewrites.spellings import both_orders
 
 # A factor further from 1 than this may be what keeps a product in range, so it stays where it is.
 _LARGEST_MOVED_FACTOR = 2.0**30
@@ -77,7 +75,7 @@ def _all_floats(node: Apply, count: int) -> bool:
 
 
 @rules.rule(multiply, negative)
-def one_leading_factor(node: Apply, facts: Facts) -> Any:
+def one_leading_factor(node: Apply, facts: Facts) -> Replacement:
     """x * 2 -> 2 * x, and -(2 * x) -> -2 * x."""
     outer, rest = _factor(node.outputs[0], facts)
     if rest is node.outputs[0] or not _all_floats(node, 2):
@@ -90,7 +88,7 @@ def one_leading_factor(node: Apply, facts: Facts) -> Any:
 
 
 @rules.rule(multiply, masked_multiply, MatMul, divide, selected, Reduce, SumTo, DimShuffle)
-def factors_move_out(node: Apply, facts: Facts) -> Any:
+def factors_move_out(node: Apply, facts: Facts) -> Replacement:
     """x * (2 * y) -> 2 * (x * y), and likewise through anything linear."""
     count = 2 if node.op in (multiply, masked_multiply, MatMul()) else 1
     if getattr(node.op, "combine", "add") != "add" or not _all_floats(node, count):
@@ -110,7 +108,7 @@ def factors_move_out(node: Apply, facts: Facts) -> Any:
 
 
 @rules.rule(divide)
-def halves_move_out(node: Apply, facts: Facts) -> Any:
+def halves_move_out(node: Apply, facts: Facts) -> Replacement:
     """x / (2 * y) -> 0.5 * (x / y), and x / 2 -> 0.5 * x. Powers of two round nothing."""
     (x, below), fill = node.inputs, facts.fill(node.inputs[1])
     number, y = _factor(below, facts) if fill is None else (fill, None)
@@ -130,29 +128,34 @@ def _one_sided(variable: Variable, facts: Facts) -> tuple[Variable, bool, Variab
     return None
 
 
-@for_reading.rule(selected)
-def selection_goes_unsaid(node: Apply, facts: Facts) -> Any:
+@for_reading.equation(lambda x, live: selected(x, live))
+def selection_goes_unsaid(x: Variable) -> Variable:
     """It only keeps a NaN from an item that is 0 already."""
-    return node.inputs[0]
+    return x
 
 
-@for_reading.rule(divide_or_zero)
-def zero_divisor_goes_unsaid(node: Apply, facts: Facts) -> Any:
-    return divide(*node.inputs)
+@for_reading.equation(lambda x, y: divide_or_zero(x, y))
+def zero_divisor_goes_unsaid(x: Variable, y: Variable) -> Variable:
+    return divide(x, y)
 
 
-@for_reading.rule(multiply)
-def mask_becomes_choice(node: Apply, facts: Facts) -> Any:
-    """where(c, 1, 0) * x -> where(c, x, 0)."""
-    for mask, x in both_orders(node.inputs) if _all_floats(node, 2) else ():
-        found = _one_sided(mask, facts) if facts.fill(x) is None else None
-        if found and (number := facts.fill(found[2])):
-            return _scaled(number, where(found[0], x, 0) if found[1] else where(found[0], 0, x))
-    return None
+def _is_masking(a: Variable, b: Variable, x: Variable, result: Variable, facts: Facts) -> bool:
+    """Whether one of a and b is 0 and the other a number, which has the dtype of x."""
+    k, zero = (a, b) if facts.fill(a) else (b, a)
+    is_alike = is_inexact(result.dtype) and k.dtype == x.dtype == result.dtype
+    return is_alike and bool(facts.fill(k)) and facts.fill(zero) == 0 and facts.fill(x) is None
+
+
+@for_reading.equation(lambda c, a, b, x: where(c, a, b) * x, when=_is_masking)
+def mask_becomes_choice(
+    c: Variable, a: Variable, b: Variable, x: Variable, facts: Facts
+) -> Variable:
+    first, second = facts.fill(a) or 0, facts.fill(b) or 0
+    return _scaled(first, where(c, x, 0)) if first else _scaled(second, where(c, 0, x))
 
 
 @rules.rule(add, subtract)
-def sides_rejoin(node: Apply, facts: Facts) -> Any:
+def sides_rejoin(node: Apply, facts: Facts) -> Replacement:
     """where(c, x, 0) + 2 * where(c, 0, y) -> where(c, x, 2 * y)."""
     if not _all_floats(node, 2):
         return None
@@ -165,7 +168,7 @@ def sides_rejoin(node: Apply, facts: Facts) -> Any:
 
 
 @rules.rule(add, subtract)
-def signs_and_like_terms(node: Apply, facts: Facts) -> Any:
+def signs_and_like_terms(node: Apply, facts: Facts) -> Replacement:
     """x + -y -> x - y, x + 2 * x -> 3 * x, and 2 * x - 2 * y -> 2 * (x - y)."""
     if not _all_floats(node, 2):
         return None
@@ -184,18 +187,20 @@ def signs_and_like_terms(node: Apply, facts: Facts) -> Any:
     return right - _scaled(-first, x) if first < 0 and node.op is add else None
 
 
-@rules.rule(negative)
-def reversed_difference(node: Apply, facts: Facts) -> Any:
-    operands = facts.operands(node.inputs[0], subtract)
-    return operands[1] - operands[0] if operands and _all_floats(node, 1) else None
+@rules.equation(lambda x, y: -(x - y), when=lambda result: is_inexact(result.dtype))
+def reversed_difference(x: Variable, y: Variable) -> Variable:
+    return y - x
 
 
-@rules.rule(divide)
-def share_of_a_count(node: Apply, facts: Facts) -> Any:
-    """2 / n -> 2 * (1 / n), so that the number joins the other numbers."""
-    number, count = facts.fill(node.inputs[0]), node.inputs[1]
-    is_share = number not in (None, 0, 1) and not node.outputs[0].ndim and facts.is_count(count)
-    return _scaled(number, 1 / count) if is_share and _is_moderate(number) else None
+def _is_share(k: Variable, n: Variable, facts: Facts) -> bool:
+    number = None if k.ndim else facts.fill(k)
+    return number is not None and number != 1 and _is_moderate(number) and facts.is_count(n)
+
+
+@rules.equation(lambda k, n: k / n, when=_is_share)
+def share_of_a_count(k: Variable, n: Variable, facts: Facts) -> Variable:
+    """2 / n becomes 2 * (1 / n), so that the number joins the other numbers."""
+    return _scaled(facts.fill(k) or 0, 1 / n)
 
 
 def _share(variable: Variable, facts: Facts) -> tuple[Variable | None, Variable]:
@@ -208,7 +213,7 @@ def _share(variable: Variable, facts: Facts) -> tuple[Variable | None, Variable]
 
 
 @for_reading.rule(multiply, masked_multiply, add, subtract)
-def shares_move_out(node: Apply, facts: Facts) -> Any:
+def shares_move_out(node: Apply, facts: Facts) -> Replacement:
     """The 1 / n of a mean goes outside. It never leaves a sum, which is 0 where n is."""
     if not _all_floats(node, 2) or _share(node.outputs[0], facts)[0] is not None:
         return None
@@ -232,7 +237,7 @@ def _undone_broadcast(variable: Variable, facts: Facts) -> Apply | None:
 
 
 @rules.rule(multiply, masked_multiply, add, subtract)
-def undo_broadcast_last(node: Apply, facts: Facts) -> Any:
+def undo_broadcast_last(node: Apply, facts: Facts) -> Replacement:
     """sum_to(x) * y -> sum_to(x * y), and sum_to(x) + sum_to(y) -> sum_to(x + y)."""
     sums = [_undone_broadcast(item, facts) for item in node.inputs]
     if not any(sums) or not _all_floats(node, 2):
@@ -251,18 +256,21 @@ def undo_broadcast_last(node: Apply, facts: Facts) -> Any:
     return SumTo()(node.op(*operands), *step.inputs[1:]) if alike and step else None
 
 
-@rules.rule(subtract)
-def logistic_residual(node: Apply, facts: Facts) -> Any:
-    """(1 - y) * sigmoid(x) - y * sigmoid(-x) -> sigmoid(x) - y."""
-    for sign, (first, second) in zip((1, -1), both_orders(node.inputs), strict=True):
-        for (rest, p), (y, q) in itertools.product(
-            *(both_orders(facts.operands(item, multiply)) for item in (first, second))
-        ):
-            complement, chance = applied(rest, subtract), facts.node(p, sigmoid)
-            flip = next((applied(item, negative) for item in facts.operands(q, sigmoid)), None)
-            # It may look into the user's 1 - y and -x, unless a name says that they matter.
-            if complement and chance and flip and not (rest.name or flip.outputs[0].name):
-                one, other = complement.inputs
-                if other is y and facts.fill(one) == 1 and flip.inputs == chance.inputs:
-                    return _scaled(sign, sigmoid_minus(*flip.inputs, y))
-    return None
+def _are_opposite(rest: Variable, y: Variable, flip: Variable, x: Variable, facts: Facts) -> bool:
+    """Whether rest is 1 - y and flip is -x. They may be the user's, unless they have names."""
+    complement, negation = applied(rest, subtract), applied(flip, negative)
+    if not complement or not negation or rest.name or flip.name:
+        return False
+    one, other = complement.inputs
+    return other is y and facts.fill(one) == 1 and negation.inputs[0] is x
+
+
+@rules.equation(lambda rest, x, y, flip: rest * sigmoid(x) - y * sigmoid(flip), when=_are_opposite)
+def logistic_residual(x: Variable, y: Variable) -> Variable:
+    """(1 - y) * sigmoid(x) - y * sigmoid(-x) is sigmoid(x) - y."""
+    return sigmoid_minus(x, y)
+
+
+@rules.equation(lambda rest, x, y, flip: y * sigmoid(flip) - rest * sigmoid(x), when=_are_opposite)
+def negated_logistic_residual(x: Variable, y: Variable) -> Variable:
+    return -sigmoid_minus(x, y)

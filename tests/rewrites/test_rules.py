@@ -1,6 +1,7 @@
 """For every rewrite rule, a graph on which it fires and a near miss on which it must not."""
 
 import ast
+import re
 from pathlib import Path
 
 import numpy as np
@@ -66,10 +67,12 @@ RULES = {
     "fold_numbers": (x * (two + 1), x * (st.constant(2.0, name="rate") + 1)),
     "fold_constants": (s * exp(big), s * (big[:, None] * big)),
     "power_of_e": (np.e**x, 2.7**x),
-    "logistic": (2 / (1 + exp(x)), 1 / (2 + exp(x)) + (1 + exp(x)) ** -1.5),
+    "logistic": (1 / (1 + exp(x)), 1 / (2 + exp(x)) + (1 + exp(x)) ** -1.5),
+    "weighted_logistic": (2 / (1 + exp(x)), 2 / (2 + exp(x)) + exp(y) / (1 + exp(x))),
     "logistic_density": (y / (1 + exp(x)) ** 2, y / (1 + exp(x)) ** 3),
     "odds_times_complement": (exp(x) * sigmoid(-x), exp(x) * sigmoid(x)),
-    "near_one": (exp(x) - 1, (exp(x) - 2) * (exp(x) + 1) * (-1 - exp(x))),
+    "exp_less_one": (exp(x) - 1, (exp(x) - 2) * (exp(x) + 1) * (-1 - exp(x))),
+    "one_less_exp": (1 - exp(x), (2 - exp(x)) * (exp(x) + 1) * (-1 - exp(x))),
     "other_tail": (1 - sigmoid(x)[i], (2 - sigmoid(x)[i]) * (1 + st.ndtr(x)) * (2 + st.erf(x))),
     "log_of_a_share": (x - st.logsumexp(x), (x - st.logsumexp(y)) * (y - st.softplus(x))),
     "log_of_one_plus": (log(1 + x), log(x - 1) + log(i + 1)),
@@ -84,6 +87,7 @@ RULES = {
     "share_of_exponentials": (exp(x) / (y * exp(x)).sum(), exp(x) / (sigmoid(x) + y)),
     "share_by_reciprocal": (exp(x) * (1 / exp(x).sum()), exp(x) * (1 / x.sum())),
     "inverse_exponential": (1 / exp(x), 2 / exp(x) + exp(x) ** -2),
+    "quotient_of_exponentials": (exp(x) / exp(y), x / exp(y) + exp(x) / y),
     "settled_branch": (ifelse(two > 1, x, y), ifelse(s > 1, x, y)),
     "lift_length": (exp(x).shape[0], (x + y).shape[0] + x[i].shape[0]),
     "one_length": (BroadcastLength()(n, n), BroadcastLength()(n, y.shape[0])),
@@ -93,6 +97,7 @@ RULES = {
     "one_shuffle": (m.T.T, exp(m.T).T),
     "broadcast_last": (x * spread(s, n), x * spread(s, y.shape[0])),
     "log_of_determinant": (log(linalg.det(m)), log(linalg.det(m) + 2)),
+    "log_of_absolute_determinant": (log(abs(linalg.det(m))), log(abs(linalg.det(m) + 2))),
     "inverse_to_solve": (linalg.inv(m) @ x, linalg.inv(m.astype("float32")) @ x),
     "transpose_moves_out": (linalg.inv(m.T), linalg.inv(st.stack([m, w, m + w @ m]).T)),
     "by_factors": (log_det, linalg.cholesky(m @ m.T)),
@@ -141,6 +146,10 @@ TIDYING = {
         (1 - y) * sigmoid(x) - y * sigmoid(-x),
         (1 - y) * sigmoid(x) - y * sigmoid(x),
     ),
+    "negated_logistic_residual": (
+        y * sigmoid(-x) - (1 - y) * sigmoid(x),
+        y * sigmoid(-x) - (2 - y) * sigmoid(x),
+    ),
     "one_broadcast": (spread(spread(s, n), 2, n), spread(spread(s, n)[::-1], 2, n)),
     "shuffled_number": (s[None], x[None]),
     "shuffled_fill": (spread(s, n)[:, None], spread(x, 3)[:, None]),
@@ -183,7 +192,9 @@ def test_every_rule_has_its_pair():
         for file in files
         for node in ast.walk(ast.parse(file.read_text()))
         if isinstance(node, ast.FunctionDef)
-        and any(".rule(" in ast.unparse(item) for item in node.decorator_list)
+        and any(
+            re.search(r"\.(rule|equation)\(", ast.unparse(item)) for item in node.decorator_list
+        )
     ]
     assert sorted([*registered, *INSIDE_LOOPS]) == sorted(
         [*RULES, *TIDYING, *CUTTING, *READING, *KINKS]

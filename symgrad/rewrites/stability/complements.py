@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from symgrad.core.types import is_inexact
 from symgrad.core.variable import Apply, Variable
-from symgrad.ops.arithmetic import add, negative, subtract
+from symgrad.ops.arithmetic import add, subtract
 from symgrad.ops.elementwise import cast
 from symgrad.ops.special import erf, erfc, ndtr
 from symgrad.ops.transcendental import exp, expm1, sigmoid, tanh
-from symgrad.rewrites.algebra import both_orders
 from symgrad.rewrites.engine import Rules, keeps_shape
 from symgrad.rewrites.facts import Facts
-from symgrad.rewrites.stability.patterns import added_to, argument, multiple, viewed_argument
+from symgrad.rewrites.spellings import both_orders, multiple, viewed_argument
 
 rules = Rules()
 
@@ -37,13 +36,14 @@ def complement(number: float, weight: float, term: Variable, facts: Facts) -> Va
     return None
 
 
-@rules.rule(add, subtract)
-def near_one(node: Apply, facts: Facts) -> Variable | None:
-    """exp(x) - 1 -> expm1(x), and 1 - exp(x) -> -expm1(x)."""
-    if (x := argument(added_to(-1, node.outputs[0], facts), exp, facts)) is not None:
-        return expm1(x)
-    taken = argument(added_to(1, node.outputs[0], facts), negative, facts)
-    return None if (x := argument(taken, exp, facts)) is None else -expm1(x)
+@rules.equation(lambda x: exp(x) - 1, any_spelling=True)
+def exp_less_one(x: Variable) -> Variable:
+    return expm1(x)
+
+
+@rules.equation(lambda x: 1 - exp(x), any_spelling=True)
+def one_less_exp(x: Variable) -> Variable:
+    return -expm1(x)
 
 
 @rules.rule(add, subtract)

@@ -15,13 +15,7 @@ from symgrad.ops.softmax import LogSoftmax, Softmax
 from symgrad.ops.special import erf, erfc, erfcx, gamma, gammaln, log1mexp, log_ndtr, ndtr
 from symgrad.ops.transcendental import cosh, exp, exp2, expm1, sigmoid, sinh, softplus, tanh
 from symgrad.rewrites.facts import Facts
-from symgrad.rewrites.stability.patterns import (
-    added_to,
-    argument,
-    multiple,
-    squared,
-    viewed_argument,
-)
+from symgrad.rewrites.spellings import added_to, argument, multiple, squared, viewed_argument
 from symgrad.rewrites.stability.scaled import Scaled, number
 
 

@@ -35,20 +35,19 @@ from symgrad.ops.transcendental import (
     sigmoid,
     softplus,
 )
-from symgrad.rewrites.algebra import both_orders
 from symgrad.rewrites.engine import Rules, keeps_shape
 from symgrad.rewrites.facts import Facts
-from symgrad.rewrites.stability.complements import complement
-from symgrad.rewrites.stability.known_logarithms import difference, log_of_one_less_tanh_squared
-from symgrad.rewrites.stability.patterns import (
-    added_to,
+from symgrad.rewrites.spellings import (
     argument,
+    both_orders,
     multiple,
     reduction_behind,
     relation,
     squared,
     viewed_argument,
 )
+from symgrad.rewrites.stability.complements import complement
+from symgrad.rewrites.stability.known_logarithms import difference, log_of_one_less_tanh_squared
 from symgrad.rewrites.stability.scaling import FOR_LOG, Use, scaled
 
 rules = Rules()
@@ -94,20 +93,22 @@ def _stable_log1p(operand: Variable, facts: Facts) -> Variable | None:
     return shift + log1p(expm1(-shift) + form.shifted(shift))
 
 
-@rules.rule(log)
-def log_of_one_plus(node: Apply, facts: Facts) -> Variable | None:
-    """log(1 + x) -> log1p(x): the sum would round a tiny x away."""
-    return None if (x := added_to(1, node.inputs[0], facts)) is None else log1p(x)
+@rules.equation(lambda x: log(1 + x), any_spelling=True)
+def log_of_one_plus(x: Variable) -> Variable:
+    """The sum would round a tiny x away."""
+    return log1p(x)
 
 
-@rules.rule(log)
-def log_of_determinant(node: Apply, facts: Facts) -> Variable | None:
-    """log(det(a)) -> slogdet(a), which cannot overflow. A negative sign still gives NaN."""
-    magnitude = facts.operands(node.inputs[0], absolute)
-    if not (operands := facts.operands((magnitude or node.inputs)[0], Det)):
-        return None
-    sign, logarithm = Slogdet()(*operands)
-    return logarithm if magnitude else logarithm + log(sign)
+@rules.equation(lambda a: log(Det()(a)))
+def log_of_determinant(a: Variable) -> Variable:
+    """The determinant itself may overflow. A negative one still gives NaN."""
+    sign, logarithm = Slogdet()(a)
+    return logarithm + log(sign)
+
+
+@rules.equation(lambda a: log(abs(Det()(a))))
+def log_of_absolute_determinant(a: Variable) -> Variable:
+    return Slogdet()(a)[1]
 
 
 @rules.rule(log)
@@ -117,10 +118,9 @@ def log_moves_in(node: Apply, facts: Facts) -> Variable | None:
     return _stable_log(node.inputs[0], facts)
 
 
-@rules.rule(log1p)
-def hand_written_softplus(node: Apply, facts: Facts) -> Variable | None:
-    """log1p(exp(x)) -> softplus(x)."""
-    return None if (x := argument(node.inputs[0], exp, facts)) is None else softplus(x)
+@rules.equation(lambda x: log1p(exp(x)), any_spelling=True)
+def hand_written_softplus(x: Variable) -> Variable:
+    return softplus(x)
 
 
 @rules.rule(log1p)

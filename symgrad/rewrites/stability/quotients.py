@@ -16,20 +16,18 @@ from symgrad.ops.log_domain import weighted_exp
 from symgrad.ops.reductions import Reduce
 from symgrad.ops.softmax import Softmax
 from symgrad.ops.transcendental import exp, expm1, sigmoid, tanh
-from symgrad.rewrites.algebra import both_orders
 from symgrad.rewrites.engine import Rules, keeps_shape
+from symgrad.rewrites.equations import called
 from symgrad.rewrites.facts import Facts
-from symgrad.rewrites.stability.patterns import (
-    added_to,
+from symgrad.rewrites.spellings import (
     argument,
     behind_views,
+    both_orders,
     constant_power,
     factors,
-    inverted,
     multiple,
     reduction_behind,
     relation,
-    squared,
 )
 from symgrad.rewrites.stability.scaled import Scaled, log_of_power
 from symgrad.rewrites.stability.scaling import FOR_LOG, FOR_VALUE, HIGHEST_POWER, scaled
@@ -43,46 +41,44 @@ def _form(variable: Variable, node: Apply, facts: Facts) -> Scaled | None:
     return form and form.mapped(lambda part: cast(part, node.outputs[0].dtype))
 
 
-@rules.rule(power)
-def power_of_e(node: Apply, facts: Facts) -> Variable | None:
-    """e ** x -> exp(x)."""
-    (base, x), dtype = node.inputs, node.outputs[0].dtype
-    is_e = is_inexact(dtype) and facts.fill(base) == float(np.array(math.e, dtype))
-    return exp(cast(x, dtype)) if is_e else None
+def _is_e(e: Variable, result: Variable, facts: Facts) -> bool:
+    return is_inexact(result.dtype) and facts.fill(e) == float(np.array(math.e, result.dtype))
 
 
-@rules.rule(divide, reciprocal, power)
-def inverse_exponential(node: Apply, facts: Facts) -> Variable | None:
-    """1 / exp(x) -> exp(-x), and exp(a) / exp(b) -> exp(a - b)."""
-    dtype = node.outputs[0].dtype
-    if (x := argument(inverted(node.outputs[0], facts), exp, facts)) is not None:
-        return exp(-cast(x, dtype))
-    if node.op is not divide or (b := argument(node.inputs[1], exp, facts)) is None:
-        return None
-    a = argument(node.inputs[0], exp, facts)
-    return None if a is None else exp(cast(a, dtype) - b)
+@rules.equation(lambda e, x: e**x, when=_is_e)
+def power_of_e(x: Variable, result: Variable) -> Variable:
+    return exp(cast(x, result.dtype))
 
 
-@rules.rule(divide, reciprocal, power)
-def logistic(node: Apply, facts: Facts) -> Variable | None:
-    """a / (1 + exp(x)) -> a * sigmoid(-x), unless a is an exponential too."""
-    alone = inverted(node.outputs[0], facts)
-    below = node.inputs[1] if node.op is divide else alone
-    if below is None or (x := argument(added_to(1, below, facts), exp, facts)) is None:
-        return None
-    result = sigmoid(-cast(x, node.outputs[0].dtype))
-    if alone is not None:
-        return result
-    return None if scaled(node.inputs[0], facts, FOR_VALUE) else node.inputs[0] * result
+@rules.equation(lambda x: 1 / exp(x), any_spelling=True)
+def inverse_exponential(x: Variable) -> Variable:
+    return exp(-x)
 
 
-@rules.rule(divide)
-def logistic_density(node: Apply, facts: Facts) -> Variable | None:
-    """a / (1 + exp(x))**2 -> a / (1 + exp(x)) / (1 + exp(x)), which are two sigmoids."""
-    base = squared(node.inputs[1], facts)
-    if base is None or argument(added_to(1, base, facts), exp, facts) is None:
-        return None
-    return node.inputs[0] / base / base
+@rules.equation(lambda a, b: exp(a) / exp(b), any_spelling=True)
+def quotient_of_exponentials(a: Variable, b: Variable) -> Variable:
+    return exp(a - b)
+
+
+@rules.equation(lambda x: 1 / (1 + exp(x)), any_spelling=True)
+def logistic(x: Variable) -> Variable:
+    return sigmoid(-x)
+
+
+@rules.equation(
+    lambda a, x: a / (1 + exp(x)),
+    when=lambda a, facts: facts.fill(a) != 1 and not scaled(a, facts, FOR_VALUE),
+    any_spelling=True,
+)
+def weighted_logistic(a: Variable, x: Variable) -> Variable:
+    """An `a` that is exponential too is left to the rules for shares."""
+    return a * sigmoid(-x)
+
+
+@rules.equation(lambda a, x: a / called("base", 1 + exp(x)) ** 2, any_spelling=True)
+def logistic_density(a: Variable, base: Variable) -> Variable:
+    """Each of the two quotients becomes a sigmoid."""
+    return a / base / base
 
 
 @rules.rule(multiply)

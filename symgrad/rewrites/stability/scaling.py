@@ -35,8 +35,8 @@ from symgrad.ops.products import MatMul
 from symgrad.ops.reductions import Reduce
 from symgrad.ops.views import SpecifyShape, broadcast_like, length, with_axes
 from symgrad.rewrites.facts import Facts
+from symgrad.rewrites.spellings import VIEWS
 from symgrad.rewrites.stability import known_logarithms as known
-from symgrad.rewrites.stability.patterns import VIEWS
 from symgrad.rewrites.stability.scaled import Scaled, log_of_power, number, sum_of
 
 # A higher power of a weight could leave the range of floats.

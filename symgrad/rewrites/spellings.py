@@ -5,13 +5,22 @@ Each function looks at a bounded number of nodes, so that rewriting stays linear
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from symgrad.core.op import Op
 from symgrad.core.types import is_inexact
 from symgrad.core.variable import Apply, Variable
 from symgrad.ops.arithmetic import (
     add,
+    bitwise_and,
+    bitwise_or,
     divide,
+    equal,
     multiply,
     negative,
+    not_equal,
     power,
     reciprocal,
     square,
@@ -22,12 +31,70 @@ from symgrad.ops.gathering import Gather
 from symgrad.ops.reductions import Reduce
 from symgrad.ops.slicing import Slice
 from symgrad.ops.softmax import LogSumExp
-from symgrad.ops.views import DimShuffle, Reshape, with_axes
-from symgrad.rewrites.algebra import both_orders
+from symgrad.ops.views import DimShuffle, Reshape, fill_value, with_axes
 from symgrad.rewrites.facts import Facts
 
 VIEWS = (DimShuffle, Gather, Slice, Reshape)
 _MOST_VIEWS, _MOST_FACTORS, _DEEPEST_COMPARISON = 64, 8, 3
+_COMMUTATIVE = (add, multiply, bitwise_and, bitwise_or, equal, not_equal)
+
+
+class Spelling(NamedTuple):
+    """How to recognise `whole`, which is the result of one node in the left side of an equation.
+
+    Given a variable, `read` lists the ways in which `parts` could be bound to make it. Only the
+    results of `ops` have any.
+    """
+
+    whole: Variable
+    parts: Sequence[Variable]
+    ops: Sequence[Op]
+    read: Callable[[Variable, Facts], Sequence[Sequence[Variable]]]
+
+
+def exact_spelling(node: Apply) -> Spelling:
+    """The node as it is written, with its operands in either order if the op is commutative."""
+    (whole,), op, count, commutes = node.outputs, node.op, len(node.inputs), node.op in _COMMUTATIVE
+    kind = op if isinstance(op, Elementwise) else type(op)
+
+    def read(variable: Variable, facts: Facts) -> Sequence[Sequence[Variable]]:
+        if (
+            not (found := facts.node(variable, kind))
+            or found.op != op
+            or len(found.inputs) != count
+        ):
+            return ()
+        operands = found.inputs
+        return (operands, operands[::-1]) if commutes else (operands,)
+
+    return Spelling(whole, node.inputs, [op], read)
+
+
+def usual_spelling(node: Apply, is_outermost: bool) -> Spelling | None:
+    """For a function of one variable, such as exp(x), 1 + x, 1 / x or x ** 2."""
+    op, (left, right) = node.op, map(fill_value, (node.inputs[0], node.inputs[-1]))
+    find: Callable[[Variable, Facts], Variable | None]
+    if op is subtract and left is not None:
+        ops, find = [add, subtract], partial(_taken_from, left)
+    elif op in (add, subtract) and (number := right if left is None else left) is not None:
+        ops, find = [add, subtract], partial(added_to, number if op is add else -number)
+    elif op is divide and left == 1:
+        ops, find = [divide, reciprocal, power], inverted
+    elif op is power and right == 2:
+        ops, find = [power, square, multiply], squared
+    elif isinstance(op, Elementwise) and op.arity == 1 and not is_outermost:
+        ops, find = [op], lambda x, facts: argument(x, op, facts)
+    else:
+        return None
+
+    def read(variable: Variable, facts: Facts) -> Sequence[Sequence[Variable]]:
+        return () if (x := find(variable, facts)) is None else ((x,),)
+
+    return Spelling(node.outputs[0], [node.inputs[left is not None]], ops, read)
+
+
+def both_orders(operands: list[Variable]) -> list[tuple[Variable, Variable]]:
+    return [(operands[0], operands[1]), (operands[1], operands[0])] if operands else []
 
 
 def _unwidened(variable: Variable, facts: Facts) -> Variable:
@@ -64,7 +131,7 @@ def viewed_argument(variable: Variable, op: Elementwise, facts: Facts) -> Variab
     return x
 
 
-def added_to(number: int, variable: Variable, facts: Facts) -> Variable | None:
+def added_to(number: float, variable: Variable, facts: Facts) -> Variable | None:
     """x, if `variable` is a float and is x + number."""
     if not is_inexact(variable.dtype):
         return None
@@ -77,6 +144,11 @@ def added_to(number: int, variable: Variable, facts: Facts) -> Variable | None:
         if facts.fill(operands[0]) == number:
             return -cast(operands[1], variable.dtype)
     return None
+
+
+def _taken_from(number: float, variable: Variable, facts: Facts) -> Variable | None:
+    """x, if `variable` is a float and is number - x."""
+    return argument(added_to(number, variable, facts), negative, facts)
 
 
 def multiple(variable: Variable, facts: Facts) -> tuple[float, Variable]:
@@ -124,9 +196,8 @@ def constant_power(variable: Variable, facts: Facts) -> tuple[Variable, float] |
             return operands[0], exponent
     if (operands := facts.operands(variable, divide)) and facts.fill(operands[0]) == 1:
         return operands[1], -1
-    if (operands := facts.operands(variable, power)) and facts.fill(operands[1]) is not None:
-        return operands[0], facts.fill(operands[1])
-    return None
+    number = facts.fill(operands[1]) if (operands := facts.operands(variable, power)) else None
+    return None if number is None else (operands[0], number)
 
 
 def squared(variable: Variable, facts: Facts) -> Variable | None:
@@ -147,7 +218,7 @@ def reduction_behind(variable: Variable, facts: Facts) -> Apply | None:
     """The reduction that `variable` is, with its axes put back so that it lines up again."""
     shuffled = facts.node(variable, DimShuffle)
     result = shuffled.inputs[0] if shuffled else variable
-    node = facts.node(result, Reduce) or facts.node(result, LogSumExp)
+    node = None if result in facts.opaque else result.owner
     if not node or not isinstance(node.op, Reduce | LogSumExp):
         return None
     kept = with_axes(result, node.op.axes).owner
@@ -159,7 +230,7 @@ def reduction_behind(variable: Variable, facts: Facts) -> Apply | None:
 def relation(x: Variable, y: Variable, facts: Facts, depth: int = _DEEPEST_COMPARISON) -> int:
     """1 if x is certainly y, -1 if it is certainly -y, and otherwise 0.
 
-    It allows for the order of operands and the place of a minus sign, which round nothing.
+    It allows for the order of operands and the position of a minus sign, which round nothing.
     """
     (first, x), (second, y) = _without_sign(x, facts), _without_sign(y, facts)
     if x is y:
