@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from symgrad.compile.signature import In
 from symgrad.core.replacement import Pairs
 from symgrad.core.variable import Variable
+
+if TYPE_CHECKING:
+    from dask.distributed import Client
 
 __all__ = ["function"]
 
@@ -18,7 +21,7 @@ def function(
     data: Pairs,
     *,
     updates: Pairs | None = None,
-    client: Any = None,
+    client: Client | None = None,
 ) -> Callable[..., Any]:
     """Like `symgrad.function`, where `data` maps further inputs to Dask arrays of as many rows.
 

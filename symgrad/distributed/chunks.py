@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import dask
 import dask.array
@@ -20,25 +20,28 @@ from symgrad.core.types import TensorType
 from symgrad.core.variable import Variable
 from symgrad.distributed.pickling import pickled
 
+if TYPE_CHECKING:
+    from dask.distributed import Client
 
-def _packed(*arrays: Any) -> list[np.ndarray]:
+
+def _packed(*arrays: np.ndarray) -> list[np.ndarray]:
     return list(map(np.ascontiguousarray, arrays))
 
 
-def _as_declared(block: Any, dtype: str, subject: str, block_info: Any) -> np.ndarray:
+def _as_declared(block: object, dtype: str, subject: str, block_info: Any) -> np.ndarray:
     """Dask takes its shapes on trust, and a wrong count of rows would spoil every mean."""
     declared = block_info[None]
     kind, index = TensorType(dtype, declared["chunk-shape"]), declared["chunk-location"][0]
     return conform(block, kind, f"chunk {index} of {subject}")
 
 
-def _is_in_memory(given: Any) -> bool:
+def _is_in_memory(given: object) -> bool:
     """Dask would drop the masks and missing items of these. What is on disk it reads in chunks."""
     is_pandas = hasattr(given, "__pandas_priority__")
     return is_pandas or isinstance(given, np.ma.MaskedArray | list | tuple)
 
 
-def _checked(variable: Variable, given: Any, get: Callable[..., Any]) -> Any:
+def _checked(variable: Variable, given: object, get: Callable[..., object]) -> dask.array.Array:
     subject = f"the data for {variable}"
     if isinstance(given, Delayed):
         raise TypeError(f"{subject} has no shape: make an array of it with dask.array.from_delayed")
@@ -61,7 +64,7 @@ def _checked(variable: Variable, given: Any, get: Callable[..., Any]) -> Any:
 class Chunks:
     """`by_start` refers to each chunk by its first row. `get` runs `graph` with more tasks."""
 
-    def __init__(self, data: Mapping[Variable, Any], client: Any) -> None:
+    def __init__(self, data: Mapping[Variable, object], client: Client | None) -> None:
         if client is not None and not hasattr(client, "run"):
             raise TypeError(f"client must be a dask.distributed.Client, not {client!r:.80}")
         self.client, self.get = client, client.get if client else dask.threaded.get
@@ -72,7 +75,7 @@ class Chunks:
         if len({shape[0] for shape in self.shapes.values()}) > 1:
             counts = ", ".join(f"{x} has {shape[0]}" for x, shape in self.shapes.items())
             raise ValueError(f"the data must all have one number of rows, but {counts}")
-        self.graph: dict[Any, Any] = {}
+        self.graph: dict[Hashable, object] = {}
         self.by_start: dict[int, Any] = {}
 
     def load(self) -> None:
@@ -96,12 +99,11 @@ class Chunks:
 
     def retry(self) -> None:
         """A chunk that failed to load gets another chance, or its error would be final."""
-        futures = self.by_start.values() if self.client else ()
-        if failed := [future for future in futures if future.status == "error"]:
+        if self.client and (failed := [x for x in self.by_start.values() if x.status == "error"]):
             # Once it has restarted the tasks, Dask looks for a future of each one's dependencies.
             with contextlib.suppress(KeyError):
                 self.client.retry(failed)
 
-    def kept(self, value: Any) -> Any:
+    def kept(self, value: object) -> object:
         """What stands for the value in a task, so that a cluster is sent it only once."""
         return self.client.submit(bytes, pickled(value)) if self.client else value

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.laziness import Path, paths_to
 from symgrad.core.replacement import rebuilt, replaced
+from symgrad.core.sizes import Size
 from symgrad.core.source_line import inheriting
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.types import TensorType
@@ -23,6 +24,7 @@ from symgrad.distributed.forms import cuttable, from_reductions
 from symgrad.distributed.rows import (
     Local,
     Rows,
+    Value,
     apart,
     labels_of,
     local_or_whole,
@@ -80,8 +82,8 @@ class Cutter:
         self.chunks = [TensorType(x.dtype, (None, *at[1:]))(x.name) for x, at in shapes.items()]
         self.rows = Rows(next(iter(shapes.values()))[0], self.chunks[0])
         self.facts, self._strict_facts = Facts(trusting=True), Facts()
-        self._lengths: dict[Any, Variable] = {}  # Those of the arguments, by their sizes.
-        self._found: dict[Variable, Any] = {
+        self._lengths: dict[Size, Variable] = {}  # Those of the arguments, by their sizes.
+        self._found: dict[Variable, Value] = {
             # A single row broadcasts, and so could not be told from other axes. It is gathered.
             x: Local(chunk, 0) if self.rows.total > 1 else self.cut(chunk, 0)
             for x, chunk in zip(self._data.values(), self.chunks, strict=True)
@@ -112,7 +114,7 @@ class Cutter:
         inner.cuts, inner.checks, inner._found = [], [], dict(found)
         return inner
 
-    def converted(self, outputs: Sequence[Variable]) -> list[Any]:
+    def converted(self, outputs: Sequence[Variable]) -> list[Value]:
         for node in toposort(outputs, self._found):
             self._convert(node)
         return [self._found.get(item, item) for item in outputs]
@@ -129,7 +131,7 @@ class Cutter:
 
     def _only_on(self, paths: list[Path], x: Variable) -> Variable:
         """The side of an `ifelse` that is not taken must raise nothing, so there x is zeros."""
-        result: Any = np.zeros([n or 0 for n in x.type.shape], x.dtype)
+        result: Variable = Constant.of(np.zeros([n or 0 for n in x.type.shape], x.dtype))
         for path in paths:
             otherwise, result = result, x
             for condition, side in reversed(path):
@@ -146,49 +148,50 @@ class Cutter:
                 results = [known]
                 self._keep_checks(node, operands[0])
             else:
-                results = rebuilt(node, operands).outputs
+                results = [*rebuilt(node, list(map(local_or_whole, operands))).outputs]
         self._found.update(zip(node.outputs, results, strict=True))
 
     def _known(self, node: Apply) -> Variable | None:
-        """Or a Hessian would wait a round for the gradient, only to learn its length."""
+        """Without this, a Hessian would wait a round for the gradient, only for its length."""
         size = self.facts.integer(node.outputs[0])
         return Constant.of(np.int64(size)) if isinstance(size, int) else self._lengths.get(size)
 
-    def _keep_checks(self, node: Apply, x: Local | Variable) -> None:
+    def _keep_checks(self, node: Apply, x: Value) -> None:
         """x is the operand of a Length that does not read it. An ordinary Length will."""
         if not self._strict_facts.may_drop(node.inputs[0]):
             measured = node.op(local_or_whole(x))
             self.checks.append(self.cut(measured, "add") if isinstance(x, Local) else measured)
 
-    def _on_rows(self, node: Apply, operands: list[Any]) -> list[Any]:
-        op: Any = node.op
-        x, *rest = operands
+    def _on_rows(self, node: Apply, operands: list[Value]) -> list[Value]:
+        op, x, rest = node.op, operands[0], list(map(local_or_whole, operands[1:]))
+        if isinstance(op, Draw):
+            return [self._drawn(node, operands)]
+        if isinstance(op, Asserted):
+            if isinstance(x, Local):
+                return [x.like(op(x.variable, *rest), x.axis)]
+            failures = cast(equal(node.inputs[1], 0), "int64")
+            holds = equal(total(failures, range(failures.ndim)), 0)
+            return self.converted([op(node.inputs[0], holds)])
+        if not isinstance(x, Local):
+            return self._by_labels(node, operands, labels_of(node))
         if isinstance(op, Length):
             self._keep_checks(node, x)
             return [self.rows.lengths(x)[op.axis]]
         if isinstance(op, Softmax | LogSoftmax | ArgExtreme) and x.axis in op.axes:
             return self.converted([from_reductions(op, node.inputs[0])])
-        if isinstance(op, Asserted):
-            if isinstance(x, Local):
-                return [x.like(op(*map(local_or_whole, operands)), x.axis)]
-            failures = cast(equal(node.inputs[1], 0), "int64")
-            holds = equal(total(failures, range(failures.ndim)), 0)
-            return self.converted([op(node.inputs[0], holds)])
         if isinstance(op, BroadcastTo | SpecifyShape):
             return [self._with_lengths(op, x, rest)]
         if isinstance(op, Reshape):
             return [self._reshaped(node, x, rest)]
         if isinstance(op, SumTo):
             return [self._summed(node, x, rest)]
-        if isinstance(op, Draw):
-            return [self._drawn(node, operands)]
         if isinstance(op, Images2Neibs) and x.axis == 0:
             patches = length(op(self._outline(x), *rest), 0)
             repeats = self._repeats(node, 0, patches, x.blocks)
             return [x._replace(variable=op(x.variable, *rest), repeats=repeats)]
         return self._by_labels(node, operands, labels_of(node))
 
-    def _by_labels(self, node: Apply, operands: list[Any], axes: Labels) -> list[Any]:
+    def _by_labels(self, node: Apply, operands: list[Value], axes: Labels) -> list[Value]:
         own = self._own_rows(node, operands, axes)
         labels = [*axes.inputs, *([None] * x.ndim for x in node.inputs[len(axes.inputs) :])]
         pairs = list(zip(operands, labels, strict=False))
@@ -216,10 +219,12 @@ class Cutter:
             return [self.cut(node.op(*parts), axes.combine)]
         return [parts[0] + self.cut(node.op(filled_like(0, parts[0]), *parts[1:]), axes.combine)]
 
-    def _own_rows(self, node: Apply, operands: list[Any], axes: Labels) -> int | None:
-        """In x[arange(n), labels] each row reads itself. Relabels x; gives the index's place."""
-        op: Any = node.op
-        if not isinstance(op, Gather | Scatter):
+    def _own_rows(self, node: Apply, operands: list[Value], axes: Labels) -> int | None:
+        """In x[arange(n), labels] each row reads itself.
+
+        This relabels x, and returns the position of that index among the operands.
+        """
+        if not isinstance(op := node.op, Gather | Scatter):
             return None
         pairs = zip(operands, axes.inputs, strict=True)
         cut = {at[x.axis] for x, at in pairs if isinstance(x, Local)}
@@ -234,18 +239,20 @@ class Cutter:
                 return position
         return None
 
-    def _counts_to(self, index: Variable, size: Any) -> bool:
+    def _counts_to(self, index: Variable, size: Size) -> bool:
         shape = self.facts.shape(index)
         if size not in shape or sizes.product(shape) != size:
             return False
         if view := applied(index, DimShuffle):
             index = view.inputs[0]
         if isinstance(index, Constant):
-            return np.array_equal(index.data.ravel(), np.arange(size))
+            return np.array_equal(index.data.ravel(), np.arange(index.data.size))
         node = applied(index, Arange)
         return node is not None and [*map(fill_value, node.inputs[::2])] == [0, 1]
 
-    def _with_lengths(self, op: Any, x: Local, given: list[Variable]) -> Local:
+    def _with_lengths(
+        self, op: BroadcastTo | SpecifyShape, x: Local, given: list[Variable]
+    ) -> Local:
         axis = x.axis + (len(given) - x.variable.ndim if isinstance(op, BroadcastTo) else 0)
         axes, variable = getattr(op, "axes", range(len(given))), x.variable
         if axis in axes:
@@ -258,7 +265,7 @@ class Cutter:
         """An array of the whole shape, which takes no memory."""
         return BroadcastTo()(np.zeros((), x.variable.dtype), *self.rows.lengths(x))
 
-    def _repeats(self, node: Apply, axis: int, given: Variable, blocks: int) -> Any:
+    def _repeats(self, node: Apply, axis: int, given: Variable, blocks: int) -> int | Variable:
         """The items for each row along an axis of the output, whose whole length is `given`."""
         size, rows = self.facts.shape(node.outputs[0])[axis], self.rows.total * blocks
         if not isinstance(size, int):
@@ -285,7 +292,7 @@ class Cutter:
         shape[axis] = self.rows.held(result)
         return result.like(node.op(x.variable, *shape), axis)
 
-    def _summed(self, node: Apply, x: Local, given: list[Variable]) -> Any:
+    def _summed(self, node: Apply, x: Local, given: list[Variable]) -> Value:
         axis = x.axis + len(given) - x.variable.ndim
         before, after = map(self.facts.shape, (node.inputs[0], node.outputs[0]))
         if axis < 0 or after[axis] == 1:
@@ -297,8 +304,8 @@ class Cutter:
         kept = x.like(node.op(x.variable, *with_item(given, axis, count)), axis)
         return kept if is_kept else node.op(self._gathered(kept), *given)
 
-    def _drawn(self, node: Apply, operands: list[Any]) -> Local:
-        """An item's random bits follow from its place in the whole array. 1 suits any parameter."""
+    def _drawn(self, node: Apply, operands: list[Value]) -> Local:
+        """An item's random bits follow from its index in the whole. 1 suits any parameter."""
         cut = {(x.axis - x.variable.ndim, x.blocks): x for x in operands if isinstance(x, Local)}
         ((axis, _), model), *others = cut.items()
         if others:

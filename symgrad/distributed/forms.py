@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from symgrad.core import sizes
 from symgrad.core.traversal import graph_inputs
@@ -17,12 +16,12 @@ from symgrad.ops.arithmetic import add, equal, isfinite, log, not_equal, subtrac
 from symgrad.ops.elementwise import applied, cast, named
 from symgrad.ops.reductions import ArgExtreme, Reduce, total
 from symgrad.ops.slicing import Concatenate, Slice, UpdateSlice, sliced
-from symgrad.ops.softmax import Softmax
+from symgrad.ops.softmax import LogSoftmax, Softmax
 from symgrad.ops.transcendental import exp
 from symgrad.ops.views import Reshape, fill_value, length, positions, spread, with_axes
 from symgrad.pipeline import runnable
-from symgrad.rewrites.engine import Rewriter, Rules, keeps_shape
-from symgrad.rewrites.facts import Facts
+from symgrad.rewrites.engine import Replacement, Rewriter, Rules, keeps_shape
+from symgrad.rewrites.facts import ApplyOf, Facts
 
 _rules = Rules()
 _UP_TO, _BY_STEPS = ((False, True, False),), ((False, False, True),)
@@ -33,7 +32,7 @@ def cuttable(outputs: Sequence[Variable], rows: int) -> list[Variable]:
 
     @rules.rule(Scan)
     @keeps_shape
-    def rows_at_once(node: Apply, facts: Facts) -> Any:
+    def rows_at_once(node: ApplyOf[Scan], facts: Facts) -> Replacement:
         return _at_once(node) if facts.integer(node.inputs[0]) == rows else None
 
     rewriter = Rewriter(rules)
@@ -42,10 +41,9 @@ def cuttable(outputs: Sequence[Variable], rows: int) -> list[Variable]:
 
 
 @_rules.rule(Reduce)
-def reduce_before_joining(node: Apply, facts: Facts) -> Any:
+def reduce_before_joining(node: ApplyOf[Reduce], facts: Facts) -> Replacement:
     """Rows that are joined to something, as in `bincount`, could not be cut."""
-    op: Any = node.op
-    joined: Any = facts.node(node.inputs[0], Concatenate)
+    op, joined = node.op, facts.node(node.inputs[0], Concatenate)
     if not joined or joined.op.axis not in op.axes:
         return None
     parts = [cast(part, node.outputs[0].dtype) for part in joined.inputs]
@@ -54,14 +52,13 @@ def reduce_before_joining(node: Apply, facts: Facts) -> Any:
 
 
 @_rules.rule(Slice)
-def slice_of_all(node: Apply, facts: Facts) -> Any:
+def slice_of_all(node: ApplyOf[Slice], facts: Facts) -> Replacement:
     """The engine sees to it that the shape is the same."""
-    layout = node.op.layout  # type: ignore[attr-defined]
-    return node.inputs[0] if all(entry and not entry[2] for entry in layout) else None
+    return node.inputs[0] if all(entry and not entry[2] for entry in node.op.layout) else None
 
 
 @_rules.rule(UpdateSlice(_UP_TO, adds=True))
-def added_to_all(node: Apply, facts: Facts) -> Any:
+def added_to_all(node: Apply, facts: Facts) -> Replacement:
     x, y, stop = node.inputs
     return x + y if facts.integer(stop) == facts.shape(x)[0] else None
 
@@ -73,7 +70,7 @@ def _unreversed(x: Variable) -> Variable | None:
 
 @_rules.rule(Slice(_BY_STEPS))
 @keeps_shape
-def reversed_twice(node: Apply, facts: Facts) -> Any:
+def reversed_twice(node: Apply, facts: Facts) -> Replacement:
     inner = _unreversed(node.outputs[0])
     return None if inner is None else _unreversed(inner)
 
@@ -85,40 +82,39 @@ def _term_added(carry: Variable, updated: Variable) -> Variable | None:
     return -node.inputs[1] if node and node.inputs[0] is carry else None
 
 
-def _at_once(node: Apply) -> list[Variable] | None:
+def _at_once(node: ApplyOf[Scan]) -> list[Variable] | None:
     """The outputs of a loop that only adds to its carries, from all the iterations at once."""
-    op: Any = node.op
-    draft = LoopBuilder.of(op, node.inputs)
-    finals = {x: draft.initials.pop(x) for x in op.carries if draft.updated[x] is x}
-    draft.constants |= finals
-    totals = {x: draft.updated[x] for x in draft.initials}
-    terms: list[Any] = [_term_added(*pair) for pair in totals.items()]
+    op, builder = node.op, LoopBuilder.of(node.op, node.inputs)
+    finals = {x: builder.initials.pop(x) for x in op.carries if builder.updated[x] is x}
+    builder.constants |= finals
+    totals = {x: builder.updated[x] for x in builder.initials}
+    terms = [term for pair in totals.items() if (term := _term_added(*pair)) is not None]
     stacked = [x for x in op.stacked if x not in totals.values()]
-    if op.stop is not None or any(term is None for term in terms):
+    if op.stop is not None or len(terms) < len(totals):
         return None
-    if not draft.initials.keys().isdisjoint(graph_inputs([*terms, *stacked])):
+    if not builder.initials.keys().isdisjoint(graph_inputs([*terms, *stacked])):
         return None
     # A gradient's loop runs backwards, and rows cannot.
-    is_backwards = any(_unreversed(x) is not None for x in draft.sequences.values())
+    is_backwards = any(_unreversed(x) is not None for x in builder.sequences.values())
 
-    def turned(x: Variable) -> Variable:
+    def ordered(x: Variable) -> Variable:
         return sliced(x, [slice(None, None, -1)]) if is_backwards else x
 
-    count, wanted = draft.count, [*terms, *stacked]
-    items = {x: turned(sliced(outer, [slice(count)])) for x, outer in draft.sequences.items()}
-    stacks = [spread(*pair, count) for pair in batched(wanted, items, count, draft.constants)]
+    count, wanted = builder.count, [*terms, *stacked]
+    items = {x: ordered(sliced(outer, [slice(count)])) for x, outer in builder.sequences.items()}
+    stacks = [spread(*pair, count) for pair in batched(wanted, items, count, builder.constants)]
     if any(isinstance(at.op, Scan) and not at.op.carries for at in toposort(stacks, node.inputs)):
         return None
-    found = dict(zip(stacked, map(turned, stacks[len(terms) :]), strict=True))
-    for (carry, initial), stack in zip(draft.initials.items(), stacks, strict=False):
+    found = dict(zip(stacked, map(ordered, stacks[len(terms) :]), strict=True))
+    for (carry, initial), stack in zip(builder.initials.items(), stacks, strict=False):
         stack = with_axes(cast(stack, carry.dtype), range(1, carry.ndim + 2 - stack.ndim))
         finals[carry] = cast(initial + total(stack, [0]), carry.dtype)
-        found[totals[carry]] = cast(initial + turned(stack).cumsum(0), carry.dtype)
+        found[totals[carry]] = cast(initial + ordered(stack).cumsum(0), carry.dtype)
     return [count, *(finals[x] for x in op.carries), *(found[x] for x in op.stacked)]
 
 
-def from_reductions(op: Any, x: Variable) -> Variable:
-    """A softmax, its logarithm or the place of an extreme, by reductions that can be combined."""
+def from_reductions(op: Softmax | LogSoftmax | ArgExtreme, x: Variable) -> Variable:
+    """A softmax, its logarithm or the index of an extreme, by reductions that can be combined."""
     if not isinstance(op, ArgExtreme):
         # The log-sum-exp of large numbers has too few digits left to be subtracted from them.
         top = with_axes(Reduce("maximum", op.axes)(x), op.axes)

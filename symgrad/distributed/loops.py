@@ -1,4 +1,4 @@
-"""Cuts a loop whose every iteration works on all the rows, as a recurrent network's does on a batch.
+"""Cuts a loop in which each iteration works on all the rows, such as a recurrent network's.
 
 It becomes two loops. The first runs on a chunk, and stacks the partial results of the cuts in its
 body. The second computes what has no rows, from those stacks once they are combined.
@@ -7,7 +7,6 @@ body. The second computes what has no rows, from those stacks once they are comb
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 from symgrad.core.replacement import replaced
 from symgrad.core.traversal import graph_inputs
@@ -15,7 +14,7 @@ from symgrad.core.types import TensorType
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.distributed.cutting import Cutter
 from symgrad.distributed.forms import cuttable
-from symgrad.distributed.rows import Local, local_or_whole, refusal, with_item
+from symgrad.distributed.rows import Local, Value, local_or_whole, refusal, with_item
 from symgrad.loops.builder import LoopBuilder
 from symgrad.loops.scan import Scan
 from symgrad.rewrites.facts import Facts
@@ -24,15 +23,14 @@ from symgrad.rewrites.facts import Facts
 class LoopCutter(Cutter):
     """Also cuts loops, by cutting their inner graphs."""
 
-    def _on_rows(self, node: Apply, operands: list[Any]) -> list[Any]:
+    def _on_rows(self, node: Apply, operands: list[Value]) -> list[Value]:
         if isinstance(node.op, Scan):
-            return _cut_loop(self, node, operands)
+            return _cut_loop(self, node.op, node, operands)
         return super()._on_rows(node, operands)
 
 
-def _cut_loop(cutter: Cutter, node: Apply, operands: list[Any]) -> list[Any]:
-    op: Any = node.op
-    inner = _with_outer_shapes(node, cutter.facts)
+def _cut_loop(cutter: Cutter, op: Scan, node: Apply, operands: list[Value]) -> list[Value]:
+    inner = _with_outer_shapes(op, node, cutter.facts)
     body = cuttable(replaced(op.inner_outputs, inner), cutter.rows.total)
     carries, items, constants = op.split(list(inner.values()))
     outer = dict(zip(inner.values(), operands[1:], strict=True))
@@ -45,24 +43,24 @@ def _cut_loop(cutter: Cutter, node: Apply, operands: list[Any]) -> list[Any]:
             break
         for x, y in more.items():
             own[x] = _stand_in(x, y, False, node)
-            outer[x] = cutter.rows.part(outer[x], y.axis, y)
+            outer[x] = cutter.rows.part(local_or_whole(outer[x]), y.axis, y)
     updated = dict(zip(carries, results, strict=False))
     stacked = results[len(carries) :][: len(op.stacked)]
     for x in (x for x in carries if x in own):
-        if not isinstance(updated[x], Local):
-            updated[x] = cutter.rows.part(updated[x], own[x].axis, own[x])
-        elif _layout(updated[x], node) != _layout(own[x], node):
+        if not isinstance(new := updated[x], Local):
+            updated[x] = cutter.rows.part(new, own[x].axis, own[x])
+        elif _layout(new, node) != _layout(own[x], node):
             raise refusal(node)
 
     def bound(variables: list[Variable]) -> dict[Variable, Variable]:
         return {local_or_whole(own.get(x, x)): local_or_whole(outer[x]) for x in variables}
 
-    def draft(carried: list[Variable], fixed: list[Variable]) -> LoopBuilder:
+    def builder(carried: list[Variable], fixed: list[Variable]) -> LoopBuilder:
         names = [local_or_whole(own.get(x, x)) for x in carried]
         return replace(
             LoopBuilder.of(op, node.inputs),
-            count=operands[0],
-            stop=None if op.stop is None else results[-1],
+            count=local_or_whole(operands[0]),
+            stop=None if op.stop is None else local_or_whole(results[-1]),
             initials=bound(carried),
             sequences=bound(items),
             constants=bound([x for x in [*constants, *fixed] if not isinstance(x, Constant)]),
@@ -70,8 +68,10 @@ def _cut_loop(cutter: Cutter, node: Apply, operands: list[Any]) -> list[Any]:
             labels=dict(zip(names, (op.labels[carries.index(x)] for x in carried), strict=True)),
         )
 
-    late = _after({cut.whole for cut in within.cuts}, updated, own)
-    first = draft([x for x in carries if x not in late], [])
+    late = _after(
+        {cut.whole for cut in within.cuts}, {x: updated[x] for x in carries if x not in own}
+    )
+    first = builder([x for x in carries if x not in late], [])
     kept = [x.variable for x in stacked if isinstance(x, Local)]
     kept += [cut.partial for cut in within.cuts]
     if not late.isdisjoint(graph_inputs([*first.updated.values(), *kept])) or (
@@ -80,7 +80,7 @@ def _cut_loop(cutter: Cutter, node: Apply, operands: list[Any]) -> list[Any]:
         raise refusal(node)
     local = first.built(kept)
     # It reads what has rows only for the lengths of other axes.
-    second = draft([x for x in carries if x not in own], [x for x in carries if x in own])
+    second = builder([x for x in carries if x not in own], [x for x in carries if x in own])
     for cut in within.cuts:
         combine = cut.combine + 1 if isinstance(cut.combine, int) else cut.combine
         second.sequences[cut.whole] = cutter.cut(local.stacks[cut.partial], combine)
@@ -99,9 +99,8 @@ def _cut_loop(cutter: Cutter, node: Apply, operands: list[Any]) -> list[Any]:
     return [operands[0] if op.stop is None else whole.iterations, *finals, *stacks]
 
 
-def _with_outer_shapes(node: Apply, facts: Facts) -> dict[Variable, Variable]:
+def _with_outer_shapes(op: Scan, node: Apply, facts: Facts) -> dict[Variable, Variable]:
     """New inner inputs, of which all is known that is known outside the loop."""
-    op: Any = node.op
     inner: dict[Variable, Variable] = {}
     for x, outer in zip(op.inner_inputs, node.inputs[1:], strict=True):
         shape = facts.shape(outer)[x in op.items :]
@@ -118,7 +117,7 @@ def _layout(x: Local, node: Apply) -> tuple[int, ...]:
     """A count that only a call can tell could not be taken into the loop, or out of it."""
     if not isinstance(x.repeats, int):
         raise refusal(node)
-    return x[1:]
+    return x.axis, x.repeats, x.blocks
 
 
 def _stand_in(inner: Variable, model: Local, is_item: bool, node: Apply) -> Local:
@@ -128,9 +127,9 @@ def _stand_in(inner: Variable, model: Local, is_item: bool, node: Apply) -> Loca
     return model.like(TensorType(inner.dtype, shape)(inner.name), axis)
 
 
-def _after(cuts: set[Variable], updated: dict[Variable, Any], own: Any) -> set[Variable]:
+def _after(cuts: set[Variable], updated: dict[Variable, Value]) -> set[Variable]:
     """The cuts, and the whole carries that depend on them in any iteration."""
-    late, reads = set(cuts), {x: set(graph_inputs([y])) for x, y in updated.items() if x not in own}
+    late, reads = set(cuts), {x: graph_inputs([local_or_whole(y)]) for x, y in updated.items()}
     while more := {x for x in reads if x not in late and not late.isdisjoint(reads[x])}:
         late |= more
     return late

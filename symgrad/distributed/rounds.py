@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 import os
 import uuid
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from dask.task_spec import DataNode, Task
@@ -23,14 +23,25 @@ from symgrad.core.variable import Constant, Variable
 from symgrad.distributed.chunks import Chunks
 from symgrad.distributed.cutting import Cut
 from symgrad.distributed.loops import LoopCutter
-from symgrad.distributed.workers import Program, Request, combined, on_chunk, on_held_chunks
+from symgrad.distributed.workers import (
+    Partial,
+    Program,
+    Request,
+    Share,
+    combined,
+    on_chunk,
+    on_held_chunks,
+)
+
+if TYPE_CHECKING:
+    from dask.distributed import Client
 
 _FAN_IN = 4  # Partial results wait in memory until so many can be combined.
 
 
-def _finished(cut: Cut, total: Any) -> np.ndarray:
-    if isinstance(cut.combine, int):
-        return np.concatenate([total[start] for start in sorted(total)], cut.combine)
+def _finished(cut: Cut, total: Partial) -> np.ndarray:
+    if isinstance(total, dict):
+        return np.concatenate([total[start] for start in sorted(total)], int(cut.combine))
     with np.errstate(over="ignore"):
         return np.asarray(total, cut.whole.dtype)
 
@@ -48,7 +59,7 @@ class _Round:
         self.program = chunks.kept(Program(*graph, config.mode, os.getpid()))
         self.name = uuid.uuid4().hex
 
-    def run(self, known: dict[Variable, Any]) -> dict[Variable, Any]:
+    def run(self, known: dict[Variable, np.ndarray]) -> dict[Variable, np.ndarray]:
         combines = [cut.combine for cut in self.cuts]
         request = Request(self.name, [known[x] for x in self.needs], combines)
         pending, partials = dict(self.chunks.by_start), []
@@ -57,12 +68,11 @@ class _Round:
                 partials.append(partial)
                 for start in starts:
                     del pending[start]
-        totals = combined(
-            combines, *partials, *(self._by_tasks(request, pending) if pending else ())
-        )
+        partials += self._by_tasks(request, pending) if pending else []
+        totals = combined(combines, *partials)
         return {cut.whole: _finished(cut, x) for cut, x in zip(self.cuts, totals, strict=True)}
 
-    def _from_holders(self, request: Request) -> list[Any]:
+    def _from_holders(self, request: Request) -> list[Share]:
         """Scheduling takes ten milliseconds, so workers are first asked directly for their chunks.
 
         Whatever fails here is left to tasks, which raise its error or recompute a lost chunk.
@@ -73,7 +83,7 @@ class _Round:
         replies = client.run(on_held_chunks, request, keys, on_error="ignore")
         return sorted(itertools.chain(*replies.values()), key=lambda share: share[0])
 
-    def _by_tasks(self, request: Request, chunks: dict[int, Any]) -> Sequence[Any]:
+    def _by_tasks(self, request: Request, chunks: dict[int, object]) -> Sequence[list[Partial]]:
         given = DataNode(f"symgrad-values-{uuid.uuid4().hex}", request)
         level = [_task(on_chunk, self.program, given.ref(), *chunk) for chunk in chunks.items()]
         tasks = [given, *level]
@@ -85,7 +95,7 @@ class _Round:
         return self.chunks.get(graph, [task.key for task in level])
 
 
-def _task(work: Any, *arguments: Any) -> Task:
+def _task(work: Callable[..., list[Partial]], *arguments: object) -> Task:
     return Task(f"symgrad-{work.__name__}-{uuid.uuid4().hex}", work, *arguments)
 
 
@@ -103,7 +113,7 @@ def _by_round(cuts: Sequence[Cut], results: Sequence[Variable]) -> list[list[Cut
 
 class DistributedFunction:
     def __init__(
-        self, inputs: Any, outputs: Any, data: Pairs, updates: Pairs | None, client: Any
+        self, inputs: Any, outputs: Any, data: Pairs, updates: Pairs | None, client: Client | None
     ) -> None:
         pairs = as_pairs(data, "data")
         self._signature = Signature(inputs, "the function", None)
@@ -133,7 +143,7 @@ class DistributedFunction:
         )
         self._run = locked(self._all_rounds, [x.lock for x in closure.updated])
 
-    def _all_rounds(self, values: Sequence[Any]) -> list[np.ndarray]:
+    def _all_rounds(self, values: Sequence[object]) -> list[np.ndarray]:
         """The updates are made by the last function, so a failure before it changes nothing."""
         shared = self._closure.shared
         stored = [*map(storage_of, shared)]
@@ -145,5 +155,5 @@ class DistributedFunction:
             known |= item.run(known)
         return self._last(*(known[x] for x in self._last_inputs))[self._check_count :]
 
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *arguments: object, **keywords: object) -> Any:
         return arranged(self._layout, self._run(self._signature.bind(arguments, keywords)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import chain, repeat
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from symgrad.ops.views import (
     split_axis,
 )
 
+_Item = TypeVar("_Item")
 _DEEPEST = 64  # Slicing recurses over an expression, so its depth is bounded.
 
 
@@ -41,11 +42,15 @@ class Local(NamedTuple):
 
     variable: Variable
     axis: int
-    repeats: Any = 1
+    repeats: int | Variable = 1
     blocks: int = 1
 
     def like(self, variable: Variable, axis: int) -> Local:
         return self._replace(variable=variable, axis=axis)
+
+
+# What stands for a variable once the graph is cut: one chunk's part of it, or all of it.
+Value: TypeAlias = Local | Variable
 
 
 class Rows:
@@ -54,7 +59,7 @@ class Rows:
     def __init__(self, total: int, chunk: Variable) -> None:
         self.total, self.count = total, length(chunk, 0)
         self.start = TensorType("int64", ())("start")
-        self._slices: dict[Any, Variable] = {}
+        self._slices: dict[tuple[Variable, int, int | Variable], Variable] = {}
 
     def held(self, x: Local) -> Variable:
         """The length of the chunk's part."""
@@ -80,7 +85,7 @@ class Rows:
         part = if_equal(part, given, wanted, "distributed.function", template)
         return _stretched(part, axis, self.held(model))
 
-    def _sliced(self, x: Variable, axis: int, repeats: Any, depth: int) -> Variable:
+    def _sliced(self, x: Variable, axis: int, repeats: int | Variable, depth: int) -> Variable:
         """Operands are sliced where they can be, so that no chunk does the work of all the rows."""
         if x.type.shape[axis] == 1:
             return x
@@ -105,11 +110,11 @@ class Rows:
         self._slices[key] = result
         return result
 
-    def _bounds(self, repeats: Any) -> tuple[Variable, Variable]:
+    def _bounds(self, repeats: int | Variable) -> tuple[Variable, Variable]:
         return self.start * repeats, (self.start + self.count) * repeats
 
     def placed(self, x: Local, filling: int) -> Variable:
-        """The chunk's part, in its place in a whole array."""
+        """The chunk's part, at its position in a whole array."""
         whole = BroadcastTo()(np.array(filling, x.variable.dtype), *self.lengths(x))
         layout, bounds = split_key(along(x.axis + (x.blocks > 1), slice(*self._bounds(x.repeats))))
         if x.blocks == 1:
@@ -137,11 +142,11 @@ def _stretched(x: Variable, axis: int, count: Variable) -> Variable:
     return BroadcastTo()(x, *with_item(lengths(x), axis, count))
 
 
-def with_item(items: Sequence[Any], index: int, item: Any) -> list[Any]:
+def with_item(items: Sequence[_Item], index: int, item: _Item) -> list[_Item]:
     return [*items[:index], item, *items[index + 1 :]]
 
 
-def local_or_whole(x: Local | Variable) -> Variable:
+def local_or_whole(x: Value) -> Variable:
     return x.variable if isinstance(x, Local) else x
 
 

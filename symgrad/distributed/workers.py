@@ -8,7 +8,7 @@ import os
 import pickle
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,16 @@ from symgrad.compile.function import Function, function
 from symgrad.core.configuration import config
 from symgrad.core.critical_sections import critical_section
 from symgrad.core.variable import Variable
+
+if TYPE_CHECKING:
+    from dask.distributed import Worker
+    from dask.typing import Key
+
+Chunk: TypeAlias = Sequence[np.ndarray]  # The same rows of each array.
+# A cut's result for some chunks. Parts that keep their rows wait in a dict, by their first row.
+Partial: TypeAlias = np.ndarray | dict[int, np.ndarray]
+# The first rows of the chunks that one thread took, and each cut's result for them.
+Share: TypeAlias = tuple[list[int], list[Partial]]
 
 _KEPT_FUNCTIONS = 64
 functions: dict[str, Function] = {}
@@ -39,8 +49,7 @@ class Request(NamedTuple):
     combines: list[str | int]
 
 
-def _joined(combine: str | int, parts: Sequence[Any]) -> Any:
-    """Parts that keep their rows are dicts by their first row, until all are at hand."""
+def _joined(combine: str | int, parts: Sequence[Any]) -> Partial:
     if isinstance(combine, int):
         return {start: x for part in parts for start, x in part.items()}
     wide = "float64" if parts[0].dtype.kind == "f" else parts[0].dtype
@@ -48,12 +57,14 @@ def _joined(combine: str | int, parts: Sequence[Any]) -> Any:
         return functools.reduce(functools.partial(getattr(np, combine), dtype=wide), parts)
 
 
-def combined(combines: Sequence[str | int], *partials: Any) -> list[Any]:
+def combined(combines: Sequence[str | int], *partials: list[Partial]) -> list[Partial]:
     return list(map(_joined, combines, zip(*partials, strict=True)))
 
 
-def _total(compiled: Function, request: Request, chunks: Iterable[tuple[int, Any]]) -> list[Any]:
-    total: list[Any] = []
+def _total(
+    compiled: Function, request: Request, chunks: Iterable[tuple[int, Chunk]]
+) -> list[Partial]:
+    total: list[Partial] = []
     for start, chunk in chunks:
         results = zip(compiled(*request.values, start, *chunk), request.combines, strict=True)
         partial = [{start: x} if isinstance(combine, int) else x for x, combine in results]
@@ -61,7 +72,7 @@ def _total(compiled: Function, request: Request, chunks: Iterable[tuple[int, Any
     return total
 
 
-def on_chunk(given: Program | bytes, request: Request, start: int, chunk: Any) -> list[Any]:
+def on_chunk(given: Program | bytes, request: Request, start: int, chunk: Chunk) -> list[Partial]:
     with critical_section():  # Or each of a worker's threads would compile it.
         if (compiled := functions.get(request.name)) is None:
             program = pickle.loads(given) if isinstance(given, bytes) else given
@@ -75,17 +86,18 @@ def on_chunk(given: Program | bytes, request: Request, start: int, chunk: Any) -
     return _total(compiled, request, [(start, chunk)])
 
 
-async def on_held_chunks(request: Request, keys: Mapping[int, Any], dask_worker: Any) -> list[Any]:
-    """For each thread, the first rows of the chunks that it took, and their total."""
+async def on_held_chunks(
+    request: Request, keys: Mapping[int, Key], dask_worker: Worker
+) -> list[Share]:
     compiled, data = functions.get(request.name), dask_worker.data
     in_memory = getattr(data, "fast", data)  # Tasks fetch what was spilled, one chunk at a time.
-    held = [(start, data[key]) for start, key in keys.items() if key in in_memory]
+    held: list[tuple[int, Any]] = [
+        (start, data[key]) for start, key in keys.items() if key in in_memory
+    ]
     if compiled is None:
         return []
-    count, run = (
-        min(dask_worker.state.nthreads, len(held)),
-        asyncio.get_running_loop().run_in_executor,
-    )
+    count = min(dask_worker.state.nthreads, len(held))
+    run = asyncio.get_running_loop().run_in_executor
     shares = [held[first::count] for first in range(count)]
     totals = [run(dask_worker.executor, _total, compiled, request, share) for share in shares]
     starts = ([start for start, _ in share] for share in shares)

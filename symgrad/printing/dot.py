@@ -6,13 +6,12 @@ import os
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from symgrad.core.shared import SharedVariable
 from symgrad.core.variable import Apply, Constant, Variable, toposort
 from symgrad.ops import arithmetic
 from symgrad.printing.edges import with_verdicts
-from symgrad.printing.subjects import as_name, input_names, op_label, outputs_of
+from symgrad.printing.subjects import Subject, as_name, input_names, op_label, outputs_of
 
 _PREAMBLE = """\
 graph [bgcolor="white", pad=0.2, nodesep=0.3, ranksep=0.3, ordering="in"]
@@ -78,13 +77,13 @@ def _escaped(text: str) -> str:
 
 def _box(number: int, title: str, notes: list[str], style: str) -> str:
     small = (f'<br/><font point-size="9" color="#616e7c">{_escaped(x)}</font>' for x in notes)
-    return f"n{number} [label=<{_escaped(title)}{''.join(small)}>{', ' * bool(style)}{style}]"
+    return f"n{number} [label=<{_escaped(title)}{''.join(small)}>{', ' if style else ''}{style}]"
 
 
 def _edge(tail: int, head: int, notes: list[str], verdict: str) -> str:
     settings = [f'label="  {", ".join(notes)}  "'] if notes else []
     settings += [_MARKS[verdict]] if verdict in _MARKS else []
-    return f"n{tail} -> n{head}" + f" [{', '.join(settings)}]" * bool(settings)
+    return f"n{tail} -> n{head}" + (f" [{', '.join(settings)}]" if settings else "")
 
 
 def _described(y: Variable) -> str:
@@ -108,12 +107,12 @@ def _statements(outputs: list[Variable]) -> Iterator[str]:
         is_ordered = len(node.inputs) > 1 and node.op not in _COMMUTATIVE
         for index, (x, verdict) in enumerate(zip(node.inputs, verdicts, strict=True)):
             notes = [f"output {x.index}"] if x.owner and len(x.owner.outputs) > 1 else []
-            notes += [f"operand {index}" if notes else str(index)] * is_ordered
-            notes += [f"gradient {verdict}"] * (verdict not in ("defined", "disconnected"))
+            notes += [f"operand {index}" if notes else str(index)] if is_ordered else []
+            notes += [f"gradient {verdict}"] if verdict not in ("defined", "disconnected") else []
             yield _edge(numbers[x.owner or x], head, notes, verdict)
 
 
-def to_dot(obj: Any, *, picture: str | os.PathLike[str] | None = None) -> Dot:
+def to_dot(obj: Subject, *, picture: str | os.PathLike[str] | None = None) -> Dot:
     """A variable, a list or a compiled function as DOT text, which notebooks show as a picture.
 
     An edge is red if the op's gradient for that operand is undefined, amber if it is not

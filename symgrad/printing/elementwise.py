@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,22 +11,21 @@ from symgrad.core.variable import Apply, Variable
 from symgrad.ops import arithmetic
 from symgrad.ops.elementwise import Cast, Elementwise, applied
 from symgrad.ops.transcendental import sigmoid_minus
-from symgrad.printing.forms import Call, Operator, as_written, is_number, number_of, vector_of
+from symgrad.printing.forms import Call, Form, Operator, as_written, is_number, number_of, vector_of
 from symgrad.printing.omissions import beside, is_derived, shown
 
 # A leading number joins a product of at most so many factors, so that forms stay small.
 _MOST_FACTORS = 4
 
 
-def elementwise_form(node: Apply) -> Any:
-    return _with_leading_number(node) or _plain(node)
+def elementwise_form(op: Elementwise, node: Apply) -> Form:
+    return _with_leading_number(node) or _plain(op, node)
 
 
-def _plain(node: Apply) -> Any:
-    op: Any = node.op
+def _plain(op: Elementwise, node: Apply) -> Form:
     inputs, (out,) = beside(node), node.outputs
     is_real, derived = is_float(out.dtype), is_derived(out)
-    operands: list[Any] = inputs
+    operands: Sequence[Form] = inputs
     if (is_real and derived) or any(is_float(x.dtype) and number_of(x) is None for x in inputs):
         operands = [as_written(item) for item in inputs]
     symbol = None if op.notation.isidentifier() else op.notation
@@ -45,7 +44,7 @@ def _plain(node: Apply) -> Any:
     return Operator(symbol, operands) if symbol else Call(op.notation, operands)
 
 
-def _product(node: Apply, inputs: list[Variable]) -> Any:
+def _product(node: Apply, inputs: list[Variable]) -> Form:
     """The form of a product that is not written with a star, or None."""
     left, right = inputs
     share = applied(left, arithmetic.divide)
@@ -59,7 +58,7 @@ def _product(node: Apply, inputs: list[Variable]) -> Any:
     return None if column is None else Call("outer", [column, right])
 
 
-def _fraction(number: Any) -> tuple[int, int] | None:
+def _fraction(number: np.floating) -> tuple[int, int] | None:
     """(2, 23) for 0.0869565..., but nothing for a number with few digits."""
     size, precision = abs(float(number)), float(np.finfo(number.dtype).eps)
     if not 1e-9 < size < 1 or number == number.dtype.type(f"{number:.4g}"):
@@ -71,15 +70,16 @@ def _fraction(number: Any) -> tuple[int, int] | None:
     return None
 
 
-def _factors(product: Variable, most: int) -> tuple[Any, list[tuple[str, Any]]]:
+def _factors(product: Variable, most: int) -> tuple[Form, list[tuple[str, Form]]]:
     """The first factor, and up to `most` later ones, each with its * or /."""
-    first: Any = product
-    later: list[tuple[str, Any]] = []
+    first: Form = product
+    later: list[tuple[str, Form]] = []
     while len(later) < most:
         form = first
         if isinstance(first, Variable) and first.name is None:
-            node = applied(first, Elementwise)
-            form = _plain(node) if node and not isinstance(node.op, Cast) else None
+            node, form = first.owner, None
+            if node and isinstance(node.op, Elementwise) and not isinstance(node.op, Cast):
+                form = _plain(node.op, node)
         if not isinstance(form, Operator) or form.symbol not in ("*", "/"):
             break
         first = form.operands[0]
@@ -87,14 +87,15 @@ def _factors(product: Variable, most: int) -> tuple[Any, list[tuple[str, Any]]]:
     return first, later
 
 
-def _with_leading_number(node: Apply) -> Any:
+def _with_leading_number(node: Apply) -> Form:
     """2 * (x * y) as 2 * x * y, -(x / y) as -x / y, and 0.0869565... * x as 2 * x / 23."""
     if not is_float(node.outputs[0].dtype) or not is_derived(node.outputs[0]):
         return None
+    number: Form
     if node.op is arithmetic.negative:
         number, rest, fraction = -1, shown(node.inputs[0]), None
-    elif node.op is arithmetic.multiply and isinstance(number_of(node.inputs[0]), np.floating):
-        fraction, rest = _fraction(number_of(node.inputs[0])), shown(node.inputs[1])
+    elif node.op is arithmetic.multiply and isinstance(k := number_of(node.inputs[0]), np.floating):
+        fraction, rest = _fraction(k), shown(node.inputs[1])
         number = fraction[0] if fraction else as_written(node.inputs[0])
     else:
         return None

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from symgrad.core.variable import Apply, Variable
 from symgrad.pipeline import readable
-from symgrad.printing.forms import Attribute, Call, Operator, Subscript
+from symgrad.printing.forms import Attribute, Call, Form, Operator, Subscript
 from symgrad.printing.notation import forms_and_uses
-from symgrad.printing.subjects import input_names, one_line, outputs_of
+from symgrad.printing.subjects import Subject, input_names, one_line, outputs_of
 
 # Python's precedences, loosest first.
 _LEVELS = ("< <= > >=", "|", "^", "&", "<< >>", "+ -", "* / // % @", "unary", "**", "atom")
@@ -48,8 +48,8 @@ def _word(word: str) -> _Text:
 
 
 def _joined(texts: Iterable[_Text], separator: str = ", ") -> _Text:
-    pieces = [piece for text in texts for piece in (separator, text)]
-    return _text(*pieces[1:])  # type: ignore[arg-type]
+    pieces: list[str | _Text] = [piece for text in texts for piece in (separator, text)]
+    return _text(*pieces[1:])
 
 
 class _Writer:
@@ -58,11 +58,11 @@ class _Writer:
     def __init__(self, texts: dict[Variable | Apply, _Text]) -> None:
         self.texts = texts
 
-    def write(self, form: Any, precedence: int = 0) -> _Text:
+    def write(self, form: Form, precedence: int = 0) -> _Text:
         text = self._bare(form)
         return text if text.precedence >= precedence else _text("(", text, ")")
 
-    def _bare(self, form: Any) -> _Text:
+    def _bare(self, form: Form) -> _Text:
         match form:
             case Variable() | Apply():
                 return self.texts[form]
@@ -87,7 +87,7 @@ class _Writer:
                 return _word(f'"{form}"')
         return _word("..." if form is Ellipsis else str(form))
 
-    def _binary(self, symbol: str, left: Any, right: Any) -> _Text:
+    def _binary(self, symbol: str, left: Form, right: Form) -> _Text:
         level = _PRECEDENCE[symbol]
         # Brackets on the right stay even for + and *, which do not associate in floating point.
         needed = (_ATOM, _UNARY) if symbol == "**" else (level + (level == _COMPARISON), level + 1)
@@ -101,7 +101,7 @@ class _Writer:
         return _text(function, "(", _joined([*map(self.write, form.arguments), *keywords]), ")")
 
 
-def pprint(obj: Any) -> str:
+def pprint(obj: Subject) -> str:
     """A variable as an infix expression; or a list or compiled function, one output a line.
 
     A long subexpression that is used twice is given a name, on a line of its own above.

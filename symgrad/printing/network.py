@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from symgrad.core.variable import toposort
 from symgrad.printing.edges import with_verdicts
-from symgrad.printing.subjects import as_name, input_names, op_label, outputs_of
+from symgrad.printing.subjects import Subject, as_name, input_names, op_label, outputs_of
 
 if TYPE_CHECKING:
     import networkx
 
 
-def to_networkx(obj: Any) -> networkx.MultiDiGraph:
+def to_networkx(obj: Subject) -> networkx.MultiDiGraph:
     """A variable, a list or a compiled function as a MultiDiGraph of its variables and Apply nodes.
 
     Nodes have a `label` and a `kind`: "input", "op" or "result". Variables have a `type`. Edges
-    follow the data, and their key is the place of the operand or result. An operand's edge has
+    follow the data, and their key is the position of the operand or result. An operand's edge has
     `gradient`: "defined", "disconnected", "undefined", "not implemented", or "unknown" if the rule
     raises. The outputs are in `.graph["outputs"]`.
     """

@@ -5,18 +5,21 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
+from symgrad.compile.function import Function
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops.display import Print
 from symgrad.ops.slicing import Slice, UpdateSlice
 from symgrad.printing.notation import has_settings
 
+Subject: TypeAlias = Variable | Apply | Sequence[Variable] | Mapping[str, Variable] | Function
 
-def outputs_of(subject: Any) -> list[Variable]:
+
+def outputs_of(subject: Subject) -> list[Variable]:
     """The variables of a variable, a node, a list, a dict or a compiled function."""
-    found = subject.outputs if isinstance(subject, Apply) else subject
+    found: Any = subject.outputs if isinstance(subject, Apply) else subject
     found = getattr(found, "_graph_outputs", found)
     found = list(found.values()) if isinstance(found, Mapping) else found
     variables = list(found) if isinstance(found, list | tuple) else [found]
@@ -43,7 +46,8 @@ def as_name(name: str) -> str:
 def _slice_entry(given: tuple[bool, bool, bool] | None) -> str:
     if given is None:
         return "index"
-    return f"{'start' * given[0]}:{'stop' * given[1]}{':step' * given[2]}"
+    start, stop, step = given
+    return f"{'start' if start else ''}:{'stop' if stop else ''}{':step' if step else ''}"
 
 
 def op_label(node: Apply) -> str:

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
-from typing import Any, Literal, TextIO
+from typing import Literal, TextIO
 
 from symgrad.core.variable import Apply, Variable
 from symgrad.loops.scan import Scan
-from symgrad.printing.subjects import input_names, one_line, op_label, outputs_of
+from symgrad.printing.subjects import Subject, input_names, one_line, op_label, outputs_of
 
 # A deeper branch goes on at the margin, or indentation would grow as the square of the depth.
 _DEEPEST = 24
+
+
+def _quoted_name(variable: Variable) -> str:
+    return "" if variable.name is None else f" {variable.name!r}"
 
 
 class _Tree:
@@ -40,18 +44,18 @@ class _Tree:
         groups = {"carry": loop.carries, "item": loop.items, "constant": loop.constants}
         roles = [role for role, group in groups.items() for _ in group]
         for index, (role, x) in enumerate(zip(roles, loop.inner_inputs, strict=True), 1):
-            names[x] = f"{role} {index}" + f" {x.name!r}" * (x.name is not None)
+            names[x] = f"{role} {index}" + _quoted_name(x)
         titles = [f"next carry {index}: " for index, _ in enumerate(loop.updated, 1)]
         titles += [f"row of output {at}: " for at, _ in enumerate(loop.stacked, len(titles) + 1)]
-        titles += ["until: "] * (loop.stop is not None)
+        titles += [] if loop.stop is None else ["until: "]
         return self._graph(list(zip(titles, loop.inner_outputs, strict=True)), names)
 
     def _heading(self, variable: Variable, names: dict[Variable, str]) -> str:
         text = names.get(variable, "")
         if node := variable.owner:
-            text = op_label(node) + f".{variable.index}" * (len(node.outputs) > 1)
+            text = op_label(node) + (f".{variable.index}" if len(node.outputs) > 1 else "")
             text += f" [id {self.numbers.setdefault(node, len(self.numbers) + 1)}]"
-            text += f" {variable.name!r}" * (variable.name is not None)
+            text += _quoted_name(variable)
         return f"{text} <{variable.type}>" if self.print_type else text
 
     def _graph(
@@ -83,7 +87,7 @@ class _Tree:
 
 
 def debugprint(
-    obj: Any,
+    obj: Subject,
     depth: int = -1,
     print_type: bool = False,
     *,

@@ -6,17 +6,17 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable
 from enum import IntEnum, auto
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.pipeline import readable
-from symgrad.printing.forms import Attribute, Call, Operator, Subscript, mentions
+from symgrad.printing.forms import Attribute, Call, Form, Operator, Subscript, mentions
 from symgrad.printing.notation import forms_and_uses
-from symgrad.printing.subjects import outputs_of
+from symgrad.printing.subjects import Subject, outputs_of
 from symgrad.printing.symbols import number, symbol, words
 
-# Widths are in letters. A wider part gets a name if it is used twice; or else it would not fit.
+# Widths are in letters. A part gets a name if it is wide and used twice, or would not fit.
 _WIDEST_REPEATED, _WIDEST, _TALLEST = 14, 64, 4
 # A notebook takes seconds to typeset more.
 _LONGEST_IN_NOTEBOOK = 20_000
@@ -70,7 +70,8 @@ def _row(*parts: str | _Math, level: _Level = _Level.ATOM) -> _Math:
 
 
 def _listed(items: Iterable[_Math], separator: str = ", ") -> _Math:
-    return _row(*[part for item in items for part in (separator, item)][1:])  # type: ignore[arg-type]
+    parts: list[str | _Math] = [part for item in items for part in (separator, item)]
+    return _row(*parts[1:])
 
 
 def _fenced(inside: _Math, left: str = "(", right: str = ")") -> _Math:
@@ -133,7 +134,7 @@ def _matrix_product(left: _Math, right: _Math, *ranks: int) -> _Math:
     return written
 
 
-def _rank(form: Any) -> int:
+def _rank(form: Form) -> int:
     if isinstance(form, Variable):
         return form.ndim
     return max((item.ndim for item in mentions(form) if isinstance(item, Variable)), default=0)
@@ -143,7 +144,7 @@ def _words(text: str) -> _Math:
     return _Math(words(text), len(text))
 
 
-def _number(value: Any) -> _Math:
+def _number(value: object) -> _Math:
     text = str(value)
     source = number(text.removeprefix("-"))
     level = _Level.PRODUCT if "^" in source else _Level.ATOM
@@ -162,7 +163,7 @@ class _Writer:
     def __init__(self, known: dict[Variable | Apply, _Math]) -> None:
         self.known = known
 
-    def write(self, form: Any) -> _Math:
+    def write(self, form: Form) -> _Math:
         match form:
             case Variable() | Apply():
                 return self.known[form]
@@ -191,7 +192,7 @@ class _Writer:
                 return _words(form)
         return _Math(r"\ldots ", 2) if form is Ellipsis else _number(form)
 
-    def _binary(self, sign: str, first: Any, second: Any) -> _Math:
+    def _binary(self, sign: str, first: Form, second: Form) -> _Math:
         left, right = self.write(first), self.write(second)
         match sign:
             case "+" | "-":
@@ -258,7 +259,7 @@ def _inputs(outputs: list[Variable]) -> dict[Variable | Apply, _Math]:
     seen: Counter[str] = Counter()
     for x in graph_inputs(outputs):
         if isinstance(x, Constant) and x.name is None and repr(x)[0] != "<":
-            known[x] = _Writer({}).write(list(x.data) if x.ndim else x.data[()])
+            known[x] = _Writer({}).write(list(x.data) if x.ndim else x.data.flat[0])
             continue
         if x.name is None:
             item = _fenced(_words(repr(x)[1:-1]), r"\langle ", r"\rangle ")
@@ -270,7 +271,7 @@ def _inputs(outputs: list[Variable]) -> dict[Variable | Apply, _Math]:
     return known
 
 
-def latex(obj: Any) -> str:
+def latex(obj: Subject) -> str:
     """A variable, a list or a compiled function as LaTeX for math mode, without dollar signs.
 
     Long subexpressions are given names, on lines of their own above. Several lines come as an
@@ -279,13 +280,13 @@ def latex(obj: Any) -> str:
     outputs = readable(outputs_of(obj))
     writer = _Writer(_inputs(outputs))
     forms, uses = forms_and_uses(outputs)
-    taken, wanted = {item.source for item in writer.known.values()}, Counter(outputs)
+    taken, wanted = {item.source for item in writer.known.values()}, Counter[object](outputs)
     spare_names = (_symbol(f"t{count}") for count in itertools.count(1))
     lines = []
     for item, form in forms.items():
         formula = writer.write(form)
         is_large = formula.width > _WIDEST or formula.height > _TALLEST
-        is_part = uses[item] > wanted.get(item, 0)  # type: ignore[arg-type]
+        is_part = uses[item] > wanted[item]
         if (is_large and is_part) or (uses[item] > 1 and formula.width > _WIDEST_REPEATED):
             given = getattr(item, "name", None)
             name = _symbol(given) if given else next(spare_names)

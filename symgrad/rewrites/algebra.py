@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from symgrad.ops.arithmetic import multiply
 import numpy as np
 
 from symgrad.core.variable import Apply, Variable
-from symgrad.ops.arithmetic import identity, masked_multiply, negative, selected, where
+from symgrad.ops.arithmetic import identity, masked_multiply, multiply, negative, selected, where
 from symgrad.ops.choice import IfElse, Truth
 from symgrad.ops.elementwise import Cast
 from symgrad.rewrites.engine import Replacement, Rules, keeps_shape

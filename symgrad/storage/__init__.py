@@ -9,7 +9,7 @@ from symgrad.core.gc_pause import with_gc_paused
 
 
 @with_gc_paused
-def save(path: str | os.PathLike[str], obj: Any) -> None:
+def save(path: str | os.PathLike[str], obj: object) -> None:
     """Store variables and functions, or lists and dicts of them, with their shared values.
 
     The file is replaced in one step, so a save that fails leaves the old one as it was. A file

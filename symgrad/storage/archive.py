@@ -8,12 +8,14 @@ import math
 import os
 import shutil
 import zipfile
-from collections.abc import Callable, Sequence
-from typing import Any, BinaryIO
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
 from symgrad.core.types import DTYPES
+
+Json: TypeAlias = float | str | Sequence["Json"] | Mapping[str, "Json"] | None
 
 VERSION = 1  # The latest that this release reads.
 # A compressed file may expand to so many times its size, and by a fixed allowance beyond that,
@@ -24,9 +26,9 @@ _SMALL_READ = 64
 
 
 def write(
-    file: BinaryIO, version: int, document: dict[str, Any], arrays: Sequence[np.ndarray]
+    file: BinaryIO, version: int, document: dict[str, Json], arrays: Sequence[np.ndarray]
 ) -> None:
-    header = {"format": "symgrad", "version": version}
+    header: dict[str, Json] = {"format": "symgrad", "version": version}
     text = json.dumps(header | document, separators=(",", ":"), allow_nan=False)
     # A bare ZipInfo has no date, so equal graphs give equal files.
     with zipfile.ZipFile(file, "w") as archive:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import typing
+from collections.abc import Callable
 from types import NoneType, UnionType
 from typing import Literal
 
@@ -40,7 +41,7 @@ def are_fields_of(kind: type[Primitive], fields: dict[str, object]) -> bool:
     return fields.keys() == set(names) and all(_is_a(fields[name], hints[name]) for name in names)
 
 
-_hints = functools.cache(typing.get_type_hints)
+_hints: Callable[[type], dict[str, object]] = functools.cache(typing.get_type_hints)
 
 
 def _is_a(value: object, hint: object) -> bool:

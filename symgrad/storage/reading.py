@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from symgrad.compile.closure import with_declared_shape
-from symgrad.compile.function import function
+from symgrad.compile.function import Function, function
 from symgrad.compile.signature import In
 from symgrad.core.conversion import conform
 from symgrad.core.errors import NullTypeGradError
@@ -24,6 +24,7 @@ from symgrad.ops.elementwise import BY_NAME
 from symgrad.ops.operands import are_of_kinds
 from symgrad.ops.primitive import Primitive
 from symgrad.storage import catalogue, users
+from symgrad.storage.archive import Json
 
 Item = TypeVar("Item")
 _PARTS = set("types graph names weak recalled default_updates functions value".split())
@@ -44,14 +45,15 @@ def refusing(lead: str) -> Iterator[None]:
         raise ValueError(f"{lead}: {cause}") from error
 
 
-def _require(condition: Any, problem: str, culprit: Any) -> None:
+def _require(condition: object, problem: str, culprit: object) -> None:
     if not condition:
         raise ValueError(f"{problem}: {culprit!r:.200}")
 
 
-def _at(items: Sequence[Item], number: Any) -> Item:
-    _require(type(number) is int and 0 <= number < len(items), "nothing has the number", number)
-    return items[number]
+def _at(items: Sequence[Item], number: object) -> Item:
+    if type(number) is int and 0 <= number < len(items):
+        return items[number]
+    raise ValueError(f"nothing has the number: {number!r:.200}")
 
 
 def _type(entry: Any) -> Type:
@@ -77,7 +79,7 @@ class Reader:
         self.types = [_type(entry) for entry in document["types"]]
         self.variables: list[Variable] = []
         self.ops: list[Op] = []
-        self.functions: list[Any] = []
+        self.functions: list[Function] = []
         self._arrays_read: set[int] = set()
         # Each use of a loop walks its body, so loops that share bodies could take for ever.
         self._steps_left = 100_000 + 100 * len(document["graph"])
@@ -97,14 +99,14 @@ class Reader:
             shared.default_update = update  # type: ignore[attr-defined]
         self._compilers = [self._function(**entry) for entry in document["functions"]]
 
-    def result(self) -> Any:
+    def result(self) -> object:
         self.functions = [compiler() for compiler in self._compilers]
         return self._value(self.document["value"])
 
-    def _variables(self, numbers: list[int]) -> list[Variable]:
+    def _variables(self, numbers: Sequence[Json]) -> list[Variable]:
         return [_at(self.variables, number) for number in numbers]
 
-    def _value(self, item: Any) -> Any:
+    def _value(self, item: object) -> Any:
         if not isinstance(item, dict):
             return [self._value(part) for part in item] if isinstance(item, list) else item
         match list(item.items()):
@@ -136,7 +138,7 @@ class Reader:
                 return catalogue.ERRORS[name]
         raise ValueError(f"there is no such value: {item!r:.200}")
 
-    def _read(self, entry: Any) -> None:
+    def _read(self, entry: object) -> None:
         match entry:
             case ["node", number, list(inputs), list(types)]:
                 kinds = [_at(self.types, item) for item in types]
@@ -166,9 +168,8 @@ class Reader:
             return BY_NAME[name]
         kinds = catalogue.op_classes()
         _require(name in kinds, "upgrade symgrad, as this release has no such op", name)
-        _require(
-            catalogue.are_fields_of(kinds[name], fields), f"{name} cannot have the fields", fields
-        )
+        are_right = catalogue.are_fields_of(kinds[name], fields)
+        _require(are_right, f"{name} cannot have the fields", fields)
         op = kinds[name](**fields)
         if isinstance(op, Scan):
             self._spend(op)
@@ -182,7 +183,7 @@ class Reader:
         self._steps_left -= op.size
         _require(self._steps_left >= 0, "loops repeat their bodies too often", op)
 
-    def _outputs(self, op: Op, numbers: list[int], kinds: list[Type]) -> list[Variable]:
+    def _outputs(self, op: Op, numbers: Sequence[Json], kinds: list[Type]) -> list[Variable]:
         """Kernels trust types, so they are worked out anew. Those of the file only have to fit."""
         inputs = self._variables(numbers)
         if not isinstance(op, Primitive) and type(op).make_node is not Op.make_node:
@@ -208,7 +209,7 @@ class Reader:
 
     def _function(
         self, inputs: Any, outputs: Any, layout: str, keys: Any, updates: Any, **settings: Any
-    ) -> Callable[[], Any]:
+    ) -> Callable[[], Function]:
         _require(settings.keys() == _SETTINGS, "a function cannot have the settings", settings)
         names = [settings["name"], *(name for _, name, _ in inputs)]
         _require(all(isinstance(name, str | None) for name in names), "names are wrong", names)

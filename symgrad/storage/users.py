@@ -5,14 +5,13 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import sys
-from typing import Any
 
 from symgrad.core.op import Op
 from symgrad.ops.primitive import Primitive
 from symgrad.transforms.from_function import FromFunction
 
 
-def description(op: Op) -> dict[str, Any]:
+def description(op: Op) -> dict[str, object]:
     """The arguments for which `found` gives an op like this."""
     if isinstance(op, FromFunction):
         module, name = getattr(op.function, "__module__", ""), op.__name__
@@ -42,7 +41,7 @@ def description(op: Op) -> dict[str, Any]:
     return {"module": kind.__module__, "name": kind.__qualname__, "properties": properties}
 
 
-def found(module: str, name: str, properties: dict[str, Any]) -> Op:
+def found(module: str, name: str, properties: dict[str, object]) -> Op:
     if isinstance(op := _in_module(module, name), FromFunction):
         return op
     kinds: list[type[Op]] = [Op]
@@ -55,13 +54,13 @@ def found(module: str, name: str, properties: dict[str, Any]) -> Op:
     if not matches:
         raise ValueError(f"it needs the op {name} of the module {module}: import that first")
     # A class that was defined again, as in a notebook, leaves its older selves behind.
-    kind = op if op in matches else matches[-1]
+    kind = next((kind for kind in matches if kind is op), matches[-1])
     if set(properties) != set(names := _property_names(kind) or ()):
         raise ValueError(f"{name} has the properties {names}, but was saved with {[*properties]}")
     return _made(kind, {name: properties[name] for name in names})
 
 
-def _in_module(module: str, name: str) -> Any:
+def _in_module(module: str, name: str) -> object:
     """Not `getattr`, which may make a module import others."""
     return getattr(sys.modules.get(module), "__dict__", {}).get(name)
 
@@ -76,7 +75,7 @@ def _property_names(kind: type[Op]) -> list[str] | None:
     return None if kind.__props__ is None else list(kind.__props__)
 
 
-def _made(kind: type[Op], properties: dict[str, Any]) -> Op:
+def _made(kind: type[Op], properties: dict[str, object]) -> Op:
     try:
         inspect.signature(kind).bind(**properties)
     except TypeError:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -16,12 +15,13 @@ from symgrad.core.types import DTYPES, DisconnectedType, NullType, TensorType, T
 from symgrad.core.variable import Apply, Constant, Variable, toposort
 from symgrad.ops.primitive import Primitive
 from symgrad.storage import catalogue, users
+from symgrad.storage.archive import Json
 from symgrad.transforms.custom import Custom
 
 _ERROR_NAMES = {error: name for name, error in catalogue.ERRORS.items()}
 
 
-def written(obj: Any) -> tuple[int, dict[str, Any], list[np.ndarray]]:
+def written(obj: object) -> tuple[int, dict[str, Json], list[np.ndarray]]:
     """The version of the format, the document and its arrays."""
     writer = _Writer()
     value = writer.value(obj)
@@ -36,7 +36,7 @@ def written(obj: Any) -> tuple[int, dict[str, Any], list[np.ndarray]]:
     for variable, number in numbers.items():
         if variable.recalled:
             recalling[variable.recalled].append(number)
-    document = {
+    document: dict[str, Json] = {
         "types": [writer.described(kind) for kind in writer.types],
         "graph": writer.graph,
         "names": [[number, x.name] for x, number in numbers.items() if x.name is not None],
@@ -55,7 +55,7 @@ def written(obj: Any) -> tuple[int, dict[str, Any], list[np.ndarray]]:
 class _Writer:
     def __init__(self) -> None:
         self.version = 1  # The lowest that holds the graph, so that older releases can open it.
-        self.graph: list[list[Any]] = []
+        self.graph: list[Json] = []
         self.arrays: list[np.ndarray] = []
         self.shared: list[SharedVariable] = []
         self.numbers: dict[Variable, int] = {}
@@ -63,7 +63,7 @@ class _Writer:
         self.types: dict[Type, int] = {}
         self.functions: dict[Function, int] = {}
 
-    def value(self, item: Any) -> Any:
+    def value(self, item: object) -> Json:
         if isinstance(item, np.ndarray | np.generic) and item.dtype.name in DTYPES:
             return self._numbers(item)
         match item:
@@ -92,7 +92,7 @@ class _Writer:
             "strings, and lists, tuples and dicts of them"
         )
 
-    def _numbers(self, item: np.ndarray | np.generic) -> Any:
+    def _numbers(self, item: np.ndarray | np.generic) -> Json:
         if isinstance(item, np.generic):
             return {"scalar": [item.dtype.name, self.value(item.item())]}
         if isinstance(item, np.ma.MaskedArray):
@@ -104,7 +104,7 @@ class _Writer:
         for node in toposort(variables, self.numbers):
             # A loop's inner graph may have brought it in already.
             if node.outputs[0] not in self.numbers:
-                entry = ["node", self._op(node), [self._number(x) for x in node.inputs]]
+                entry: list[Json] = ["node", self._op(node), [self._number(x) for x in node.inputs]]
                 self.graph.append([*entry, [self._type(y.type) for y in node.outputs]])
                 for output in node.outputs:
                     self.numbers[output] = len(self.numbers)
@@ -127,7 +127,7 @@ class _Writer:
     def _type(self, kind: Type) -> int:
         return self.types.setdefault(kind, len(self.types))
 
-    def described(self, kind: Type) -> list[Any]:
+    def described(self, kind: Type) -> Json:
         if isinstance(kind, TensorType):
             return ["tensor", kind.dtype, list(kind.shape)]
         if isinstance(kind, NullType):
@@ -158,7 +158,7 @@ class _Writer:
         self.graph.append(["op", name, {key: self.value(item) for key, item in fields.items()}])
         return self.ops.setdefault(op, len(self.ops))
 
-    def function(self, function: Function) -> dict[str, Any]:
+    def function(self, function: Function) -> Json:
         signature, closure, layout, settings = function._parts()
         inputs = self.variables(closure.inputs)
         numbers, count = self.variables(closure.results), closure.output_count
