@@ -68,9 +68,8 @@ def _cut_loop(cutter: Cutter, op: Scan, node: Apply, operands: list[Value]) -> l
             labels=dict(zip(names, (op.labels[carries.index(x)] for x in carried), strict=True)),
         )
 
-    late = _after(
-        {cut.whole for cut in within.cuts}, {x: updated[x] for x in carries if x not in own}
-    )
+    whole_updates = {x: local_or_whole(y) for x, y in updated.items() if x not in own}
+    late = _after({cut.whole for cut in within.cuts}, whole_updates)
     first = builder([x for x in carries if x not in late], [])
     kept = [x.variable for x in stacked if isinstance(x, Local)]
     kept += [cut.partial for cut in within.cuts]
@@ -127,9 +126,9 @@ def _stand_in(inner: Variable, model: Local, is_item: bool, node: Apply) -> Loca
     return model.like(TensorType(inner.dtype, shape)(inner.name), axis)
 
 
-def _after(cuts: set[Variable], updated: dict[Variable, Value]) -> set[Variable]:
+def _after(cuts: set[Variable], updated: dict[Variable, Variable]) -> set[Variable]:
     """The cuts, and the whole carries that depend on them in any iteration."""
-    late, reads = set(cuts), {x: graph_inputs([local_or_whole(y)]) for x, y in updated.items()}
+    late, reads = set(cuts), {x: set(graph_inputs([y])) for x, y in updated.items()}
     while more := {x for x in reads if x not in late and not late.isdisjoint(reads[x])}:
         late |= more
     return late

@@ -54,17 +54,15 @@ class Spelling(NamedTuple):
 
 def exact_spelling(node: Apply) -> Spelling:
     """The node as it is written, with its operands in either order if the op is commutative."""
-    (whole,), op, count, commutes = node.outputs, node.op, len(node.inputs), node.op in _COMMUTATIVE
-    kind = op if isinstance(op, Elementwise) else type(op)
+    (whole,), op, commutes = node.outputs, node.op, node.op in _COMMUTATIVE
 
     def read(variable: Variable, facts: Facts) -> Sequence[Sequence[Variable]]:
-        if (
-            not (found := facts.node(variable, kind))
-            or found.op != op
-            or len(found.inputs) != count
-        ):
+        found = variable.owner
+        # An op that is not ours may have any `__eq__`, so the classes are compared first.
+        if not found or type(found.op) is not type(op) or found.op != op:
             return ()
-        operands = found.inputs
+        if variable in facts.opaque or len(operands := found.inputs) != len(node.inputs):
+            return ()
         return (operands, operands[::-1]) if commutes else (operands,)
 
     return Spelling(whole, node.inputs, [op], read)
