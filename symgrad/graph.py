@@ -10,19 +10,7 @@ from symgrad.transforms.user_rewrites import node_rewriter, rewrite_graph
 from symgrad.transforms.vectorize import vectorize_graph
 
 __all__ = [
-    "Apply",
-    "Constant",
-    "MissingInputError",
-    "Op",
-    "Type",
-    "UnusedInputError",
-    "Variable",
-    "ancestors",
-    "clone_replace",
-    "equal_computations",
-    "graph_inputs",
-    "graph_replace",
-    "node_rewriter",
-    "rewrite_graph",
-    "vectorize_graph",
-]
+    "Apply", "Constant", "MissingInputError", "Op", "Type", "UnusedInputError", "Variable",
+    "ancestors", "clone_replace", "equal_computations", "graph_inputs", "graph_replace",
+    "node_rewriter", "rewrite_graph", "vectorize_graph",
+]  # fmt: skip

@@ -79,8 +79,8 @@ def as_op(itypes: Any, otypes: Any, infer_shape: Any = None) -> Any:
 
 def OpFromGraph(
     inputs: Any, outputs: Any, inline: bool = False, lop_overrides: Any = "default",
-    grad_overrides: Any = "default", rop_overrides: Any = "default",
-    connection_pattern: Any = None, name: str | None = None, **compile_options: Any,
+    grad_overrides: Any = "default", rop_overrides: Any = "default", connection_pattern: Any = None,
+    name: str | None = None, **compile_options: Any,
 ) -> Any:  # fmt: skip
     given = lop_overrides, grad_overrides, rop_overrides
     reverse, gradient, forward = (None if rule == "default" else rule for rule in given)

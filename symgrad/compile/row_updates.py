@@ -17,10 +17,11 @@ from symgrad.ops.checks import AtMost
 from symgrad.ops.choice import IfElse, Truth
 from symgrad.ops.elementwise import Cast, cast
 from symgrad.ops.gathering import Gather, Scatter
+from symgrad.ops.ranges import positions
 from symgrad.ops.searching import SearchSorted
 from symgrad.ops.slicing import Concatenate, UpdateSlice
 from symgrad.ops.sorting import Sort
-from symgrad.ops.views import fill_value, filled_like, length, positions
+from symgrad.ops.views import fill_value, filled_like, length
 from symgrad.rewrites.facts import Facts
 
 _SMALLEST_TABLE_BYTES = 2**18

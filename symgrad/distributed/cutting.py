@@ -36,10 +36,10 @@ from symgrad.ops.elementwise import applied, cast
 from symgrad.ops.gathering import Gather, Scatter
 from symgrad.ops.labels import Labels
 from symgrad.ops.random import Draw
+from symgrad.ops.ranges import Arange, positions
 from symgrad.ops.reductions import ArgExtreme, total
 from symgrad.ops.softmax import LogSoftmax, Softmax
 from symgrad.ops.views import (
-    Arange,
     BroadcastTo,
     DimShuffle,
     Length,
@@ -51,7 +51,6 @@ from symgrad.ops.views import (
     length,
     lengths,
     merge_axes,
-    positions,
     with_axes,
 )
 from symgrad.ops.windows import Images2Neibs

@@ -15,11 +15,12 @@ from symgrad.loops.scan import Scan
 from symgrad.loops.vectorization import batched
 from symgrad.ops.arithmetic import add, equal, isfinite, log, not_equal, subtract, where
 from symgrad.ops.elementwise import applied, cast, named
+from symgrad.ops.ranges import positions
 from symgrad.ops.reductions import ArgExtreme, Reduce, total
 from symgrad.ops.slicing import Concatenate, Slice, UpdateSlice, sliced
 from symgrad.ops.softmax import Softmax
 from symgrad.ops.transcendental import exp
-from symgrad.ops.views import Reshape, fill_value, length, positions, spread, with_axes
+from symgrad.ops.views import Reshape, fill_value, length, spread, with_axes
 from symgrad.pipeline import runnable
 from symgrad.rewrites.engine import Rewriter, Rules, keeps_shape
 from symgrad.rewrites.facts import Facts

@@ -20,6 +20,14 @@ from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import Expression, Literal
 from symgrad.ops.elementwise import Elementwise, Limits, common_dtype, loop_of, same_dtype
 
+# `symgrad.tensor` offers these as they are.
+__all__ = [
+    "bitwise_and", "bitwise_or", "bitwise_xor", "ceil", "divide", "equal", "floor", "floor_divide",
+    "greater", "greater_equal", "hypot", "isfinite", "isinf", "isnan", "less", "less_equal", "log",
+    "logical_and", "logical_not", "logical_or", "logical_xor", "maximum", "minimum", "negative",
+    "not_equal", "power", "reciprocal", "sign", "sqrt", "square", "subtract", "trunc",
+]  # fmt: skip
+
 identity = Elementwise(
     "identity",
     lambda x: x,

@@ -16,11 +16,7 @@ from symgrad.core.variable import Apply, Variable
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.labels import Labels, mapping
-from symgrad.ops.operands import (
-    ARRAY,
-    BOOLS,
-    INTEGER,
-)
+from symgrad.ops.operands import ARRAY, BOOLS, INTEGER
 from symgrad.ops.primitive import Batched, BatchResult, Primitive
 
 _FIELD = re.compile(r"{{|}}|{}")

@@ -14,12 +14,7 @@ from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.arithmetic import where
 from symgrad.ops.labels import Labels, trailing, words
-from symgrad.ops.operands import (
-    ARRAY,
-    INTEGER,
-    SAME_DTYPE_AND_RANK,
-    TRUTH,
-)
+from symgrad.ops.operands import ARRAY, INTEGER, SAME_DTYPE_AND_RANK, TRUTH
 from symgrad.ops.primitive import BatchResult, Primitive
 from symgrad.ops.views import lined_up, spread
 

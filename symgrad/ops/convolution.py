@@ -20,17 +20,9 @@ from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.statements import as_accumulator, identity_of
 from symgrad.ops.labels import Label, Labels
-from symgrad.ops.operands import (
-    ARRAY,
-    INTEGER,
-    SAME_DTYPE_AND_RANK,
-)
+from symgrad.ops.operands import ARRAY, INTEGER, SAME_DTYPE_AND_RANK
 from symgrad.ops.primitive import Primitive
-from symgrad.ops.views import (
-    disconnected,
-    lengths,
-    reshaped,
-)
+from symgrad.ops.views import disconnected, lengths, reshaped
 from symgrad.routines.products import matmul
 
 IMAGES, FILTERS, MAPS = range(3)

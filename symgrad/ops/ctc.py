@@ -16,10 +16,7 @@ from symgrad.ir.emitter import Emitter
 from symgrad.ops.arguments import check_array
 from symgrad.ops.arithmetic import masked_multiply
 from symgrad.ops.labels import Labels
-from symgrad.ops.operands import (
-    FLOATS,
-    INDICES,
-)
+from symgrad.ops.operands import FLOATS, INDICES
 from symgrad.ops.primitive import Primitive
 from symgrad.ops.softmax import LogSoftmax, Softmax
 from symgrad.ops.views import with_axes

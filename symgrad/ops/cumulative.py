@@ -16,9 +16,7 @@ from symgrad.ir.statements import accumulator_of
 from symgrad.ops.arithmetic import isfinite, not_equal, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.labels import Labels, mapping
-from symgrad.ops.operands import (
-    ROWS,
-)
+from symgrad.ops.operands import ROWS
 from symgrad.ops.primitive import Primitive
 from symgrad.ops.reductions import Recurrence, backwards, delayed, product_of_earlier
 from symgrad.routines import cumulative

@@ -18,11 +18,7 @@ from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.arithmetic import where
 from symgrad.ops.labels import Labels, broadcasting
-from symgrad.ops.operands import (
-    ARRAY,
-    INTEGER,
-    SAME_DTYPE,
-)
+from symgrad.ops.operands import ARRAY, INTEGER, SAME_DTYPE
 from symgrad.ops.primitive import Primitive
 from symgrad.ops.reductions import total
 from symgrad.ops.views import lengths, sum_like

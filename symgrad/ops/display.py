@@ -11,9 +11,7 @@ import numpy as np
 from symgrad.core.critical_sections import setting
 from symgrad.core.variable import Apply, Variable
 from symgrad.ops.labels import Labels, mapping
-from symgrad.ops.operands import (
-    ARRAY,
-)
+from symgrad.ops.operands import ARRAY
 from symgrad.ops.primitive import Primitive
 
 _is_quiet = ContextVar("is_quiet", default=False)

@@ -36,9 +36,7 @@ from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import Expression
 from symgrad.ops.checks import AtMost
 from symgrad.ops.labels import Labels, broadcasting
-from symgrad.ops.operands import (
-    ARRAY,
-)
+from symgrad.ops.operands import ARRAY
 from symgrad.ops.primitive import Primitive
 
 # An operand's dtype by name, or the type `int` or `float` for a weak scalar.

@@ -20,13 +20,10 @@ from symgrad.ir.statements import as_accumulator
 from symgrad.ops.arithmetic import add, equal, where
 from symgrad.ops.elementwise import applied
 from symgrad.ops.labels import Label, Labels, trailing
-from symgrad.ops.operands import (
-    ARRAY,
-    INDICES,
-)
+from symgrad.ops.operands import ARRAY, INDICES
 from symgrad.ops.primitive import BatchResult, Primitive
+from symgrad.ops.ranges import Arange, positions
 from symgrad.ops.views import (
-    Arange,
     DimShuffle,
     Reshape,
     disconnected,
@@ -35,7 +32,6 @@ from symgrad.ops.views import (
     lengths,
     lined_up,
     move_axis,
-    positions,
     spread,
     sum_like,
     with_axes,

@@ -13,10 +13,7 @@ from symgrad.core.variable import Apply, Variable
 from symgrad.ops.arithmetic import clip
 from symgrad.ops.elementwise import cast
 from symgrad.ops.labels import Labels, broadcasting
-from symgrad.ops.operands import (
-    ARRAY,
-    FLOATS,
-)
+from symgrad.ops.operands import ARRAY, FLOATS
 from symgrad.ops.primitive import Primitive
 from symgrad.ops.views import disconnected
 

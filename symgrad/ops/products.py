@@ -18,19 +18,9 @@ from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.elementwise import common_dtype
 from symgrad.ops.labels import Label, Labels, trailing
-from symgrad.ops.operands import (
-    ROWS,
-)
+from symgrad.ops.operands import ROWS
 from symgrad.ops.primitive import BatchResult, Primitive
-from symgrad.ops.views import (
-    Reshape,
-    lengths,
-    lined_up,
-    reshaped,
-    shuffle,
-    sum_like,
-    with_axes,
-)
+from symgrad.ops.views import Reshape, lengths, lined_up, reshaped, shuffle, sum_like, with_axes
 from symgrad.routines.products import matmul
 
 _LONGEST_SUM = 512  # The most float32 terms that the evaluator lets NumPy add up.

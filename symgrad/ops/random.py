@@ -22,10 +22,7 @@ from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.checks import is_subject
 from symgrad.ops.labels import Labels
-from symgrad.ops.operands import (
-    ARRAY,
-    INTEGER,
-)
+from symgrad.ops.operands import ARRAY, INTEGER
 from symgrad.ops.primitive import Batched, BatchResult, Primitive
 from symgrad.ops.views import disconnected, lined_up
 

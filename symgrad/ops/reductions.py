@@ -22,13 +22,9 @@ from symgrad.ir.statements import accumulator_of, as_accumulator
 from symgrad.ops.arithmetic import divide_or_zero, equal, isfinite, not_equal, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.labels import Labels, mapping, shifted_axes
-from symgrad.ops.operands import (
-    ARRAY,
-    ROWS,
-    SAME_DTYPE_AND_RANK,
-    are_axes_of,
-)
+from symgrad.ops.operands import ARRAY, ROWS, SAME_DTYPE_AND_RANK, are_axes_of
 from symgrad.ops.primitive import Primitive
+from symgrad.ops.ranges import positions
 from symgrad.ops.slicing import Concatenate, along, sliced
 from symgrad.ops.views import (
     Reshape,
@@ -37,7 +33,6 @@ from symgrad.ops.views import (
     filled_like,
     length,
     lengths,
-    positions,
     reshaped,
     shuffle,
     with_axes,

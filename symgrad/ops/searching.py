@@ -16,20 +16,10 @@ from symgrad.ir.emitter import Emitter
 from symgrad.ir.routines import LibraryCall
 from symgrad.ops.elementwise import cast
 from symgrad.ops.labels import Labels, words
-from symgrad.ops.operands import (
-    ARRAY,
-    BOOLS,
-    INTEGER,
-    ROWS,
-    SAME_DTYPE,
-)
+from symgrad.ops.operands import ARRAY, BOOLS, INTEGER, ROWS, SAME_DTYPE
 from symgrad.ops.primitive import BatchResult, Primitive
 from symgrad.ops.reductions import total
-from symgrad.ops.views import (
-    Reshape,
-    length,
-    reshaped,
-)
+from symgrad.ops.views import Reshape, length, reshaped
 from symgrad.routines import searching
 
 

@@ -20,11 +20,9 @@ from symgrad.ir.expressions import Buffer
 from symgrad.ops.elementwise import applied, common_dtype
 from symgrad.ops.gathering import OUT_OF_BOUNDS, Gather, Scatter
 from symgrad.ops.labels import Label, Labels, trailing, words
-from symgrad.ops.operands import (
-    ARRAY,
-    INTEGER,
-)
+from symgrad.ops.operands import ARRAY, INTEGER
 from symgrad.ops.primitive import BatchResult, Primitive
+from symgrad.ops.ranges import range_length
 from symgrad.ops.views import (
     DimShuffle,
     SpecifyShape,
@@ -32,7 +30,6 @@ from symgrad.ops.views import (
     filled_like,
     length,
     lined_up,
-    range_length,
     spread,
     sum_like,
 )

@@ -13,9 +13,7 @@ from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.arithmetic import not_equal, selected
 from symgrad.ops.labels import Labels, words
-from symgrad.ops.operands import (
-    FLOATS,
-)
+from symgrad.ops.operands import FLOATS
 from symgrad.ops.reductions import OverAxes, kept_shape, total, without
 from symgrad.ops.views import reshaped, with_axes
 

@@ -21,18 +21,9 @@ from symgrad.ops.arithmetic import maximum, minimum
 from symgrad.ops.checks import AtMost
 from symgrad.ops.gathering import Scatter, checked_index, indices_along
 from symgrad.ops.labels import Labels, mapping, words
-from symgrad.ops.operands import (
-    INDICES,
-    INTEGER,
-    ROWS,
-)
+from symgrad.ops.operands import INDICES, INTEGER, ROWS
 from symgrad.ops.primitive import BatchResult, Primitive
-from symgrad.ops.views import (
-    fill_value,
-    filled_like,
-    reshaped,
-    spread,
-)
+from symgrad.ops.views import fill_value, filled_like, reshaped, spread
 from symgrad.routines import selection, sorting
 
 

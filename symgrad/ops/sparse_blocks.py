@@ -22,10 +22,7 @@ from symgrad.ops.arguments import check_array
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.gathering import Scatter, check_constant_index, checked_index, numpy_key
 from symgrad.ops.labels import Labels
-from symgrad.ops.operands import (
-    ARRAY,
-    INDICES,
-)
+from symgrad.ops.operands import ARRAY, INDICES
 from symgrad.ops.primitive import Primitive
 from symgrad.ops.views import filled_like, reshaped, shuffle
 

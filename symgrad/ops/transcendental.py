@@ -13,6 +13,13 @@ from symgrad.ir import expressions as ir
 from symgrad.ops.arithmetic import hypot, not_equal, sqrt, where
 from symgrad.ops.elementwise import Elementwise, Limits
 
+# `symgrad.tensor` offers these.
+__all__ = [
+    "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "cos", "cosh", "exp",
+    "exp2", "expm1", "log1p", "log2", "log10", "logaddexp", "sigmoid", "sin", "sinh", "softplus",
+    "tan", "tanh",
+]  # fmt: skip
+
 exp = Elementwise(
     "exp",
     np.exp,

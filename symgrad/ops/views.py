@@ -20,12 +20,7 @@ from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import AXES, long_axes, position
 from symgrad.ops.elementwise import applied
 from symgrad.ops.labels import Labels, shifted_axes, words
-from symgrad.ops.operands import (
-    ARRAY,
-    INTEGER,
-    SAME_DTYPE_AND_RANK,
-    are_axes_of,
-)
+from symgrad.ops.operands import ARRAY, INTEGER, SAME_DTYPE_AND_RANK, are_axes_of
 from symgrad.ops.primitive import Batched, BatchResult, Primitive
 
 
@@ -383,46 +378,3 @@ class SpecifyShape(Primitive):
 
     def lower(self, emit: Emitter, x: Array, *_: Array) -> Array:
         return Array(emit.shape, x.element)
-
-
-@value_record
-class Arange(Primitive):
-    """The int64 numbers of `range(start, stop, step)`."""
-
-    is_view = True
-    stored_name = "arange"
-    operands = INTEGER, INTEGER, INTEGER
-    gives_distinct_items = True
-
-    def dtypes(self, *_: Variable) -> str:
-        return "int64"
-
-    def shapes(self, shapes: Shapes, *inputs: Variable) -> Shape:
-        start, stop, step = map(shapes.value, inputs)
-        shapes.require(1 - sizes.equal(step, 0), "the step cannot be 0")
-        for bound in (start, stop):
-            if not sizes.never_negative(bound):
-                inside = sizes.less(sizes.maximum(bound, -bound), sizes.LIMIT)
-                shapes.require(inside, "the start and stop must be less than 2**61 in size")
-        return (range_length(start, stop, step),)
-
-    def compute(self, start: np.ndarray, stop: np.ndarray, step: np.ndarray) -> np.ndarray:
-        return np.arange(int(start), int(stop), int(step))
-
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
-        return [0, 0, 0]
-
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
-
-    def lower(self, emit: Emitter, *_: Array) -> Array:
-        index = 0 if emit.shape == (1,) else AXES[0]
-        return Array(emit.shape, position(emit.value(0) + index * emit.value(2)))
-
-
-def range_length(start: Size, stop: Size, step: Size) -> Size:
-    return sizes.maximum(-sizes.floor_divide(start - stop, step), 0)
-
-
-def positions(count: Variable) -> Variable:
-    return Arange()(0, count, 1)

@@ -22,19 +22,9 @@ from symgrad.ir.statements import as_accumulator, identity_of
 from symgrad.ops.arithmetic import maximum
 from symgrad.ops.elementwise import applied
 from symgrad.ops.labels import Labels, mapping
-from symgrad.ops.operands import (
-    ARRAY,
-    INTEGER,
-)
+from symgrad.ops.operands import ARRAY, INTEGER
 from symgrad.ops.primitive import BatchResult, Primitive
-from symgrad.ops.views import (
-    BroadcastTo,
-    Reshape,
-    disconnected,
-    lengths,
-    merge_axes,
-    reshaped,
-)
+from symgrad.ops.views import BroadcastTo, Reshape, disconnected, lengths, merge_axes, reshaped
 
 Edge: TypeAlias = Literal["zero", "lowest", "cyclic", "none"]
 PatchMode: TypeAlias = Literal["valid", "ignore_borders", "half", "full", "wrap_centered"]

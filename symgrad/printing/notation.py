@@ -15,6 +15,7 @@ from symgrad.ops import (
     diagonals,
     gathering,
     products,
+    ranges,
     reductions,
     slicing,
     softmax,
@@ -254,8 +255,8 @@ def _dimshuffle(op: views.DimShuffle, inputs: list[Variable]) -> Any:
     return Call(Attribute(x, "dimshuffle"), pattern)
 
 
-@_form.register(views.Arange)
-def _arange(op: views.Arange, inputs: list[Variable]) -> Any:
+@_form.register(ranges.Arange)
+def _arange(op: ranges.Arange, inputs: list[Variable]) -> Any:
     start, stop, step = inputs
     if not is_number(step, 1):
         return Call("arange", inputs)

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from symgrad.core.variable import Apply, Constant, Variable
-from symgrad.ops import arithmetic, views
+from symgrad.ops import arithmetic, ranges, views
 from symgrad.ops.checks import Checked
 from symgrad.ops.elementwise import applied
 from symgrad.ops.gathering import Scatter
@@ -115,7 +115,7 @@ def diagonal_offset(indices: Sequence[Variable]) -> int | None:
     sums = [applied(item, arithmetic.add) for item in indices]
     if len(sums) != 2 or not sums[0] or not sums[1] or sums[0].inputs[0] is not sums[1].inputs[0]:
         return None
-    steps = applied(sums[0].inputs[0], views.Arange)
+    steps = applied(sums[0].inputs[0], ranges.Arange)
     count = applied(steps.inputs[1], arithmetic.minimum) if steps else None
     spans = [applied(item, arithmetic.subtract) for item in count.inputs] if count else []
     if [span and span.inputs[1] for span in spans] != [sums[0].inputs[1], sums[1].inputs[1]]:

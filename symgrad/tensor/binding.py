@@ -1,6 +1,7 @@
 """Gives variables their operators and methods, and NumPy's and SciPy's functions their dispatch."""
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,27 +13,7 @@ from symgrad.core.variable import Variable
 from symgrad.ops import arithmetic
 from symgrad.printing import dprint, pprint
 from symgrad.printing.typesetting import notebook_latex
-from symgrad.tensor import (
-    contractions,
-    counting,
-    creation,
-    cumulative,
-    diagonals,
-    dispatch,
-    elementwise,
-    equality,
-    indexing,
-    padding,
-    pandas_matmul,
-    products,
-    rearranging,
-    reductions,
-    searching,
-    shapes,
-    sorting,
-    special,
-    special_elementwise,
-)
+from symgrad.tensor import dispatch, equality, indexing, pandas_matmul, searching, shapes, special
 
 
 def _result_type(*operands: Any) -> np.dtype:
@@ -45,12 +26,10 @@ def _typed_like(x: Variable) -> Any:
     return zero.item() if x.weak else zero
 
 
-def bind() -> None:
-    for module in (
-        contractions, counting, creation, diagonals, elementwise, indexing, padding, products,
-        rearranging, reductions, cumulative, searching, shapes, sorting, special, special_elementwise,
-    ):  # fmt: skip
-        vars(functions).update({name: getattr(module, name) for name in module.__all__})
+def bind(tensor: Mapping[str, Any]) -> None:
+    """`tensor` is the namespace of `symgrad.tensor`."""
+    for module in (vars(special), tensor):
+        vars(functions).update({name: module[name] for name in module["__all__"]})
     # NumPy's functions of these names mean something else, so they must not reach ours.
     del functions.fill_diagonal, functions.split
     for name in "absolute identity invert left_shift remainder right_shift rint".split():

@@ -14,8 +14,9 @@ from symgrad.ops.arithmetic import equal, isnan, maximum, not_equal
 from symgrad.ops.checks import AtMost, if_equal
 from symgrad.ops.elementwise import cast
 from symgrad.ops.gathering import Gather, Scatter
+from symgrad.ops.ranges import positions
 from symgrad.ops.searching import RowOrder
-from symgrad.ops.views import Reshape, SpecifyShape, length, lengths, move_axis, positions
+from symgrad.ops.views import Reshape, SpecifyShape, length, lengths, move_axis
 from symgrad.tensor.creation import ones_like, zeros, zeros_like
 from symgrad.tensor.cumulative import cumsum, diff
 from symgrad.tensor.searching import as_vector, nonzero

@@ -15,7 +15,8 @@ from symgrad.ops.arguments import integer_scalar, one_axis, signed_scalar
 from symgrad.ops.arithmetic import ceil, equal, floor, isfinite, maximum, minimum, not_equal, where
 from symgrad.ops.checks import AtMost
 from symgrad.ops.elementwise import cast, common_dtype
-from symgrad.ops.views import Arange, BroadcastTo, lengths, move_axis, positions
+from symgrad.ops.ranges import Arange, positions
+from symgrad.ops.views import BroadcastTo, lengths, move_axis
 from symgrad.tensor.shapes import as_lengths, shape_padright
 
 __all__ = [

@@ -16,7 +16,8 @@ from symgrad.ops.checks import if_equal
 from symgrad.ops.diagonals import Eye, FillDiagonalOffset, Tri
 from symgrad.ops.elementwise import cast
 from symgrad.ops.gathering import Gather, Scatter
-from symgrad.ops.views import Reshape, length, lengths, positions
+from symgrad.ops.ranges import positions
+from symgrad.ops.views import Reshape, length, lengths
 from symgrad.tensor import reductions
 from symgrad.tensor.creation import zeros
 from symgrad.tensor.indexing import new_values

@@ -20,13 +20,7 @@ from symgrad.ops.arithmetic import absolute, equal, magnitude, maximum, not_equa
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.linalg.exponential import Expm
 from symgrad.ops.linalg.inverses import Det, Inv, Slogdet, Solve
-from symgrad.ops.linalg.matrices import (
-    as_column,
-    flip,
-    identity_like,
-    mirrored,
-    unless_singular,
-)
+from symgrad.ops.linalg.matrices import as_column, flip, identity_like, mirrored, unless_singular
 from symgrad.ops.linalg.orthogonal import QR, SVD, Eigh, Pinv
 from symgrad.ops.linalg.triangular import Cholesky, SolveTriangular
 from symgrad.ops.reductions import Reduce, total

@@ -16,8 +16,9 @@ from symgrad.ops.arithmetic import clip, maximum, minimum, rint
 from symgrad.ops.checks import AtMost
 from symgrad.ops.elementwise import cast
 from symgrad.ops.gathering import Gather
+from symgrad.ops.ranges import positions
 from symgrad.ops.slicing import Concatenate
-from symgrad.ops.views import length, positions
+from symgrad.ops.views import length
 from symgrad.tensor import reductions
 from symgrad.tensor.rearranging import resized_axis
 

@@ -14,6 +14,7 @@ from symgrad.ops.checks import AtMost, if_equal
 from symgrad.ops.cumulative import Cumulative
 from symgrad.ops.elementwise import cast
 from symgrad.ops.gathering import Gather
+from symgrad.ops.ranges import positions
 from symgrad.ops.reductions import total
 from symgrad.ops.searching import SearchSorted
 from symgrad.ops.slicing import Concatenate, along, sliced
@@ -24,7 +25,6 @@ from symgrad.ops.views import (
     broadcast_length,
     length,
     lengths,
-    positions,
     with_axes,
 )
 from symgrad.tensor.shapes import as_lengths, flatten, shape_padleft

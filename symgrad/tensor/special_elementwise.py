@@ -1,5 +1,6 @@
 """The special functions that `symgrad.tensor` itself offers."""
 
+# ruff: noqa: F403, F405
 from __future__ import annotations
 
 from typing import Any
@@ -8,24 +9,12 @@ from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.types import is_integer
 from symgrad.core.variable import Variable
 from symgrad.ops import special
-from symgrad.ops.special import (
-    digamma,
-    erf,
-    erfc,
-    erfcx,
-    erfinv,
-    gamma,
-    gammaln,
-    log1mexp,
-    log_ndtr,
-    ndtr,
-)
+from symgrad.ops.special import *
 
 __all__ = [
     "digamma", "erf", "erfc", "erfcx", "erfinv", "gamma", "gammaln", "log1mexp", "log_ndtr", "ndtr",
     "polygamma", "psi",
 ]  # fmt: skip
-
 
 psi = digamma
 

@@ -19,7 +19,8 @@ from symgrad.core.variable import Variable
 from symgrad.ops.arithmetic import equal, minimum
 from symgrad.ops.checks import if_equal
 from symgrad.ops.labelled import Labelled
-from symgrad.ops.views import length, positions, shuffle
+from symgrad.ops.ranges import positions
+from symgrad.ops.views import length, shuffle
 from symgrad.rewrites.facts import Facts
 
 SPECTRAL = 0  # The label of a parameter's axis that has an item for every eigenvalue.

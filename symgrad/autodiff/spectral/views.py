@@ -16,16 +16,15 @@ from symgrad.ops.checks import AtMost
 from symgrad.ops.elementwise import applied, cast
 from symgrad.ops.gathering import Gather, Scatter
 from symgrad.ops.labelled import Labelled
+from symgrad.ops.ranges import Arange, positions
 from symgrad.ops.slicing import Concatenate, Slice, UpdateSlice, key_of, sliced
 from symgrad.ops.views import (
-    Arange,
     BroadcastTo,
     DimShuffle,
     Reshape,
     SpecifyShape,
     fill_value,
     length,
-    positions,
     with_axes,
 )
 from symgrad.rewrites.facts import Facts

@@ -14,23 +14,11 @@ from symgrad.ir.emitter import Emitter
 from symgrad.ir.routines import LibraryCall
 from symgrad.ops.arithmetic import absolute, equal, where
 from symgrad.ops.elementwise import cast
-from symgrad.ops.linalg.matrices import (
-    Composite,
-    MatrixOp,
-    flip,
-    nan_unless_finite,
-)
-from symgrad.ops.operands import (
-    MATRICES,
-    SAME_DTYPE_AND_RANK,
-)
+from symgrad.ops.linalg.matrices import Composite, MatrixOp, flip, nan_unless_finite
+from symgrad.ops.operands import MATRICES, SAME_DTYPE_AND_RANK
 from symgrad.ops.reductions import total
 from symgrad.ops.slicing import Concatenate, sliced
-from symgrad.ops.views import (
-    SpecifyShape,
-    filled_like,
-    length,
-)
+from symgrad.ops.views import SpecifyShape, filled_like, length
 from symgrad.routines import matrix_exponential
 
 

@@ -33,19 +33,10 @@ from symgrad.ops.linalg.scalar_programs import (
     rounding_errors,
 )
 from symgrad.ops.linalg.ties import any_of, end_of
-from symgrad.ops.operands import (
-    ARRAY,
-    MATRICES,
-)
+from symgrad.ops.operands import ARRAY, MATRICES
 from symgrad.ops.reductions import total
 from symgrad.ops.slicing import Concatenate, along, sliced
-from symgrad.ops.views import (
-    BroadcastTo,
-    broadcast_length,
-    length,
-    lengths,
-    sum_like,
-)
+from symgrad.ops.views import BroadcastTo, broadcast_length, length, lengths, sum_like
 
 HIGHEST_ORDER = 2
 

@@ -23,9 +23,7 @@ from symgrad.ops.linalg.matrices import (
 )
 from symgrad.ops.linalg.orthogonal import SVD
 from symgrad.ops.linalg.triangular import LU, PermuteRows, SolveTriangular
-from symgrad.ops.operands import (
-    MATRICES,
-)
+from symgrad.ops.operands import MATRICES
 from symgrad.ops.reductions import Reduce, backwards, product_of_earlier, product_of_others, total
 from symgrad.ops.transcendental import exp
 from symgrad.ops.views import sum_like

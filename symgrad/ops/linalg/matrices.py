@@ -21,18 +21,11 @@ from symgrad.ops.arithmetic import equal, not_equal, where
 from symgrad.ops.checks import Asserted, is_subject
 from symgrad.ops.elementwise import cast
 from symgrad.ops.labels import Labels, broadcasting, mapping
-from symgrad.ops.operands import (
-    MATRICES,
-)
+from symgrad.ops.operands import MATRICES
 from symgrad.ops.primitive import Primitive, as_list
+from symgrad.ops.ranges import positions
 from symgrad.ops.slicing import along, sliced
-from symgrad.ops.views import (
-    SpecifyShape,
-    length,
-    move_axis,
-    positions,
-    with_axes,
-)
+from symgrad.ops.views import SpecifyShape, length, move_axis, with_axes
 
 _LAPACK_LIMIT = 2**31 - 1
 

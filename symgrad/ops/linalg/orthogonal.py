@@ -48,19 +48,10 @@ from symgrad.ops.linalg.ties import (
     nan_if_read,
 )
 from symgrad.ops.linalg.triangular import SolveTriangular
-from symgrad.ops.operands import (
-    FLOATS,
-    MATRICES,
-    SAME_DTYPE,
-)
+from symgrad.ops.operands import FLOATS, MATRICES, SAME_DTYPE
 from symgrad.ops.reductions import total
 from symgrad.ops.slicing import Concatenate, along, sliced
-from symgrad.ops.views import (
-    SpecifyShape,
-    filled_like,
-    length,
-    sum_like,
-)
+from symgrad.ops.views import SpecifyShape, filled_like, length, sum_like
 from symgrad.routines import orthogonal
 from symgrad.routines._library import NO_CONVERGENCE
 

@@ -14,10 +14,7 @@ from symgrad.ops.elementwise import cast
 from symgrad.ops.gradient_control import disconnected_grad
 from symgrad.ops.labels import Labels, broadcasting
 from symgrad.ops.linalg.matrices import as_column, as_row, grid, split_columns
-from symgrad.ops.operands import (
-    BOOLS,
-    FLOATS,
-)
+from symgrad.ops.operands import BOOLS, FLOATS
 from symgrad.ops.primitive import Primitive
 from symgrad.ops.reductions import Reduce, total
 from symgrad.ops.slicing import along, sliced

@@ -18,18 +18,8 @@ from symgrad.ir.expressions import as_index
 from symgrad.ir.routines import LibraryCall
 from symgrad.ops.arithmetic import equal, where
 from symgrad.ops.labels import Labels
-from symgrad.ops.linalg.matrices import (
-    MatrixOp,
-    flip,
-    folded,
-    grid,
-    triangle,
-    with_rank,
-)
-from symgrad.ops.operands import (
-    INDICES,
-    MATRICES,
-)
+from symgrad.ops.linalg.matrices import MatrixOp, flip, folded, grid, triangle, with_rank
+from symgrad.ops.operands import INDICES, MATRICES
 from symgrad.ops.views import sum_like
 from symgrad.routines import elimination, triangular
 from symgrad.routines.elimination import INDEFINITE

@@ -18,26 +18,8 @@ from symgrad.tensor.nnet.sparse_blocks import (
 )
 
 __all__ = [
-    "absolute_error",
-    "batch_norm",
-    "binary_crossentropy",
-    "categorical_crossentropy",
-    "conv2d",
-    "conv2d_transpose",
-    "ctc",
-    "dropout",
-    "elu",
-    "gelu",
-    "images2neibs",
-    "layer_norm",
-    "log_softmax",
-    "neibs2images",
-    "pool_2d",
-    "relu",
-    "selu",
-    "softmax",
-    "sparse_block_dot",
-    "sparse_block_gemv",
-    "sparse_block_outer",
-    "squared_error",
-]
+    "absolute_error", "batch_norm", "binary_crossentropy", "categorical_crossentropy", "conv2d",
+    "conv2d_transpose", "ctc", "dropout", "elu", "gelu", "images2neibs", "layer_norm",
+    "log_softmax", "neibs2images", "pool_2d", "relu", "selu", "softmax", "sparse_block_dot",
+    "sparse_block_gemv", "sparse_block_outer", "squared_error",
+]  # fmt: skip

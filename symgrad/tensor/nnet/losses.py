@@ -12,7 +12,8 @@ from symgrad.ops.checks import Asserted
 from symgrad.ops.ctc import CTC
 from symgrad.ops.elementwise import cast
 from symgrad.ops.gathering import Gather
-from symgrad.ops.views import length, positions, shuffle
+from symgrad.ops.ranges import positions
+from symgrad.ops.views import length, shuffle
 from symgrad.tensor import reductions
 from symgrad.tensor.reductions import as_float
 
