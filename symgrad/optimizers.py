@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from symgrad.compile.function import function
 from symgrad.compile.signature import arranged, flattened
@@ -23,9 +24,11 @@ from symgrad.tensor import cast, concatenate, expm1, log, sqrt, tensor
 __all__ = ["Objective", "adam", "objective", "sgd"]
 
 Updates = dict[SharedVariable, Variable]
+_Wrt: TypeAlias = Variable | Iterable[Variable] | Mapping[str, Variable]
+_Array = TypeVar("_Array", Variable, np.ndarray)
 
 
-def _listed(variables: Any, subject: str) -> tuple[Any, list[Any]]:
+def _listed(variables: _Wrt, subject: str) -> tuple[Any, list[Any]]:
     """The layout and the variables. Any other iterable counts as a list."""
     is_many = isinstance(variables, Iterable) and not isinstance(variables, Variable | Mapping)
     layout, listed = flattened(list(variables) if is_many else variables)
@@ -37,7 +40,7 @@ def _listed(variables: Any, subject: str) -> tuple[Any, list[Any]]:
     return layout, listed
 
 
-def _slopes(cost: Variable, parameters: Any) -> dict[SharedVariable, Variable]:
+def _slopes(cost: Variable, parameters: _Wrt) -> dict[SharedVariable, Variable]:
     _, listed = _listed(parameters, "parameters")
     for variable in listed:
         if not isinstance(variable, SharedVariable):
@@ -45,7 +48,7 @@ def _slopes(cost: Variable, parameters: Any) -> dict[SharedVariable, Variable]:
     return dict(zip(listed, _gradients(cost, listed, "parameters"), strict=True))
 
 
-def _gradients(cost: Variable, variables: list[Any], subject: str) -> list[Variable]:
+def _gradients(cost: Variable, variables: list[Variable], subject: str) -> list[Variable]:
     """The error of `grad` would advise an argument that the user cannot pass here."""
     gradients = grad(cost, variables, disconnected_inputs="ignore", return_disconnected="none")
     for x, gradient in zip(variables, gradients, strict=True):
@@ -57,7 +60,7 @@ def _gradients(cost: Variable, variables: list[Any], subject: str) -> list[Varia
     return gradients
 
 
-def _require_fractions(**settings: Any) -> None:
+def _require_fractions(**settings: float | Variable) -> None:
     for name, value in settings.items():
         if not isinstance(value, Variable) and (np.ndim(value) or not 0 <= value < 1):
             raise ValueError(f"{name} must be a number, at least 0 and less than 1, not {value}")
@@ -68,7 +71,12 @@ def _state(parameter: SharedVariable, role: str) -> SharedVariable:
     return shared(zeros, f"{role} of {parameter}", borrow=True, shape=parameter.type.shape)
 
 
-def sgd(cost: Variable, parameters: Any, learning_rate: Any, momentum: Any = 0) -> Updates:
+def sgd(
+    cost: Variable,
+    parameters: _Wrt,
+    learning_rate: float | Variable,
+    momentum: float | Variable = 0,
+) -> Updates:
     """The updates for a step of gradient descent, where a number may also be a scalar variable.
 
     With momentum, velocity = momentum * velocity + gradient, and the step follows the velocity.
@@ -86,11 +94,11 @@ def sgd(cost: Variable, parameters: Any, learning_rate: Any, momentum: Any = 0) 
 
 def adam(
     cost: Variable,
-    parameters: Any,
-    learning_rate: Any = 1e-3,
-    beta1: Any = 0.9,
-    beta2: Any = 0.999,
-    epsilon: Any = 1e-8,
+    parameters: _Wrt,
+    learning_rate: float | Variable = 1e-3,
+    beta1: float | Variable = 0.9,
+    beta2: float | Variable = 0.999,
+    epsilon: float | Variable = 1e-8,
 ) -> Updates:
     """The updates for a step of Adam (Kingma and Ba, 2015), with its corrections of bias."""
     _require_fractions(beta1=beta1, beta2=beta2)
@@ -111,14 +119,14 @@ def adam(
     return updates
 
 
-def _shape_of(x: Variable) -> tuple[Any, ...]:
+def _shape_of(x: Variable) -> tuple[int, ...]:
     shape = x.get_value(borrow=True).shape if isinstance(x, SharedVariable) else x.type.shape
-    if None in shape:
+    if len(known := tuple(n for n in shape if n is not None)) < len(shape):
         raise ValueError(
             f"the size of {x} is not known: declare it, as in st.vector(shape=(3,)), "
             "or make it a shared variable"
         )
-    return shape
+    return known
 
 
 class Objective:
@@ -127,7 +135,7 @@ class Objective:
     `objective` makes it. `size` is the vector's length.
     """
 
-    def __init__(self, cost: Variable, wrt: Any, hessian: bool) -> None:
+    def __init__(self, cost: Variable, wrt: _Wrt, hessian: bool) -> None:
         self._layout, self._variables = _listed(wrt, "wrt")
         self._shapes = [_shape_of(x) for x in self._variables]
         edges = [0, *itertools.accumulate(int(np.prod(shape)) for shape in self._shapes)]
@@ -151,18 +159,18 @@ class Objective:
             (product,) = replaced([_flat(products)], swaps)
             self._product = function([self._point, direction], product, on_unused_input="ignore")
 
-    def _pieces(self, flat: Any) -> list[Any]:
+    def _pieces(self, flat: _Array) -> list[_Array]:
         parts = zip(self._variables, self._spans, self._shapes, strict=True)
         return [flat[span].reshape(shape).astype(x.dtype) for x, span, shape in parts]
 
-    def _vector(self, value: Any, subject: str) -> np.ndarray:
+    def _vector(self, value: ArrayLike, subject: str) -> np.ndarray:
         return conform(value, self._point.type, subject)
 
-    def __call__(self, point: Any) -> tuple[float, np.ndarray]:
+    def __call__(self, point: ArrayLike) -> tuple[float, np.ndarray]:
         value, gradient = self._both(self._vector(point, "the point"))
         return float(value), gradient
 
-    def hessp(self, point: Any, direction: Any) -> np.ndarray:
+    def hessp(self, point: ArrayLike, direction: ArrayLike) -> np.ndarray:
         """The Hessian at `point` times `direction`."""
         if self._product is None:
             raise ValueError("hess and hessp need objective(cost, wrt, hessian=True)")
@@ -170,7 +178,7 @@ class Objective:
             self._vector(point, "the point"), self._vector(direction, "the direction")
         )
 
-    def hess(self, point: Any) -> np.ndarray:
+    def hess(self, point: ArrayLike) -> np.ndarray:
         """The whole Hessian at `point`, by one product for each row."""
         return np.array([self.hessp(point, unit) for unit in np.eye(self.size)])
 
@@ -192,7 +200,7 @@ class Objective:
             raise ValueError(f"the values must have the shapes {self._shapes}, not {shapes}")
         return np.concatenate([array.ravel() for array in arrays], dtype="float64")
 
-    def unpack(self, point: Any) -> Any:
+    def unpack(self, point: ArrayLike) -> Any:
         """New arrays that are laid out like `wrt`, and have its shapes and dtypes."""
         return arranged(self._layout, self._pieces(self._vector(point, "the point")))
 
@@ -201,7 +209,7 @@ def _flat(parts: Iterable[Variable]) -> Variable:
     return concatenate([cast(part, "float64").flatten() for part in parts])
 
 
-def objective(cost: Variable, wrt: Any, *, hessian: bool = False) -> Objective:
+def objective(cost: Variable, wrt: _Wrt, *, hessian: bool = False) -> Objective:
     """The cost for `scipy.optimize.minimize(f, f.pack(), jac=True, hessp=f.hessp)`, or a sampler.
 
     `wrt` is a variable, list or dict. Each is shared, or has a declared shape. The cost's other

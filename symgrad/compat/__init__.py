@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
 
 from symgrad.compat import methods, modules, settings
 
@@ -15,7 +14,7 @@ __all__ = ["install"]
 class _Importer:
     """Waits for the import, since many scripts set their flags in the lines before it."""
 
-    def find_spec(self, name: str, *_: Any) -> Any:
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         is_old = name in modules.VERSIONS
         return ModuleSpec(name, self, is_package=True) if is_old else None  # type: ignore[arg-type]
 

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from symgrad.compile.closure import closed
 from symgrad.compile.function import Function
 from symgrad.core.conversion import as_array
 from symgrad.core.locks import locked
-from symgrad.core.replacement import as_pairs, replaced
+from symgrad.core.replacement import Pairs, as_pairs, replaced
 from symgrad.core.shared import SharedVariable, shared
 from symgrad.graph import Variable
 
 
 def copy(
-    self: Function, share_memory: bool = False, swap: Any = None, delete_updates: bool = False,
-    name: str | None = None, profile: Any = None,
+    self: Function, share_memory: bool = False, swap: Pairs | None = None,
+    delete_updates: bool = False, name: str | None = None, profile: object = None,
 ) -> Function:  # fmt: skip
     """The same function on other shared variables, or without its updates."""
     signature, closure, layout, settings = self._parts()
@@ -44,39 +44,39 @@ class Remembering:
     function: Function
     states: dict[int, SharedVariable]
 
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        def call(defaults: dict[int, np.ndarray]) -> Any:
-            defaults.update({place: self[place] for place in self.states})
+    def __call__(self, /, *arguments: object, **keywords: object) -> object:
+        def call(defaults: dict[int, np.ndarray]) -> object:
+            defaults.update({index: self[index] for index in self.states})
             return self.function(*arguments, **keywords)
 
         # The states are read before the function starts, so they must be locked from here on.
         locks = [x.lock for x in self.function._closure.updated]
         return locked(call, locks)(self.function._signature.defaults)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name not in ("maker", "name", "profile"):
             raise AttributeError(f"a function with In(update=...) has no {name!r}")
         return getattr(self.function, name)
 
-    def _place(self, key: int | str | Variable) -> int:
+    def _index(self, key: int | str | Variable) -> int:
         signature = self.function._signature
-        for place in signature.defaults:
-            if key in (place, signature.names[place], signature.variables[place]):
-                return place
+        for index in signature.defaults:
+            if key in (index, signature.names[index], signature.variables[index]):
+                return index
         raise KeyError(f"{signature.title} has no input {key} with a value")
 
     def __getitem__(self, key: int | str | Variable) -> np.ndarray:
-        if (place := self._place(key)) in self.states:
-            return self.states[place].get_value()
-        return self.function._signature.defaults[place].copy()
+        if (index := self._index(key)) in self.states:
+            return self.states[index].get_value()
+        return self.function._signature.defaults[index].copy()
 
-    def __setitem__(self, key: int | str | Variable, value: Any) -> None:
-        signature, place = self.function._signature, self._place(key)
-        if place in self.states:
-            self.states[place].set_value(signature.converted(place, value))
+    def __setitem__(self, key: int | str | Variable, value: ArrayLike) -> None:
+        signature, index = self.function._signature, self._index(key)
+        if index in self.states:
+            self.states[index].set_value(signature.converted(index, value))
         else:
-            signature.defaults[place] = signature.converted(place, value).copy()
+            signature.defaults[index] = signature.converted(index, value).copy()
 
 
-def state_for(variable: Variable, value: Any) -> SharedVariable:
+def state_for(variable: Variable, value: ArrayLike) -> SharedVariable:
     return shared(as_array(value, variable.dtype), variable.name, shape=variable.type.shape)

@@ -3,49 +3,54 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import symgrad.tensor as st
 from symgrad.compat.operations import Solve
 from symgrad.compat.standing import either, refuse
+from symgrad.core.conversion import TensorLike
 from symgrad.graph import Variable
+from symgrad.ops.arguments import Axes, IntegerLike, PartialShape, ShapeLike
+from symgrad.tensor.nnet.images import BorderMode, PoolMode
 
 
-def _rows(x: Any) -> Variable:
+def _rows(x: TensorLike) -> Variable:
     x = st.as_tensor_variable(x)
     return st.shape_padleft(x) if x.ndim == 1 else x
 
 
-def softmax(c: Any, axis: Any = NotImplemented) -> Variable:
+def softmax(c: TensorLike, axis: Axes | None = NotImplemented) -> Variable:
     """A vector becomes a row, unless the axis is given: that argument came with the change."""
     return st.nnet.softmax(_rows(c)) if axis is NotImplemented else st.nnet.softmax(c, axis)
 
 
-def logsoftmax(c: Any, axis: Any = NotImplemented) -> Variable:
+def logsoftmax(c: TensorLike, axis: Axes | None = NotImplemented) -> Variable:
     return st.nnet.log_softmax(_rows(c)) if axis is NotImplemented else st.nnet.log_softmax(c, axis)
 
 
-def hard_sigmoid(x: Any) -> Variable:
+def hard_sigmoid(x: TensorLike) -> Variable:
     return st.clip(st.mul(x, 0.2) + 0.5, 0, 1)
 
 
-def softsign(x: Any) -> Variable:
+def softsign(x: Variable) -> Variable:
     return x / (1 + st.abs(x))
 
 
-def categorical_crossentropy(coding_dist: Any, true_dist: Any) -> Variable:
+def categorical_crossentropy(coding_dist: TensorLike, true_dist: TensorLike) -> Variable:
     return st.nnet.categorical_crossentropy(coding_dist, true_dist)
 
 
-def crossentropy_softmax_1hot(x: Any, y_idx: Any) -> list[Variable]:
+def crossentropy_softmax_1hot(x: TensorLike, y_idx: TensorLike) -> list[Variable]:
     probabilities = st.nnet.softmax(x)
     return [st.nnet.categorical_crossentropy(probabilities, y_idx), probabilities]
 
 
 def h_softmax(
-    x: Any, batch_size: Any, n_outputs: Any, n_classes: Any, n_outputs_per_class: Any, W1: Any,
-    b1: Any, W2: Any, b2: Any, target: Any = None,
+    x: TensorLike, batch_size: object, n_outputs: IntegerLike, n_classes: object,
+    n_outputs_per_class: IntegerLike, W1: TensorLike, b1: TensorLike, W2: TensorLike,
+    b2: TensorLike, target: TensorLike | None = None,
 ) -> Variable:  # fmt: skip
     """The chance of a class times that of an output within it: of all, or of each row's target."""
     x, W2 = st.as_tensor_variable(x), st.as_tensor_variable(W2)
@@ -60,17 +65,18 @@ def h_softmax(
     return (st.take_along_axis(of_class, group) * st.take_along_axis(within, member))[:, 0]
 
 
-def sigmoid_binary_crossentropy(output: Any, target: Any) -> Variable:
+def sigmoid_binary_crossentropy(output: TensorLike, target: TensorLike) -> Variable:
     return st.nnet.binary_crossentropy(st.sigmoid(output), target)
 
 
 def batch_normalization(
-    inputs: Any, gamma: Any, beta: Any, mean: Any, std: Any, mode: str = "low_mem"
-) -> Variable:
+    inputs: TensorLike, gamma: TensorLike, beta: TensorLike, mean: TensorLike, std: TensorLike,
+    mode: str = "low_mem",
+) -> Variable:  # fmt: skip
     return st.sub(inputs, mean) * st.true_divide(gamma, std) + beta
 
 
-def _batch_axes(x: Variable, axes: Any) -> tuple[int, ...]:
+def _batch_axes(x: Variable, axes: str | Iterable[int]) -> tuple[int, ...]:
     if isinstance(axes, str):
         if axes not in ("per-activation", "spatial"):
             raise ValueError(f'axes is "per-activation", "spatial" or a list, not {axes!r}')
@@ -78,7 +84,7 @@ def _batch_axes(x: Variable, axes: Any) -> tuple[int, ...]:
     return tuple(axes)
 
 
-def _normalised(x: Variable, axes: tuple[int, ...], *parameters: Any) -> Variable:
+def _normalised(x: Variable, axes: tuple[int, ...], *parameters: TensorLike) -> Variable:
     """Each parameter has length 1 on `axes`, or lacks them."""
     given = map(st.as_tensor_variable, parameters)
     gamma, beta, mean, factor = (p if p.ndim == x.ndim else st.expand_dims(p, axes) for p in given)
@@ -86,16 +92,18 @@ def _normalised(x: Variable, axes: tuple[int, ...], *parameters: Any) -> Variabl
 
 
 def batch_normalization_test(
-    inputs: Any, gamma: Any, beta: Any, mean: Any, var: Any, axes: Any = "per-activation",
-    epsilon: float = 1e-4,
+    inputs: TensorLike, gamma: TensorLike, beta: TensorLike, mean: TensorLike, var: TensorLike,
+    axes: str | Iterable[int] = "per-activation", epsilon: float = 1e-4,
 ) -> Variable:  # fmt: skip
     x, factor = st.as_tensor_variable(inputs), 1 / st.sqrt(st.add(var, float(epsilon)))
     return _normalised(x, _batch_axes(x, axes), gamma, beta, mean, factor)
 
 
 def batch_normalization_train(
-    inputs: Any, gamma: Any, beta: Any, axes: Any = "per-activation", epsilon: float = 1e-4,
-    running_average_factor: Any = 0.1, running_mean: Any = None, running_var: Any = None,
+    inputs: TensorLike, gamma: TensorLike, beta: TensorLike,
+    axes: str | Iterable[int] = "per-activation", epsilon: float = 1e-4,
+    running_average_factor: float | Variable = 0.1, running_mean: Variable | None = None,
+    running_var: Variable | None = None,
 ) -> tuple[Variable, ...]:  # fmt: skip
     """The result, the mean and 1 / deviation, and then the new running averages, if any."""
     if (running_mean is None) != (running_var is None):
@@ -113,11 +121,12 @@ def batch_normalization_train(
 
 
 def conv2d(
-    input: Any, filters: Any, input_shape: Any = None, filter_shape: Any = None,
-    border_mode: Any = "valid", subsample: Any = (1, 1), filter_flip: bool = True,
-    image_shape: Any = None, filter_dilation: Any = (1, 1), num_groups: int = 1,
-    unshared: bool = False, *, unroll_batch: Any = None, unroll_kern: Any = None,
-    unroll_patch: Any = None,
+    input: TensorLike, filters: TensorLike, input_shape: PartialShape | None = None,
+    filter_shape: PartialShape | None = None, border_mode: BorderMode = "valid",
+    subsample: ShapeLike = (1, 1), filter_flip: bool = True,
+    image_shape: PartialShape | None = None, filter_dilation: ShapeLike = (1, 1),
+    num_groups: int = 1, unshared: bool = False, *, unroll_batch: object = None,
+    unroll_kern: object = None, unroll_patch: object = None,
 ) -> Variable:  # fmt: skip
     refuse("conv2d", unshared=unshared)
     hint = either(input_shape, image_shape)
@@ -128,8 +137,9 @@ def conv2d(
 
 
 def conv2d_grad_wrt_inputs(
-    output_grad: Any, filters: Any, input_shape: Any, filter_shape: Any = None,
-    border_mode: Any = "valid", subsample: Any = (1, 1), *options: Any, **more: Any,
+    output_grad: TensorLike, filters: TensorLike, input_shape: Variable | Sequence[IntegerLike],
+    filter_shape: PartialShape | None = None, border_mode: BorderMode = "valid",
+    subsample: ShapeLike = (1, 1), *options: Any, **more: Any,
 ) -> Variable:  # fmt: skip
     given = output_grad, filters, input_shape, filter_shape, border_mode, subsample
     return st.nnet.conv2d_transpose(*given, *options, **more)
@@ -139,15 +149,17 @@ def conv2d_grad_wrt_inputs(
 class AbstractConv2d_gradInputs:
     """Libraries built their transposed convolutions from it."""
 
-    imshp: Any = None
-    kshp: Any = None
-    border_mode: Any = "valid"
-    subsample: Any = (1, 1)
+    imshp: object = None
+    kshp: object = None
+    border_mode: BorderMode = "valid"
+    subsample: ShapeLike = (1, 1)
     filter_flip: bool = True
-    filter_dilation: Any = (1, 1)
+    filter_dilation: ShapeLike = (1, 1)
     num_groups: int = 1
 
-    def __call__(self, kern: Any, topgrad: Any, shape: Any) -> Variable:
+    def __call__(
+        self, kern: TensorLike, topgrad: TensorLike, shape: Variable | Sequence[IntegerLike]
+    ) -> Variable:
         return st.nnet.conv2d_transpose(
             topgrad, kern, [shape[0], shape[1]], None, self.border_mode, self.subsample,
             self.filter_flip, self.filter_dilation, self.num_groups,
@@ -155,8 +167,8 @@ class AbstractConv2d_gradInputs:
 
 
 def bilinear_upsampling(
-    input: Any, ratio: Any = None, frac_ratio: Any = None, batch_size: Any = None,
-    num_input_channels: Any = None, use_1D_kernel: bool = True,
+    input: TensorLike, ratio: IntegerLike | None = None, frac_ratio: object = None,
+    batch_size: object = None, num_input_channels: object = None, use_1D_kernel: bool = True,
 ) -> Variable:  # fmt: skip
     """Pixel k lands at `k * ratio + (ratio - 1) // 2`, and those at the edges are repeated."""
     refuse("bilinear_upsampling", frac_ratio=frac_ratio is not None)
@@ -164,15 +176,16 @@ def bilinear_upsampling(
         raise ValueError(f"bilinear_upsampling needs a ratio of at least 1, not {ratio}")
     x = st.as_tensor_variable(input)
     for _ in range(2):
-        places = st.arange(x.shape[3] * ratio) - (ratio - 1) // 2
-        before, after = (st.take(x, places // ratio + k, 3, mode="clip") for k in (0, 1))
-        x = st.swapaxes(before + (after - before) * st.cast(places % ratio, x.dtype) / ratio, 2, 3)
+        indices = st.arange(x.shape[3] * ratio) - (ratio - 1) // 2
+        before, after = (st.take(x, indices // ratio + k, 3, mode="clip") for k in (0, 1))
+        x = st.swapaxes(before + (after - before) * st.cast(indices % ratio, x.dtype) / ratio, 2, 3)
     return x
 
 
 def signal_conv2d(
-    input: Any, filters: Any, image_shape: Any = None, filter_shape: Any = None,
-    border_mode: str = "valid", subsample: Any = (1, 1),
+    input: TensorLike, filters: TensorLike, image_shape: PartialShape | None = None,
+    filter_shape: PartialShape | None = None, border_mode: BorderMode = "valid",
+    subsample: ShapeLike = (1, 1),
 ) -> Variable:  # fmt: skip
     """Each image with each filter. Either may be one matrix, or a stack of them."""
     x, w = st.as_tensor_variable(input), st.as_tensor_variable(filters)
@@ -184,8 +197,9 @@ def signal_conv2d(
 
 
 def pool_2d(
-    input: Any, ws: Any = None, ignore_border: Any = None, stride: Any = None, pad: Any = None,
-    mode: str = "max", ds: Any = None, st: Any = None, padding: Any = None,
+    input: TensorLike, ws: ShapeLike | None = None, ignore_border: object = None,
+    stride: ShapeLike | None = None, pad: ShapeLike | None = None, mode: PoolMode = "max",
+    ds: ShapeLike | None = None, st: ShapeLike | None = None, padding: ShapeLike | None = None,
 ) -> Variable:  # fmt: skip
     window, steps, margins = either(ws, ds), either(stride, st), either(pad, padding, (0, 0))
     return _pool_2d(input, window, bool(ignore_border), steps, margins, mode)
@@ -194,18 +208,19 @@ def pool_2d(
 _pool_2d = st.nnet.pool_2d  # There, `st` is the stride.
 
 
-def matrix_dot(*matrices: Any) -> Variable:
+def matrix_dot(*matrices: Variable) -> Variable:
     return functools.reduce(st.dot, matrices)
 
 
 def solve(
-    a: Any, b: Any, assume_a: str = "gen", lower: bool = False, check_finite: bool = True
-) -> Variable:
+    a: TensorLike, b: TensorLike, assume_a: str = "gen", lower: bool = False,
+    check_finite: bool = True,
+) -> Variable:  # fmt: skip
     return Solve(assume_a=assume_a, lower=lower)(a, b)
 
 
 def solve_triangular(
-    a: Any, b: Any, trans: Any = 0, lower: bool = False, unit_diagonal: bool = False,
-    check_finite: bool = True,
+    a: TensorLike, b: TensorLike, trans: Literal[0, 1, 2, "N", "T", "C"] = 0, lower: bool = False,
+    unit_diagonal: bool = False, check_finite: bool = True,
 ) -> Variable:  # fmt: skip
     return st.linalg.solve_triangular(a, b, lower=lower, trans=trans, unit_diagonal=unit_diagonal)

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 import symgrad.tensor as st
 from symgrad.compat import tensors
@@ -17,12 +18,13 @@ from symgrad.compat.standing import refuse
 from symgrad.compile.function import Function
 from symgrad.compile.signature import Signature
 from symgrad.core.binding import functions
-from symgrad.core.conversion import as_array, conform
+from symgrad.core.conversion import TensorLike, as_array, conform
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.shared import SharedVariable
 from symgrad.core.types import is_integer
 from symgrad.core.variable import toposort
 from symgrad.graph import Apply, Constant, Variable, ancestors
+from symgrad.ops.arguments import Axes, ShapeLike
 from symgrad.tensor.shape_vector import ShapeVector
 
 _refuse_truth, _refuse_array, _reshape = Variable.__bool__, Variable.__array__, Variable.reshape
@@ -45,7 +47,7 @@ class Tag:
         return get_test_value(self._variable)
 
 
-def get_test_value(variable: Any) -> Any:
+def get_test_value(variable: Variable | ArrayLike) -> ArrayLike:
     if not isinstance(variable, Variable):
         return variable
     tagged = {x for x in ancestors([variable]) if "test_value" in vars(x).get("notes", ())}
@@ -65,7 +67,7 @@ def _truth(self: Variable) -> bool:
     return _refuse_truth(self) if self.owner and self.dtype == "bool" else True
 
 
-def _as_array(self: Variable, dtype: Any = None, **_: Any) -> np.ndarray:
+def _as_array(self: Variable, dtype: DTypeLike | None = None, **_: object) -> np.ndarray:
     """Lengths were multiplied as objects, in `np.prod([x.shape[0], 3])`."""
     if self.ndim or not is_integer(self.dtype) or dtype not in (None, object):
         _refuse_array(self)
@@ -74,7 +76,9 @@ def _as_array(self: Variable, dtype: Any = None, **_: Any) -> np.ndarray:
     return holder
 
 
-def _old_reshape(self: Variable, *arguments: Any, shape: Any = None, ndim: Any = None) -> Variable:
+def _old_reshape(
+    self: Variable, *arguments: Any, shape: ShapeLike | None = None, ndim: int | None = None
+) -> Variable:
     if len(arguments) == 2 and st.as_tensor_variable(arguments[0]).ndim:
         shape, ndim = arguments
     return _reshape(self, *(arguments if shape is None else [shape]), ndim=ndim)
@@ -86,35 +90,39 @@ def _old_getitem(self: Variable, key: Any) -> Variable:
     return _getitem(self, tuple(key) if has_slice else key)
 
 
-def _norm(self: Variable, L: Any, axis: Any = None, keepdims: bool = False) -> Variable:
+def _norm(self: Variable, L: float, axis: Axes | None = None, keepdims: bool = False) -> Variable:
     if L in (0, np.inf):
         raise NotImplementedError(f"the norm method has no L={L}")
     return st.sum(abs(self) ** L, axis, keepdims=keepdims) ** (1 / L)
 
 
 def _mean(
-    self: Variable, axis: Any = None, dtype: Any = None, keepdims: bool = False,
-    acc_dtype: Any = None,
+    self: Variable, axis: Axes | None = None, dtype: DTypeLike | None = None,
+    keepdims: bool = False, acc_dtype: DTypeLike | None = None,
 ) -> Variable:  # fmt: skip
     return tensors.mean(self, axis, dtype, False, keepdims, acc_dtype)
 
 
-def _round(self: Variable, decimals: Any = 0, mode: Any = None) -> Variable:
+def _round(self: Variable, decimals: Any = 0, mode: str | None = None) -> Variable:
     mode = decimals if isinstance(decimals, str) else mode
     return tensors.round(self, mode) if mode else st.round(self, decimals)
 
 
-def _old_get_value(self: Any, borrow: bool = False, return_internal_type: bool = False) -> Any:
+def _old_get_value(
+    self: SharedVariable, borrow: bool = False, return_internal_type: bool = False
+) -> np.ndarray:
     return _get_value(self, borrow)
 
 
-def _old_set_value(self: Any, new_value: Any = None, borrow: bool = False, **named: Any) -> None:
+def _old_set_value(
+    self: SharedVariable, new_value: Any = None, borrow: bool = False, **named: Any
+) -> None:
     value = _plain(named.pop("value", new_value))
     value = as_array(value, self.dtype) if "allow_downcast" in vars(self) else value
     _set_value(self, value, borrow, **named)
 
 
-def _zero(self: Any, borrow: bool = False) -> None:
+def _zero(self: SharedVariable, borrow: bool = False) -> None:
     _set_value(self, np.zeros_like(_get_value(self, True)), True)
 
 
@@ -132,7 +140,7 @@ def _keeping_float32(operation: Callable[..., Variable]) -> Callable[..., Variab
     """Under floatX=float32, `x / np.sqrt(n)` and `x * (1 - (x > 0))` were float32."""
 
     @functools.wraps(operation)
-    def operate(*operands: Any) -> Variable:
+    def operate(*operands: TensorLike) -> Variable:
         dtypes = {x.dtype for x in operands if isinstance(x, Variable)}
         if config.floatX == "float32" and dtypes == {"float32"}:
             return operation(*(float(x) if isinstance(x, float) else x for x in operands))
@@ -141,7 +149,7 @@ def _keeping_float32(operation: Callable[..., Variable]) -> Callable[..., Variab
     return operate
 
 
-def _maker(self: Function) -> Any:
+def _maker(self: Function) -> SimpleNamespace:
     """Enough of it to list the rewritten graph."""
     outputs = self._graph_outputs
     nodes = toposort(outputs)
@@ -151,7 +159,7 @@ def _maker(self: Function) -> Any:
     return SimpleNamespace(fgraph=graph)
 
 
-def _as_method(function: Callable[..., Any]) -> Any:
+def _as_method(function: Callable[..., Variable]) -> Callable[..., Variable]:
     return lambda self, *arguments, **keywords: function(self, *arguments, **keywords)
 
 
@@ -159,7 +167,7 @@ _ELEMENTWISE = """arccos arccosh arcsin arcsinh arctan arctanh ceil cos cosh exp
     log log10 log1p log2 sin sinh sqrt tan tanh trunc"""
 _RESPELLED = "argsort choose fill flatten nonzero nonzero_values prod ptp sort std sum var"
 _BY_IDENTITY = {"__eq__": object.__eq__, "__ne__": object.__ne__}
-_MEMBERS: dict[type, dict[str, Any]] = {
+_MEMBERS: dict[type, dict[str, object]] = {
     Variable: {
         **{name: _as_method(getattr(st, name)) for name in _ELEMENTWISE.split()},
         **{name: getattr(tensors, name) for name in _RESPELLED.split()},
@@ -184,7 +192,7 @@ _MEMBERS: dict[type, dict[str, Any]] = {
         "make_variable": st.TensorType.__call__,
         "numpy_dtype": property(lambda kind: np.dtype(kind.dtype)),
     },
-    Signature: {"converted": lambda self, place, value: _converted(self, place, _plain(value))},
+    Signature: {"converted": lambda self, index, value: _converted(self, index, _plain(value))},
     Function: {"copy": copy, "maker": property(_maker)},
 }  # fmt: skip
 

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 import symgrad
 import symgrad.tensor as st
@@ -27,7 +28,7 @@ VERSIONS = {"theano": "1.0.5", "aesara": "2.9.4"}
 Names = dict[str, Any]
 
 
-def _from(module: Any, names: str | None = None) -> Names:
+def _from(module: ModuleType, names: str | None = None) -> Names:
     """Some of a module's names, where `old=new` renames one, or else all the public ones."""
     pairs = (item.partition("=") for item in (names.split() if names else module.__all__))
     return {old: getattr(module, new or old) for old, _, new in pairs}
@@ -43,7 +44,7 @@ def _dtypes(kinds: str) -> list[str]:
     return [name for name in DTYPES if name[0] in kinds]
 
 
-def _upcast(*dtypes: Any) -> str:
+def _upcast(*dtypes: DTypeLike) -> str:
     return np.result_type(*dtypes).name
 
 

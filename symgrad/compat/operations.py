@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,11 +14,15 @@ import symgrad
 import symgrad.tensor as st
 from symgrad import graph
 from symgrad.compat.standing import StandIn, refuse
+from symgrad.core.conversion import TensorLike
+from symgrad.core.variable import Variables
 from symgrad.graph import Apply, Variable
 from symgrad.ops import sorting
+from symgrad.ops.arguments import IntegerLike
+from symgrad.tensor.sorting import SortKind
 
 
-def _takes(function: Callable[..., Any], count: int) -> bool:
+def _takes(function: Callable[..., object], count: int) -> bool:
     try:
         inspect.signature(function).bind(*[None] * count)
     except TypeError:
@@ -26,10 +30,10 @@ def _takes(function: Callable[..., Any], count: int) -> bool:
     return True
 
 
-def _without_fgraph(rule: Callable[..., Any]) -> Callable[..., Any]:
+def _without_fgraph(rule: Callable[..., object]) -> Callable[..., object]:
     """Aesara's `infer_shape` takes a graph before the node. Rules call each other with it."""
 
-    def infer_shape(self: Any, *arguments: Any) -> Any:
+    def infer_shape(self: Op, *arguments: object) -> object:
         try:
             return rule(self, None, *arguments[-2:])
         except ShapeError:
@@ -38,13 +42,15 @@ def _without_fgraph(rule: Callable[..., Any]) -> Callable[..., Any]:
     return infer_shape
 
 
-def _on_copies(perform: Callable[..., Any]) -> Callable[..., Any]:
+def _on_copies(perform: Callable[..., None]) -> Callable[..., None]:
     """An op may write to the inputs in its `destroy_map`."""
 
     @functools.wraps(perform)
-    def copying(self: Any, node: Apply, inputs: list[Any], *rest: Any, **keywords: Any) -> None:
-        written = {place for places in self.destroy_map.values() for place in places}
-        inputs = [np.array(x) if place in written else x for place, x in enumerate(inputs)]
+    def copying(
+        self: Op, node: Apply, inputs: list[np.ndarray], *rest: object, **keywords: object
+    ) -> None:
+        written = {index for indices in self.destroy_map.values() for index in indices}
+        inputs = [np.array(x) if index in written else x for index, x in enumerate(inputs)]
         perform(self, node, inputs, *rest, **keywords)
 
     return copying
@@ -66,7 +72,7 @@ class Op(graph.Op, metaclass=StandIn):
         if "perform" in vars(cls):
             cls.perform = _on_copies(cls.perform)  # type: ignore[method-assign]
 
-    def __call__(self, *inputs: Any, return_list: bool = False, **keywords: Any) -> Any:
+    def __call__(self, *inputs: object, return_list: bool = False, **keywords: object) -> Any:
         result = super().__call__(*inputs, **keywords)
         return [result] if return_list and isinstance(result, Variable) else result
 
@@ -78,9 +84,9 @@ def as_op(itypes: Any, otypes: Any, infer_shape: Any = None) -> Any:
 
 
 def OpFromGraph(
-    inputs: Any, outputs: Any, inline: bool = False, lop_overrides: Any = "default",
-    grad_overrides: Any = "default", rop_overrides: Any = "default", connection_pattern: Any = None,
-    name: str | None = None, **compile_options: Any,
+    inputs: Sequence[Variable], outputs: Sequence[Variable], inline: bool = False,
+    lop_overrides: Any = "default", grad_overrides: Any = "default", rop_overrides: Any = "default",
+    connection_pattern: object = None, name: str | None = None, **compile_options: object,
 ) -> Any:  # fmt: skip
     given = lop_overrides, grad_overrides, rop_overrides
     reverse, gradient, forward = (None if rule == "default" else rule for rule in given)
@@ -97,21 +103,24 @@ def OpFromGraph(
 class _Observer(Op):
     """Returns its first input, after a look at them all."""
 
-    def make_node(self, *inputs: Any) -> Apply:
+    def make_node(self, *inputs: TensorLike) -> Apply:
         variables = [st.as_tensor_variable(item) for item in inputs]
         return Apply(self, variables, [variables[0].type()])
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[place == 0] for place in range(len(node.inputs))]
+        return [[index == 0] for index in range(len(node.inputs))]
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         return [output_grads[0], *(symgrad.gradient.disconnected_type() for _ in inputs[1:])]
 
 
 class Print(_Observer):
     """Prints the attributes `attrs` of a value, or calls `global_fn(op, value)`."""
 
-    def __init__(self, message: str = "", attrs: Any = ("__str__",), global_fn: Any = None) -> None:
+    def __init__(
+        self, message: str = "", attrs: Iterable[str] = ("__str__",),
+        global_fn: Callable[[Op, np.ndarray], object] | None = None,
+    ) -> None:  # fmt: skip
         self.message, self.attrs, self.global_fn = message, tuple(attrs), global_fn
 
     def perform(self, node: Apply, inputs: list[np.ndarray], output_storage: list[list]) -> None:
@@ -136,10 +145,10 @@ class Assert(_Observer):
 @dataclass
 class SortOp(metaclass=StandIn):
     stands_for = sorting.Sort
-    kind: str = "quicksort"
-    order: Any = None
+    kind: SortKind = "quicksort"
+    order: object = None
 
-    def __call__(self, a: Any, axis: Any = -1) -> Variable:
+    def __call__(self, a: TensorLike, axis: IntegerLike | None = -1) -> Variable:
         refuse("a sort", order=self.order)
         if isinstance(axis, Variable):  # A float scalar was allowed.
             axis = st.cast(axis, "int64")
@@ -155,7 +164,7 @@ class Cholesky:
     lower: bool = True
     on_error: str = "raise"
 
-    def __call__(self, x: Any) -> Variable:
+    def __call__(self, x: TensorLike) -> Variable:
         refuse("Cholesky", on_error=self.on_error != "raise")
         return st.linalg.cholesky(x, self.lower)
 
@@ -169,7 +178,7 @@ class Solve:
     assume_a: str = "gen"
     check_finite: bool = True
 
-    def __call__(self, a: Any, b: Any) -> Variable:
+    def __call__(self, a: TensorLike, b: TensorLike) -> Variable:
         if self.A_structure.endswith("_triangular"):
             return st.linalg.solve_triangular(a, b, lower=self.A_structure == "lower_triangular")
         if self.assume_a != "gen" or self.A_structure in ("sym", "her", "pos"):

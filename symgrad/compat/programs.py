@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import warnings
 from collections import OrderedDict
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import symgrad
 import symgrad.tensor as st
 from symgrad import gradient, graph, printing
 from symgrad.compat.functions import Remembering, state_for
-from symgrad.compat.settings import config, mode_name
+from symgrad.compat.settings import Mode, config, mode_name
 from symgrad.compat.standing import either, refuse
 from symgrad.compat.tensors import declared
-from symgrad.core.replacement import as_pairs
+from symgrad.core.conversion import TensorLike
+from symgrad.core.replacement import Pairs, as_pairs
 from symgrad.core.variable import toposort
 from symgrad.graph import Apply, Variable
 from symgrad.scan import _listed
@@ -30,19 +33,22 @@ class In:
     name: str | None = None
     value: Any = None
     update: Any = None
-    mutable: Any = None
+    mutable: object = None
     strict: bool = False
-    allow_downcast: Any = None
+    allow_downcast: object = None
     autoname: bool = True
-    implicit: Any = None
-    borrow: Any = None
+    implicit: object = None
+    borrow: object = None
 
     def __post_init__(self) -> None:
         refuse("In (use a shared variable)", implicit=self.implicit)
         refuse("an In without a value", update=self.update is not None and self.value is None)
 
 
-def Param(variable: Variable, default: Any = None, name: Any = None, *rest: Any, **more: Any) -> In:
+def Param(
+    variable: Variable, default: ArrayLike | None = None, name: str | None = None, *rest: Any,
+    **more: Any,
+) -> In:  # fmt: skip
     return In(variable, name, default, None, *rest, **more)
 
 
@@ -51,18 +57,18 @@ def Out(variable: Variable, borrow: bool = False) -> Variable:
 
 
 class OrderedUpdates(OrderedDict):
-    def __add__(self, other: Any) -> OrderedUpdates:
+    def __add__(self, other: Pairs) -> OrderedUpdates:
         total = OrderedUpdates(self)
         for target, value in dict(other).items():
             if total.setdefault(target, value) is not value:
                 raise KeyError(f"the shared variable {target} has two updates")
         return total
 
-    def __radd__(self, other: Any) -> OrderedUpdates:
+    def __radd__(self, other: Pairs) -> OrderedUpdates:
         return OrderedUpdates(other) + self
 
 
-def _widened(pairs: Any, subject: str) -> list[tuple[Variable, Any]]:
+def _widened(pairs: Pairs | None, subject: str) -> list[tuple[Variable, TensorLike]]:
     """Lengths are weak here, so an expression may be float32 where it used to be float64."""
     return [
         (old, st.cast(new, old.dtype) if _is_narrower(new, old) else new)
@@ -70,22 +76,22 @@ def _widened(pairs: Any, subject: str) -> list[tuple[Variable, Any]]:
     ]
 
 
-def _is_narrower(new: Any, old: Variable) -> bool:
+def _is_narrower(new: object, old: Variable) -> bool:
     return (getattr(getattr(new, "type", None), "dtype", None), old.dtype) == ("float32", "float64")
 
 
 def function(
-    inputs: Any, outputs: Any = None, mode: Any = None, updates: Any = None, givens: Any = None,
-    no_default_updates: Any = False, accept_inplace: bool = False, name: str | None = None,
-    rebuild_strict: bool = True, allow_input_downcast: Any = None, profile: Any = None,
-    on_unused_input: str | None = None,
+    inputs: Any, outputs: Any = None, mode: Mode | str | None = None, updates: Pairs | None = None,
+    givens: Pairs | None = None, no_default_updates: Any = False, accept_inplace: bool = False,
+    name: str | None = None, rebuild_strict: bool = True, allow_input_downcast: bool | None = None,
+    profile: object = None, on_unused_input: str | None = None,
 ) -> Any:  # fmt: skip
     updates, states = as_pairs(updates, "updates"), {}
     if isinstance(inputs, list | tuple):
-        for place, item in enumerate(inputs):
+        for index, item in enumerate(inputs):
             if isinstance(item, In) and item.update is not None:
-                states[place] = state_for(item.variable, item.value)
-                updates.append((states[place], item.update))
+                states[index] = state_for(item.variable, item.value)
+                updates.append((states[index], item.update))
         allow_input_downcast = allow_input_downcast or any(
             isinstance(item, In) and item.allow_downcast for item in inputs
         )
@@ -102,8 +108,10 @@ def function(
 
 
 def shared(
-    value: Any, name: str | None = None, strict: bool = False, allow_downcast: Any = None, *,
-    borrow: bool = False, broadcastable: Any = None, shape: Any = None, target: str = "cpu",
+    value: ArrayLike, name: str | None = None, strict: bool = False,
+    allow_downcast: bool | None = None, *, borrow: bool = False,
+    broadcastable: Sequence[int | None] | None = None, shape: Sequence[int | None] | None = None,
+    target: str = "cpu",
 ) -> Variable:  # fmt: skip
     refuse("shared", target=target != "cpu")
     pattern = either(shape, broadcastable)
@@ -116,9 +124,9 @@ def shared(
 
 def scan(
     fn: Any, sequences: Any = None, outputs_info: Any = None, non_sequences: Any = None,
-    n_steps: Any = None, truncate_gradient: int = -1, go_backwards: bool = False, mode: Any = None,
-    name: str | None = None, profile: Any = False, allow_gc: Any = None, strict: bool = False,
-    return_list: bool = False,
+    n_steps: Any = None, truncate_gradient: int = -1, go_backwards: bool = False,
+    mode: Mode | str | None = None, name: str | None = None, profile: object = False,
+    allow_gc: object = None, strict: bool = False, return_list: bool = False,
 ) -> tuple[Any, OrderedUpdates]:  # fmt: skip
     given = fn, sequences, outputs_info, non_sequences, n_steps, truncate_gradient, go_backwards
     outputs, updates = symgrad.scan(*given, name=name, strict=strict)
@@ -141,7 +149,7 @@ def scan_checkpoints(
         raise ValueError("scan_checkpoints needs n_steps, or a sequence")
     count = arrays[0].shape[0] if n_steps is None else n_steps
 
-    def stretch(start: Variable, *latest: Variable) -> Any:
+    def segment(start: Variable, *latest: Variable) -> tuple[list[Variable], object]:
         carried = iter(latest)
         initial = [None if state is None else next(carried) for state in states]
         steps = st.minimum(save_every_N, count - start)
@@ -149,7 +157,7 @@ def scan_checkpoints(
         outputs, updates = symgrad.scan(fn, parts, initial, non_sequences, steps)
         return [output[-1] for output in _listed(outputs)], updates
 
-    return scan(stretch, st.arange(0, count, save_every_N), states, name=name)
+    return scan(segment, st.arange(0, count, save_every_N), states, name=name)
 
 
 @dataclass
@@ -159,12 +167,12 @@ class Fold:
     function: Any
     count: int
 
-    def __call__(self, *arguments: Any, mode: Any = None, **keywords: Any) -> Any:
+    def __call__(self, *arguments: Any, mode: Mode | str | None = None, **keywords: Any) -> Any:
         outputs, updates = self.function(*arguments[: self.count], **keywords)
         return outputs, OrderedUpdates(updates)
 
 
-def _spread(x: Variable, seed: Any) -> Any:
+def _spread(x: Variable, seed: TensorLike) -> TensorLike:
     """A known gradient could leave out axes, as the scalar 1 does."""
     kind = st.as_tensor_variable(seed).type
     is_short = isinstance(kind, st.TensorType) and kind.ndim < x.ndim
@@ -173,7 +181,7 @@ def _spread(x: Variable, seed: Any) -> Any:
 
 def grad(
     cost: Any, wrt: Any, consider_constant: Any = None, disconnected_inputs: str = "raise",
-    add_names: bool = True, known_grads: Any = None, *rest: Any, **more: Any,
+    add_names: bool = True, known_grads: Pairs | None = None, *rest: Any, **more: Any,
 ) -> Any:  # fmt: skip
     known = {x: _spread(x, seed) for x, seed in as_pairs(known_grads, "known_grads")}
     options = consider_constant, disconnected_inputs, add_names, known
@@ -181,49 +189,53 @@ def grad(
 
 
 def verify_grad(
-    fun: Any, pt: Any, n_tests: int = 2, rng: Any = None, eps: Any = None, out_type: Any = None,
-    abs_tol: Any = None, rel_tol: Any = None, mode: Any = None, cast_to_output_type: bool = False,
-    no_debug_ref: bool = True,
+    fun: Any, pt: Any, n_tests: int = 2, rng: Any = None, eps: Any = None, out_type: object = None,
+    abs_tol: Any = None, rel_tol: Any = None, mode: Mode | str | None = None,
+    cast_to_output_type: bool = False, no_debug_ref: bool = True,
 ) -> None:  # fmt: skip
     options = {"abs_tol": abs_tol, "rel_tol": rel_tol, "mode": mode_name(mode)}
     gradient.verify_grad(fun, pt, n_tests, rng, eps, **options)
 
 
-def deprecated_consider_constant(x: Any) -> Variable:
+def deprecated_consider_constant(x: TensorLike) -> Variable:
     warnings.warn("consider_constant is now zero_grad", DeprecationWarning, stacklevel=2)
     return gradient.zero_grad(x)
 
 
 def clone(
-    output: Any, replace: Any = None, strict: bool = True, share_inputs: bool = True, *,
+    output: Any, replace: Pairs | None = None, strict: bool = True, share_inputs: bool = True, *,
     rebuild_strict: bool = True,
 ) -> Any:  # fmt: skip
     refuse("clone", share_inputs=not share_inputs)
     return graph.clone_replace(output, _widened(replace, "replace"))
 
 
-def inputs(variable_list: Any, blockers: Any = None) -> list[Variable]:
+def inputs(
+    variable_list: Iterable[Variable], blockers: Container[Variable] | None = None
+) -> list[Variable]:
     return list(graph.graph_inputs(variable_list, blockers))
 
 
-def ancestors(variable_list: Any, blockers: Any = None) -> list[Variable]:
+def ancestors(
+    variable_list: Iterable[Variable], blockers: Container[Variable] | None = None
+) -> list[Variable]:
     return list(graph.ancestors(variable_list, blockers))
 
 
-def io_toposort(inputs: Any, outputs: Any) -> list[Apply]:
+def io_toposort(inputs: Iterable[Variable], outputs: Iterable[Variable]) -> list[Apply]:
     return toposort(outputs, set(inputs))
 
 
-def is_same_graph(var1: Variable, var2: Variable, givens: Any = None) -> bool:
+def is_same_graph(var1: Variable, var2: Variable, givens: Pairs | None = None) -> bool:
     first, second = graph.clone_replace([var1, var2], givens)
     return graph.equal_computations([first], [second])
 
 
 def debugprint(
-    obj: Any, depth: int = -1, print_type: bool = False, file: Any = None, **styles: Any
+    obj: Any, depth: int = -1, print_type: bool = False, file: Any = None, **styles: object
 ) -> str | None:
     return printing.debugprint(obj, depth, print_type, file=file)
 
 
-def pydotprint(fct: Any, outfile: str, *styles: Any, **more: Any) -> None:
+def pydotprint(fct: Any, outfile: str, *styles: object, **more: object) -> None:
     printing.to_dot(fct, picture=outfile)

@@ -6,14 +6,18 @@ import configparser
 import os
 import shlex
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from symgrad.compat.standing import refuse
 from symgrad.core.configuration import config as core
 
-_OLD_MODES = {"Mode": "FAST_RUN", "DEBUG_MODE": "DebugMode", "NUMBA": "FAST_RUN"}
+_OLD_MODES: dict[str | None, str] = {
+    "Mode": "FAST_RUN",
+    "DEBUG_MODE": "DebugMode",
+    "NUMBA": "FAST_RUN",
+}
 # These would change results, so they have one value.
 _FIXED = {"cast_policy": "custom", "int_division": "int"}
 _DEFAULTS = _FIXED | {
@@ -63,7 +67,9 @@ class Config:
             vars(self)[name] = value
 
     @contextmanager
-    def change_flags(self, flags: Any = (), /, **more: Any) -> Iterator[None]:
+    def change_flags(
+        self, flags: Mapping[str, object] | Iterable[tuple[str, object]] = (), /, **more: object
+    ) -> Iterator[None]:
         """Change settings for a `with` block, or for each call of a decorated function."""
         before = dict(vars(self))
         try:
@@ -104,35 +110,35 @@ class Mode:
 
     name: str | None = None
 
-    def __init__(self, linker: Any = None, optimizer: Any = "default") -> None:
+    def __init__(self, linker: object = None, optimizer: object = "default") -> None:
         self.linker, self.optimizer = linker, optimizer
         if linker == "py" or optimizer in (None, "None", "fast_compile"):
             self.name = "FAST_COMPILE"
 
-    def including(self, *rewrites: Any) -> Mode:
+    def including(self, *rewrites: object) -> Mode:
         return self
 
     excluding = requiring = including
 
 
 class DebugMode(Mode):
-    def __init__(self, *checks: Any, **more: Any) -> None:
+    def __init__(self, *checks: object, **more: object) -> None:
         super().__init__()
         self.name = "DebugMode"
 
 
 class NanGuardMode(Mode):
-    def __init__(self, nan_is_error: Any = True, *checks: Any, **more: Any) -> None:
+    def __init__(self, nan_is_error: object = True, *checks: object, **more: object) -> None:
         refuse("NanGuardMode", nan_is_error=nan_is_error is False)
         super().__init__()
         self.name = "NanGuardMode"
 
 
-def mode_name(mode: Any) -> str | None:
+def mode_name(mode: Mode | str | None) -> str | None:
     return mode.name if isinstance(mode, Mode) else _OLD_MODES.get(mode, mode)
 
 
-def get_mode(mode: Any = None) -> Mode:
+def get_mode(mode: Mode | str | None = None) -> Mode:
     result = Mode()
     result.name = mode_name(mode)
     return result

@@ -8,14 +8,14 @@ from typing import Any
 class StandIn(type):
     """A class with an old constructor, which counts those of `stands_for` as its instances."""
 
-    def __instancecheck__(cls, item: Any) -> bool:
+    def __instancecheck__(cls, item: object) -> bool:
         own = vars(cls)
         if isinstance(item, own.get("stands_for", ())):
             return not isinstance(item, own.get("but_not_for", ()))
         return super().__instancecheck__(item)
 
 
-def refuse(subject: str, **is_asked_for: Any) -> None:
+def refuse(subject: str, **is_asked_for: object) -> None:
     """Raise for an old argument whose meaning has no counterpart."""
     for name, is_asked in is_asked_for.items():
         if is_asked:

@@ -3,43 +3,63 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Callable
+
+from numpy.typing import DTypeLike
 
 import symgrad.tensor as st
 from symgrad.compat.standing import either, refuse
+from symgrad.core.conversion import TensorLike
+from symgrad.core.shared import SharedVariable
 from symgrad.core.types import dtype_name
 from symgrad.graph import Variable
+from symgrad.ops.arguments import IntegerLike, ShapeLike
+from symgrad.tensor.random.stream import Seed
 from symgrad.tensor.shapes import as_lengths
 
 
 class RandomStream(st.random.RandomStream):
     """Aesara's stream, whose arguments are NumPy's but for the rate of `gamma`."""
 
-    def updates(self) -> list[tuple[Variable, Any]]:
+    def updates(self) -> list[tuple[SharedVariable, Variable | None]]:
         return [(state, state.default_update) for state in self._states]
 
     state_updates = property(updates)
 
     def gamma(  # type: ignore[override]
-        self, shape: Any, rate: Any, size: Any = None, *, dtype: Any = None
+        self,
+        shape: TensorLike,
+        rate: TensorLike,
+        size: ShapeLike | None = None,
+        *,
+        dtype: DTypeLike | None = None,
     ) -> Variable:
         return super().gamma(shape, st.true_divide(1, rate), size, dtype=dtype)
 
-    def standard_normal(self, size: Any = None, *, dtype: Any = None) -> Variable:
+    def standard_normal(
+        self, size: ShapeLike | None = None, *, dtype: DTypeLike | None = None
+    ) -> Variable:
         return self.normal(size=size, dtype=dtype)
 
     def lognormal(
-        self, mean: Any = 0, sigma: Any = 1, size: Any = None, *, dtype: Any = None
-    ) -> Variable:
+        self, mean: TensorLike = 0, sigma: TensorLike = 1, size: ShapeLike | None = None, *,
+        dtype: DTypeLike | None = None,
+    ) -> Variable:  # fmt: skip
         return st.exp(self.normal(mean, sigma, size, dtype=dtype))
 
-    def multinomial(self, n: Any, p: Any, size: Any = None, *, dtype: Any = "int64") -> Variable:
+    def multinomial(
+        self, n: IntegerLike, p: TensorLike, size: ShapeLike | None = None, *,
+        dtype: DTypeLike = "int64",
+    ) -> Variable:  # fmt: skip
         p = st.as_tensor_variable(p)
         batch = as_lengths(p.shape[:-1] if size is None else size)
         picks = self.categorical(p, [n, *batch])
         return st.cast(st.eq(picks[..., None], st.arange(p.shape[-1])).sum(axis=0), dtype)
 
-    def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Variable:
+    def choice(
+        self, a: TensorLike, size: ShapeLike | None = None, replace: bool = True,
+        p: TensorLike | None = None,
+    ) -> Variable:  # fmt: skip
         refuse("a choice without replacement", p=p is not None and not replace)
         a = st.as_tensor_variable(a)
         a = a if a.ndim else st.arange(a)
@@ -52,8 +72,9 @@ class RandomStream(st.random.RandomStream):
 
 
 def lone_draw(
-    distribution: str, /, *arguments: Any, rng: Any = None, name: Any = None, **keywords: Any
-) -> Variable:
+    distribution: str, /, *arguments: object, rng: object = None, name: str | None = None,
+    **keywords: object,
+) -> Variable:  # fmt: skip
     """A draw outside any stream had an unseeded state that nothing updated, so calls repeat it."""
     refuse(f"{distribution} (use a RandomStream)", rng=rng is not None)
     stream = RandomStream()
@@ -64,25 +85,28 @@ def lone_draw(
     return result
 
 
-def _lengths(size: Any, ndim: int | None) -> Any:
+def _lengths(size: ShapeLike | None, ndim: int | None) -> list[Variable] | None:
     return None if size is None else as_lengths(size, ndim)
 
 
 class RandomStreams:
     """Theano's streams, which take the size first."""
 
-    def __init__(self, seed: Any = None, use_cuda: Any = None) -> None:
+    def __init__(self, seed: Seed | None = None, use_cuda: object = None) -> None:
         self.stream = RandomStream(seed)
 
-    def seed(self, seed: Any = None) -> None:
+    def seed(self, seed: Seed | None = None) -> None:
         self.stream.seed(seed)
 
-    def updates(self) -> list[tuple[Variable, Any]]:
+    def updates(self) -> list[tuple[SharedVariable, Variable | None]]:
         return self.stream.updates()
 
     state_updates = property(updates)
 
-    def _noise(self, draw: Any, size: Any, ndim: Any, dtype: Any, *parameters: Any) -> list[Any]:
+    def _noise(
+        self, draw: Callable[..., Variable], size: ShapeLike | None, ndim: int | None,
+        dtype: DTypeLike | None, *parameters: TensorLike,
+    ) -> list[Variable]:  # fmt: skip
         """Standard draws, and the parameters in their dtype, so that gradients reach those."""
         dtype = dtype_name(dtype)
         variables = [st.as_tensor_variable(item, dtype=dtype) for item in parameters]
@@ -90,27 +114,29 @@ class RandomStreams:
         return [draw(size=as_lengths(size, ndim), dtype=dtype), *variables]
 
     def uniform(
-        self, size: Any = None, low: Any = 0, high: Any = 1, ndim: Any = None, dtype: Any = None,
-        nstreams: Any = None,
+        self, size: ShapeLike | None = None, low: TensorLike = 0, high: TensorLike = 1,
+        ndim: int | None = None, dtype: DTypeLike | None = None, nstreams: object = None,
     ) -> Variable:  # fmt: skip
         noise, low, high = self._noise(self.stream.uniform, size, ndim, dtype, low, high)
         return low + (high - low) * noise
 
     def normal(
-        self, size: Any = None, avg: Any = 0, std: Any = 1, ndim: Any = None, dtype: Any = None,
-        nstreams: Any = None, truncate: bool = False,
+        self, size: ShapeLike | None = None, avg: TensorLike = 0, std: TensorLike = 1,
+        ndim: int | None = None, dtype: DTypeLike | None = None, nstreams: object = None,
+        truncate: bool = False,
     ) -> Variable:  # fmt: skip
         draw = self._within_two_deviations if truncate else self.stream.normal
         noise, avg, std = self._noise(draw, size, ndim, dtype, avg, std)
         return avg + std * noise
 
-    def _within_two_deviations(self, size: Any, dtype: str) -> Variable:
+    def _within_two_deviations(self, size: ShapeLike, dtype: str) -> Variable:
         mass = math.erf(math.sqrt(2))
         return math.sqrt(2) * st.erfinv(self.stream.uniform(-mass, mass, size, dtype=dtype))
 
     def binomial(
-        self, size: Any = None, n: Any = 1, p: Any = None, ndim: Any = None, dtype: Any = "int64",
-        nstreams: Any = None, *, prob: Any = None,
+        self, size: ShapeLike | None = None, n: TensorLike = 1, p: TensorLike | None = None,
+        ndim: int | None = None, dtype: DTypeLike = "int64", nstreams: object = None, *,
+        prob: TensorLike | None = None,
     ) -> Variable:  # fmt: skip
         p = either(p, prob, 0.5)
         if isinstance(n, int) and n == 1:  # A comparison, whose gradient is zero and not undefined.
@@ -119,30 +145,33 @@ class RandomStreams:
         return self.stream.binomial(n, p, _lengths(size, ndim), dtype=dtype)
 
     def multinomial(
-        self, size: Any = None, n: Any = 1, pvals: Any = (0.5, 0.5), ndim: Any = None,
-        dtype: Any = "int64", nstreams: Any = None,
+        self, size: ShapeLike | None = None, n: IntegerLike = 1, pvals: TensorLike = (0.5, 0.5),
+        ndim: int | None = None, dtype: DTypeLike = "int64", nstreams: object = None,
     ) -> Variable:  # fmt: skip
         return self.stream.multinomial(n, pvals, _lengths(size, ndim), dtype=dtype)
 
     def random_integers(
-        self, size: Any = None, low: Any = 0, high: Any = 1, ndim: Any = None, dtype: Any = "int64"
-    ) -> Variable:
+        self, size: ShapeLike | None = None, low: TensorLike = 0, high: TensorLike = 1,
+        ndim: int | None = None, dtype: DTypeLike = "int64",
+    ) -> Variable:  # fmt: skip
         return self.stream.integers(low, high, _lengths(size, ndim), dtype, endpoint=True)
 
     def poisson(
-        self, size: Any = None, lam: Any = 1, ndim: Any = None, dtype: Any = "int64"
-    ) -> Variable:
+        self, size: ShapeLike | None = None, lam: TensorLike = 1, ndim: int | None = None,
+        dtype: DTypeLike = "int64",
+    ) -> Variable:  # fmt: skip
         return self.stream.poisson(lam, _lengths(size, ndim), dtype=dtype)
 
     def choice(
-        self, size: Any = None, a: Any = 2, replace: bool = True, p: Any = None, ndim: Any = None,
-        dtype: Any = "int64",
+        self, size: ShapeLike | None = None, a: TensorLike = 2, replace: bool = True,
+        p: TensorLike | None = None, ndim: int | None = None, dtype: DTypeLike = "int64",
     ) -> Variable:  # fmt: skip
         return st.cast(self.stream.choice(a, _lengths(size, ndim), replace, p), dtype)
 
     def permutation(
-        self, size: Any = None, n: Any = 1, ndim: Any = None, dtype: Any = "int64"
-    ) -> Variable:
+        self, size: ShapeLike | None = None, n: IntegerLike = 1, ndim: int | None = None,
+        dtype: DTypeLike = "int64",
+    ) -> Variable:  # fmt: skip
         keys = self.stream.uniform(size=[*(_lengths(size, ndim) or ()), n], dtype="float64")
         return st.cast(st.argsort(keys), dtype)
 
@@ -153,5 +182,5 @@ class RandomStreams:
 class MRG_RandomStreams(RandomStreams):
     """Its seed is fixed by default."""
 
-    def __init__(self, seed: Any = 12345, use_cuda: Any = None) -> None:
+    def __init__(self, seed: Seed = 12345, use_cuda: object = None) -> None:
         super().__init__(seed)

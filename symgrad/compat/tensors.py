@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import builtins
 import functools
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 import symgrad.tensor as st
 from symgrad.compat.operations import ArgSortOp, SortOp
 from symgrad.compat.standing import StandIn, either, refuse
 from symgrad.core.configuration import config
+from symgrad.core.conversion import TensorLike
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.shared import SharedVariable
 from symgrad.graph import Constant, Variable, graph_inputs
+from symgrad.ops.arguments import Axes, IntegerLike, ShapeLike
 from symgrad.pipeline import simplify
+from symgrad.tensor.indexing import TakeMode
+from symgrad.tensor.sorting import SortKind
 
 __all__ = [
     "NotScalarConstantError", "TensorType", "TensorVariable", "addbroadcast", "allclose", "alloc",
@@ -31,12 +37,12 @@ __all__ = [
 ]  # fmt: skip
 
 
-def declared(pattern: Any) -> list[int | None]:
+def declared(pattern: Iterable[int | None]) -> list[int | None]:
     """A shape in which True stands for 1, and False for any length."""
     return [(1 if n else None) if isinstance(n, bool | np.bool_) else n for n in pattern]
 
 
-def narrowed(x: Any) -> Any:
+def narrowed(x: TensorLike) -> TensorLike:
     """Under floatX=float32, a number in its old dtype, which does not widen a float32 array."""
     if config.floatX != "float32" or not (type(x) is int or isinstance(x, float)):
         return x
@@ -49,8 +55,9 @@ class TensorType(metaclass=StandIn):
     stands_for = st.TensorType
 
     def __new__(
-        cls, dtype: Any, shape: Any = None, name: Any = None, broadcastable: Any = None
-    ) -> Any:
+        cls, dtype: DTypeLike, shape: Iterable[int | None] | None = None, name: str | None = None,
+        broadcastable: Iterable[int | None] | None = None,
+    ) -> Any:  # fmt: skip
         return st.TensorType(dtype, declared(either(shape, broadcastable)))
 
 
@@ -59,7 +66,9 @@ class TensorVariable(metaclass=StandIn):
 
     stands_for, but_not_for = Variable, SharedVariable
 
-    def __new__(cls, type: Any, owner: Any = None, index: Any = None, name: Any = None) -> Any:
+    def __new__(
+        cls, type: Any, owner: object = None, index: object = None, name: str | None = None
+    ) -> Any:
         refuse("TensorVariable", owner=owner)
         return type(name)
 
@@ -68,11 +77,15 @@ def tensor(*arguments: Any, name: str | None = None, **keywords: Any) -> Variabl
     return TensorType(*arguments, **keywords)(name)  # type: ignore[operator]
 
 
-def constant(x: Any, name: str | None = None, ndim: Any = None, dtype: Any = None) -> Variable:
+def constant(
+    x: TensorLike, name: str | None = None, ndim: int | None = None, dtype: DTypeLike | None = None
+) -> Variable:
     return as_tensor_variable(x, name, ndim, dtype)
 
 
-def as_tensor_variable(x: Any, name: Any = None, ndim: Any = None, dtype: Any = None) -> Variable:
+def as_tensor_variable(
+    x: TensorLike, name: str | None = None, ndim: int | None = None, dtype: DTypeLike | None = None
+) -> Variable:
     result = st.as_tensor_variable(np.bool_(x) if isinstance(x, bool) else x, name, dtype)
     if type(x) is int and dtype is None:  # It had the least dtype that could hold it.
         result.weak = True
@@ -88,7 +101,7 @@ class NotScalarConstantError(Exception):
     pass
 
 
-def get_scalar_constant_value(x: Any) -> Any:
+def get_scalar_constant_value(x: TensorLike) -> np.generic:
     x = simplify(as_tensor_variable(x))
     if builtins.all(isinstance(root, Constant) for root in graph_inputs([x])):
         values = np.unique(Evaluator([], [x])([])[0])
@@ -97,14 +110,14 @@ def get_scalar_constant_value(x: Any) -> Any:
     raise NotScalarConstantError(f"{x} is not one constant number")
 
 
-def get_vector_length(x: Any) -> int:
+def get_vector_length(x: TensorLike) -> int:
     shape = as_tensor_variable(x).type.shape
     if len(shape) != 1 or shape[0] is None:
-        raise ValueError(f"{x} is no vector of a declared length")
+        raise ValueError(f"{x!s} is no vector of a declared length")
     return shape[0]
 
 
-def addbroadcast(x: Any, *axes: int) -> Variable:
+def addbroadcast(x: TensorLike, *axes: int) -> Variable:
     x = as_tensor_variable(x)
     lengths: list[int | None] = [None] * x.ndim
     for axis in axes:
@@ -115,38 +128,40 @@ def addbroadcast(x: Any, *axes: int) -> Variable:
 specify_broadcastable = addbroadcast
 
 
-def patternbroadcast(x: Any, broadcastable: Any) -> Variable:
+def patternbroadcast(x: TensorLike, broadcastable: Iterable[int | None]) -> Variable:
     return st.specify_shape(x, [1 if is_one else None for is_one in broadcastable])
 
 
-def unbroadcast(x: Any, *axes: int) -> Variable:
+def unbroadcast(x: TensorLike, *axes: int) -> Variable:
     """A declared length of 1 is accepted wherever an open one is, so it need not be forgotten."""
     return as_tensor_variable(x)
 
 
 def sum(
-    input: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, acc_dtype: Any = None
-) -> Variable:
+    input: TensorLike, axis: Axes | None = None, dtype: DTypeLike | None = None,
+    keepdims: bool = False, acc_dtype: DTypeLike | None = None,
+) -> Variable:  # fmt: skip
     return _accumulated(st.sum, input, axis, dtype, keepdims, acc_dtype)
 
 
 def prod(
-    input: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, acc_dtype: Any = None,
-    no_zeros_in_input: bool = False,
+    input: TensorLike, axis: Axes | None = None, dtype: DTypeLike | None = None,
+    keepdims: bool = False, acc_dtype: DTypeLike | None = None, no_zeros_in_input: bool = False,
 ) -> Variable:  # fmt: skip
     return _accumulated(st.prod, input, axis, dtype, keepdims, acc_dtype)
 
 
 def mean(
-    input: Any, axis: Any = None, dtype: Any = None, op: bool = False, keepdims: bool = False,
-    acc_dtype: Any = None,
+    input: TensorLike, axis: Axes | None = None, dtype: DTypeLike | None = None, op: bool = False,
+    keepdims: bool = False, acc_dtype: DTypeLike | None = None,
 ) -> Variable:  # fmt: skip
     return _accumulated(st.mean, input, axis, dtype, keepdims, acc_dtype)
 
 
 def _accumulated(
-    reduction: Any, x: Any, axis: Any, dtype: Any, keepdims: bool, acc_dtype: Any
-) -> Variable:
+    reduction: Callable[..., Variable], x: TensorLike, axis: Axes | None, dtype: DTypeLike | None,
+    keepdims: bool, acc_dtype: DTypeLike | None,
+) -> Variable:  # fmt: skip
     result = reduction(x, axis, dtype, keepdims)
     if acc_dtype is None or np.dtype(acc_dtype).kind != "f":  # Integers always have 64 bits.
         return result
@@ -154,8 +169,9 @@ def _accumulated(
 
 
 def var(
-    input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False
-) -> Variable:
+    input: TensorLike, axis: Axes | None = None, ddof: int = 0, keepdims: bool = False,
+    corrected: bool = False,
+) -> Variable:  # fmt: skip
     refuse("var and std, where keepdims once stood", ddof=isinstance(ddof, bool))
     return st.var(input, axis, ddof=ddof, keepdims=keepdims)
 
@@ -164,19 +180,21 @@ def std(*arguments: Any, **keywords: Any) -> Variable:
     return st.sqrt(var(*arguments, **keywords))
 
 
-def max_and_argmax(a: Any, axis: Any = None, keepdims: bool = False) -> list[Variable]:
+def max_and_argmax(
+    a: TensorLike, axis: Axes | None = None, keepdims: bool = False
+) -> list[Variable]:
     return [st.max(a, axis, keepdims), st.argmax(a, axis, keepdims)]
 
 
-def ptp(a: Any, axis: Any = None) -> Variable:
+def ptp(a: TensorLike, axis: Axes | None = None) -> Variable:
     return st.max(a, axis) - st.min(a, axis)
 
 
-def largest(*arrays: Any) -> Variable:
+def largest(*arrays: Variable) -> Variable:
     return functools.reduce(st.maximum, arrays)
 
 
-def smallest(*arrays: Any) -> Variable:
+def smallest(*arrays: Variable) -> Variable:
     return functools.reduce(st.minimum, arrays)
 
 
@@ -184,29 +202,31 @@ def allclose(*arguments: Any, **keywords: Any) -> Variable:
     return st.all(st.isclose(*arguments, **keywords))
 
 
-def round(a: Any, mode: str | None = None) -> Variable:
+def round(a: TensorLike, mode: str | None = None) -> Variable:
     refuse("round", mode=mode not in (None, "half_to_even", "half_away_from_zero"))
     if mode != "half_away_from_zero":
         return st.round(a)
     return st.switch(st.eq(abs(a - st.trunc(a)), 0.5), st.trunc(a) + st.sign(a), st.round(a))
 
 
-def iround(a: Any, mode: str | None = None) -> Variable:
+def iround(a: TensorLike, mode: str | None = None) -> Variable:
     return st.cast(round(a, mode), "int64")
 
 
-def ceil_intdiv(a: Any, b: Any) -> Variable:
+def ceil_intdiv(a: TensorLike, b: TensorLike) -> Variable:
     return st.floor_divide(a, b) + st.neq(st.mod(a, b), 0)
 
 
-def cov(m: Any, *, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Variable:
+def cov(
+    m: TensorLike, *, rowvar: bool = True, bias: bool = False, ddof: int | None = None
+) -> Variable:
     rows = st.atleast_2d(m if rowvar else st.transpose(m))
     rows = rows - rows.mean(1, keepdims=True)
     return squeeze(rows @ rows.T / (rows.shape[1] - (int(not bias) if ddof is None else ddof)))
 
 
-def batched_tensordot(x: Any, y: Any, axes: Any = 2) -> Variable:
-    """A `tensordot` for each place on the first axis, which the lists of `axes` count too."""
+def batched_tensordot(x: TensorLike, y: TensorLike, axes: Any = 2) -> Variable:
+    """A `tensordot` for each index of the first axis, which the lists of `axes` count too."""
     x, y = as_tensor_variable(x), as_tensor_variable(y)
     left, right = list(range(x.ndim)), [0, *range(x.ndim, x.ndim + y.ndim - 1)]
     of_x, of_y = axes if np.iterable(axes) else (range(-axes, 0), range(1, axes + 1))
@@ -218,25 +238,27 @@ def batched_tensordot(x: Any, y: Any, axes: Any = 2) -> Variable:
     return st.einsum(x, left, y, right, [0, *kept])
 
 
-def deg2rad(x: Any) -> Variable:
+def deg2rad(x: TensorLike) -> Variable:
     return st.mul(x, np.pi / 180)
 
 
-def rad2deg(x: Any) -> Variable:
+def rad2deg(x: TensorLike) -> Variable:
     return st.mul(x, 180 / np.pi)
 
 
-def switch(cond: Any, ift: Any, iff: Any) -> Variable:
+def switch(cond: TensorLike, ift: TensorLike, iff: TensorLike) -> Variable:
     is_wide = "float64" in (str(x.dtype) for x in (ift, iff) if isinstance(x, Variable))
     sides = (ift, iff) if is_wide else map(narrowed, (ift, iff))
     return st.switch(as_tensor_variable(cond), *sides)
 
 
-def alloc(value: Any, *shape: Any) -> Variable:
+def alloc(value: TensorLike, *shape: IntegerLike) -> Variable:
     return st.alloc(narrowed(value), *shape)
 
 
-def eye(n: Any, m: Any = None, k: Any = 0, dtype: Any = None) -> Variable:
+def eye(
+    n: IntegerLike, m: IntegerLike | None = None, k: IntegerLike = 0, dtype: DTypeLike | None = None
+) -> Variable:
     return st.eye(n, m, k, dtype)
 
 
@@ -246,7 +268,7 @@ class _Grid:
 
     is_dense: bool
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: slice | tuple[slice, ...]) -> Variable | list[Variable]:
         parts = key if isinstance(key, tuple) else [key]
         refuse("a grid", step=any(isinstance(part.step, complex) for part in parts))
         lines = []
@@ -261,42 +283,44 @@ class _Grid:
 mgrid, ogrid = _Grid(True), _Grid(False)
 
 
-def identity_like(x: Variable, dtype: Any = None) -> Variable:
+def identity_like(x: Variable, dtype: DTypeLike | None = None) -> Variable:
     return st.eye(x.shape[0], x.shape[1], dtype=dtype or x.dtype)
 
 
-def zeros_like(model: Any, dtype: Any = None, opt: bool = False) -> Variable:
+def zeros_like(model: TensorLike, dtype: DTypeLike | None = None, opt: bool = False) -> Variable:
     return st.zeros_like(model, dtype)
 
 
-def ones_like(model: Any, dtype: Any = None, opt: bool = False) -> Variable:
+def ones_like(model: TensorLike, dtype: DTypeLike | None = None, opt: bool = False) -> Variable:
     return st.ones_like(model, dtype)
 
 
-def fill(model: Any, value: Any) -> Variable:
+def fill(model: TensorLike, value: TensorLike) -> Variable:
     """`value`, broadcast against the model."""
     return st.broadcast_arrays(model, value)[1]
 
 
-def flatten(x: Any, ndim: Any = None, outdim: Any = None) -> Variable:
+def flatten(x: TensorLike, ndim: int | None = None, outdim: int | None = None) -> Variable:
     return st.flatten(x, either(ndim, outdim, 1))
 
 
-def reshape(x: Any, newshape: Any, ndim: Any = None, name: Any = None) -> Variable:
+def reshape(
+    x: TensorLike, newshape: ShapeLike, ndim: int | None = None, name: str | None = None
+) -> Variable:
     return st.reshape(x, newshape, ndim=ndim)
 
 
-def squeeze(x: Any, axis: Any = None) -> Variable:
+def squeeze(x: TensorLike, axis: Axes | None = None) -> Variable:
     """By default it drops the broadcastable axes, even if there are none."""
     x = as_tensor_variable(x)
     return st.squeeze(x, np.flatnonzero(x.broadcastable) if axis is None else axis)
 
 
-def shape_padaxis(t: Any, axis: int) -> Variable:
+def shape_padaxis(t: TensorLike, axis: int) -> Variable:
     return st.expand_dims(t, axis)
 
 
-def tile(x: Any, reps: Any, ndim: Any = None) -> Variable:
+def tile(x: TensorLike, reps: ShapeLike, ndim: int | None = None) -> Variable:
     if isinstance(reps, Variable) and reps.ndim and ndim:
         reps = st.specify_shape(reps, [ndim])
     return st.tile(x, reps)
@@ -309,64 +333,66 @@ def stack(*arrays: Any, axis: Any = 0, tensors: Any = None) -> Variable:
     return st.stack(arrays if tensors is None else tensors, axis)
 
 
-def stacklists(arg: Any) -> Variable:
+def stacklists(arg: TensorLike) -> Variable:
     return st.as_tensor_variable(arg)
 
 
-def concatenate(tensor_list: Any, axis: Any = 0) -> Variable:
+def concatenate(tensor_list: Iterable[TensorLike], axis: int | None = 0) -> Variable:
     return st.concatenate(tensor_list, axis)
 
 
-def join(axis: Any, *arrays: Any) -> Variable:
+def join(axis: int | None, *arrays: TensorLike) -> Variable:
     return st.concatenate(arrays, axis)
 
 
-def horizontal_stack(*arrays: Any) -> Variable:
+def horizontal_stack(*arrays: TensorLike) -> Variable:
     return st.concatenate(arrays, 1)
 
 
-def vertical_stack(*arrays: Any) -> Variable:
+def vertical_stack(*arrays: TensorLike) -> Variable:
     return st.concatenate(arrays, 0)
 
 
-def nonzero(a: Any, return_matrix: bool = False) -> Any:
+def nonzero(a: TensorLike, return_matrix: bool = False) -> Variable | tuple[Variable, ...]:
     return st.stack(st.nonzero(a)) if return_matrix else st.nonzero(a)
 
 
-def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Variable:
+def choose(
+    a: TensorLike, choices: TensorLike, out: object = None, mode: TakeMode = "raise"
+) -> Variable:
     refuse("choose", out=out is not None, mode=mode not in ("raise", "wrap", "clip"))
     if isinstance(choices, list | tuple):
         choices = st.stack(st.broadcast_arrays(*choices))
     choices = st.moveaxis(choices, 0, -1)
     a, count = as_tensor_variable(a), choices.shape[-1]
-    if mode == "raise" and a.dtype.startswith("int"):  # A negative place is out of range.
+    if mode == "raise" and a.dtype.startswith("int"):  # A negative index is out of range.
         a = st.switch(a < 0, a - count, a)
-    places = st.take(st.arange(count), a, mode=mode)[..., None]  # `take` applies the mode.
-    rank = builtins.max(places.ndim, choices.ndim)
-    choices, places = (st.shape_padleft(item, rank - item.ndim) for item in (choices, places))
-    return st.take_along_axis(choices, places)[..., 0]
+    indices = st.take(st.arange(count), a, mode=mode)[..., None]  # `take` applies the mode.
+    rank = builtins.max(indices.ndim, choices.ndim)
+    choices, indices = (st.shape_padleft(item, rank - item.ndim) for item in (choices, indices))
+    return st.take_along_axis(choices, indices)[..., 0]
 
 
-def compress(condition: Any, x: Any, axis: Any = None) -> Variable:
+def compress(condition: TensorLike, x: TensorLike, axis: int | None = None) -> Variable:
     return as_tensor_variable(x).compress(condition, axis)
 
 
-def flatnonzero(a: Any) -> Variable:
+def flatnonzero(a: TensorLike) -> Variable:
     return st.nonzero(st.flatten(a))[0]
 
 
-def nonzero_values(a: Any) -> Variable:
+def nonzero_values(a: TensorLike) -> Variable:
     return st.flatten(a)[flatnonzero(a)]
 
 
 def set_subtensor(
-    x: Variable, y: Any, inplace: bool = False, tolerate_inplace_aliasing: bool = False
+    x: Variable, y: TensorLike, inplace: bool = False, tolerate_inplace_aliasing: bool = False
 ) -> Variable:
     return st.set_subtensor(x, st.as_tensor_variable(y, dtype=x.dtype))
 
 
 def inc_subtensor(
-    x: Variable, y: Any, inplace: bool = False, set_instead_of_inc: bool = False,
+    x: Variable, y: TensorLike, inplace: bool = False, set_instead_of_inc: bool = False,
     tolerate_inplace_aliasing: bool = False, ignore_duplicates: bool = False,
 ) -> Variable:  # fmt: skip
     if set_instead_of_inc or ignore_duplicates:
@@ -374,9 +400,13 @@ def inc_subtensor(
     return st.inc_subtensor(x, st.cast(y, x.dtype) if x.dtype[0] == "f" else y)
 
 
-def sort(a: Any, axis: Any = -1, kind: str = "quicksort", order: Any = None) -> Variable:
+def sort(
+    a: TensorLike, axis: IntegerLike | None = -1, kind: SortKind = "quicksort", order: object = None
+) -> Variable:
     return SortOp(kind, order)(a, axis)
 
 
-def argsort(a: Any, axis: Any = -1, kind: str = "quicksort", order: Any = None) -> Variable:
+def argsort(
+    a: TensorLike, axis: IntegerLike | None = -1, kind: SortKind = "quicksort", order: object = None
+) -> Variable:
     return ArgSortOp(kind, order)(a, axis)

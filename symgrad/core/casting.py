@@ -10,7 +10,7 @@ import numpy as np
 from symgrad.core.types import is_integer
 
 
-def cast_array(array: Any, dtype: str, xp: ModuleType = np) -> Any:
+def cast_array(array: Any, dtype: str, xp: ModuleType = np) -> np.ndarray:
     """A new array of the dtype. `xp` is the array's library. Kernels follow the same rule.
 
     A float is truncated to int32, or to int64 for uint32 and the 64-bit dtypes. If it does not fit
@@ -29,6 +29,6 @@ def cast_array(array: Any, dtype: str, xp: ModuleType = np) -> Any:
         return _truncated(array, wide, xp).astype(dtype)
 
 
-def _truncated(array: Any, dtype: str, xp: ModuleType) -> Any:
+def _truncated(array: np.ndarray, dtype: str, xp: ModuleType) -> np.ndarray:
     least = float(np.iinfo(dtype).min)
     return xp.where(abs(array) < -least, array, least).astype(dtype)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from symgrad.core.binding import functions
 from symgrad.core.casting import cast_array
@@ -20,13 +20,13 @@ from symgrad.core.variable import Constant, Variable
 TensorLike: TypeAlias = Variable | ArrayLike | Sequence["TensorLike"]
 
 
-def _holds_variable(value: Any) -> bool:
+def _holds_variable(value: object) -> bool:
     return isinstance(value, Variable) or (
         isinstance(value, list | tuple) and any(map(_holds_variable, value))
     )
 
 
-def as_array(value: Any, dtype: Any = None) -> np.ndarray:
+def as_array(value: object, dtype: DTypeLike | None = None) -> np.ndarray:
     """A numeric array. Python floats become floatX."""
     array = to_numpy(value, "the value", None if dtype is None else dtype_name(dtype))
     if array.dtype.kind in "OUS":
@@ -36,14 +36,18 @@ def as_array(value: Any, dtype: Any = None) -> np.ndarray:
     return array.astype(dtype_name(array.dtype), copy=False)
 
 
-def constant(value: Any, name: str | None = None, dtype: Any = None) -> Constant:
+def constant(
+    value: TensorLike, name: str | None = None, dtype: DTypeLike | None = None
+) -> Constant:
     """A variable that holds a copy of `value`."""
     result = Constant.of(as_array(value, dtype))
     result.name = name
     return result
 
 
-def as_tensor_variable(value: Any, name: str | None = None, dtype: Any = None) -> Variable:
+def as_tensor_variable(
+    value: TensorLike, name: str | None = None, dtype: DTypeLike | None = None
+) -> Variable:
     """A variable as it is, a list of variables stacked, or anything else as a constant."""
     if dtype is None and isinstance(value, Variable):
         return value
@@ -113,7 +117,7 @@ def conform(value: Any, kind: Type, subject: str, allow_downcast: bool | None = 
     return np.array(array, dtype, order="C").view(dtype)
 
 
-def _converts_safely(value: Any, array: np.ndarray, dtype: str) -> bool:
+def _converts_safely(value: object, array: np.ndarray, dtype: str) -> bool:
     if np.can_cast(array.dtype, dtype):
         return True
     if type(value) not in (int, float, list, tuple, range):

@@ -10,9 +10,11 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
-from typing import Any, TypeVar, cast
+from types import ModuleType
+from typing import Any, ParamSpec, TypeVar
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Parameters = ParamSpec("_Parameters")
+_Value = TypeVar("_Value")
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # Or a child would inherit locks that nobody will release.
     os.register_at_fork(
@@ -39,7 +41,7 @@ def critical_section() -> Iterator[None]:
 
 
 @functools.cache
-def imported(name: str) -> Any:
+def imported(name: str) -> ModuleType:
     """A module that is too slow to import before it is needed."""
     with critical_section():
         return importlib.import_module(name)
@@ -56,7 +58,7 @@ class LazyModule:
 
 
 @contextmanager
-def setting(variable: ContextVar[Any], value: Any) -> Iterator[Any]:
+def setting(variable: ContextVar[_Value], value: _Value) -> Iterator[_Value]:
     """Ctrl-C at either end of the block leaves it set, so use it below `in_own_context`."""
     token = variable.set(value)
     try:
@@ -66,11 +68,11 @@ def setting(variable: ContextVar[Any], value: Any) -> Iterator[Any]:
             variable.reset(token)
 
 
-def in_own_context(function: _Function) -> _Function:
+def in_own_context(function: Callable[_Parameters, _Value]) -> Callable[_Parameters, _Value]:
     """No setting outlives a call of it, however that ends."""
 
     @functools.wraps(function)
-    def wrapper(*arguments: Any, **keywords: Any) -> Any:
+    def wrapper(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Value:
         return copy_context().run(function, *arguments, **keywords)
 
-    return cast(_Function, wrapper)
+    return wrapper

@@ -57,8 +57,8 @@ def _toolchain() -> bytes:
     digest = hashlib.sha256(f"{sys.version}{sys.platform}{np.__version__}".encode() + _processor())
     package = os.path.dirname(os.path.dirname(__file__))
     files = sorted(
-        os.path.join(index, name)
-        for index, _, names in os.walk(package)
+        os.path.join(parent, name)
+        for parent, _, names in os.walk(package)
         for name in names
         if name.endswith(".py")
     )
@@ -93,10 +93,10 @@ def _on_disk(size: int) -> int:
     return (size // _BLOCK_BYTES + 1) * _BLOCK_BYTES
 
 
-def _trim(index: Path) -> None:
+def _trim(directory: Path) -> None:
     """Keeps the newest entries, with room to spare for those that come before the next trim."""
     entries = []
-    for file in list(os.scandir(index)) if index.is_dir() else ():
+    for file in list(os.scandir(directory)) if directory.is_dir() else ():
         with contextlib.suppress(OSError):  # Another process may be trimming too.
             if (match := _OURS.fullmatch(file.name)) and file.is_file(follow_symlinks=False):
                 status = file.stat()
@@ -104,9 +104,9 @@ def _trim(index: Path) -> None:
                     entries.append((status.st_mtime, status.st_size, file.path))
                 elif status.st_mtime < time.time() - _DRAFT_SECONDS:
                     os.unlink(file)
-    scratch = MOST_BYTES * 7 // 8
+    budget = MOST_BYTES * 7 // 8
     for _, size, path in sorted(entries, reverse=True):
-        if (scratch := scratch - _on_disk(size)) < 0:
+        if (budget := budget - _on_disk(size)) < 0:
             with contextlib.suppress(OSError):
                 os.unlink(path)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,12 +15,11 @@ from symgrad.core.laziness import Path, is_lazy, sequenced
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.variable import Apply, Constant, Variable, toposort
 
-_watcher: ContextVar[Any] = ContextVar("watcher", default=None)
+Watcher: TypeAlias = Callable[[Apply, list[np.ndarray], list[np.ndarray]], list[np.ndarray]]
+_watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
 
-def watching(
-    watcher: Callable[[Apply, Any, list[np.ndarray]], list[np.ndarray]] | None,
-) -> AbstractContextManager[Any]:
+def watching(watcher: Watcher | None) -> AbstractContextManager[object]:
     """Each node's operands and results pass through the watcher, also inside loops."""
     return setting(_watcher, watcher)
 

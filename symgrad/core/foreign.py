@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import deque
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -19,14 +20,14 @@ class MissingItemsError(TypeError):
     """`np.asarray` would have put a number in the place of a missing item."""
 
 
-def to_numpy(value: Any, subject: str, dtype: str | None = None) -> np.ndarray:
+def to_numpy(value: object, subject: str, dtype: str | None = None) -> np.ndarray:
     """As `np.asarray`, but it refuses masks and missing items, and takes any table of numbers."""
     if type(value) is np.ndarray and (dtype is None or value.dtype == dtype):
         return value
     return np.asarray(_plain(value, subject, dtype), dtype)
 
 
-def _plain(value: Any, subject: str, dtype: str | None) -> Any:
+def _plain(value: object, subject: str, dtype: str | None) -> object:
     """Python numbers stay as they are, so NumPy refuses one that the dtype cannot hold."""
     if type(value) in _PYTHON_NUMBERS or isinstance(value, range):
         return value
@@ -40,7 +41,7 @@ def _plain(value: Any, subject: str, dtype: str | None) -> Any:
     return array
 
 
-def _complete(value: Any, subject: str) -> np.ndarray:
+def _complete(value: object, subject: str) -> np.ndarray:
     if hasattr(value, "__pandas_priority__") and (pandas := sys.modules.get("pandas")):
         value = _from_pandas(value, subject, pandas)
     array = np.asanyarray(value)
@@ -63,7 +64,7 @@ def refuse_masked_caller(subject: str) -> None:
         raise _mask_error(subject)
 
 
-def _from_pandas(value: Any, subject: str, pandas: Any) -> Any:
+def _from_pandas(value: Any, subject: str, pandas: ModuleType) -> Any:
     """Columns of several kinds, or of a nullable kind, would become an array of objects."""
     if isinstance(value, pandas.DataFrame):
         kinds = set(value.dtypes)

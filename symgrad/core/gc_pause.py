@@ -8,8 +8,8 @@ import os
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
 
 _pauses: set[object] = set()
 
@@ -24,11 +24,11 @@ if hasattr(os, "register_at_fork"):  # The thread that would end a pause is not 
     os.register_at_fork(after_in_child=_end_pauses)
 
 
-def with_gc_paused(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+def with_gc_paused(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
     """Of calls that overlap, the one that paused the collector starts it again."""
 
     @functools.wraps(function)
-    def paused(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+    def paused(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
         if not gc.isenabled():
             return function(*arguments, **keywords)
         pause = object()

@@ -11,8 +11,9 @@ from _thread import RLock
 from collections import deque
 from collections.abc import Callable
 from itertools import compress, repeat
-from typing import Any, TypeVar
+from typing import TypeVar
 
+_Values = TypeVar("_Values")
 _Result = TypeVar("_Result")
 _PAUSE_SECONDS = 0.001
 _WITHOUT_BLOCKING = repeat(False)
@@ -25,7 +26,7 @@ class UpdateLock:
         self.mutex = RLock()
         _every_lock.add(self)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[UpdateLock], tuple[()]]:
         return UpdateLock, ()
 
 
@@ -45,7 +46,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_locks)
 
 
-def _holding(locks: list[UpdateLock], work: Callable[..., _Result], *arguments: Any) -> _Result:
+def _holding(locks: list[UpdateLock], work: Callable[..., _Result], *arguments: object) -> _Result:
     """It waits for one mutex at a time, and holds no other meanwhile, or it could deadlock."""
     mutexes = [*map(_mutex_of, locks)]
     busy = mutexes[0]
@@ -64,14 +65,18 @@ def _holding(locks: list[UpdateLock], work: Callable[..., _Result], *arguments: 
         busy = set(mutexes).difference(held).pop()
 
 
-def _after_waiters(locks: list[UpdateLock], call: Callable[[Any], _Result], values: Any) -> _Result:
+def _after_waiters(
+    locks: list[UpdateLock], call: Callable[[_Values], _Result], values: _Values
+) -> _Result:
     # Python's locks are not fair: a loop of calls would take them back before a waiter woke up.
     if _awaited and not all(map(set(locks).isdisjoint, [*_awaited.values()])):
         time.sleep(_PAUSE_SECONDS)
     return _holding(locks, call, values)
 
 
-def locked(call: Callable[[Any], _Result], locks: list[UpdateLock]) -> Callable[[Any], _Result]:
+def locked(
+    call: Callable[[_Values], _Result], locks: list[UpdateLock]
+) -> Callable[[_Values], _Result]:
     """`call`, made to hold the locks while it runs."""
     return functools.partial(_after_waiters, locks, call) if locks else call
 

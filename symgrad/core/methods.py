@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -14,21 +14,22 @@ from symgrad.core.types import Type, is_several
 if TYPE_CHECKING:
     from symgrad.core.variable import Variable
 
+_Operator: TypeAlias = Callable[["ArrayMethods", object], "Variable"]
 DELEGATES: list[Callable[..., Variable]] = []  # They get their functions' help when those exist.
 
 
-def _binary(name: str) -> tuple[Callable[[Any, Any], Variable], Callable[[Any, Any], Variable]]:
-    def forward(self: Any, other: Any) -> Variable:
+def _binary(name: str) -> tuple[_Operator, _Operator]:
+    def forward(self: ArrayMethods, other: object) -> Variable:
         return getattr(functions, name)(self, other)
 
-    def reflected(self: Any, other: Any) -> Variable:
+    def reflected(self: ArrayMethods, other: object) -> Variable:
         return getattr(functions, name)(other, self)
 
     return forward, reflected
 
 
 def _method(name: str, reduces: bool = False) -> Callable[..., Variable]:
-    def method(self: Any, *arguments: Any, **keywords: Any) -> Variable:
+    def method(self: ArrayMethods, *arguments: object, **keywords: object) -> Variable:
         # After the axis, ndarray's reductions have `out` where ours have `keepdims` or `ddof`.
         if reduces and any(isinstance(item, np.ndarray) for item in arguments[1:]):
             raise TypeError(f"{name} of a variable cannot write to `out`: use what it returns")
@@ -43,7 +44,7 @@ def _reduction(name: str) -> Callable[..., Variable]:
     return _method(name, reduces=True)
 
 
-def _spread(arguments: tuple[Any, ...]) -> Any:
+def _spread(arguments: tuple[object, ...]) -> object:
     """ndarray's methods take a shape as one sequence or as separate numbers."""
     return arguments[0] if len(arguments) == 1 and is_several(arguments[0]) else arguments
 
@@ -56,10 +57,10 @@ class ArrayMethods:
 
     __hash__ = object.__hash__
 
-    def __eq__(self, other: Any) -> Any:
+    def __eq__(self, other: object) -> Any:
         return functions.compared(self, other, True)
 
-    def __ne__(self, other: Any) -> Any:
+    def __ne__(self, other: object) -> Any:
         return functions.compared(self, other, False)
 
     __add__, __radd__ = _binary("add")
@@ -144,7 +145,7 @@ class ArrayMethods:
 
     conj = conjugate
 
-    def compress(self, condition: Any, axis: int | None = None) -> Variable:
+    def compress(self, condition: object, axis: int | None = None) -> Variable:
         """The slices along an axis, or the items, for which a vector is true."""
         return functions.compress(condition, self, axis)
 
@@ -158,7 +159,7 @@ class ArrayMethods:
         """The variable with its last two axes swapped."""
         return functions.swapaxes(self, -1, -2)
 
-    def reshape(self, *shape: Any, ndim: int | None = None) -> Variable:
+    def reshape(self, *shape: object, ndim: int | None = None) -> Variable:
         """The items in a new shape, given as one sequence or as separate lengths."""
         return functions.reshape(self, _spread(shape), ndim=ndim)
 
@@ -166,11 +167,11 @@ class ArrayMethods:
         """The items as a vector, in C order."""
         return functions.flatten(self)
 
-    def transpose(self, *axes: Any) -> Variable:
+    def transpose(self, *axes: int | Sequence[int] | None) -> Variable:
         """The variable with its axes in the given order, or reversed."""
         return functions.transpose(self, None if axes in ((), (None,)) else _spread(axes))
 
-    def dimshuffle(self, *pattern: Any) -> Variable:
+    def dimshuffle(self, *pattern: int | str | Sequence[int | str]) -> Variable:
         """Reorder the axes. "x" adds one of length 1, and one left out must have length 1."""
         return functions.dimshuffle(self, _spread(pattern))
 
@@ -180,19 +181,19 @@ class ArrayMethods:
         result.name = name
         return result
 
-    def set(self, value: Any) -> Variable:
+    def set(self, value: object) -> Variable:
         """`x[i].set(y)` is x with `x[i]` replaced by y."""
         return functions.set_subtensor(self, value)
 
-    def inc(self, value: Any) -> Variable:
+    def inc(self, value: object) -> Variable:
         """`x[i].inc(y)` is x with y added to `x[i]`, once for each time an index occurs."""
         return functions.inc_subtensor(self, value)
 
-    def eval(self, inputs_to_values: Mapping[Any, Any] | None = None) -> np.ndarray:
+    def eval(self, inputs_to_values: Mapping[Any, object] | None = None) -> np.ndarray:
         """The value, given those of the inputs, by variable or by name. It compiles nothing."""
         return functions.evaluate_variable(self, inputs_to_values or {})
 
-    def dprint(self, **keywords: Any) -> str | None:
+    def dprint(self, **keywords: object) -> str | None:
         """Prints the graph as a tree."""
         return functions.dprint(self, **keywords)
 
@@ -202,13 +203,13 @@ class ArrayMethods:
     def __pos__(self) -> Any:
         return self
 
-    def __divmod__(self, other: Any) -> tuple[Variable, Variable]:
+    def __divmod__(self, other: object) -> tuple[Variable, Variable]:
         return self // other, self % other
 
-    def __getitem__(self, key: Any) -> Variable:
+    def __getitem__(self, key: object) -> Variable:
         return functions.getitem(self, key)
 
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+    def __setitem__(self, key: object, value: object) -> NoReturn:
         raise TypeError(
             "a variable cannot be changed: write y = x[i].set(value) or x[i].inc(value)"
         )
@@ -228,7 +229,7 @@ class ArrayMethods:
             )
         return truth
 
-    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+    def __array__(self, *_: object, **__: object) -> NoReturn:
         refuse_masked_caller(f"what meets {self}")
         raise TypeError(
             f"{self} is symbolic, and cannot become a NumPy array: use the functions of "
@@ -237,10 +238,18 @@ class ArrayMethods:
 
     __pandas_priority__ = 5000  # Or `column * x` would try to make an array of x.
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Any:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *operands: object, **keywords: object
+    ) -> object:
         if method != "__call__" or keywords:
             return NotImplemented
         return functions.call_ufunc(ufunc, operands)
 
-    def __array_function__(self, function: Any, _: Any, arguments: Any, keywords: Any) -> Any:
+    def __array_function__(
+        self,
+        function: Callable[..., object],
+        _: object,
+        arguments: Sequence[object],
+        keywords: Mapping[str, object],
+    ) -> object:
         return functions.call_numpy_function(function, arguments, keywords)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 from symgrad.core.binding import functions
 from symgrad.core.configuration import config
@@ -41,17 +40,17 @@ def _spelled(x: Variable) -> str:
     return str(x) if "\n" in text else text.replace(_OMITTED, "...")
 
 
-def _reason(op: Any, position: int, x: Variable, verdict: str, comment: str) -> str:
+def _reason(op: object, position: int, x: Variable, verdict: str, comment: str) -> str:
     why = f"the gradient of {op} with respect to its input {position} ({_spelled(x)}) is {verdict}"
     return f"{why}: {comment}" if comment else why
 
 
-def grad_undefined(op: Any, x_pos: int, x: Variable, comment: str = "") -> Variable:
+def grad_undefined(op: object, x_pos: int, x: Variable, comment: str = "") -> Variable:
     """The term that a gradient rule returns for an input whose gradient has no meaning."""
     return null_like(x, _reason(op, x_pos, x, "undefined", comment), GradUndefinedError)
 
 
-def grad_not_implemented(op: Any, x_pos: int, x: Variable, comment: str = "") -> Variable:
+def grad_not_implemented(op: object, x_pos: int, x: Variable, comment: str = "") -> Variable:
     """The term that a gradient rule returns for an input whose gradient nobody has written."""
     return null_like(x, _reason(op, x_pos, x, "not implemented", comment), GradNotImplementedError)
 

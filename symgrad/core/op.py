@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
@@ -12,7 +12,11 @@ from symgrad.core.nulls import grad_not_implemented
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Size
 from symgrad.core.types import Type
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
+
+# What a gradient rule gives for one input. The number 0 spares it building an array of zeros.
+GradientTerm: TypeAlias = Variable | Literal[0]
+Terms: TypeAlias = Sequence[GradientTerm]
 
 
 class Op:
@@ -54,18 +58,16 @@ class Op:
         """Assign each result to `output_storage[i][0]`, without writing to an input."""
         raise NotImplementedError(f"{self} has no perform method, so it cannot run")
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> Sequence[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Terms:
         """The cost's gradient for each input, given its gradient for each output."""
         reason = "it defines neither grad nor L_op"
         return [grad_not_implemented(self, *pair, reason) for pair in enumerate(inputs)]
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> Sequence[Variable]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Terms:
         """Like `grad`, for a rule that reuses the outputs."""
         return self.grad(inputs, output_grads)
 
-    def R_op(self, inputs: list[Variable], eval_points: list[Any]) -> Sequence[Any]:
+    def R_op(self, inputs: Variables, eval_points: list[Any]) -> Sequence[Any]:
         """Each output's tangent, given the inputs', where None means no tangent.
 
         Without it, the tangents come from transposing the gradient rule.
@@ -84,7 +86,7 @@ class Op:
         """The result as a size, if it is an integer scalar that follows from lengths."""
         return None
 
-    def _properties(self) -> tuple[Any, ...]:
+    def _properties(self) -> tuple[object, ...]:
         return tuple(getattr(self, name) for name in self.__props__ or ())
 
     def __eq__(self, other: object) -> bool:
@@ -98,4 +100,4 @@ class Op:
     def __repr__(self) -> str:
         pairs = zip(self.__props__ or (), self._properties(), strict=True)
         settings = ", ".join(f"{name}={value!r}" for name, value in pairs)
-        return type(self).__name__ + f"({settings})" * bool(settings)
+        return type(self).__name__ + (f"({settings})" if settings else "")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 _thread = threading.local()
@@ -17,11 +17,11 @@ class _Ledger:
     """
 
     def __init__(self) -> None:
-        self.variables: set[Any] = set()
+        self.variables: set[object] = set()
         self.is_new = True
         _thread.ledger = weakref.ref(self)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         if self.is_new:
             self.is_new = False
             return tuple, ()
@@ -31,10 +31,10 @@ class _Ledger:
 class _Later:
     """A list that is made only when the pickler gets to it."""
 
-    def __init__(self, make: Callable[[], list[Any]]) -> None:
+    def __init__(self, make: Callable[[], Sequence[object]]) -> None:
         self.make = make
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return list, (self.make(),)
 
 
@@ -42,10 +42,10 @@ def _ledger() -> _Ledger:
     return getattr(_thread, "ledger", lambda: None)() or _Ledger()
 
 
-def preceded(make: Callable[[set[Any]], list[Any]]) -> tuple[Any, Any]:
+def preceded(make: Callable[[set[Any]], Sequence[object]]) -> tuple[_Ledger, _Later]:
     """To be pickled before a variable: the nodes that `make` gives for the variables met so far."""
     return _ledger(), _Later(lambda: make(_ledger().variables))
 
 
-def met(variables: list[Any]) -> None:
+def met(variables: Iterable[object]) -> None:
     _ledger().variables.update(variables)

@@ -7,12 +7,16 @@ NumPy. These classes share theirs.
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, TypeVar, dataclass_transform
+from typing import Protocol, TypeVar, dataclass_transform
 
 _Class = TypeVar("_Class", bound=type)
 
 
-def _initialise(self: Any, /, *values: Any, **named: Any) -> None:
+class _Record(Protocol):
+    _record_fields: dict[str, object]  # Each with its default.
+
+
+def _initialise(self: _Record, /, *values: object, **named: object) -> None:
     fields, state = self._record_fields, vars(self)
     state.update(zip(fields, values, strict=False))
     for name in list(fields)[len(values) :]:
@@ -25,28 +29,28 @@ def _initialise(self: Any, /, *values: Any, **named: Any) -> None:
         self.__post_init__()
 
 
-def _values(self: Any) -> tuple[Any, ...]:
+def _values(self: _Record) -> tuple[object, ...]:
     return tuple(map(vars(self).__getitem__, self._record_fields))
 
 
-def _equals(self: Any, other: Any) -> bool:
+def _equals(self: _Record, other: _Record) -> bool:
     return _values(self) == _values(other) if type(self) is type(other) else NotImplemented
 
 
-def _hash(self: Any) -> int:
+def _hash(self: _Record) -> int:
     return hash(_values(self))
 
 
-def _describe(self: Any) -> str:
+def _describe(self: _Record) -> str:
     settings = ", ".join(f"{name}={getattr(self, name)!r}" for name in self._record_fields)
     return f"{type(self).__name__}({settings})"
 
 
-def _refuse(self: Any, name: str, *_: Any) -> None:
+def _refuse(self: _Record, name: str, *_: object) -> None:
     raise dataclasses.FrozenInstanceError(f"cannot change the field {name}")
 
 
-def _given(kind: Any, **methods: Any) -> Any:
+def _given(kind: _Class, **methods: object) -> _Class:
     """The class, with those of the methods that it does not define itself."""
     for name, method in methods.items():
         if name not in vars(kind):

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.gc_pause import with_gc_paused
 from symgrad.core.source_line import inheriting
 from symgrad.core.traversal import ancestors
@@ -29,7 +29,7 @@ def as_pairs(pairs: Pairs | None, subject: str) -> list[tuple[Variable, Any]]:
     return items
 
 
-def standing_for(old: Variable, new: Any, subject: str) -> Variable:
+def standing_for(old: Variable, new: TensorLike, subject: str) -> Variable:
     """`new` as a variable, if it has the dtype and rank of `old` and can have its shape."""
     literal = type(new) is int or (type(new) is float and is_float(old.dtype))
     variable = as_tensor_variable(new, dtype=old.dtype if literal else None)

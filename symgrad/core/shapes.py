@@ -8,7 +8,7 @@ mode refuses the same operands, in the same words.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, SupportsInt
 
 import numpy as np
 
@@ -29,12 +29,14 @@ class Failure:
 
     error: type[Exception]
     template: str
-    details: tuple[Any, ...]
-    op: Any
+    details: tuple[object, ...]
+    op: object
     operands: Sequence[tuple[Variable, Shape]]
     source: SourceLine
 
-    def exception(self, known: Callable[[Any], Any] = lambda item: item, **named: Any) -> Exception:
+    def exception(
+        self, known: Callable[[Any], Any] = lambda item: item, **named: object
+    ) -> Exception:
         """`known` puts in the values that sizes have by now."""
         details = (_show(known(detail)) for detail in self.details)
         lines = [f"{self.op}: {self.template.format(*details, **named)}"]
@@ -44,7 +46,7 @@ class Failure:
             if shape
         ]
         if arrays:
-            lines.append(f"  operands: {', '.join(arrays[:8])}{', ...' * (len(arrays) > 8)}")
+            lines.append(f"  operands: {', '.join(arrays[:8])}{', ...' if len(arrays) > 8 else ''}")
         return self.error("\n".join([*lines, f"  at {self.source}"]))
 
 
@@ -53,9 +55,9 @@ def escaped(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
-def _show(item: Any) -> str:
+def _show(item: object) -> str:
     if isinstance(item, tuple):
-        return f"({', '.join(map(_show, item))}{',' * (len(item) == 1)})"
+        return f"({', '.join(map(_show, item))}{',' if len(item) == 1 else ''})"
     return "?" if isinstance(item, Polynomial) else str(item)
 
 
@@ -123,17 +125,17 @@ class Shapes:
         """What the shape rules in a loop of that many steps talk to."""
         return Lenient()
 
-    def failure(self, error: type[Exception], template: str, *details: Any) -> Failure:
+    def failure(self, error: type[Exception], template: str, *details: object) -> Failure:
         operands = [(variable, self.of(variable)) for variable in self.inputs]
         return Failure(error, template, details, self.op, operands, self.source)
 
     def require(
-        self, condition: Size, template: str, *details: Any, error: type[Exception] = ValueError
+        self, condition: Size, template: str, *details: object, error: type[Exception] = ValueError
     ) -> None:
         if condition == 0:
             raise self.failure(error, template, *details).exception()
 
-    def same(self, left: Size, right: Size, template: str, *details: Any) -> Size:
+    def same(self, left: Size, right: Size, template: str, *details: object) -> Size:
         """A length that is given twice. Without details, the two fill the template."""
         self.require(sizes.equal(left, right), template, *(details or (left, right)))
         return right if isinstance(right, int) else left
@@ -146,7 +148,7 @@ class Shapes:
             return left
         return right if isinstance(right, int) else self.unknown()
 
-    def stretch(self, length: Size, target: Size, template: str, *details: Any) -> None:
+    def stretch(self, length: Size, target: Size, template: str, *details: object) -> None:
         """Require `length` to be `target` or 1."""
         fits = sizes.maximum(sizes.equal(length, target), sizes.equal(length, 1))
         self.require(fits, template, *details)
@@ -183,11 +185,11 @@ class Shapes:
 class Lenient(Shapes):
     """For code that may not run, and then raises nothing."""
 
-    def require(self, *_: Any, **__: Any) -> None:
+    def require(self, *_: object, **__: object) -> None:
         pass
 
 
-def clamped(number: Any) -> int:
+def clamped(number: SupportsInt) -> int:
     return max(-sizes.LIMIT, min(int(number), sizes.LIMIT))
 
 

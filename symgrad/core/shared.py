@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from symgrad.core.conversion import as_array, conform
 from symgrad.core.locks import UpdateLock, with_priority
@@ -26,7 +27,7 @@ class SharedVariable(Variable):
 
     default_update: Variable | None = None
 
-    def __init__(self, type: TensorType, value: Any, name: str | None, borrow: bool) -> None:
+    def __init__(self, type: TensorType, value: ArrayLike, name: str | None, borrow: bool) -> None:
         super().__init__(type, name=name)
         self.storage: Any = None
         self.lock = UpdateLock()
@@ -36,7 +37,7 @@ class SharedVariable(Variable):
         """A copy of the value, or with `borrow` the array itself."""
         return np.asarray(self.storage) if borrow else np.array(self.storage)
 
-    def set_value(self, value: Any, borrow: bool = False) -> None:
+    def set_value(self, value: ArrayLike, borrow: bool = False) -> None:
         """Store a copy of `value`, or with `borrow` the array itself where its layout allows.
 
         It waits for any call in another thread that is updating this variable.
@@ -47,7 +48,7 @@ class SharedVariable(Variable):
 
 
 def shared(
-    value: Any,
+    value: ArrayLike,
     name: str | None = None,
     *,
     borrow: bool = False,

@@ -9,8 +9,8 @@ import itertools
 import operator
 import weakref
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import Any, Self, TypeAlias
 
 # Sizes saturate here, so that no sum or product of them wraps around.
 LIMIT = 2**61
@@ -30,7 +30,7 @@ class Atom:
     serial: int
     depth: int
 
-    def __new__(cls, *operands: Any) -> Any:
+    def __new__(cls, *operands: Hashable) -> Self:
         atom = _interned.get((cls, operands))
         if atom is None:
             atom = super().__new__(cls)
@@ -56,7 +56,7 @@ class Symbol(Atom):
     name: str
     signed: bool
 
-    def __new__(cls, name: str, signed: bool) -> Any:
+    def __new__(cls, name: str, signed: bool) -> Self:
         atom = object.__new__(cls)
         atom.name, atom.signed, atom.operands = name, signed, ()
         atom.serial, atom.depth, atom.symbols = next(_serials), 0, frozenset([atom])
@@ -141,12 +141,10 @@ class Polynomial:
         return -self + other
 
     def __repr__(self) -> str:
-        parts = [
-            "*".join(
-                [str(coefficient)] * (coefficient != 1 or not monomial) + [*map(repr, monomial)]
-            )
-            for monomial, coefficient in ordered_terms(self)
-        ]
+        parts = []
+        for monomial, coefficient in ordered_terms(self):
+            factors = monomial if monomial and coefficient == 1 else (coefficient, *monomial)
+            parts.append("*".join(map(str, factors)))
         return " + ".join(parts).replace("+ -", "- ")
 
 
@@ -177,7 +175,7 @@ def symbol(name: str, signed: bool = False) -> Polynomial:
     return from_atom(Symbol(name, signed))
 
 
-def atoms_in(item: Any) -> Iterator[Atom]:
+def atoms_in(item: object) -> Iterator[Atom]:
     """The outermost atoms of an atom, a size, or nested tuples of them."""
     if isinstance(item, Atom):
         yield item
@@ -189,11 +187,11 @@ def atoms_in(item: Any) -> Iterator[Atom]:
             yield from atoms_in(part)
 
 
-def symbols_in(item: Any) -> frozenset[Symbol]:
+def symbols_in(item: object) -> frozenset[Symbol]:
     return frozenset().union(*(atom.symbols for atom in atoms_in(item)))
 
 
-def all_atoms(item: Any) -> list[Atom]:
+def all_atoms(item: object) -> list[Atom]:
     """Every atom under `item`, once, and after those it holds."""
     found: dict[Atom, None] = {}
     stack = list(atoms_in(item))

@@ -18,9 +18,10 @@ class SourceLine(NamedTuple):
     in_gradient: bool = False
 
     def __str__(self) -> str:
-        index = f'{"the gradient of " * self.in_gradient}"{self.file}", line {self.number}'
+        prefix = "the gradient of " if self.in_gradient else ""
+        location = f'{prefix}"{self.file}", line {self.number}'
         text = linecache.getline(self.file, self.number).strip()
-        return f"{index}: {text}" if text else index
+        return f"{location}: {text}" if text else location
 
 
 _inherited: ContextVar[SourceLine | None] = ContextVar("inherited", default=None)

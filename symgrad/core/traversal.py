@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Container, Hashable, Iterable, Iterator, Sequence, Sized
-from typing import Any
 
 from symgrad.core.variable import Apply, Constant, Variable, toposort
 
@@ -44,10 +43,12 @@ def equal_computations(
     """Whether two lists of graphs apply equal ops to the same inputs, or `in_xs` for `in_ys`."""
     numbers: dict[Hashable, int] = {}
 
-    def number(outputs: Sequence[Variable], inputs: Sequence[Variable]) -> list[Any]:
-        found: dict[Variable, Any] = {item: (index, item.type) for index, item in enumerate(inputs)}
+    def number(outputs: Sequence[Variable], inputs: Sequence[Variable]) -> list[object]:
+        found: dict[Variable, object] = {
+            item: (index, item.type) for index, item in enumerate(inputs)
+        }
 
-        def of(variable: Variable) -> Any:
+        def of(variable: Variable) -> object:
             if variable not in found and isinstance(variable, Constant):
                 found[variable] = constant_key(variable)
             return found.get(variable, variable)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from symgrad.core import binding
 from symgrad.core.configuration import config
@@ -20,10 +21,10 @@ _SIGNED, _FLOATS = ("int8", "int16", "int32", "int64"), ("float32", "float64")
 _INTEGERS = (*_SIGNED, "uint8", "uint16", "uint32", "uint64")
 DTYPES = ("bool", *_INTEGERS, *_FLOATS)
 MAX_RANK = 32
-_NAMES: dict[Any, str] = {np.dtype(name): name for name in DTYPES} | {name: name for name in DTYPES}
+_NAMES: dict[object, str] = {key: name for name in DTYPES for key in (name, np.dtype(name))}
 
 
-def dtype_name(dtype: Any) -> str:
+def dtype_name(dtype: DTypeLike | None) -> str:
     """The name of a supported dtype. None and "floatX" mean `config.floatX`."""
     if dtype is None or (isinstance(dtype, str) and dtype == "floatX"):
         return config.floatX
@@ -57,7 +58,7 @@ def is_signed_integer(dtype: str) -> bool:
     return dtype in _SIGNED
 
 
-def is_several(value: Any) -> bool:
+def is_several(value: object) -> TypeGuard[Sequence[Any]]:
     """Whether an argument, such as a shape or an axis, is a sequence rather than one item."""
     return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
 
@@ -90,7 +91,7 @@ class TensorType(Type):
     dtype: str
     shape: tuple[int | None, ...]
 
-    def __init__(self, dtype: Any, shape: Iterable[int | None]) -> None:
+    def __init__(self, dtype: DTypeLike | None, shape: Iterable[int | None]) -> None:
         if not isinstance(shape, Iterable):
             raise TypeError(f"a declared shape is a tuple of integers and Nones, not {shape!r}")
         object.__setattr__(self, "dtype", dtype_name(dtype))
@@ -119,7 +120,7 @@ class TensorType(Type):
         return f"{self.dtype}[{', '.join(lengths)}]"
 
 
-def _declared_length(length: Any) -> int | None:
+def _declared_length(length: int | None) -> int | None:
     if length is None:
         return None
     if isinstance(length, bool) or not hasattr(length, "__index__"):

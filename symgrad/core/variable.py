@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Container, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Container, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
@@ -46,21 +46,24 @@ class Variable(ArrayMethods):
             return self.name
         return f"<{self.owner.op} {self.type}>" if self.owner else f"<{self.type}>"
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         if self.owner is None:
             return super().__reduce_ex__(protocol)
         ancestors = pickling.preceded(lambda met: toposort([self], met))
         return _output_of, (ancestors, self.owner, self.index)
 
 
-def _output_of(ancestors: Any, node: Apply, index: int) -> Variable:
+Variables: TypeAlias = list[Variable]
+
+
+def _output_of(ancestors: object, node: Apply, index: int) -> Variable:
     return node.outputs[index]
 
 
 class Constant(Variable):
     """A variable whose value, `data`, is fixed."""
 
-    def __init__(self, type: Type, data: Any, name: str | None = None) -> None:
+    def __init__(self, type: Type, data: object, name: str | None = None) -> None:
         super().__init__(type, name=name)
         self.data: np.ndarray = np.array(to_numpy(data, "the constant", type.dtype), order="C")
         if not type.admits(self.data.shape):
@@ -70,7 +73,7 @@ class Constant(Variable):
         self.data.flags.writeable = False
 
     @classmethod
-    def of(cls, data: Any) -> Constant:
+    def of(cls, data: object) -> Constant:
         data = to_numpy(data, "the constant")
         return cls(TensorType(dtype_name(data.dtype), data.shape), data)
 
@@ -112,13 +115,13 @@ class Apply:
     def __repr__(self) -> str:
         return f"{self.op}({', '.join(map(repr, self.inputs))})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         pickling.met(self.outputs)
         inputs = [(item.owner, item.index) if item.owner else item for item in self.inputs]
         return _restore_node, (self.op, inputs, [_own_state(output) for output in self.outputs])
 
 
-def are_same(first: Sequence[Any], second: Sequence[Any]) -> bool:
+def are_same(first: Sequence[object], second: Sequence[object]) -> bool:
     """Whether two sequences hold the very same variables. `==` would build comparisons."""
     return len(first) == len(second) and all(map(operator.is_, first, second))
 
@@ -126,17 +129,19 @@ def are_same(first: Sequence[Any], second: Sequence[Any]) -> bool:
 _OWN_STATE = ("type", "name", "source", "weak", "recalled")
 
 
-def _own_state(output: Variable) -> dict[str, Any]:
+def _own_state(output: Variable) -> dict[str, object]:
     return {key: item for key, item in vars(output).items() if key in _OWN_STATE}
 
 
-def _restored(state: dict[str, Any]) -> Variable:
+def _restored(state: dict[str, object]) -> Variable:
     variable = Variable.__new__(Variable)
     variable.__dict__ = dict(state)
     return variable
 
 
-def _restore_node(op: Op, inputs: Sequence[Any], states: list[dict[str, Any]]) -> Apply:
+def _restore_node(
+    op: Op, inputs: Sequence[Variable | tuple[Apply, int]], states: list[dict[str, object]]
+) -> Apply:
     variables = [item[0].outputs[item[1]] if isinstance(item, tuple) else item for item in inputs]
     return Apply(op, variables, map(_restored, states))
 
@@ -145,7 +150,7 @@ def toposort(outputs: Iterable[Variable], blockers: Container[Variable] = ()) ->
     """The nodes that `outputs` need, each after those it reads. It stops at `blockers`."""
     order: list[Apply] = []
     seen: set[Apply] = set()
-    stack: list[tuple[Apply | None, Any]] = [(None, iter(outputs))]
+    stack: list[tuple[Apply | None, Iterator[Variable]]] = [(None, iter(outputs))]
     while stack:
         node, pending = stack[-1]
         for variable in pending:

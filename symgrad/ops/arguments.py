@@ -2,25 +2,41 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.shapes import known_integer
 from symgrad.core.types import is_integer, is_several
 from symgrad.core.variable import Variable
 from symgrad.ops.elementwise import cast, common_dtype
 
+# A length, a count or an offset, which may be symbolic.
+IntegerLike: TypeAlias = int | np.integer | Variable
+# One length, a sequence of them, or an integer vector.
+ShapeLike: TypeAlias = IntegerLike | Sequence[IntegerLike] | np.ndarray
+# A shape in which None leaves a length open.
+PartialShape: TypeAlias = ShapeLike | Sequence[IntegerLike | None]
+# An axis is known when the graph is built. A negative one counts from the end.
+Axis: TypeAlias = int | np.integer
+Axes: TypeAlias = Axis | Sequence[Axis] | np.ndarray
 
-def integer_scalar(value: Any, subject: str) -> Variable:
+
+def items_of(value: TensorLike) -> list[TensorLike]:
+    """The items of an argument that is one scalar or several."""
+    return list(value) if is_several(value) else [value]
+
+
+def integer_scalar(value: TensorLike, subject: str) -> Variable:
     variable = as_tensor_variable(value)
     if variable.ndim or not is_integer(variable.dtype):
         raise TypeError(f"{subject} must be an integer scalar, but {variable} is {variable.type}")
     return variable
 
 
-def as_arrays(*operands: Any) -> list[Variable]:
+def as_arrays(*operands: TensorLike) -> list[Variable]:
     """The operands of a function that makes arrays of them, so that none is weak.
 
     A Python float is floatX, unless the result is wider: it must not be rounded on its way there.
@@ -40,31 +56,31 @@ def check_array(x: Variable, subject: str, axes: str, of_integers: bool = False)
         raise TypeError(f"{subject} must be {kind} of shape ({axes}), but {x} is {x.type}")
 
 
-def signed_scalar(value: Any, subject: str) -> Variable:
+def signed_scalar(value: TensorLike, subject: str) -> Variable:
     """An integer scalar as int64, so that arithmetic on it does not wrap."""
     return cast(integer_scalar(value, subject), "int64")
 
 
-def fixed_integer(value: Any, subject: str) -> int:
+def fixed_integer(value: TensorLike, subject: str) -> int:
     """An integer that must be known when the graph is built."""
     number = value if type(value) is int else known_integer(integer_scalar(value, subject))
     if number is None:
-        raise TypeError(f"{subject} must be a fixed integer, not the symbolic {value}")
+        raise TypeError(f"{subject} must be a fixed integer, not the symbolic {value!s}")
     return number
 
 
-def one_axis(axis: Any, rank: int) -> int:
+def one_axis(axis: TensorLike, rank: int) -> int:
     number = fixed_integer(axis, "an axis")
     if not -rank <= number < rank:
         raise np.exceptions.AxisError(number, rank)
     return number % rank
 
 
-def some_axes(axis: Any, rank: int) -> tuple[int, ...]:
+def some_axes(axis: TensorLike | None, rank: int) -> tuple[int, ...]:
     """None, an axis or a sequence of them, as a tuple in the order given."""
     if axis is None:
         return tuple(range(rank))
-    axes = tuple(one_axis(item, rank) for item in (axis if is_several(axis) else [axis]))
+    axes = tuple(one_axis(item, rank) for item in items_of(axis))
     if len(set(axes)) < len(axes):
-        raise ValueError(f"an axis is repeated in {axis}")
+        raise ValueError(f"an axis is repeated in {axis!s}")
     return axes

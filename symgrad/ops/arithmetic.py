@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +16,7 @@ from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import Expression, Literal
-from symgrad.ops.elementwise import Elementwise, Limits, common_dtype, loop_of, same_dtype
+from symgrad.ops.elementwise import Elementwise, Limits, Partials, common_dtype, loop_of, same_dtype
 
 # `symgrad.tensor` offers these as they are.
 __all__ = [
@@ -113,7 +111,6 @@ square = Elementwise(
 )
 sqrt = Elementwise("sqrt", np.sqrt, lambda g, out, x: g / (2 * out), kernel=kernels.sqrt)
 
-
 floor = Elementwise("floor", np.floor, loop=same_dtype, kernel=kernels.floor)
 ceil = Elementwise("ceil", np.ceil, loop=same_dtype, kernel=kernels.ceil)
 trunc = Elementwise("trunc", np.trunc, loop=same_dtype, kernel=kernels.trunc)
@@ -129,15 +126,16 @@ selected: Elementwise = _Selected(
     lambda x, live: np.where(live, x, 0),
     lambda g, out, x, live: (selected(g, live), 0),
     arity=2,
-    loop=lambda kinds: (kinds[0], "bool", kinds[0]),
+    loop=lambda kinds: (common_dtype(kinds[:1]), "bool", common_dtype(kinds[:1])),
     formula=lambda x, live: ir.where(live, x, ir.literal(0, x.dtype)),
     selects=True,
-    doc="""A derivative, and its mask: where that is false, the derivative is 0 even if it
-    came out as NaN.""",
+    doc="A derivative where its mask is true, and elsewhere 0, even if it came out as NaN.",
 )
 
 
-def _masked_partials(g: Variable, out: Variable, x: Variable, y: Variable) -> Any:
+def _masked_partials(
+    g: Variable, out: Variable, x: Variable, y: Variable
+) -> tuple[Variable, Variable]:
     # Where only the convention gives a value, both derivatives are 0.
     live = not_equal(out, 0) | equal(x * y, 0)
     return selected(g * y, live), selected(g * x, live)
@@ -161,7 +159,7 @@ masked_divide = Elementwise(
     selects=True,
     kernel=kernels.masked_divide,
     notation="/",
-    doc="Saved gradients hold this quotient, in which 0 over anything is 0.",
+    doc="The quotient in which 0 over anything is 0. Saved gradients hold it.",
 )
 
 log = Elementwise(
@@ -169,7 +167,9 @@ log = Elementwise(
 )
 
 
-def _power_partials(g: Variable, out: Variable, base: Variable, exponent: Variable) -> Any:
+def _power_partials(
+    g: Variable, out: Variable, base: Variable, exponent: Variable
+) -> tuple[Variable, Variable]:
     if isinstance(exponent, Constant) and exponent.data.all():
         by_base = exponent * base ** (exponent - 1)
     else:
@@ -248,16 +248,14 @@ isnan = Elementwise("isnan", np.isnan, kernel=kernels.isnan)
 isinf = Elementwise("isinf", np.isinf, kernel=kernels.isinf)
 isfinite = Elementwise("isfinite", np.isfinite, kernel=kernels.isfinite)
 
-bitwise_and = Elementwise(
-    "bitwise_and", np.bitwise_and, formula=partial(ir.call, "bitwise_and"), notation="&"
-)
-bitwise_or = Elementwise(
-    "bitwise_or", np.bitwise_or, formula=partial(ir.call, "bitwise_or"), notation="|"
-)
-bitwise_xor = Elementwise(
-    "bitwise_xor", np.bitwise_xor, formula=partial(ir.call, "bitwise_xor"), notation="^"
-)
-invert = Elementwise("invert", np.invert, formula=partial(ir.call, "invert"), notation="~")
+
+def _bitwise(ufunc: np.ufunc, notation: str) -> Elementwise:
+    name = ufunc.__name__
+    return Elementwise(name, ufunc, formula=partial(ir.call, name), notation=notation)
+
+
+bitwise_and, bitwise_or = _bitwise(np.bitwise_and, "&"), _bitwise(np.bitwise_or, "|")
+bitwise_xor, invert = _bitwise(np.bitwise_xor, "^"), _bitwise(np.invert, "~")
 left_shift = Elementwise("left_shift", np.left_shift, kernel=kernels.left_shift, notation="<<")
 right_shift = Elementwise("right_shift", np.right_shift, kernel=kernels.right_shift, notation=">>")
 
@@ -267,7 +265,7 @@ def _logical(ufunc: np.ufunc, bitwise: str) -> Elementwise:
         ufunc.__name__,
         ufunc,
         loop=lambda kinds: ("bool",) * (len(kinds) + 1),
-        formula=lambda *operands: ir.call(bitwise, *operands),
+        formula=partial(ir.call, bitwise),
     )
 
 
@@ -287,8 +285,8 @@ where: Elementwise = Elementwise(
 )
 
 
-def _sharing_ties(beats: Elementwise) -> Callable[..., Any]:
-    def partials(g: Variable, out: Variable, x: Variable, y: Variable) -> Any:
+def _sharing_ties(beats: Elementwise) -> Partials:
+    def partials(g: Variable, out: Variable, x: Variable, y: Variable) -> tuple[Variable, Variable]:
         tied = where(equal(x, y), 0.5 * g, 0)
         return where(beats(x, y), g, tied), where(beats(y, x), g, tied)
 
@@ -348,15 +346,15 @@ divide_or_zero: Elementwise = Elementwise(
     arity=2,
     formula=_divide_or_zero_formula,
     notation="/",
-    doc="The gradient of a magnitude divides by it, and is 0 at 0 as that of `abs` is.",
+    doc="x / y, and 0 where y is 0. It gives a magnitude the gradient 0 at 0, as `abs` has.",
 )
 magnitude = Elementwise(
     "magnitude",
     np.sqrt,
     lambda g, out, x: 0.5 * divide_or_zero(g, out),
-    formula=lambda x: ir.call("sqrt", x),
+    formula=partial(ir.call, "sqrt"),
     notation="sqrt",
-    doc="The square root of a sum of squares.",
+    doc="The square root of x, which is a sum of squares. At 0 its gradient is 0.",
 )
 hypot = Elementwise(
     "hypot",

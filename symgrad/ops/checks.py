@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.types import disconnected_type
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.labels import Labels, mapping
@@ -40,7 +39,7 @@ class Checked(Primitive):
     def __str__(self) -> str:
         return self.subject
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         return [output_grads[0], *(disconnected_type() for _ in inputs[1:])]
 
     def accepts(self, x: Variable, *others: Variable) -> bool:
@@ -81,7 +80,7 @@ class Precaution(AtMost):
 
     stored_name = "precaution"
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         if self.template or any(flags[1:3]):
             return NotImplemented
         # It only waits for the checks that its last operand has passed.
@@ -119,9 +118,9 @@ class Asserted(Checked):
     def axis_labels(self, node: Apply) -> Labels:
         return Labels()
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         return [Batched(self(*inputs), flags[0])]
 
-    def lower(self, emit: Emitter, x: Array, condition: Array) -> Any:
+    def lower(self, emit: Emitter, x: Array, condition: Array) -> Array:
         emit.guarded(condition, condition.element, emit.failure(self.error, self.template))
         return x

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
@@ -24,7 +26,7 @@ class Truth(Primitive):
     """A bool scalar that decides what runs. As a node of its own, it is read before either side."""
 
     differentiable_inputs = 0
-    stored_name = "truth"
+    stored_name: ClassVar[str | None] = "truth"
     operands = (TRUTH,)
 
     def shapes(self, shapes: Shapes, condition: Variable) -> Shape:
@@ -40,7 +42,7 @@ class Truth(Primitive):
     def axis_labels(self, node: Apply) -> Labels:
         return Labels()
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         return inputs[0]
 
     def lower(self, emit: Emitter, _: Array) -> Array:
@@ -64,7 +66,7 @@ class HasSteps(Truth):
     def compute(self, condition: np.ndarray) -> np.ndarray:
         return condition > 0
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         return inputs[0] > 0
 
 
@@ -103,7 +105,7 @@ class IfElse(Primitive):
         own = words(node.outputs[0])
         return Labels(trailing(own, node.inputs), [own])
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         sides = [spread(x, flag, size) for x, flag in zip(inputs[1:], flags[1:], strict=True)]
         if flags[0]:
             return where(lined_up(inputs[0], True, sides[0].ndim - 1), *sides)

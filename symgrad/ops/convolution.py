@@ -13,7 +13,7 @@ from symgrad.core import sizes
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir import expressions as ir
 from symgrad.ir.accumulation import is_short, scatter_add
 from symgrad.ir.arrays import Array, axes_of
@@ -115,11 +115,11 @@ class Convolution(Primitive):
         cropped = padded[:, :, top : top + images.shape[2], left : left + images.shape[3]]
         return (cropped, filters, maps)[self.wanted]
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         operands, terms = self._three(inputs[0], inputs[1], output_grads[0]), []
         for role, operand in enumerate(operands):
             if role != self.wanted:
-                given = lengths(operand)[2:] * (role != MAPS)
+                given = [] if role == MAPS else lengths(operand)[2:]
                 others = operands[:role] + operands[role + 1 :]
                 terms.append(replace(self, wanted=role)(*others, *inputs[2:4], *given))
         return [*terms, *disconnected(inputs[2:])]
@@ -156,7 +156,7 @@ class _Layout:
     """Each operand as a matrix for each image and group. A column holds what one window sees.
 
     With steps of 1 the windows also run across the ends of rows, which makes each row of that
-    matrix one stretch of the image. The surplus columns are dropped, or meet zeros. Fusion keeps
+    matrix one contiguous run of the image. The surplus columns are dropped, or meet zeros. Fusion keeps
     the matrices of one image at a time, so the workspace does not grow with the batch.
     """
 
@@ -195,7 +195,7 @@ class _Layout:
         )
         return shape, (*self.images[:2], self.padded[2] * width), indices
 
-    def _framed(self, array: Array, shape: Shape, pads: Any) -> Array:
+    def _framed(self, array: Array, shape: Shape, pads: Sequence[Size]) -> Array:
         """The array, moved by the pads, among zeros. It is never shared with another op's copy."""
         if shape == array.shape and array.buffer:
             return array

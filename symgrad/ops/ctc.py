@@ -9,7 +9,7 @@ from symgrad.core.nulls import grad_not_implemented, grad_undefined, is_disconne
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes, clamped
 from symgrad.core.sizes import Shape
-from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.core.variable import Apply, Constant, Variable, Variables
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
@@ -86,7 +86,7 @@ class CTC(Primitive):
                 np.subtract.at(slopes[:length, b].T, states, posterior.T)
         return [costs, slopes][: 1 + self.with_slopes]
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         (x, labels, lengths), (g, *by_slopes) = inputs, output_grads
         if all(map(is_disconnected, by_slopes)):
             by_x = masked_multiply(with_axes(g, [0, 2]), CTC(with_slopes=True)(*inputs)[1])

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
+from symgrad.core.op import Terms
 from symgrad.core.records import value_record
 from symgrad.core.types import dtype_name, is_differentiable
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variables
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.routines import LibraryCall
@@ -21,12 +22,14 @@ from symgrad.ops.primitive import Primitive
 from symgrad.ops.reductions import Recurrence, backwards, delayed, product_of_earlier
 from symgrad.routines import cumulative
 
+Accumulation: TypeAlias = Literal["add", "multiply"]
+
 
 @value_record
 class Cumulative(Primitive):
     """Accumulates numbers along the last axis, in their dtype."""
 
-    combine: Literal["add", "multiply"]
+    combine: Accumulation
     stored_name = "running"
     operands = (ROWS,)
     passes_items = "counted"
@@ -38,7 +41,7 @@ class Cumulative(Primitive):
         wide = accumulator_of(self.combine, dtype_name(x.dtype))
         return getattr(np, self.combine).accumulate(x, -1, wide)
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Terms:
         (x,), g = inputs, backwards(output_grads[0])
         if not is_differentiable(x.dtype):
             return [0]
@@ -58,8 +61,6 @@ class Cumulative(Primitive):
         return cumulative.cumsum_by_library if is_one_sum else None
 
     def lower(self, emit: Emitter, x: Array) -> Array:
-        routine, count = (
-            cumulative.cumsum if self.combine == "add" else cumulative.cumprod,
-            x.shape[-1],
-        )
+        routine = cumulative.cumsum if self.combine == "add" else cumulative.cumprod
+        count = x.shape[-1]
         return emit.call(routine, x.shape[:-1], [x], [(x.dtype, (count,))], [count])[0]

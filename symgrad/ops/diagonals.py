@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import ClassVar, SupportsInt
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes, clamped
 from symgrad.core.sizes import Shape
 from symgrad.core.types import DTYPES
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
@@ -27,7 +27,7 @@ _WHOLE_SIZE = "a size is a whole number, so it cannot change by a small amount"
 _WHOLE_OFFSET = "an offset picks a diagonal, so it cannot change by a small amount"
 
 
-def _offsets(rows: Any, columns: Any) -> np.ndarray:
+def _offsets(rows: SupportsInt, columns: SupportsInt) -> np.ndarray:
     """For each item of a matrix, how far above the main diagonal it is."""
     return np.arange(int(columns)) - np.arange(int(rows))[:, None]
 
@@ -56,7 +56,7 @@ class _Pattern(Primitive):
     def compute(self, rows: np.ndarray, columns: np.ndarray, offset: np.ndarray) -> np.ndarray:
         return getattr(np, self.comparison)(_offsets(rows, columns), clamped(offset))
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         reasons = _WHOLE_SIZE, _WHOLE_SIZE, _WHOLE_OFFSET
         return [grad_undefined(self, at, x, reasons[at]) for at, x in enumerate(inputs)]
 
@@ -100,7 +100,7 @@ class FillDiagonalOffset(Primitive):
     def compute(self, a: np.ndarray, value: np.ndarray, offset: np.ndarray) -> np.ndarray:
         return np.where(_offsets(*a.shape[-2:]) == clamped(offset), value[..., None, None], a)
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         (a, value, offset), (g,) = inputs, output_grads
         marked = where(Eye("bool")(*lengths(a)[-2:], offset), g, 0)
         return [

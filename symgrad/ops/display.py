@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from symgrad.core.conversion import TensorLike
 from symgrad.core.critical_sections import setting
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variables
 from symgrad.ops.labels import Labels, mapping
 from symgrad.ops.operands import ARRAY
 from symgrad.ops.primitive import Primitive
@@ -17,9 +19,11 @@ from symgrad.ops.primitive import Primitive
 _is_quiet = ContextVar("is_quiet", default=False)
 
 
-def quietly() -> Any:
+@contextmanager
+def quietly() -> Iterator[None]:
     """For runs of a graph that the user did not ask for."""
-    return setting(_is_quiet, True)
+    with setting(_is_quiet, True):
+        yield
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +45,7 @@ class Print(Primitive):
                 f'the message must be a string, as in Print("x")(x), not {self.message!r:.80}'
             )
 
-    def make_node(self, x: Any) -> Apply:  # type: ignore[override]
+    def make_node(self, x: TensorLike) -> Apply:  # type: ignore[override]
         node = super().make_node(x)
         node.outputs[0].weak = node.inputs[0].weak
         return node
@@ -56,7 +60,7 @@ class Print(Primitive):
             print(f"{lead}{x!s}", flush=True)
         return x
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         return output_grads
 
     def axis_labels(self, node: Apply) -> Labels:

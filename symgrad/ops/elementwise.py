@@ -7,16 +7,17 @@ import enum
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import DTypeLike
 
 from symgrad.core import sizes
 from symgrad.core.casting import cast_array
 from symgrad.core.configuration import config
 from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.nulls import is_null
+from symgrad.core.op import GradientTerm, Op, Terms
 from symgrad.core.shapes import Shapes, known_integer
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.types import (
@@ -28,7 +29,7 @@ from symgrad.core.types import (
     is_float,
     is_integer,
 )
-from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.core.variable import Apply, Constant, Variable, Variables
 from symgrad.dialect.value import Value
 from symgrad.ir import expressions
 from symgrad.ir.arrays import Array
@@ -40,12 +41,13 @@ from symgrad.ops.operands import ARRAY
 from symgrad.ops.primitive import Primitive
 
 # An operand's dtype by name, or the type `int` or `float` for a weak scalar.
-Kinds = tuple[Any, ...]
-Loop = Callable[[Kinds], tuple[str, ...]]
-Partials = Callable[..., Variable | tuple[Variable | int, ...]]
+OperandKind: TypeAlias = str | type[float]
+Kinds: TypeAlias = tuple[OperandKind, ...]
+Loop: TypeAlias = Callable[[Kinds], tuple[str, ...]]
+Partials: TypeAlias = Callable[..., Variable | tuple[GradientTerm, ...]]
 
 BY_NAME: dict[str, Elementwise] = {}
-_RESULT_TYPES: dict[tuple[Any, ...], Type] = {}
+_RESULT_TYPES: dict[tuple[object, ...], Type] = {}
 
 
 def loop_of(ufunc: np.ufunc) -> Loop:
@@ -59,7 +61,7 @@ def loop_of(ufunc: np.ufunc) -> Loop:
     return loop
 
 
-def common_dtype(kinds: Sequence[Any]) -> str:
+def common_dtype(kinds: Sequence[OperandKind]) -> str:
     return np.result_type(*(kind if isinstance(kind, str) else kind() for kind in kinds)).name
 
 
@@ -97,7 +99,7 @@ class Elementwise(Primitive):
     def __init__(
         self,
         name: str,
-        function: Callable[..., ArrayLike],
+        function: Callable[..., Any],
         partials: Partials | None = None,
         *,
         kernel: Callable[..., Value] | None = None,
@@ -115,7 +117,7 @@ class Elementwise(Primitive):
         self.limits, self.notation = limits, notation or name
         self.stored_name, self.selects = name, selects  # type: ignore[misc]
         self.arity: int = arity or getattr(function, "nin", 1)
-        self.loop = functools.cache(
+        self.loop: Callable[..., tuple[str, ...]] = functools.cache(
             loop or (loop_of(function) if isinstance(function, np.ufunc) else floating)
         )
         self.__name__, self.__doc__ = name, doc or f"NumPy's `{name}`, with broadcasting."
@@ -137,7 +139,7 @@ class Elementwise(Primitive):
 
     __str__ = __repr__
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return named, (self.name,)
 
     def __call__(self, *operands: TensorLike, **named: TensorLike) -> Variable:
@@ -146,7 +148,7 @@ class Elementwise(Primitive):
         if len(operands) != self.arity:
             raise TypeError(f"{self} takes {self.arity} operands, not {len(operands)}")
         items = [
-            item if type(item) in (int, float) else as_tensor_variable(item) for item in operands
+            x if type(x) is int or type(x) is float else as_tensor_variable(x) for x in operands
         ]
         result = self._result(items)
         for item in items:
@@ -154,7 +156,7 @@ class Elementwise(Primitive):
                 return dataclasses.replace(item.type, dtype=result.dtype, shape=result.type.shape)()
         return result
 
-    def make_node(self, *inputs: Any) -> Apply:
+    def make_node(self, *inputs: TensorLike) -> Apply:
         """Most nodes are elementwise, and their types follow from a few combinations of types."""
         variables = [as_tensor_variable(item) for item in inputs]
         key = self, *[(x.type.dtype, x.type.shape) for x in variables]
@@ -166,7 +168,7 @@ class Elementwise(Primitive):
         _RESULT_TYPES[key] = node.outputs[0].type
         return node
 
-    def _result(self, items: list[Any]) -> Variable:
+    def _result(self, items: Sequence[Variable | float]) -> Variable:
         kinds = tuple(map(_kind, items))
         if all(isinstance(kind, str) for kind in kinds):
             return self.make_node(*items).outputs[0]
@@ -200,13 +202,11 @@ class Elementwise(Primitive):
     def shapes(self, shapes: Shapes, *inputs: Variable) -> Shape:
         return shapes.broadcast(*map(shapes.of, inputs))
 
-    def compute(self, *inputs: np.ndarray) -> Any:
+    def compute(self, *inputs: np.ndarray) -> np.ndarray:
         dtypes = self.loop(tuple([dtype_name(array.dtype) for array in inputs]))
         return self.function(*(np.asarray(*pair) for pair in zip(inputs, dtypes, strict=False)))
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Any]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Terms:
         """Each term has the output's shape, or is 0: the driver undoes the broadcasting."""
         if self.partials is None or not is_differentiable(outputs[0].dtype):
             return [0] * len(inputs)
@@ -249,13 +249,13 @@ def named(name: str) -> Elementwise:
     return BY_NAME[name]
 
 
-def _kind(item: Any) -> Any:
+def _kind(item: Variable | float) -> OperandKind:
     if not isinstance(item, Variable):
         return type(item)
     return item.dtype if not item.weak else float if is_float(item.dtype) else int
 
 
-def _adapted(item: Any, dtype: str, is_comparison: bool) -> Variable:
+def _adapted(item: Variable | float, dtype: str, is_comparison: bool) -> Variable:
     """A weak scalar in the dtype that it takes."""
     if is_comparison and is_integer(dtype):  # 300 is more than any int8, and must not wrap.
         fits = type(item) is int and np.iinfo(dtype).min <= item <= np.iinfo(dtype).max
@@ -286,7 +286,7 @@ class Cast(Elementwise):
 _CASTS = {dtype: Cast(dtype) for dtype in DTYPES}
 
 
-def cast(x: Any, dtype: Any) -> Variable:
+def cast(x: TensorLike, dtype: DTypeLike | None) -> Variable:
     """x converted to a dtype, as by NumPy's `astype`.
 
     A Python integer or a length that the dtype cannot hold is an OverflowError.
@@ -317,7 +317,7 @@ def _within_range(x: Variable, dtype: str) -> Variable:
     return checked if dtype == "uint64" else check(checked, x, high, x)
 
 
-def applied(variable: Variable, op: Any) -> Apply | None:
+def applied(variable: Variable, op: Op | type[Op]) -> Apply | None:
     """The node that computes `variable`, if it applies that op, or an op of that class."""
     node = variable.owner
     matches = node and (isinstance(node.op, op) if isinstance(op, type) else node.op is op)

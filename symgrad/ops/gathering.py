@@ -11,7 +11,7 @@ from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.types import is_signed_integer
-from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.core.variable import Apply, Constant, Variable, Variables
 from symgrad.ir import expressions as ir
 from symgrad.ir.accumulation import scatter_add_rows
 from symgrad.ir.arrays import Array, axes_of, broadcast_shape
@@ -110,7 +110,7 @@ def _item_indices(
 
 
 def _has_no_repeats(index: Variable) -> bool:
-    """Whether that is certain: it is a range, the places of a mask, or such a constant."""
+    """Whether that is certain: it is a range, the true indices of a mask, or such a constant."""
     while node := applied(index, DimShuffle) or applied(index, add):
         arrays = [item for item in node.inputs if item.ndim]
         if len(arrays) != 1:
@@ -170,7 +170,7 @@ class Gather(Primitive):
     def compute(self, x: np.ndarray, *indices: np.ndarray) -> np.ndarray:
         return x[numpy_key(self.axis, x.shape, indices)]
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         (x, *indices), (g,) = inputs, output_grads
         spread = Scatter(self.axis, adds=True)(filled_like(0, x, g.dtype), g, *indices)
         return [spread, *disconnected(indices)]
@@ -182,7 +182,7 @@ class Gather(Primitive):
         whole, part, *indices = _labels(self.axis, node.inputs[0], node.inputs[1:])
         return Labels([whole, *indices], [part], has_base=True)
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         x, axis = inputs[0], self.axis
         if not any(flags[1:]):
             return Gather(axis + 1)(*inputs)
@@ -230,7 +230,7 @@ class Scatter(Primitive):
             result.reshape(-1)[slots.flatten()] = np.broadcast_to(y, slots.shape).flatten()
         return result
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         (_, y, *indices), (g,) = inputs, output_grads
         gather = Gather(self.axis)
         kept, taken = g, gather(g, *indices)
@@ -249,7 +249,7 @@ class Scatter(Primitive):
         inputs = [whole, *trailing(part, node.inputs[1:2]), *indices]
         return Labels(inputs, [whole], "add" if self.adds else None, has_base=True)
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         x, axis = spread(inputs[0], flags[0], size), self.axis
         indices, rank = _row_by_row(inputs[2:], flags[2:], size)
         rank += x.ndim - len(indices)

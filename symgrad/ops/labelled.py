@@ -3,48 +3,48 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 from symgrad.core.variable import Variable
 from symgrad.ops.products import MatMul
 from symgrad.ops.reductions import total
 from symgrad.ops.views import BroadcastLength, BroadcastTo, Reshape, length, lengths, shuffle
 
-Labels: TypeAlias = list[Any]
+_Label = TypeVar("_Label", bound=Hashable)
 
 
-class Labelled(NamedTuple):
+class Labelled(NamedTuple, Generic[_Label]):
     array: Variable
-    labels: Labels
+    labels: list[_Label]
 
-    def length(self, label: Any) -> Variable:
+    def length(self, label: _Label) -> Variable:
         return length(self.array, self.labels.index(label))
 
-    def arranged(self, labels: Labels) -> Variable:
+    def arranged(self, labels: Iterable[Hashable]) -> Variable:
         """The array with its axes in this order, and one of length 1 for a label that it lacks."""
-        indices = {label: axis for axis, label in enumerate(self.labels)}
+        indices: dict[Hashable, int] = {label: axis for axis, label in enumerate(self.labels)}
         return shuffle(self.array, [indices.get(label, "x") for label in labels])
 
-    def merged(self, groups: Sequence[Labels]) -> Variable:
+    def merged(self, groups: Sequence[Sequence[_Label]]) -> Variable:
         """The array with one axis for each group of labels."""
         if all(len(group) <= 1 for group in groups):
             return self.arranged([group[0] if group else "" for group in groups])
         shape = [math.prod(map(self.length, group)) for group in groups]
         return Reshape()(self.arranged([label for group in groups for label in group]), *shape)
 
-    def summed(self, needed: Collection[Any]) -> Labelled:
+    def summed(self, needed: Collection[Hashable]) -> Labelled:
         axes = [axis for axis, label in enumerate(self.labels) if label not in needed]
         return Labelled(
             total(self.array, axes), [label for label in self.labels if label in needed]
         )
 
-    def stretched(self, counts: dict[Any, Variable]) -> Labelled:
+    def stretched(self, counts: Mapping[_Label, Variable]) -> Labelled:
         shape = map(counts.get, self.labels, lengths(self.array))
         return Labelled(BroadcastTo()(self.array, *shape), self.labels)
 
 
-def product(left: Labelled, right: Labelled, inner: Labels) -> Labelled:
+def product(left: Labelled, right: Labelled, inner: Sequence[Hashable]) -> Labelled:
     """Sums over the `inner` labels, whose lengths are equal. Other shared ones broadcast."""
     batch = [label for label in left.labels if label in right.labels and label not in inner]
     rows = [label for label in left.labels if label not in right.labels]
@@ -58,7 +58,7 @@ def product(left: Labelled, right: Labelled, inner: Labels) -> Labelled:
     return Labelled(result if len(rows) == len(columns) == 1 else Reshape()(result, *shape), labels)
 
 
-def contracted(left: Labelled, right: Labelled, needed: set[Any]) -> Labelled:
+def contracted(left: Labelled, right: Labelled, needed: Collection[Hashable]) -> Labelled:
     left, right = left.summed({*needed, *right.labels}), right.summed({*needed, *left.labels})
     inner = [label for label in left.labels if label in right.labels and label not in needed]
     if inner:  # A matrix product does not broadcast these axes, but einsum does.

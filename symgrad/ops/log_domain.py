@@ -41,12 +41,11 @@ finite_sign = Elementwise(
     "finite_sign",
     lambda x: np.where((x != 0) & np.isfinite(x), np.sign(x), x),
     formula=_finite_sign_formula,
-    doc="""The sign, except that zeros and infinities stay. So a product of these is
-    negative, zero, infinite or NaN exactly where the product of the numbers is, had
-    it not left the range of floats.""",
+    doc="""The sign, except that zeros and infinities stay.
+
+    A product of these is negative, zero, infinite or NaN exactly where the product of the numbers
+    would be, had it not left the range of floats.""",
 )
-
-
 log_abs = Elementwise(
     "log_abs",
     lambda x: np.log(np.abs(x)),
@@ -70,10 +69,10 @@ exponent_shift = Elementwise(
     "exponent_shift",
     _exponent_shift,
     formula=_exponent_shift_formula,
-    doc="""What to subtract from each exponent of a sum, given the logarithm of its greatest
-    term. The sum does not depend on it, and as a step function it takes no gradient.
-    Moderate and infinite exponents are not shifted, so they give what they give as
-    written, such as an exact 0.""",
+    doc="""What to subtract from each exponent of a sum, given the logarithm of its greatest term.
+
+    The sum does not depend on it, and as a step function it takes no gradient. Moderate and
+    infinite exponents are not shifted, so they give the written formula's exact values.""",
 )
 
 
@@ -95,8 +94,7 @@ weighted_exp = Elementwise(
     lambda g, out, weight, x: (g * exp(x), g * out),
     arity=2,
     formula=_weighted_exp_formula,
-    doc="""weight * exp(x). It is in range whenever the product is, so a weight of 0 hides
-    any finite x.""",
+    doc="weight * exp(x), in range whenever the product is. A weight of 0 hides any finite x.",
 )
 
 

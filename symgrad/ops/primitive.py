@@ -9,13 +9,13 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.op import Op
 from symgrad.core.shapes import ActualShapes, Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.source_line import current_line
 from symgrad.core.types import TensorType
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.routines import LibraryCall
@@ -114,7 +114,7 @@ class Primitive(Op):
         """The op for operands with one more leading axis."""
         return self
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         """The outputs, if the inputs with a flag have a leading axis of that size.
 
         Without this method, they follow from the labels.
@@ -133,7 +133,7 @@ class Primitive(Op):
         """The outputs, in the loop language."""
         raise NotImplementedError
 
-    def make_node(self, *inputs: Any) -> Apply:
+    def make_node(self, *inputs: TensorLike) -> Apply:
         variables = [as_tensor_variable(item) for item in inputs]
         dtypes = self.dtypes(*variables)
         outputs = [

@@ -12,7 +12,7 @@ from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.types import is_float
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
@@ -72,7 +72,7 @@ class MatMul(Primitive):
         total = product_in_blocks(np, rows, columns, _LONGEST_SUM)
         return total.squeeze(tuple(axis for axis, x in ((-2, a), (-1, b)) if x.ndim == 1))
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         (a, b), (g,) = inputs, output_grads
         if a.ndim == b.ndim == 1:
             return [g * b, g * a]
@@ -96,7 +96,7 @@ class MatMul(Primitive):
         own = [label for label, x in (("row", a), ("column", b)) if x.ndim > 1]
         return Labels([left, right], [[*batch, *own]], "add")
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         (a, b), ranks = inputs, [x.ndim - flag for x, flag in zip(inputs, flags, strict=True)]
         if flags == [True, False] and ranks[1] <= 2:
             return a @ b

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from symgrad.core.nulls import grad_undefined
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.dialect import samplers
 from symgrad.dialect.maths import draws
 from symgrad.ir import expressions as ir
@@ -54,7 +53,7 @@ class Random(Primitive):
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[1 <= index <= self.count] for index in range(len(node.inputs))]
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         form = _SMOOTH_FORMS.get(self.subject, "a smooth function of them and of a fixed draw")
         reason = f"a random draw has no derivative by its parameters. Reparameterise it as {form}"
         terms = disconnected(inputs)
@@ -112,7 +111,7 @@ class Draw(Random):
             and all(self.sized and INTEGER(x, state) for x in rest[self.count :])
         )
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         """A row gets the draw that it would get alone, so the rows share their random bits."""
         state, *rest = inputs
         pairs, shape = list(zip(rest[: self.count], flags[1:], strict=False)), rest[self.count :]
@@ -149,11 +148,13 @@ class Drawn(Random):
     def accepts(self, value: Variable, *parameters: Variable) -> bool:
         return is_subject(self.subject) and self.count == len(parameters)
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         return [Batched(self(*inputs), flags[0])]
 
 
-def _settle(step: Callable[..., Sequence[Any]], pending: Any, *state: Any) -> Sequence[Any]:
+def _settle(
+    step: Callable[..., Sequence[np.ndarray]], pending: np.ndarray, *state: np.ndarray
+) -> Sequence[np.ndarray]:
     for attempt in range(samplers.MOST_ATTEMPTS):
         if not pending.any():
             break

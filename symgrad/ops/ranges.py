@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from symgrad.core import sizes
+from symgrad.core.op import Terms
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import AXES, position
@@ -43,7 +42,7 @@ class Arange(Primitive):
     def compute(self, start: np.ndarray, stop: np.ndarray, step: np.ndarray) -> np.ndarray:
         return np.arange(int(start), int(stop), int(step))
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Terms:
         return [0, 0, 0]
 
     def axis_labels(self, node: Apply) -> Labels:

@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from symgrad.core import sizes
+from symgrad.core.op import Terms
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.types import dtype_name, is_differentiable, is_float
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
@@ -40,6 +41,8 @@ from symgrad.ops.views import (
 from symgrad.ops.windows import real_items
 from symgrad.routines import cumulative
 
+Extreme: TypeAlias = Literal["maximum", "minimum"]
+Combine: TypeAlias = Literal["add", "multiply", Extreme]
 _NAMES = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
 
 
@@ -79,7 +82,7 @@ class OverAxes(Primitive):
 class Reduce(OverAxes):
     """`combine` names a ufunc. The result has the input's dtype, and lacks the `axes`."""
 
-    combine: Literal["add", "multiply", "maximum", "minimum"]
+    combine: Combine
     axes: tuple[int, ...]
     stored_name = "reduce"
 
@@ -99,9 +102,7 @@ class Reduce(OverAxes):
         wide = accumulator_of(self.combine, dtype_name(x.dtype))
         return getattr(np, self.combine).reduce(x, self.axes, wide)
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Any]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Terms:
         (x,), (out,), (g,) = inputs, outputs, output_grads
         if not is_differentiable(x.dtype):
             return [0]
@@ -136,9 +137,9 @@ def total(x: Variable, axes: Sequence[int], keepdims: bool = False) -> Variable:
 
 @value_record
 class ArgExtreme(OverAxes):
-    """The first place of the maximum or minimum, counting through `axes` in C order."""
+    """The first index of the maximum or minimum, counting through `axes` in C order."""
 
-    combine: Literal["maximum", "minimum"]
+    combine: Extreme
     axes: tuple[int, ...]
     stored_name = "arg_extreme"
 
@@ -157,7 +158,7 @@ class ArgExtreme(OverAxes):
         count = int(np.prod([x.shape[axis] for axis in self.axes]))
         return getattr(np, str(self))(rows.reshape(*rows.shape[: -len(self.axes)], count), -1)
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Terms:
         return [0]
 
     def axis_labels(self, node: Apply) -> Labels:
@@ -192,9 +193,7 @@ class Recurrence(Primitive):
             result[..., index] += a[..., index] * result[..., index - 1]
         return result
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Variable]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         (a, _), (g,) = inputs, output_grads
         # A row that was not selected keeps its zeros, whatever a holds.
         is_live = total(not_equal(g, 0), [g.ndim - 1], keepdims=True)
@@ -220,7 +219,7 @@ def backwards(x: Variable) -> Variable:
 
 
 def delayed(x: Variable) -> Variable:
-    """x moved one place up its last axis, with 0 first."""
+    """x shifted by one along its last axis, with 0 first."""
     last = x.ndim - 1
     first = filled_like(0, sliced(x, along(last, slice(None, 1))))
     joined = Concatenate(last)(first, sliced(x, along(last, slice(None, -1))))

@@ -1,16 +1,17 @@
-"""Finding places: of true items, of values among sorted ones, and of rows in order."""
+"""Finding indices: of true items, of values among sorted ones, and of rows in order."""
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
+from symgrad.core.op import Terms
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.types import disconnected_type
-from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.core.variable import Apply, Constant, Variable, Variables
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.routines import LibraryCall
@@ -22,12 +23,14 @@ from symgrad.ops.reductions import total
 from symgrad.ops.views import Reshape, length, reshaped
 from symgrad.routines import searching
 
+Side: TypeAlias = Literal["left", "right"]
+
 
 class _Indices(Primitive):
     def dtypes(self, *_: Variable) -> str:
         return "int64"
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Terms:
         return [0] * len(inputs)
 
     def axis_labels(self, node: Apply) -> Labels:
@@ -36,7 +39,7 @@ class _Indices(Primitive):
 
 @value_record
 class Nonzero(_Indices):
-    """The places of a bool vector's true items. Their count is the second input."""
+    """The indices of a bool vector's true items. Their count is the second input."""
 
     differentiable_inputs = 1
     stored_name = "nonzero"
@@ -49,7 +52,7 @@ class Nonzero(_Indices):
     def compute(self, mask: np.ndarray, _: np.ndarray) -> np.ndarray:
         return np.flatnonzero(mask)
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Terms:
         return [0, disconnected_type()]
 
     def accepts(self, mask: Variable, count: Variable) -> bool:
@@ -85,7 +88,7 @@ class SearchSorted(_Indices):
     The axes before the vector's own are also the first axes of the values.
     """
 
-    side: Literal["left", "right"]
+    side: Side
     stored_name = "searchsorted"
     operands = ROWS, SAME_DTYPE
 
@@ -97,7 +100,7 @@ class SearchSorted(_Indices):
             shapes.same(*pair, "lengths {} and {} differ")
         return shapes.of(values)
 
-    def compute(self, ordered: np.ndarray, values: np.ndarray) -> Any:
+    def compute(self, ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
         indices = np.empty(values.shape, "int64")
         for at in np.ndindex(ordered.shape[:-1]):
             indices[at] = ordered[at].searchsorted(values[at], self.side)
@@ -111,7 +114,7 @@ class SearchSorted(_Indices):
         own = words(values)
         return Labels([words(ordered, [ordered.ndim - 1]), own], [own], leading="equal")
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         return self(*inputs) if inputs[0].ndim == 1 else NotImplemented
 
     def lower(self, emit: Emitter, ordered: Array, values: Array) -> Array:

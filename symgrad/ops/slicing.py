@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from symgrad.core import sizes
+from symgrad.core.conversion import TensorLike
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
@@ -37,10 +38,11 @@ from symgrad.ops.views import (
 # For each leading axis: None for an integer, or which of a slice's start, stop and step are given.
 Layout: TypeAlias = tuple[tuple[bool, bool, bool] | None, ...]
 WHOLE = (False, False, False)
+_Entry = TypeVar("_Entry")
 
 
-def key_of(layout: Layout, bounds: Iterable[Any]) -> tuple[Any, ...]:
-    """The index that a layout stands for, with `bounds` in its open places."""
+def key_of(layout: Layout, bounds: Iterable[object]) -> tuple[Any, ...]:
+    """The index that a layout stands for, with `bounds` in its open slots."""
     items = iter(bounds)
     return tuple(
         next(items)
@@ -61,7 +63,7 @@ def split_key(key: Sequence[Any]) -> tuple[Layout, list[Any]]:
 
 
 class _Run(NamedTuple):
-    """The places taken along one axis. `count` is None where an integer drops the axis."""
+    """The indices taken along one axis. `count` is None where an integer drops the axis."""
 
     start: Size
     step: Size
@@ -72,7 +74,7 @@ def _from_end(index: Size, total: Size) -> Size:
     return index + total * sizes.less(index, 0)
 
 
-def _run(entry: Any, total: Size) -> _Run:
+def _run(entry: Size | slice, total: Size) -> _Run:
     if not isinstance(entry, slice):
         return _Run(_from_end(entry, total), 0, None)
     step = 1 if entry.step is None else entry.step
@@ -157,7 +159,7 @@ class Slice(Primitive):
             return shapes.value(items[index])
         return None
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         (x, *bounds), (g,) = inputs, output_grads
         spread = UpdateSlice(self.layout, adds=True)(filled_like(0, x, g.dtype), g, *bounds)
         return [spread, *disconnected(bounds)]
@@ -169,7 +171,7 @@ class Slice(Primitive):
         whole, part = _labels(self.layout, node.inputs[0])
         return Labels([whole], [part])
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         if not any(flags[1:]):
             return Slice((WHOLE, *self.layout))(*inputs)
         axis = _first_integer(self.layout)
@@ -180,12 +182,12 @@ class Slice(Primitive):
         return Array(emit.shape, x.at(*_indices(runs, emit.shape)))
 
 
-def sliced(x: Variable, key: Sequence[Any]) -> Variable:
+def sliced(x: Variable, key: Sequence[TensorLike | slice]) -> Variable:
     layout, bounds = split_key(key)
     return Slice(layout)(x, *bounds)
 
 
-def along(axis: int, entry: Any) -> tuple[Any, ...]:
+def along(axis: int, entry: _Entry) -> tuple[slice | _Entry, ...]:
     """The key that applies `entry` to one axis."""
     return (*[slice(None)] * axis, entry)
 
@@ -217,7 +219,7 @@ class UpdateSlice(Primitive):
         result[key] = result[key] + y if self.adds else y
         return result
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         (_, y, *bounds), (g,) = inputs, output_grads
         kept = g if self.adds else self(g, np.zeros((), g.dtype), *bounds)
         return [kept, sum_like(Slice(self.layout)(g, *bounds), y), *disconnected(bounds)]
@@ -229,7 +231,7 @@ class UpdateSlice(Primitive):
         whole, part = _labels(self.layout, node.inputs[0])
         return Labels([whole, *trailing(part, node.inputs[1:2])], [whole], has_base=True)
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         x, y, *bounds = inputs
         if any(flags[2:]):
             axis = _first_integer(self.layout)
@@ -290,7 +292,7 @@ class Concatenate(Primitive):
     def compute(self, *parts: np.ndarray) -> np.ndarray:
         return np.concatenate(parts, self.axis)
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         counts = [part.type.shape[self.axis] or length(part, self.axis) for part in inputs]
         edges = itertools.pairwise(itertools.accumulate(counts, initial=0))
         return [

@@ -7,7 +7,7 @@ import numpy as np
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
@@ -65,9 +65,7 @@ class LogSumExp(_Normalising):
         shift, _, summed = self._numpy_parts(x)
         return (np.log(summed) + shift).squeeze(self.axes)
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Variable]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         out, g = (with_axes(item, self.axes) for item in (outputs[0], output_grads[0]))
         # A group that is all -inf has no softmax, and the gradient 0.
         return [selected(g * Softmax(self.axes)(inputs[0]), not_equal(out, -np.inf))]
@@ -89,9 +87,7 @@ class Softmax(_Normalising):
         _, powers, summed = self._numpy_parts(x)
         return powers / summed
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Variable]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         (out,), (g,) = outputs, output_grads
         return [(g - total(g * out, self.axes, keepdims=True)) * out]
 
@@ -110,7 +106,7 @@ class LogSoftmax(_Normalising):
         shift, _, summed = self._numpy_parts(x)
         return x - shift - np.log(summed)
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         (x,), (g,) = inputs, output_grads
         return [g - total(g, self.axes, keepdims=True) * Softmax(self.axes)(x)]
 

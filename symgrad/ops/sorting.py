@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.nulls import grad_undefined, is_disconnected
+from symgrad.core.op import Terms
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.types import DTYPES, disconnected_type, is_integer
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
@@ -21,7 +22,7 @@ from symgrad.ops.arithmetic import maximum, minimum
 from symgrad.ops.checks import AtMost
 from symgrad.ops.gathering import Scatter, checked_index, indices_along
 from symgrad.ops.labels import Labels, mapping, words
-from symgrad.ops.operands import INDICES, INTEGER, ROWS
+from symgrad.ops.operands import INDICES, INTEGER, ROWS, Operands
 from symgrad.ops.primitive import BatchResult, Primitive
 from symgrad.ops.views import fill_value, filled_like, reshaped, spread
 from symgrad.routines import selection, sorting
@@ -31,7 +32,7 @@ from symgrad.routines import selection, sorting
 class _AlongAxis(Primitive):
     """Works on the lines of an array along an axis, which is its last input and may be symbolic."""
 
-    operands = ROWS, INTEGER
+    operands: ClassVar[Operands] = ROWS, INTEGER
 
     def shapes(self, shapes: Shapes, x: Variable, *others: Variable) -> Shape:
         axis = shapes.value(others[-1])
@@ -49,7 +50,7 @@ class _AlongAxis(Primitive):
         own = words(x, range(x.ndim) if axis is None else [axis % x.ndim])
         return Labels([own] * (len(node.inputs) - 1), [own])
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         *arrays, axis = inputs
         if flags[-1]:
             return None
@@ -93,7 +94,7 @@ class Sort(_AlongAxis):
     def compute(self, x: np.ndarray, axis: np.ndarray) -> np.ndarray:
         return np.sort(x, int(axis), kind="stable")
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         x, axis = inputs
         unsorted = Permute(inverse=True)(output_grads[0], ArgSort()(x, axis), axis)
         return [unsorted, self._undefined_axis(inputs)]
@@ -118,7 +119,7 @@ class ArgSort(_AlongAxis):
     def compute(self, x: np.ndarray, axis: np.ndarray) -> np.ndarray:
         return np.argsort(x, int(axis), kind="stable")
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Terms:
         return [0, self._undefined_axis(inputs)]
 
     def lower_rows(self, emit: Emitter, x: Array) -> Array:
@@ -145,7 +146,7 @@ class Permute(_AlongAxis):
     def compute(self, x: np.ndarray, order: np.ndarray, axis: np.ndarray) -> np.ndarray:
         return np.take_along_axis(x, order.argsort(int(axis)) if self.inverse else order, int(axis))
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         adjoint = Permute(not self.inverse)(output_grads[0], *inputs[1:])
         return [adjoint, disconnected_type(), self._undefined_axis(inputs)]
 
@@ -162,7 +163,7 @@ class Permute(_AlongAxis):
 
 @value_record
 class TopK(Primitive):
-    """The k largest entries of the last axis (the smallest, for a negative k), and their places."""
+    """The k largest entries of the last axis (the smallest, for a negative k), and their indices."""
 
     index_dtype: str = "int64"
     selects = True
@@ -193,9 +194,7 @@ class TopK(Primitive):
         indices = order[..., : abs(int(k))]
         return [np.take_along_axis(x, indices, -1), indices]
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Any]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Terms:
         (x, k), g = inputs, output_grads[0]
         reason = "k counts the entries to keep, so it cannot change by a small amount"
         if is_disconnected(g):

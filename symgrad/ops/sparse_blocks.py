@@ -12,7 +12,7 @@ from symgrad.core.nulls import grad_undefined
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir import expressions as ir
 from symgrad.ir.accumulation import scatter_add_rows
 from symgrad.ir.arrays import Array, axes_of
@@ -71,7 +71,7 @@ class _OnBlocks(Primitive):
 
 
 def _pairs(grid: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> Iterator[tuple]:
-    """Each example, two places in its windows, and a view of the block that they choose."""
+    """Each example, two positions in its windows, and a view of the block that they choose."""
     numpy_key(0, grid.shape, [rows, columns])
     for b, i, j in np.ndindex(*rows.shape, columns.shape[1]):
         yield b, i, j, grid[rows[b, i], columns[b, j]]
@@ -120,7 +120,7 @@ class SparseBlockGemv(_OnBlocks):
             result[b, j] += h[b, i].astype(result.dtype) @ block
         return result
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         (g,) = output_grads
         return [g, *_product_terms(g, *inputs[1:]), *self._undefined(inputs)]
 
@@ -155,7 +155,7 @@ class SparseBlockOuter(_OnBlocks):
             block += np.outer(x[b, i].astype(result.dtype), y[b, j])
         return result
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         (_, x, y, rows, columns), (g,) = inputs, output_grads
         by_x = _times(cast(y, g.dtype), _transposed(g), columns, rows, like=x)
         return [
@@ -192,7 +192,7 @@ class SparseBlockDot(_OnBlocks):
         numpy_key(0, grid.shape, [rows, columns])
         return SparseBlockGemv().compute(b[columns], grid, h, rows, columns)
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         (grid, h, rows, b, columns), (g,) = inputs, output_grads
         by_b = Scatter(0, adds=True)(filled_like(0, b, g.dtype), g, columns)
         by_rows, by_columns = self._undefined(inputs)

@@ -15,7 +15,7 @@ from symgrad.dialect.maths import factorial, gaussian, odds
 from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import Expression, Literal
 from symgrad.ops.arithmetic import absolute, equal, log, masked_multiply, where
-from symgrad.ops.elementwise import Elementwise, Kinds, Limits, common_dtype, floating
+from symgrad.ops.elementwise import Elementwise, Kinds, Limits, Partials, common_dtype, floating
 from symgrad.ops.transcendental import exp, expm1, log1p
 
 # `symgrad.tensor.special` offers these.
@@ -29,10 +29,10 @@ _ERF_SLOPE = 2 / math.sqrt(math.pi)
 _NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
 
 
-def _scipy(name: str) -> Callable[..., Any]:
+def _scipy(name: str) -> Callable[..., np.ndarray]:
     """SciPy's function, which is slow to import."""
 
-    def function(*arrays: np.ndarray) -> Any:
+    def function(*arrays: np.ndarray) -> np.ndarray:
         special = getattr(imported("scipy.special"), name)
         wide = special(*(np.asarray(array, "float64") for array in arrays))
         return np.asarray(wide, arrays[-1].dtype)
@@ -46,7 +46,7 @@ def _scipy_loop(kinds: Kinds) -> tuple[str, ...]:
     return ("float64",) * (len(kinds) + 1) if is_whole else floating(kinds)
 
 
-def _row(name: str, partials: Callable[..., Any], **settings: Any) -> Elementwise:
+def _row(name: str, partials: Partials, **settings: Any) -> Elementwise:
     return Elementwise(name, _scipy(name), partials, **{"loop": _scipy_loop, **settings})
 
 
@@ -117,7 +117,7 @@ def _erfcx_ratio(order: np.ndarray, x: np.ndarray) -> np.ndarray:
     return np.where(x > 2, downwards, upwards).astype(x.dtype)
 
 
-def _ratio_slope(order: Any, x: Variable) -> Variable:
+def _ratio_slope(order: Variable | int, x: Variable) -> Variable:
     ratio = erfcx_ratio(order, x)
     return 2 * ratio * (ratio - erfcx_ratio(order + 1, x))
 
@@ -129,9 +129,9 @@ erfcx_ratio: Elementwise = Elementwise(
     arity=2,
     loop=_with_order,
     kernel=gaussian.erfcx_ratio,
-    doc="""-1/2 of the n-th derivative of erfcx over the one before. It tends to n / (2 x),
-    and derivatives written with it keep their digits, where 2 x erfcx(x) - 2 /
-    sqrt(pi) would lose them all.""",
+    doc="""-1/2 of the n-th derivative of erfcx over the one before, which tends to n / (2 x).
+
+    Derivatives written with it keep their digits, where 2 x erfcx(x) - 2 / sqrt(pi) loses all.""",
 )
 erfcx = _row(
     "erfcx",
@@ -176,7 +176,9 @@ def _polygamma_formula(order: Expression, x: Expression) -> Expression:
     return ir.call("polygamma", order, x)
 
 
-def _polygamma_partials(g: Variable, out: Variable, order: Variable, x: Variable) -> Any:
+def _polygamma_partials(
+    g: Variable, out: Variable, order: Variable, x: Variable
+) -> tuple[Variable, Variable]:
     reason = "n counts derivatives, so it cannot change by a small amount"
     return grad_undefined(polygamma, 0, order, reason), g * polygamma(order + 1, x)
 
@@ -217,10 +219,10 @@ gamma = _row(
 )
 
 
-def _weighted(name: str, logarithm: Elementwise, pole: int, **settings: Any) -> Elementwise:
+def _weighted(name: str, logarithm: Elementwise, pole: int, limits: Limits) -> Elementwise:
     """x times a logarithm of y, and 0 where x is 0."""
 
-    def partials(g: Variable, out: Variable, x: Variable, y: Variable) -> Any:
+    def partials(g: Variable, out: Variable, x: Variable, y: Variable) -> tuple[Variable, Variable]:
         # Where only the convention gives a value, both derivatives are 0.
         safe = where(equal(x, 0) & (y <= pole), pole + 1, y)
         return g * logarithm(safe), g * (x / (safe - pole if pole else safe))
@@ -230,19 +232,9 @@ def _weighted(name: str, logarithm: Elementwise, pole: int, **settings: Any) -> 
         vanishes = ir.call("bitwise_and", ir.compare("equal", x, zero), ir.compare("equal", y, y))
         return ir.where(vanishes, zero, ir.call("multiply", x, ir.call(logarithm.name, y)))
 
-    return _row(name, partials, arity=2, formula=formula, **settings)
+    doc = f"x {logarithm}(y), and 0 where x is 0. Where also y <= {pole}, both derivatives are 0."
+    return _row(name, partials, arity=2, formula=formula, limits=limits, doc=doc)
 
 
-xlogy = _weighted(
-    "xlogy",
-    log,
-    0,
-    limits=Limits.STEEP,
-    doc="x log(y), and 0 where x is 0. Where y is not positive either, both derivatives are 0.",
-)
-xlog1py = _weighted(
-    "xlog1py",
-    log1p,
-    -1,
-    doc="x log1p(y), and 0 where x is 0. Where also y <= -1, both derivatives are 0.",
-)
+xlogy = _weighted("xlogy", log, 0, Limits.STEEP)
+xlog1py = _weighted("xlog1py", log1p, -1, Limits.NONE)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -98,7 +97,9 @@ sigmoid_minus = Elementwise(
 )
 
 
-def _logaddexp_partials(g: Variable, out: Variable, x: Variable, y: Variable) -> Any:
+def _logaddexp_partials(
+    g: Variable, out: Variable, x: Variable, y: Variable
+) -> tuple[Variable, Variable]:
     # Where both are -inf, so is the result, whichever of them moves.
     alive = not_equal(out, -np.inf)
     gap, g = where(alive, x - y, 0), where(alive, g, 0)

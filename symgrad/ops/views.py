@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.types import disconnected_type
-from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.core.variable import Apply, Constant, Variable, Variables
 from symgrad.ir.arrays import Array, either
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import AXES, long_axes, position
@@ -22,6 +22,9 @@ from symgrad.ops.elementwise import applied
 from symgrad.ops.labels import Labels, shifted_axes, words
 from symgrad.ops.operands import ARRAY, INTEGER, SAME_DTYPE_AND_RANK, are_axes_of
 from symgrad.ops.primitive import Batched, BatchResult, Primitive
+
+# For each axis of a result, the operand's axis that it is, or "x" for a new one.
+Pattern: TypeAlias = tuple[int | Literal["x"], ...]
 
 
 @value_record
@@ -49,7 +52,7 @@ class Length(Primitive):
     def axis_labels(self, node: Apply) -> Labels:
         return Labels()
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         return [Batched(length(inputs[0], self.axis + 1), False)]
 
     def lower(self, emit: Emitter, x: Array) -> Array:
@@ -102,7 +105,7 @@ def broadcast_length(arrays: Sequence[Variable], axis: int) -> Variable:
     return functools.reduce(BroadcastLength(), [length(x, axis) for x in arrays if x.ndim >= -axis])
 
 
-def disconnected(inputs: Sequence[Any]) -> list[Variable]:
+def disconnected(inputs: Sequence[object]) -> list[Variable]:
     return [disconnected_type() for _ in inputs]
 
 
@@ -110,7 +113,7 @@ def disconnected(inputs: Sequence[Any]) -> list[Variable]:
 class DimShuffle(Primitive):
     """Output axis k is input axis `pattern[k]`, or new for "x". Those left out have length 1."""
 
-    pattern: tuple[int | Literal["x"], ...]
+    pattern: Pattern
     is_view = True
     stored_name = "dimshuffle"
     operands = (ARRAY,)
@@ -128,12 +131,12 @@ class DimShuffle(Primitive):
         shape = [x.shape[axis] if isinstance(axis, int) else 1 for axis in self.pattern]
         return x.transpose(kept + dropped).reshape(shape)
 
-    def inverse(self, rank: int) -> tuple[int | str, ...]:
+    def inverse(self, rank: int) -> Pattern:
         return tuple(
             self.pattern.index(axis) if axis in self.pattern else "x" for axis in range(rank)
         )
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         return [shuffle(output_grads[0], self.inverse(inputs[0].ndim))]
 
     def accepts(self, x: Variable) -> bool:
@@ -142,7 +145,7 @@ class DimShuffle(Primitive):
     def axis_labels(self, node: Apply) -> Labels:
         return Labels([range(node.inputs[0].ndim)], [self.pattern])
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         return shuffle(
             inputs[0], [0, *(axis if axis == "x" else axis + 1 for axis in self.pattern)]
         )
@@ -157,7 +160,7 @@ def shuffle(x: Variable, pattern: Sequence[int | str]) -> Variable:
 
 
 def with_axes(x: Variable, axes: Sequence[int]) -> Variable:
-    """x with new axes of length 1, at these places of the result."""
+    """x with new axes of length 1, at these positions of the result."""
     old = iter(range(x.ndim))
     return shuffle(x, ["x" if axis in axes else next(old) for axis in range(x.ndim + len(axes))])
 
@@ -218,13 +221,13 @@ class Reshape(Primitive):
     def compute(self, x: np.ndarray, *lengths: np.ndarray) -> np.ndarray:
         return x.reshape(lengths)
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         return [self(output_grads[0], *lengths(inputs[0])), *disconnected(inputs[1:])]
 
     def axis_labels(self, node: Apply) -> Labels:
         return Labels()
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         return None if any(flags[1:]) else self(inputs[0], size, *inputs[1:])
 
     def lower(self, emit: Emitter, x: Array, *_: Array) -> Array:
@@ -262,7 +265,7 @@ class BroadcastTo(Primitive):
     def compute(self, x: np.ndarray, *lengths: np.ndarray) -> np.ndarray:
         return np.broadcast_to(x, tuple(map(int, lengths)))
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         by_x = sum_like(output_grads[0], inputs[0])
         if not self.explicit:
             return [by_x, *disconnected(inputs[1:])]
@@ -272,7 +275,7 @@ class BroadcastTo(Primitive):
     def axis_labels(self, node: Apply) -> Labels:
         return Labels()
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         x, *shape = inputs
         return None if any(flags[1:]) else self(lined_up(x, True, len(shape)), size, *shape)
 
@@ -299,13 +302,13 @@ class SumTo(Primitive):
         axes = [axis for axis in range(x.ndim) if axis < x.ndim - len(lengths) or padded[axis] == 1]
         return x.sum(tuple(axes), "float64" if x.dtype == "float32" else None).reshape(lengths)
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         return [broadcast_like(output_grads[0], inputs[0]), *disconnected(inputs[1:])]
 
     def axis_labels(self, node: Apply) -> Labels:
         return Labels()
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         if any(flags[1:]):
             return None
         x, *shape = inputs
@@ -363,7 +366,7 @@ class SpecifyShape(Primitive):
     def compute(self, x: np.ndarray, *_: np.ndarray) -> np.ndarray:
         return x
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         return [output_grads[0], *disconnected(inputs[1:])]
 
     def accepts(self, x: Variable, *lengths: Variable) -> bool:

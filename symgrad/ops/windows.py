@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, SupportsInt, TypeAlias, TypeVar, get_args
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from symgrad.core.nulls import grad_undefined
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir import expressions as ir
 from symgrad.ir.accumulation import is_short, scatter_add
 from symgrad.ir.arrays import Array, axes_of
@@ -28,14 +28,15 @@ from symgrad.ops.views import BroadcastTo, Reshape, disconnected, lengths, merge
 
 Edge: TypeAlias = Literal["zero", "lowest", "cyclic", "none"]
 PatchMode: TypeAlias = Literal["valid", "ignore_borders", "half", "full", "wrap_centered"]
+_Item = TypeVar("_Item")
 
 
-def _pairs(items: Sequence[Any]) -> list[tuple[Any, Any]]:
+def _pairs(items: Sequence[_Item]) -> list[tuple[_Item, _Item]]:
     return list(zip(items[::2], items[1::2], strict=True))
 
 
 def _reach(count: Size, step: Size, size: Size) -> Size:
-    """How many places the windows of one axis span."""
+    """How many items the windows of one axis span."""
     return sizes.maximum((count - 1) * step + size, 0) * sizes.less(0, count)
 
 
@@ -90,12 +91,12 @@ class Windows(_Sliding):
     def _outside(self, dtype: str) -> ir.Literal:
         return identity_of("maximum" if self.edge == "lowest" else "add", dtype)
 
-    def compute(self, x: np.ndarray, *integers: np.ndarray) -> np.ndarray:
+    def compute(self, x: np.ndarray, *integers: SupportsInt) -> np.ndarray:
         widths = [(0, 0)] * (x.ndim - 2) + [(0, 1)] * 2
         padded = np.pad(x, widths, constant_values=self._outside(x.dtype.name).value)
         return padded[self._numpy_indices(x.shape[-2:], *_pairs([*map(int, integers)]))]
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         x, *integers = inputs
         adjoint = Overlay("zero" if self.edge == "lowest" else self.edge)
         return [adjoint(output_grads[0], *lengths(x)[-2:], *integers[4:]), *disconnected(integers)]
@@ -147,7 +148,7 @@ class Overlay(_Sliding):
         return (*shape[:-4], *totals)
 
     def _overlaps(self, shape: Shape, totals: Sequence[Size], steps: Sequence[Size]) -> Size:
-        """A bound on how many items of the windows meet in one place."""
+        """A bound on how many items of the windows fall on one item of the result."""
         overlaps: Size = 1
         for count, size, total, step in zip(*_pairs(shape[-4:]), totals, steps, strict=True):
             overlaps *= sizes.ceiling_divide(size, step)
@@ -163,7 +164,7 @@ class Overlay(_Sliding):
         np.add.at(result, indices, windows)
         return result[..., :-1, :-1]
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         windows, *integers = inputs
         taken = Windows(self.edge)(output_grads[0], *lengths(windows)[-4:], *integers[2:])
         return [taken, *disconnected(integers)]
@@ -254,7 +255,7 @@ class Images2Neibs(Primitive):
         patches = Windows(self._edge).compute(x, *np.maximum(counts, 0), *window, *steps, *pads)
         return patches.reshape(-1, window[0] * window[1])
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         shape, (window, steps) = lengths(inputs[0]), _pairs(inputs[1:])
         pads, counts = self._pads_and_counts(shape, window, steps, operator.floordiv)
         patches = Reshape()(output_grads[0], *shape[:2], *(maximum(n, 0) for n in counts), *window)
@@ -268,7 +269,7 @@ class Images2Neibs(Primitive):
     def axis_labels(self, node: Apply) -> Labels:
         return Labels()
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         if any(flags[1:]):
             return None
         x, *integers = inputs

@@ -12,7 +12,7 @@ from typing import Any
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import as_arrays
 
-# A label is a letter, or for an axis under the ellipsis, its place from the ellipsis's end.
+# A label is a letter, or for an axis under the ellipsis, its position from the ellipsis's end.
 Labels = list[str | int]
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 

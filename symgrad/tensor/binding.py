@@ -21,7 +21,7 @@ def _result_type(*operands: Any) -> np.dtype:
     return np.result_type(*(_typed_like(x) if isinstance(x, Variable) else x for x in operands))
 
 
-def _typed_like(x: Variable) -> Any:
+def _typed_like(x: Variable) -> np.ndarray | float:
     zero = np.zeros((), x.dtype)
     return zero.item() if x.weak else zero
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from types import EllipsisType
 
-from symgrad.core.conversion import as_tensor_variable
+from numpy.typing import DTypeLike
+
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.types import is_several
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import as_arrays, fixed_integer, some_axes
+from symgrad.ops.arguments import Axes, as_arrays, fixed_integer, some_axes
 from symgrad.ops.checks import if_equal
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.labelled import Labelled, contracted, product
@@ -33,12 +35,12 @@ def _without_repeats(x: Variable, labels: Labels) -> Labelled:
 
 
 def _order(terms: Sequence[Labelled], output: Labels) -> list[tuple[int, ...]]:
-    """The places of the terms to combine at each step. Each result goes to the end of the list."""
+    """The positions of the terms to combine at each step. Each result goes to the end of the list."""
     if len(terms) <= 2:
         return [tuple(range(len(terms)))]
     import opt_einsum
 
-    counts: dict[Any, int] = {}
+    counts: dict[str | int, int] = {}
     for term in terms:
         for label, declared in zip(term.labels, term.array.type.shape, strict=True):
             if declared and declared > 1:
@@ -54,7 +56,11 @@ def _order(terms: Sequence[Labelled], output: Labels) -> list[tuple[int, ...]]:
     return list(opt_einsum.contract_path(f"{','.join(given)}->{wanted}", *shapes, shapes=True)[0])
 
 
-def einsum(*arguments: Any, dtype: Any = None, optimize: Any = True) -> Variable:
+def einsum(
+    *arguments: TensorLike | Sequence[int | EllipsisType],
+    dtype: DTypeLike | None = None,
+    optimize: object = True,
+) -> Variable:
     """The sum of products that Einstein's notation describes, as in `einsum("ij,jk->ik", a, b)`.
 
     It takes ellipses, repeated and implicit subscripts, and NumPy's lists of integers. Whatever
@@ -86,22 +92,23 @@ def _paired(
     return product(Labelled(a, list(range(a.ndim))), Labelled(b, labels), summed).array
 
 
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Variable:
+def tensordot(a: TensorLike, b: TensorLike, axes: int | Sequence[Axes] = 2) -> Variable:
     """The sum of products over a's last `axes` axes and b's first, or over two lists of axes."""
     a, b = as_arrays(a, b)
-    if not is_several(axes):
+    if is_several(axes):
+        of_a, of_b = axes
+    else:
         count = fixed_integer(axes, "axes")
         if not 0 <= count <= min(a.ndim, b.ndim):
             raise ValueError(f"cannot sum over {count} axes of ranks {a.ndim} and {b.ndim}")
-        axes = range(-count, 0), range(count)
-    of_a, of_b = axes
+        of_a, of_b = range(-count, 0), range(count)
     left, right = some_axes(of_a, a.ndim), some_axes(of_b, b.ndim)
     if len(left) != len(right):
         raise ValueError(f"the two lists of axes differ in length: {axes}")
     return _paired("tensordot", a, b, list(zip(left, right, strict=True)), list(left))
 
 
-def batched_dot(a: Any, b: Any) -> Variable:
+def batched_dot(a: TensorLike, b: TensorLike) -> Variable:
     """`dot(a[i], b[i])` for each i. The first axes must be of one length."""
     a, b = as_tensor_variable(a), as_tensor_variable(b)
     if not a.ndim or not b.ndim:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.types import dtype_name, is_float, is_integer
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import one_axis, signed_scalar
+from symgrad.ops.arguments import IntegerLike, one_axis, signed_scalar
 from symgrad.ops.arithmetic import equal, isnan, maximum, not_equal
 from symgrad.ops.checks import AtMost, if_equal
 from symgrad.ops.elementwise import cast
@@ -40,7 +41,7 @@ def _starts_of_runs(ordered: Variable, equal_nan: bool) -> Variable:
 
 
 def unique(
-    x: Any,
+    x: TensorLike,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
@@ -75,7 +76,9 @@ def unique(
     return tuple(results) if len(results) > 1 else results[0]
 
 
-def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Variable:
+def bincount(
+    x: TensorLike, weights: TensorLike | None = None, minlength: IntegerLike = 0
+) -> Variable:
     """How often each of 0, 1, 2, ... occurs in an integer vector, or the sum of its weights."""
     x, minlength = as_vector(x, "bincount's x"), signed_scalar(minlength, "minlength")
     if is_float(x.dtype) and x.type.shape != (0,):
@@ -94,7 +97,7 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Variable:
     return Scatter(0, adds=True)(zeros(count, "float64"), weights, x)
 
 
-def to_one_hot(y: Any, nb_class: Any, dtype: Any = None) -> Variable:
+def to_one_hot(y: TensorLike, nb_class: IntegerLike, dtype: DTypeLike | None = None) -> Variable:
     """Integer labels as rows of `nb_class` items, 1 at the label and 0 elsewhere.
 
     The dtype defaults to floatX. A label is an index: a negative one counts from the end, and one

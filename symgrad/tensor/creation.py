@@ -6,12 +6,13 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from symgrad.core.configuration import config
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.types import dtype_name, is_float, is_integer
 from symgrad.core.variable import Constant, Variable
-from symgrad.ops.arguments import integer_scalar, one_axis, signed_scalar
+from symgrad.ops.arguments import IntegerLike, ShapeLike, integer_scalar, one_axis, signed_scalar
 from symgrad.ops.arithmetic import ceil, equal, floor, isfinite, maximum, minimum, not_equal, where
 from symgrad.ops.checks import AtMost
 from symgrad.ops.elementwise import cast, common_dtype
@@ -25,7 +26,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def full(shape: Any, fill_value: Any, dtype: Any = None) -> Variable:
+def full(shape: ShapeLike, fill_value: TensorLike, dtype: DTypeLike | None = None) -> Variable:
     """An array filled with a value, which may be symbolic and is broadcast."""
     value = as_tensor_variable(fill_value, dtype=dtype)
     if value.weak and is_float(value.dtype):
@@ -33,49 +34,66 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Variable:
     return BroadcastTo()(value, *as_lengths(shape))
 
 
-def alloc(value: Any, *shape: Any) -> Variable:
+def alloc(value: TensorLike, *shape: IntegerLike) -> Variable:
     """`full`, with the lengths as separate arguments."""
     return full(shape, value)
 
 
-def zeros(shape: Any, dtype: Any = None) -> Variable:
+def zeros(shape: ShapeLike, dtype: DTypeLike | None = None) -> Variable:
     """An array of zeros. The dtype defaults to floatX."""
     return full(shape, 0, dtype_name(dtype))
 
 
-def ones(shape: Any, dtype: Any = None) -> Variable:
+def ones(shape: ShapeLike, dtype: DTypeLike | None = None) -> Variable:
     """An array of ones. The dtype defaults to floatX."""
     return full(shape, 1, dtype_name(dtype))
 
 
-def empty(shape: Any, dtype: Any = None) -> Variable:
+def empty(shape: ShapeLike, dtype: DTypeLike | None = None) -> Variable:
     """An array whose values are not specified."""
     return zeros(shape, dtype)
 
 
-def full_like(x: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Variable:
+def full_like(
+    x: TensorLike,
+    fill_value: TensorLike,
+    dtype: DTypeLike | None = None,
+    *,
+    shape: ShapeLike | None = None,
+) -> Variable:
     """`full`, with the shape and dtype of x unless they are given."""
     x = as_tensor_variable(x)
     dtype = x.dtype if dtype is None else dtype
     return full(lengths(x) if shape is None else shape, fill_value, dtype)
 
 
-def zeros_like(x: Any, dtype: Any = None, *, shape: Any = None) -> Variable:
+def zeros_like(
+    x: TensorLike, dtype: DTypeLike | None = None, *, shape: ShapeLike | None = None
+) -> Variable:
     """Zeros, with the shape and dtype of x unless they are given."""
     return full_like(x, 0, dtype, shape=shape)
 
 
-def ones_like(x: Any, dtype: Any = None, *, shape: Any = None) -> Variable:
+def ones_like(
+    x: TensorLike, dtype: DTypeLike | None = None, *, shape: ShapeLike | None = None
+) -> Variable:
     """Ones, with the shape and dtype of x unless they are given."""
     return full_like(x, 1, dtype, shape=shape)
 
 
-def empty_like(x: Any, dtype: Any = None, *, shape: Any = None) -> Variable:
+def empty_like(
+    x: TensorLike, dtype: DTypeLike | None = None, *, shape: ShapeLike | None = None
+) -> Variable:
     """Unspecified values, with the shape and dtype of x unless they are given."""
     return zeros_like(x, dtype, shape=shape)
 
 
-def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Variable:
+def arange(
+    start: float | np.number | Variable,
+    stop: float | np.number | Variable | None = None,
+    step: float | np.number | Variable = 1,
+    dtype: DTypeLike | None = None,
+) -> Variable:
     """Evenly spaced numbers from start up to, but without, stop. One argument is the stop."""
     given = (0, start, step) if stop is None else (start, stop, step)
     # Python floats keep their precision, or floatX could change the count.
@@ -123,12 +141,12 @@ def _float_range(start: Variable, stop: Variable, step: Variable) -> Variable:
 
 
 def linspace(
-    start: Any,
-    stop: Any,
-    num: Any = 50,
+    start: TensorLike,
+    stop: TensorLike,
+    num: IntegerLike = 50,
     endpoint: bool = True,
     retstep: bool = False,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     axis: int = 0,
 ) -> Any:
     """`num` evenly spaced numbers from start to stop, which may be arrays, along a new axis.

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from numpy.typing import DTypeLike
 
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import as_arrays, fixed_integer, one_axis
 from symgrad.ops.arithmetic import not_equal, subtract
-from symgrad.ops.cumulative import Cumulative
+from symgrad.ops.cumulative import Accumulation, Cumulative
 from symgrad.ops.elementwise import cast
 from symgrad.ops.slicing import along, sliced
 from symgrad.ops.views import move_axis
@@ -19,14 +19,16 @@ from symgrad.tensor.shapes import concatenate, flatten
 __all__ = ["cumprod", "cumsum", "diff"]
 
 
-def _accumulated(combine: str, x: Any, axis: int | None, dtype: Any) -> Variable:
+def _accumulated(
+    combine: Accumulation, x: TensorLike, axis: int | None, dtype: DTypeLike | None
+) -> Variable:
     x = widened(flatten(x) if axis is None else atleast_1d(x), dtype)
     axis = one_axis(0 if axis is None else axis, x.ndim)
     rows = move_axis(cast(x, "int64") if x.dtype == "bool" else x, axis, -1)
     return cast(move_axis(Cumulative(combine)(rows), -1, axis), x.dtype)
 
 
-def cumsum(x: Any, axis: int | None = None, dtype: Any = None) -> Variable:
+def cumsum(x: TensorLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Variable:
     """The running sum along an axis, or of x flattened.
 
     Integers widen as in `sum`. Unlike NumPy's, a float32 sum is carried in float64.
@@ -34,12 +36,18 @@ def cumsum(x: Any, axis: int | None = None, dtype: Any = None) -> Variable:
     return _accumulated("add", x, axis, dtype)
 
 
-def cumprod(x: Any, axis: int | None = None, dtype: Any = None) -> Variable:
+def cumprod(x: TensorLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Variable:
     """The running product along an axis, or of x flattened. The gradient holds at zeros too."""
     return _accumulated("multiply", x, axis, dtype)
 
 
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Variable:
+def diff(
+    a: TensorLike,
+    n: int = 1,
+    axis: int = -1,
+    prepend: TensorLike | None = None,
+    append: TensorLike | None = None,
+) -> Variable:
     """The differences of neighbours along an axis, taken n times. Of bools, their inequality."""
     a, n = as_tensor_variable(a), fixed_integer(n, "the order of diff")
     if n < 0:

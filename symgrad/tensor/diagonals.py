@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import DTypeLike
 
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.sizes import LIMIT
 from symgrad.core.types import dtype_name
 from symgrad.core.variable import Constant, Variable
-from symgrad.ops.arguments import integer_scalar, some_axes
+from symgrad.ops.arguments import IntegerLike, integer_scalar, some_axes
 from symgrad.ops.arithmetic import maximum, minimum, where
 from symgrad.ops.checks import if_equal
 from symgrad.ops.diagonals import Eye, FillDiagonalOffset, Tri
@@ -29,22 +28,26 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _sizes(rows: Any, columns: Any, offset: Any) -> list[Variable]:
+def _sizes(rows: IntegerLike, columns: IntegerLike | None, offset: IntegerLike) -> list[Variable]:
     given = {"N": rows, "M": rows if columns is None else columns, "k": offset}
     return [integer_scalar(item, name) for name, item in given.items()]
 
 
-def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Variable:
+def eye(
+    N: IntegerLike, M: IntegerLike | None = None, k: IntegerLike = 0, dtype: DTypeLike | None = None
+) -> Variable:
     """An N by M matrix with ones on diagonal k. The gradients for N, M and k are undefined."""
     return Eye(dtype_name(dtype))(*_sizes(N, M, k))
 
 
-def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Variable:
+def tri(
+    N: IntegerLike, M: IntegerLike | None = None, k: IntegerLike = 0, dtype: DTypeLike | None = None
+) -> Variable:
     """An N by M matrix with ones up to diagonal k. The gradients for N, M and k are undefined."""
     return Tri(dtype_name(dtype))(*_sizes(N, M, k))
 
 
-def _offset(value: Any, subject: str) -> Variable:
+def _offset(value: IntegerLike, subject: str) -> Variable:
     """As an int64 whose arithmetic cannot wrap. An offset that is cut stays outside any matrix."""
     offset, far = integer_scalar(value, subject), LIMIT // 2
     if isinstance(offset, Constant) and abs(int(offset.data)) < far:
@@ -53,46 +56,52 @@ def _offset(value: Any, subject: str) -> Variable:
     return maximum(minimum(cast(offset, "int64"), far), -far)
 
 
-def _lower_part(x: Variable, k: Any) -> Variable:
+def _lower_part(x: Variable, k: IntegerLike) -> Variable:
     if not x.ndim:
         raise TypeError(f"a scalar has no triangle, and {x} is one")
     return tri(length(x, -2), length(x, -1), k, "bool")
 
 
-def tril(x: Any, k: Any = 0) -> Variable:
+def tril(x: TensorLike, k: IntegerLike = 0) -> Variable:
     """x with zeros above diagonal k of its last two axes. The gradient for k is undefined."""
     x = as_tensor_variable(x)
     return where(_lower_part(x, k), x, np.zeros((), x.dtype))
 
 
-def triu(x: Any, k: Any = 0) -> Variable:
+def triu(x: TensorLike, k: IntegerLike = 0) -> Variable:
     """x with zeros below diagonal k of its last two axes. The gradient for k is undefined."""
     x = as_tensor_variable(x)
     return where(_lower_part(x, _offset(k, "k") - 1), np.zeros((), x.dtype), x)
 
 
-def _diagonal_places(x: Variable, offset: Any) -> list[Variable]:
+def _diagonal_indices(x: Variable, offset: IntegerLike) -> list[Variable]:
     offset = _offset(offset, "the offset of a diagonal")
     row, column = maximum(-offset, 0), maximum(offset, 0)
     steps = positions(minimum(length(x, -2) - row, length(x, -1) - column))
     return [steps + row, steps + column]
 
 
-def diagonal(x: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Variable:
+def diagonal(x: TensorLike, offset: IntegerLike = 0, axis1: int = 0, axis2: int = 1) -> Variable:
     """A diagonal of two axes, as the last axis of the result."""
     x = as_tensor_variable(x)
     if x.ndim < 2:
         raise ValueError(f"a diagonal needs at least two axes, but {x} has {x.ndim}")
     x = moveaxis(x, some_axes((axis1, axis2), x.ndim), (-2, -1))
-    return Gather(x.ndim - 2)(x, *_diagonal_places(x, offset))
+    return Gather(x.ndim - 2)(x, *_diagonal_indices(x, offset))
 
 
-def trace(x: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Variable:
+def trace(
+    x: TensorLike,
+    offset: IntegerLike = 0,
+    axis1: int = 0,
+    axis2: int = 1,
+    dtype: DTypeLike | None = None,
+) -> Variable:
     """The sum of a diagonal."""
     return reductions.sum(diagonal(x, offset, axis1, axis2), -1, dtype)
 
 
-def diag(v: Any, k: Any = 0) -> Variable:
+def diag(v: TensorLike, k: IntegerLike = 0) -> Variable:
     """Diagonal k of a matrix, or the square matrix that has a vector there and zeros elsewhere."""
     v = as_tensor_variable(v)
     if v.ndim == 2:
@@ -104,7 +113,7 @@ def diag(v: Any, k: Any = 0) -> Variable:
     return Scatter(0, adds=True)(blank, v, steps + maximum(-k, 0), steps + maximum(k, 0))
 
 
-def fill_diagonal_offset(a: Any, val: Any, offset: Any) -> Variable:
+def fill_diagonal_offset(a: TensorLike, val: TensorLike, offset: IntegerLike) -> Variable:
     """A copy of a matrix with the scalar `val` along one diagonal, which does not wrap.
 
     An offset outside the matrix changes nothing. The gradient for the offset is undefined.
@@ -118,7 +127,7 @@ def fill_diagonal_offset(a: Any, val: Any, offset: Any) -> Variable:
     return FillDiagonalOffset()(a, value, integer_scalar(offset, "the offset of a diagonal"))
 
 
-def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> Variable:
+def fill_diagonal(a: TensorLike, val: TensorLike, wrap: bool = False) -> Variable:
     """A copy of a with `val`, repeated as needed, on its main diagonal.
 
     NumPy's changes a in place. With `wrap`, the diagonal of a tall matrix starts again.

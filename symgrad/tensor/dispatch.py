@@ -6,7 +6,6 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from symgrad.tensor import linalg
 _UFUNC_HOMES = ("numpy._core.umath", "scipy.special")
 
 
-def call_ufunc(ufunc: np.ufunc, operands: Sequence[Any]) -> Any:
+def call_ufunc(ufunc: np.ufunc, operands: Sequence[object]) -> object:
     """Another library's ufunc, or a user's, may have one of our names and another meaning."""
     name = ufunc.__name__
     is_known = any(getattr(sys.modules.get(home), name, None) is ufunc for home in _UFUNC_HOMES)
@@ -25,7 +24,7 @@ def call_ufunc(ufunc: np.ufunc, operands: Sequence[Any]) -> Any:
 
 
 @functools.cache
-def _parameters(function: Callable[..., Any]) -> list[str]:
+def _parameters(function: Callable[..., object]) -> list[str]:
     """NumPy's positional parameters. Its older versions do not list those of built-in functions."""
     try:
         listed = inspect.signature(function).parameters.values()
@@ -35,9 +34,9 @@ def _parameters(function: Callable[..., Any]) -> list[str]:
 
 
 def call_numpy_function(
-    function: Callable[..., Any], arguments: Sequence[Any], keywords: Mapping[str, Any]
-) -> Any:
-    """Ours have no `out`, so the arguments from its place on are passed by NumPy's names."""
+    function: Callable[..., object], arguments: Sequence[object], keywords: Mapping[str, object]
+) -> object:
+    """Ours have no `out`, so the arguments from its position on are passed by NumPy's names."""
     name, names, named = function.__name__, _parameters(function), dict(keywords)
     if function.__module__ == "numpy.linalg" and name in linalg.__all__:
         ours = getattr(linalg, name)

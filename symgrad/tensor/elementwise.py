@@ -4,11 +4,11 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.types import is_float, is_integer
 from symgrad.core.variable import Variable
 from symgrad.ops import arithmetic, transcendental
@@ -27,17 +27,17 @@ __all__ += arithmetic.__all__
 __all__ += transcendental.__all__
 
 
-def add(first: Any, *others: Any) -> Variable:
+def add(first: TensorLike, *others: TensorLike) -> Variable:
     """The elementwise sum of any number of operands."""
     return as_tensor_variable(functools.reduce(arithmetic.add, others, first))
 
 
-def multiply(first: Any, *others: Any) -> Variable:
+def multiply(first: TensorLike, *others: TensorLike) -> Variable:
     """The elementwise product of any number of operands."""
     return as_tensor_variable(functools.reduce(arithmetic.multiply, others, first))
 
 
-def round(x: Any, decimals: int = 0) -> Variable:
+def round(x: TensorLike, decimals: int = 0) -> Variable:
     """x rounded to a number of decimals, with halves going to the even neighbour."""
     x, decimals = as_tensor_variable(x), fixed_integer(decimals, "decimals")
     if is_integer(x.dtype) and decimals >= 0:
@@ -49,11 +49,11 @@ def round(x: Any, decimals: int = 0) -> Variable:
     return cast(arithmetic.rint(x / 10.0**-decimals) * 10.0**-decimals, x.dtype)
 
 
-def _is_length(x: Any) -> bool:
+def _is_length(x: object) -> TypeGuard[Variable]:
     return isinstance(x, Variable) and x.weak and is_integer(x.dtype)
 
 
-def clip(x: Any, min: Any = None, max: Any = None) -> Variable:
+def clip(x: TensorLike, min: TensorLike | None = None, max: TensorLike | None = None) -> Variable:
     """x limited to an interval. None leaves a side open. At a bound the gradient is 1."""
     x = as_tensor_variable(x)
     if is_integer(x.dtype):  # As in NumPy, a bound that no value can pass need not fit the dtype.
@@ -63,17 +63,16 @@ def clip(x: Any, min: Any = None, max: Any = None) -> Variable:
         if not np.can_cast("int64", x.dtype):
             min = maximum(min, low) if _is_length(min) else min
             max = minimum(max, high) if _is_length(max) and x.dtype != "uint64" else max
-    if min is None and max is None:
-        return x
     if min is None or max is None:
-        limited = minimum(x, max) if min is None else maximum(x, min)
-        if not is_float(limited.dtype):
+        limited = x if max is None else minimum(x, max)
+        limited = limited if min is None else maximum(x, min)
+        if limited is x or not is_float(limited.dtype):
             return limited
     # `minimum` and `maximum` would halve the gradient at the bound.
     return arithmetic.clip(x, -np.inf if min is None else min, np.inf if max is None else max)
 
 
-def where(condition: Any, *choices: Any) -> Any:
+def where(condition: TensorLike, *choices: TensorLike) -> Any:
     """`where(condition, x, y)` is x where the condition holds, and y elsewhere.
 
     The side that is not taken adds nothing to a gradient. `where(condition)` is `nonzero`.
@@ -87,7 +86,11 @@ where.op = arithmetic.where  # type: ignore[attr-defined]
 
 
 def isclose(
-    a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
+    a: TensorLike,
+    b: TensorLike,
+    rtol: float | np.ndarray | Variable = 1e-5,
+    atol: float | np.ndarray | Variable = 1e-8,
+    equal_nan: bool = False,
 ) -> Variable:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
     # A Python number is converted once, to the dtype that a is compared in.
@@ -96,7 +99,13 @@ def isclose(
     return close | (not_equal(a, a) & isnan(b)) if equal_nan else close
 
 
-def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Variable:
+def nan_to_num(
+    x: TensorLike,
+    *,
+    nan: TensorLike = 0.0,
+    posinf: TensorLike | None = None,
+    neginf: TensorLike | None = None,
+) -> Variable:
     """x with numbers in place of NaN and the infinities: by default 0 and the dtype's limits."""
     x = result = as_tensor_variable(x)
     if not is_float(x.dtype):

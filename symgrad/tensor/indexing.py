@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from types import EllipsisType
+from typing import Literal, TypeAlias, TypeGuard
 
 import numpy as np
 
-from symgrad.core.conversion import as_tensor_variable, constant
+from symgrad.core.conversion import TensorLike, as_tensor_variable, constant
 from symgrad.core.shapes import clamped
 from symgrad.core.types import is_float
 from symgrad.core.variable import Constant, Variable
@@ -23,10 +24,14 @@ from symgrad.tensor.shapes import flatten, shape_padright, squeeze
 
 __all__ = ["inc_subtensor", "set_subtensor", "take", "take_along_axis"]
 
+TakeMode: TypeAlias = Literal["raise", "wrap", "clip"]
+# An item of a key as the user writes it, and then once its numbers and arrays are variables.
+_KeyItem: TypeAlias = TensorLike | slice | EllipsisType | None
+_Entry: TypeAlias = Variable | slice | EllipsisType | None
 _WHOLE = slice(None)
 
 
-def _index(item: Any) -> Variable:
+def _index(item: TensorLike) -> Variable:
     if isinstance(item, list | tuple | range) and not len(item):
         return constant([], dtype="int64")
     index = as_tensor_variable(clamped(item) if type(item) is int else item)
@@ -35,31 +40,31 @@ def _index(item: Any) -> Variable:
     return index
 
 
-def _bound(item: Any) -> Variable | None:
+def _bound(item: TensorLike | None) -> Variable | None:
     if item is None:
         return None
     return integer_scalar(clamped(item) if type(item) is int else item, "the bound of a slice")
 
 
-def _entry(item: Any) -> Any:
+def _entry(item: _KeyItem) -> _Entry:
     if isinstance(item, slice):
         return slice(_bound(item.start), _bound(item.stop), _bound(item.step))
     return item if item is None or item is Ellipsis else _index(item)
 
 
-def _is_array(entry: Any) -> bool:
+def _is_array(entry: _Entry) -> TypeGuard[Variable]:
     return isinstance(entry, Variable) and entry.ndim > 0
 
 
-def _is_whole(entry: Any) -> bool:
+def _is_whole(entry: _Entry) -> bool:
     return isinstance(entry, slice) and entry.start is entry.stop is entry.step is None
 
 
-def _is_mask(entry: Any) -> bool:
+def _is_mask(entry: _Entry) -> TypeGuard[Variable]:
     return isinstance(entry, Variable) and entry.dtype == "bool"
 
 
-def _axes_used(entry: Any) -> int:
+def _axes_used(entry: _Entry) -> int:
     return entry.ndim if _is_mask(entry) else int(entry is not None and entry is not Ellipsis)
 
 
@@ -67,7 +72,7 @@ def _adjacent(indices: list[int]) -> bool:
     return indices[-1] - indices[0] == len(indices) - 1
 
 
-def _expanded(x: Variable, entries: list[Any]) -> list[Any]:
+def _expanded(x: Variable, entries: list[_Entry]) -> list[_Entry]:
     """A key whose entries cover each axis of x, without an ellipsis."""
     ellipses = [index for index, entry in enumerate(entries) if entry is Ellipsis]
     used = sum(map(_axes_used, entries))
@@ -79,23 +84,24 @@ def _expanded(x: Variable, entries: list[Any]) -> list[Any]:
     return [*entries[:index], *[_WHOLE] * (x.ndim - used), *entries[index + 1 :]]
 
 
-def _fitting_masks(x: Variable, entries: list[Any]) -> tuple[Variable, list[int]]:
+def _fitting_masks(x: Variable, entries: list[_Entry]) -> tuple[Variable, list[int]]:
     """x once its masks have the right shapes, and the axes that scalar masks add to it."""
     axis = 0
     added: list[int] = []
     for entry in _expanded(x, entries):
-        if _is_mask(entry) and not entry.ndim:
-            added.append(axis + len(added))
-        for own in range(entry.ndim if _is_mask(entry) else 0):
-            template = f"axis {axis + own} has length {{}}, but its boolean mask has {{}}"
-            pair = length(x, axis + own), length(entry, own)
-            x = if_equal(x, *pair, "indexing", template, IndexError)
+        if _is_mask(entry):
+            if not entry.ndim:
+                added.append(axis + len(added))
+            for own in range(entry.ndim):
+                template = f"axis {axis + own} has length {{}}, but its boolean mask has {{}}"
+                pair = length(x, axis + own), length(entry, own)
+                x = if_equal(x, *pair, "indexing", template, IndexError)
         axis += _axes_used(entry)
     return x, added
 
 
-def _without_masks(entries: list[Any]) -> list[Any]:
-    result: list[Any] = []
+def _without_masks(entries: list[_Entry]) -> list[_Entry]:
+    result: list[_Entry] = []
     for entry in entries:
         if _is_mask(entry):
             result += nonzero_indices(entry if entry.ndim else with_axes(entry, [0]))
@@ -109,16 +115,17 @@ class Selection:
 
     They are: slice by `basic`, bring the array-indexed axes together by `grouping`, gather
     `arrays` from `axis` on, and put the axes where NumPy has them by `arrangement`.
-    A mask stands for the places of its true items, and a scalar one indexes an `added` axis.
+    A mask stands for the indices of its true items, and a scalar one indexes an `added` axis.
     """
 
-    def __init__(self, x: Variable, key: Any) -> None:
+    def __init__(self, x: Variable, key: _KeyItem | tuple[_KeyItem, ...]) -> None:
         given = [_entry(item) for item in (key if isinstance(key, tuple) else (key,))]
         self.mask = given[0] if len(given) == 1 and _is_mask(given[0]) else None
         self.whole, self.added = _fitting_masks(x, given)
         given = _without_masks(given)
         entries = _expanded(with_axes(x, self.added), given)
-        self.basic = [_WHOLE if _is_array(item) else item for item in entries if item is not None]
+        indexing = [entry for entry in entries if isinstance(entry, Variable | slice)]
+        self.basic = [_WHOLE if _is_array(entry) else entry for entry in indexing]
         while self.basic and _is_whole(self.basic[-1]):
             self.basic.pop()
         self.arrays = [entry for entry in entries if _is_array(entry)]
@@ -132,15 +139,15 @@ class Selection:
         rank = max((array.ndim for array in self.arrays), default=0)
         picked = range(self.axis, self.axis + rank)
         plain = (axis for axis in range(len(others) + rank) if axis not in picked)
-        self.arrangement: list[int | str] = [
+        self.arrangement: list[int | Literal["x"]] = [
             "x" if entry is None else next(plain)
             for entry in entries
             if not isinstance(entry, Variable)
         ]
         if self.arrays:
             # NumPy counts integers as arrays here, and an ellipsis separates even if it is empty.
-            together = _adjacent(_advanced_places(given))
-            index = _advanced_places(entries)[0] if together else 0
+            together = _adjacent(_advanced_positions(given))
+            index = _advanced_positions(entries)[0] if together else 0
             self.arrangement[index:index] = picked
 
     def _part(self, x: Variable) -> Variable:
@@ -156,7 +163,9 @@ class Selection:
 
     def write(self, y: Variable, adds: bool) -> Variable:
         x = self.whole
-        if self.mask is not None and not y.ndim:  # This fuses, and needs no count of the places.
+        if (
+            self.mask is not None and not y.ndim
+        ):  # This fuses, and needs no count of the true items.
             return where(
                 shape_padright(self.mask, x.ndim - self.mask.ndim), x + y if adds else y, x
             )
@@ -183,11 +192,11 @@ class Selection:
         return shuffle(with_axes(y, range(rank - y.ndim)), inverse)
 
 
-def _advanced_places(entries: list[Any]) -> list[int]:
+def _advanced_positions(entries: list[_Entry]) -> list[int]:
     return [index for index, entry in enumerate(entries) if isinstance(entry, Variable)]
 
 
-def getitem(x: Variable, key: Any) -> Variable:
+def getitem(x: Variable, key: _KeyItem | tuple[_KeyItem, ...]) -> Variable:
     selection = Selection(x, key)
     result = selection.read()
     if x.ndim == 1 and not selection.arrays and "x" not in selection.arrangement:
@@ -197,7 +206,7 @@ def getitem(x: Variable, key: Any) -> Variable:
     return result
 
 
-def new_values(y: Any, dtype: str) -> Variable:
+def new_values(y: TensorLike, dtype: str) -> Variable:
     """y in the dtype of the array that it is written to."""
     variable = as_tensor_variable(y)
     literal = isinstance(variable, Constant) and type(y) in (int, float, list, tuple)
@@ -213,23 +222,25 @@ def new_values(y: Any, dtype: str) -> Variable:
     return constant(y, dtype=dtype) if literal else cast(variable, dtype)
 
 
-def _updated(part: Any, y: Any, adds: bool) -> Variable:
+def _updated(part: Variable, y: TensorLike, adds: bool) -> Variable:
     if not isinstance(part, Variable) or part.selection is None:
         raise TypeError(f"the part to update must be written as x[index], but it is {part}")
     return part.selection.write(new_values(y, part.dtype), adds)
 
 
-def set_subtensor(part: Variable, y: Any) -> Variable:
+def set_subtensor(part: Variable, y: TensorLike) -> Variable:
     """For `part = x[i]`, x with that part replaced by y. Of repeated writes, the last stays."""
     return _updated(part, y, adds=False)
 
 
-def inc_subtensor(part: Variable, y: Any) -> Variable:
+def inc_subtensor(part: Variable, y: TensorLike) -> Variable:
     """For `part = x[i]`, x with y added to that part, once for each time an index occurs."""
     return _updated(part, y, adds=True)
 
 
-def take(x: Any, indices: Any, axis: int | None = None, mode: str = "raise") -> Variable:
+def take(
+    x: TensorLike, indices: TensorLike, axis: int | None = None, mode: TakeMode = "raise"
+) -> Variable:
     """The items of x at `indices` along an axis, or of x flattened.
 
     An index out of range is an error, or with mode "wrap" or "clip" is brought into range.
@@ -246,7 +257,7 @@ def take(x: Any, indices: Any, axis: int | None = None, mode: str = "raise") -> 
     return getitem(x, along(axis, indices))
 
 
-def take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> Variable:
+def take_along_axis(x: TensorLike, indices: TensorLike, axis: int | None = -1) -> Variable:
     """From each line of x along an axis, the items at the matching line of `indices`."""
     x, indices = flatten(x) if axis is None else as_tensor_variable(x), _index(indices)
     if _is_mask(indices):

@@ -8,14 +8,14 @@ function as computed: the triangle that is not read gets zeros.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import as_arrays, fixed_integer, some_axes
+from symgrad.ops.arguments import Axes, as_arrays, fixed_integer, some_axes
 from symgrad.ops.arithmetic import absolute, equal, magnitude, maximum, not_equal, where
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.linalg.exponential import Expm
@@ -42,6 +42,11 @@ __all__ = [
     "norm", "pinv", "qr", "slogdet", "solve", "solve_triangular", "svd",
 ]  # fmt: skip
 
+_Triangle: TypeAlias = Literal["L", "l", "U", "u"]
+_Order: TypeAlias = float | Literal["fro", "f", "nuc"] | None
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
+
 
 class SlogdetResult(NamedTuple):
     sign: Variable
@@ -64,19 +69,23 @@ class SVDResult(NamedTuple):
     Vh: Variable
 
 
-def _matrices(a: Any, subject: str, convert: Callable[[Any], Variable] = as_float) -> Variable:
+def _matrices(
+    a: TensorLike, subject: str, convert: Callable[[TensorLike], Variable] = as_float
+) -> Variable:
     if (a := convert(a)).ndim < 2:
         raise np.linalg.LinAlgError(f"{subject} needs at least two axes, but {a} has {a.ndim}")
     return a
 
 
-def _option(value: Any, options: dict[Any, Any], subject: str) -> Any:
+def _option(value: _Key, options: Mapping[_Key, _Value], subject: str) -> _Value:
     if value not in options:
         raise ValueError(f"{subject} must be one of {', '.join(map(repr, options))}, not {value!r}")
     return options[value]
 
 
-def _solved(method: Callable[..., Variable], a: Any, b: Any, subject: str) -> Variable:
+def _solved(
+    method: Callable[..., Variable], a: TensorLike, b: TensorLike, subject: str
+) -> Variable:
     a, b = _matrices(a, subject), as_float(b)
     if not b.ndim:
         raise ValueError(f"{subject} needs a right-hand side with at least one axis")
@@ -85,12 +94,18 @@ def _solved(method: Callable[..., Variable], a: Any, b: Any, subject: str) -> Va
     return shuffle(x, range(x.ndim - 1)) if b.ndim == 1 else x
 
 
-def inv(a: Any) -> Variable:
+def inv(a: TensorLike) -> Variable:
     """The inverse. A singular matrix raises LinAlgError. `inv(a) @ b` is computed as a solve."""
     return Inv()(_matrices(a, "inv"))
 
 
-def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-15) -> Variable:
+def pinv(
+    a: TensorLike,
+    rcond: TensorLike | None = None,
+    hermitian: bool = False,
+    *,
+    rtol: TensorLike | None = 1e-15,
+) -> Variable:
     """The pseudo-inverse. Singular values up to `rcond`, or `rtol`, times the largest count as 0.
 
     `rtol=None` means the longer side times the dtype's precision. If only rounding can be dropped,
@@ -102,7 +117,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-1
     return Pinv()(mirrored(a) if hermitian else a, cast(share, a.dtype))
 
 
-def det(a: Any) -> Variable:
+def det(a: TensorLike) -> Variable:
     """The determinant. `log(det(a))` is computed without overflow.
 
     The gradient holds at singular matrices too, but the second derivative does not.
@@ -110,7 +125,7 @@ def det(a: Any) -> Variable:
     return Det()(_matrices(a, "det"))
 
 
-def slogdet(a: Any) -> SlogdetResult:
+def slogdet(a: TensorLike) -> SlogdetResult:
     """The sign of the determinant, and the logarithm of its magnitude: 0 and -inf if singular."""
     return SlogdetResult(*Slogdet()(_matrices(a, "slogdet")))
 
@@ -127,14 +142,14 @@ def _solve_definite(a: Variable, b: Variable) -> Variable:
     return _by_factor(Cholesky()(flip(a)), b)
 
 
-_METHODS = {
+_METHODS: dict[str, Callable[[Variable, Variable], Variable]] = {
     **dict.fromkeys(["gen", "general"], Solve()),
     **dict.fromkeys(["sym", "symmetric", "her", "hermitian"], _solve_symmetric),
     **dict.fromkeys(["pos", "positive definite"], _solve_definite),
 }
 
 
-def solve(a: Any, b: Any, *, assume_a: str = "gen") -> Variable:
+def solve(a: TensorLike, b: TensorLike, *, assume_a: str = "gen") -> Variable:
     """x, where a @ x is b. A singular matrix raises LinAlgError.
 
     As in NumPy 2, b is a vector only if it has one axis. With `assume_a` "sym" or "pos" (positive
@@ -144,7 +159,12 @@ def solve(a: Any, b: Any, *, assume_a: str = "gen") -> Variable:
 
 
 def solve_triangular(
-    a: Any, b: Any, *, lower: bool = False, trans: Any = 0, unit_diagonal: bool = False
+    a: TensorLike,
+    b: TensorLike,
+    *,
+    lower: bool = False,
+    trans: Literal[0, 1, 2, "N", "T", "C"] = 0,
+    unit_diagonal: bool = False,
 ) -> Variable:
     """x, where a @ x is b for a triangular a, or with `trans`, where a.mT @ x is.
 
@@ -161,7 +181,7 @@ def solve_triangular(
     return _solved(method, a, b, "solve_triangular")
 
 
-def cho_solve(c_and_lower: tuple[Any, bool], b: Any) -> Variable:
+def cho_solve(c_and_lower: tuple[TensorLike, bool], b: TensorLike) -> Variable:
     """x, where a @ x is b, given a's Cholesky factor and whether that is the lower one."""
     if not isinstance(c_and_lower, tuple | list) or len(c_and_lower) != 2:
         raise TypeError("cho_solve takes a pair first, such as (cholesky(a), True)")
@@ -174,7 +194,7 @@ def cho_solve(c_and_lower: tuple[Any, bool], b: Any) -> Variable:
     return _solved(method, factor, b, "cho_solve")
 
 
-def cholesky(x: Any, lower: bool = True) -> Variable:
+def cholesky(x: TensorLike, lower: bool = True) -> Variable:
     """The lower triangular L for which L @ L.mT is x, or its transpose.
 
     It reads the triangle that it returns. A matrix that is not positive definite raises
@@ -184,7 +204,7 @@ def cholesky(x: Any, lower: bool = True) -> Variable:
     return Cholesky()(x) if lower else flip(Cholesky()(flip(x)))
 
 
-def qr(a: Any, mode: str = "reduced") -> Any:
+def qr(a: TensorLike, mode: Literal["reduced", "complete", "r"] = "reduced") -> Any:
     """Q with orthonormal columns, and upper triangular R, whose product is a. Mode "r" gives R.
 
     The gradient needs the leading columns to be independent. In mode "complete", two or more extra
@@ -195,7 +215,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     return result.R if mode == "r" else result
 
 
-def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+def svd(a: TensorLike, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     """U, the singular values S in falling order, and Vh; or without `compute_uv`, S alone.
 
     A matrix with NaN or an infinity gives NaN. Equal singular values are treated as in `eigh`:
@@ -206,12 +226,12 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     return SVDResult(*SVD(complete=bool(full_matrices))(a)) if compute_uv else SVD(False)(a)
 
 
-def _lower(a: Any, side: str, subject: str) -> Variable:
+def _lower(a: TensorLike, side: str, subject: str) -> Variable:
     a = _matrices(a, subject)
     return a if _option(side, {"L": True, "l": True, "U": False, "u": False}, "UPLO") else flip(a)
 
 
-def eigh(a: Any, UPLO: str = "L") -> EighResult:
+def eigh(a: TensorLike, UPLO: _Triangle = "L") -> EighResult:
     """The rising eigenvalues of a symmetric matrix, and its eigenvectors as columns.
 
     It reads the triangle that `UPLO` names. NaN or an infinity there gives NaN.
@@ -223,17 +243,17 @@ def eigh(a: Any, UPLO: str = "L") -> EighResult:
     return EighResult(*Eigh()(_lower(a, UPLO, "eigh")))
 
 
-def eigvalsh(a: Any, UPLO: str = "L") -> Variable:
+def eigvalsh(a: TensorLike, UPLO: _Triangle = "L") -> Variable:
     """The rising eigenvalues of a symmetric matrix, from the triangle that `UPLO` names."""
     return Eigh(vectors=False)(_lower(a, UPLO, "eigvalsh"))
 
 
-def expm(a: Any) -> Variable:
+def expm(a: TensorLike) -> Variable:
     """The matrix exponential. A matrix with NaN or an infinity gives NaN."""
     return Expm()(_matrices(a, "expm"))
 
 
-def kron(a: Any, b: Any) -> Variable:
+def kron(a: TensorLike, b: TensorLike) -> Variable:
     """The Kronecker product. Unlike in NumPy, axes before the last two are a batch."""
     a, b = as_arrays(a, b)
     rank = min(max(a.ndim, b.ndim), 2)
@@ -244,7 +264,7 @@ def kron(a: Any, b: Any) -> Variable:
     return Reshape()(blocks, *lengths(blocks)[: blocks.ndim - 2 * rank], *shape)
 
 
-def matrix_power(a: Any, n: int) -> Variable:
+def matrix_power(a: TensorLike, n: int) -> Variable:
     """a multiplied by itself n times, for a fixed integer. Integers stay so unless n < 0."""
     a, n = _matrices(a, "matrix_power", as_tensor_variable), fixed_integer(n, "the exponent")
     a = inv(a) if n < 0 else SpecifyShape((a.ndim - 1,))(a, length(a, -2))
@@ -257,7 +277,9 @@ def matrix_power(a: Any, n: int) -> Variable:
     return functools.reduce(lambda left, right: left @ right, chosen)
 
 
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Variable:
+def norm(
+    x: TensorLike, ord: _Order = None, axis: Axes | None = None, keepdims: bool = False
+) -> Variable:
     """A norm of vectors along one axis, or of matrices along two. At zero its gradient is 0."""
     x = as_float(x)
     axes = some_axes(axis, x.ndim)
@@ -266,9 +288,8 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> V
     elif len(axes) == 1 and not isinstance(ord, str):
         result = _vector_norm(x, 2 if ord is None else float(ord), axes)
     elif len(axes) == 2:
-        result = _matrix_norm(
-            shuffle(x, [*(n for n in range(x.ndim) if n not in axes), *axes]), ord
-        )
+        others = [n for n in range(x.ndim) if n not in axes]
+        result = _matrix_norm(shuffle(x, [*others, *axes]), ord)
     else:
         raise ValueError(f"there is no norm of order {ord!r} over {len(axes)} axes")
     return with_axes(result, axes) if keepdims else result
@@ -279,7 +300,7 @@ def _extreme(magnitudes: Variable, order: float, axis: int) -> Variable:
     if order < 0:
         return Reduce("minimum", (axis,))(magnitudes)
     if not magnitudes.type.shape[axis]:
-        shape: list[Any] = lengths(magnitudes)
+        shape = lengths(magnitudes)
         shape[axis] = cast(equal(shape[axis], 0), "int64")
         zeros = BroadcastTo()(np.zeros((), magnitudes.dtype), *shape)
         magnitudes = Concatenate(axis)(magnitudes, zeros)
@@ -298,7 +319,7 @@ def _vector_norm(x: Variable, order: float, axes: tuple[int, ...]) -> Variable:
     return where(equal(powers, 0), 0, root) if order > 0 else root
 
 
-def _matrix_norm(x: Variable, order: Any) -> Variable:
+def _matrix_norm(x: Variable, order: _Order) -> Variable:
     rows, columns = x.ndim - 2, x.ndim - 1
     if order in ("fro", "f"):
         return _vector_norm(x, 2, (rows, columns))

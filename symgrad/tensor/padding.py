@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.shapes import known_integer
 from symgrad.core.types import is_float, is_several
 from symgrad.core.variable import Constant, Variable
@@ -24,17 +24,21 @@ from symgrad.tensor.rearranging import resized_axis
 
 __all__ = ["pad"]
 
+PadMode: TypeAlias = Literal[
+    "constant", "edge", "reflect", "symmetric", "wrap", "maximum", "minimum", "mean", "median"
+]
+
 
 def _folded(indices: Variable, period: Variable, mirror: Variable) -> Variable:
     return minimum(indices % period, mirror - indices % period)
 
 
-# For places outside an axis of some length, the places inside that they copy.
+# For indices outside an axis of some length, the indices inside that they copy.
 _SOURCES = {
-    "edge": lambda places, count: clip(places, 0, count - 1),
-    "wrap": lambda places, count: places % count,
-    "reflect": lambda places, count: _folded(places, maximum(2 * count - 2, 1), 2 * count - 2),
-    "symmetric": lambda places, count: _folded(places, 2 * count, 2 * count - 1),
+    "edge": lambda indices, count: clip(indices, 0, count - 1),
+    "wrap": lambda indices, count: indices % count,
+    "reflect": lambda indices, count: _folded(indices, maximum(2 * count - 2, 1), 2 * count - 2),
+    "symmetric": lambda indices, count: _folded(indices, 2 * count, 2 * count - 1),
 }
 _STATISTICS: dict[str, Callable[..., Variable]] = {
     "maximum": reductions.max,
@@ -44,26 +48,32 @@ _STATISTICS: dict[str, Callable[..., Variable]] = {
 }
 
 
-def _pairs(value: Any, rank: int, subject: str) -> list[Any]:
+def _pairs(value: TensorLike, rank: int, subject: str) -> list[tuple[TensorLike, TensorLike]]:
     """One item, one pair, or either for each axis, as a pair of scalars for each axis."""
 
-    def nested(item: Any) -> Any:
+    def nested(item: TensorLike) -> int | list:
         item = item.data if isinstance(item, Constant) else item
         if is_several(item):
             return [nested(part) for part in item]
         scalars.append(item)
         return len(scalars) - 1
 
-    scalars: list[Any] = []
+    scalars: list[TensorLike] = []
     try:
         indices = np.broadcast_to(nested(value), (rank, 2))
     except ValueError:
         message = f"{subject} must be a number, a pair, or a pair for each of {rank} axes"
-        raise ValueError(f"{message}, not {value}") from None
+        raise ValueError(f"{message}, not {value!s}") from None
     return [(scalars[before], scalars[after]) for before, after in indices]
 
 
-def pad(x: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Variable:
+def pad(
+    x: TensorLike,
+    pad_width: TensorLike,
+    mode: PadMode = "constant",
+    *,
+    constant_values: TensorLike | None = None,
+) -> Variable:
     """x with items added before and after each axis. The widths may be symbolic.
 
     The modes are constant, edge, reflect, symmetric, wrap, maximum, minimum, mean and median.

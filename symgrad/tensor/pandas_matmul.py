@@ -16,9 +16,9 @@ from typing import Any
 from symgrad.core.variable import Variable
 
 
-def _deferring(matmul: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+def _deferring(matmul: Callable[[object, object], object]) -> Callable[[object, object], object]:
     @functools.wraps(matmul)
-    def method(self: Any, other: Any) -> Any:
+    def method(self: object, other: object) -> object:
         return NotImplemented if isinstance(other, Variable) else matmul(self, other)
 
     return method

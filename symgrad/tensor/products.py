@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.types import is_float
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import as_arrays
@@ -17,12 +15,12 @@ from symgrad.tensor.shapes import flatten
 __all__ = ["dot", "matmul", "outer"]
 
 
-def matmul(a: Any, b: Any) -> Variable:
+def matmul(a: TensorLike, b: TensorLike) -> Variable:
     """The matrix product `a @ b`. Leading axes are a batch, and broadcast."""
     return MatMul()(a, b)
 
 
-def dot(a: Any, b: Any) -> Variable:
+def dot(a: TensorLike, b: TensorLike) -> Variable:
     """The sum of products over the last axis of a and the second-to-last, or only, axis of b."""
     left, right = as_tensor_variable(a), as_tensor_variable(b)
     if not left.ndim or not right.ndim:
@@ -36,7 +34,7 @@ def dot(a: Any, b: Any) -> Variable:
     return Reshape()(matmul(left, flatten(right, 2)), *lengths(left)[:-1], *lengths(right)[1:])
 
 
-def outer(a: Any, b: Any) -> Variable:
+def outer(a: TensorLike, b: TensorLike) -> Variable:
     """The matrix of the products of each item of a with each item of b."""
     a, b = as_arrays(a, b)
     return with_axes(flatten(a), [1]) * flatten(b)

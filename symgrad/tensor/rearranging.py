@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.sizes import LIMIT
-from symgrad.core.types import is_float, is_several
+from symgrad.core.types import is_float
 from symgrad.core.variable import Constant, Variable
-from symgrad.ops.arguments import fixed_integer, integer_scalar, one_axis, some_axes
+from symgrad.ops.arguments import (
+    Axes,
+    IntegerLike,
+    ShapeLike,
+    fixed_integer,
+    integer_scalar,
+    items_of,
+    one_axis,
+    some_axes,
+)
 from symgrad.ops.checks import AtMost, if_equal
 from symgrad.ops.cumulative import Cumulative
 from symgrad.ops.elementwise import cast
@@ -35,27 +45,27 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _with_rank(arrays: tuple[Any, ...], new_axes: dict[int, list[int]]) -> Any:
+def _with_rank(arrays: Sequence[TensorLike], new_axes: dict[int, list[int]]) -> Any:
     results = tuple(with_axes(x, new_axes.get(x.ndim, [])) for x in map(as_tensor_variable, arrays))
     return results[0] if len(results) == 1 else results
 
 
-def atleast_1d(*arrays: Any) -> Any:
+def atleast_1d(*arrays: TensorLike) -> Any:
     """Each array, with a scalar made a vector. Several give a tuple."""
     return _with_rank(arrays, {0: [0]})
 
 
-def atleast_2d(*arrays: Any) -> Any:
+def atleast_2d(*arrays: TensorLike) -> Any:
     """Each array, with leading axes added until it has two. Several give a tuple."""
     return _with_rank(arrays, {0: [0, 1], 1: [0]})
 
 
-def atleast_3d(*arrays: Any) -> Any:
+def atleast_3d(*arrays: TensorLike) -> Any:
     """Each array with three axes or more: (n,) becomes (1, n, 1), and (m, n) becomes (m, n, 1)."""
     return _with_rank(arrays, {0: [0, 1, 2], 1: [0, 2], 2: [2]})
 
 
-def broadcast_arrays(*arrays: Any) -> tuple[Variable, ...]:
+def broadcast_arrays(*arrays: TensorLike) -> tuple[Variable, ...]:
     """The arrays, broadcast to their common shape."""
     items = [as_tensor_variable(item) for item in arrays]
     rank = max((x.ndim for x in items), default=0)
@@ -63,12 +73,12 @@ def broadcast_arrays(*arrays: Any) -> tuple[Variable, ...]:
     return tuple(BroadcastTo()(x, *shape) for x in items)
 
 
-def resized_axis(value: Variable, model: Variable, axis: int, count: Any) -> Variable:
+def resized_axis(value: Variable, model: Variable, axis: int, count: IntegerLike) -> Variable:
     """`value` broadcast to the model's shape, but with `count` items along one axis."""
     return BroadcastTo()(value, *lengths(model)[:axis], count, *lengths(model)[axis + 1 :])
 
 
-def tile(x: Any, reps: Any) -> Variable:
+def tile(x: TensorLike, reps: ShapeLike) -> Variable:
     """x laid end to end, as many times along each of the last axes as `reps` says."""
     x, counts = as_tensor_variable(x), [cast(item, "int64") for item in as_lengths(reps)]
     x = shape_padleft(x, max(len(counts) - x.ndim, 0))
@@ -79,7 +89,7 @@ def tile(x: Any, reps: Any) -> Variable:
     return Reshape()(copies, *kept, *(count * size for count, size in pairs))
 
 
-def repeat(x: Any, repeats: Any, axis: int | None = None) -> Variable:
+def repeat(x: TensorLike, repeats: TensorLike, axis: int | None = None) -> Variable:
     """Each item along an axis, or of x flattened, several times over.
 
     `repeats` is one count for all items, or a vector with a count for each.
@@ -102,18 +112,17 @@ def repeat(x: Any, repeats: Any, axis: int | None = None) -> Variable:
     return Gather(axis)(x, SearchSorted("right")(Cumulative("add")(counts), positions(count)))
 
 
-def _items(value: Any) -> list[Any]:
-    value = value.data if isinstance(value, Constant) else value
-    return list(value) if is_several(value) else [value]
+def _items(value: TensorLike) -> list[TensorLike]:
+    return items_of(value.data if isinstance(value, Constant) else value)
 
 
-def _reduced_shift(shift: Any, count: Variable) -> Variable:
+def _reduced_shift(shift: TensorLike, count: Variable) -> Variable:
     shift = integer_scalar(shift, "a shift")
     # No signed dtype holds every uint64, and a narrow one may not hold the count.
     return cast((shift if shift.dtype == "uint64" else cast(shift, "int64")) % count, "int64")
 
 
-def roll(x: Any, shift: Any, axis: Any = None) -> Variable:
+def roll(x: TensorLike, shift: ShapeLike, axis: Axes | None = None) -> Variable:
     """x with its items moved up by `shift` along some axes, or flattened, and wrapping around."""
     x = as_tensor_variable(x)
     if axis is None:
@@ -121,26 +130,26 @@ def roll(x: Any, shift: Any, axis: Any = None) -> Variable:
     shifts, axes = _items(shift), [one_axis(item, x.ndim) for item in _items(axis)]
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise ValueError(f"roll has {len(shifts)} shifts for {len(axes)} axes")
-    for iteration in range(len(axes) if len(shifts) == 1 else len(shifts)):
-        axis = axes[iteration % len(axes)]
+    for index in range(len(axes) if len(shifts) == 1 else len(shifts)):
+        axis = axes[index % len(axes)]
         count = length(x, axis)
-        cut = count - _reduced_shift(shifts[iteration % len(shifts)], count)
+        cut = count - _reduced_shift(shifts[index % len(shifts)], count)
         parts = (sliced(x, along(axis, part)) for part in (slice(cut, None), slice(cut)))
         x = SpecifyShape((axis,))(Concatenate(axis)(*parts), count)
     return x
 
 
-def flip(x: Any, axis: Any = None) -> Variable:
+def flip(x: TensorLike, axis: Axes | None = None) -> Variable:
     """x in reverse order along some axes, by default all."""
     x = as_tensor_variable(x)
     axes = some_axes(axis, x.ndim)
     return sliced(x, [slice(None, None, -1 if index in axes else None) for index in range(x.ndim)])
 
 
-def split(x: Any, splits_size: Any, n_splits: int, axis: int = 0) -> list[Variable]:
+def split(x: TensorLike, splits_size: ShapeLike, n_splits: int, axis: int = 0) -> list[Variable]:
     """x cut along an axis into `n_splits` parts, whose lengths `splits_size` gives.
 
-    The lengths must add up to the axis's. NumPy's `split` takes the places of the cuts instead.
+    The lengths must add up to the axis's. NumPy's `split` takes the indices of the cuts instead.
     """
     x = as_tensor_variable(x)
     axis, n_splits = one_axis(axis, x.ndim), fixed_integer(n_splits, "n_splits")

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
+from numpy.typing import DTypeLike
 
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.types import dtype_name, is_float
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import some_axes
+from symgrad.ops.arguments import Axes, some_axes
 from symgrad.ops.arithmetic import isnan, magnitude, maximum, square, where
 from symgrad.ops.elementwise import cast
-from symgrad.ops.reductions import ArgExtreme, Reduce
+from symgrad.ops.reductions import ArgExtreme, Combine, Extreme, Reduce
 from symgrad.ops.softmax import LogSumExp
 from symgrad.ops.views import length, shuffle, with_axes
 from symgrad.tensor.shapes import flatten, size
@@ -22,46 +22,52 @@ __all__ = [
 ]  # fmt: skip
 
 
-def sorted_axes(x: Variable, axis: Any) -> tuple[int, ...]:
+def sorted_axes(x: Variable, axis: Axes | None) -> tuple[int, ...]:
     return tuple(sorted(some_axes(axis, x.ndim)))
 
 
-def as_float(x: Any) -> Variable:
+def as_float(x: TensorLike) -> Variable:
     x = as_tensor_variable(x)
     return x if is_float(x.dtype) else cast(x, "float64")
 
 
-def _reduced(combine: str, x: Any, axis: Any, keepdims: bool) -> Variable:
+def _reduced(combine: Combine, x: TensorLike, axis: Axes | None, keepdims: bool) -> Variable:
     x = as_tensor_variable(x)
     axes = sorted_axes(x, axis)
     result = Reduce(combine, axes)(x) if axes else x
     return with_axes(result, axes) if keepdims else result
 
 
-def widened(x: Any, dtype: Any) -> Variable:
+def widened(x: TensorLike, dtype: DTypeLike | None) -> Variable:
     x = as_tensor_variable(x)
     if dtype is None:
         dtype = x.dtype if is_float(x.dtype) else "uint64" if x.dtype[0] == "u" else "int64"
     return cast(x, dtype)
 
 
-def sum(x: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Variable:
+def sum(
+    x: TensorLike, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False
+) -> Variable:
     """The sum. Booleans and small integers are widened to 64 bits unless a dtype is given."""
     return _reduced("add", widened(x, dtype), axis, keepdims)
 
 
-def prod(x: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Variable:
+def prod(
+    x: TensorLike, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False
+) -> Variable:
     """The product. Booleans and small integers are widened to 64 bits unless a dtype is given."""
     return _reduced("multiply", widened(x, dtype), axis, keepdims)
 
 
-def mean(x: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Variable:
+def mean(
+    x: TensorLike, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False
+) -> Variable:
     """The mean. That of integers is float64."""
     x = as_float(x) if dtype is None else cast(x, dtype)
     return cast(sum(x, axis, x.dtype, keepdims) / size(x, axis), x.dtype)
 
 
-def median(x: Any, axis: Any = None, *, keepdims: bool = False) -> Variable:
+def median(x: TensorLike, axis: Axes | None = None, *, keepdims: bool = False) -> Variable:
     """The middle item in sorted order, or the mean of the middle two. A NaN makes it NaN."""
     x = as_float(x)
     axes = sorted_axes(x, axis)
@@ -76,7 +82,11 @@ def median(x: Any, axis: Any = None, *, keepdims: bool = False) -> Variable:
 
 
 def var(
-    x: Any, axis: Any = None, dtype: Any = None, ddof: Any = 0, keepdims: bool = False
+    x: TensorLike,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    ddof: TensorLike = 0,
+    keepdims: bool = False,
 ) -> Variable:
     """The variance: the sum of squared deviations from the mean, over the count less `ddof`."""
     if dtype is not None and not is_float(dtype_name(dtype)):
@@ -91,23 +101,27 @@ def var(
 
 
 def std(
-    x: Any, axis: Any = None, dtype: Any = None, ddof: Any = 0, keepdims: bool = False
+    x: TensorLike,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    ddof: TensorLike = 0,
+    keepdims: bool = False,
 ) -> Variable:
     """The standard deviation, which is the square root of `var`. At 0 its gradient is 0."""
     return magnitude(var(x, axis, dtype, ddof, keepdims))
 
 
-def max(x: Any, axis: Any = None, keepdims: bool = False) -> Variable:
+def max(x: TensorLike, axis: Axes | None = None, keepdims: bool = False) -> Variable:
     """The maximum. Ties share the gradient evenly."""
     return _reduced("maximum", x, axis, keepdims)
 
 
-def min(x: Any, axis: Any = None, keepdims: bool = False) -> Variable:
+def min(x: TensorLike, axis: Axes | None = None, keepdims: bool = False) -> Variable:
     """The minimum. Ties share the gradient evenly."""
     return _reduced("minimum", x, axis, keepdims)
 
 
-def _place_of(combine: str, x: Any, axis: Any, keepdims: bool) -> Variable:
+def _index_of(combine: Extreme, x: TensorLike, axis: Axes | None, keepdims: bool) -> Variable:
     x = as_tensor_variable(x)
     axes = sorted_axes(x, axis)
     if not axes:
@@ -116,27 +130,27 @@ def _place_of(combine: str, x: Any, axis: Any, keepdims: bool) -> Variable:
     return with_axes(result, axes) if keepdims else result
 
 
-def argmax(x: Any, axis: Any = None, keepdims: bool = False) -> Variable:
-    """The first place of the maximum. Over several axes, places count in C order."""
-    return _place_of("maximum", x, axis, keepdims)
+def argmax(x: TensorLike, axis: Axes | None = None, keepdims: bool = False) -> Variable:
+    """The first index of the maximum. Over several axes, indices count in C order."""
+    return _index_of("maximum", x, axis, keepdims)
 
 
-def argmin(x: Any, axis: Any = None, keepdims: bool = False) -> Variable:
-    """The first place of the minimum. Over several axes, places count in C order."""
-    return _place_of("minimum", x, axis, keepdims)
+def argmin(x: TensorLike, axis: Axes | None = None, keepdims: bool = False) -> Variable:
+    """The first index of the minimum. Over several axes, indices count in C order."""
+    return _index_of("minimum", x, axis, keepdims)
 
 
-def all(x: Any, axis: Any = None, keepdims: bool = False) -> Variable:
+def all(x: TensorLike, axis: Axes | None = None, keepdims: bool = False) -> Variable:
     """Whether every item is nonzero."""
     return _reduced("multiply", cast(x, "bool"), axis, keepdims)
 
 
-def any(x: Any, axis: Any = None, keepdims: bool = False) -> Variable:
+def any(x: TensorLike, axis: Axes | None = None, keepdims: bool = False) -> Variable:
     """Whether some item is nonzero."""
     return _reduced("add", cast(x, "bool"), axis, keepdims)
 
 
-def logsumexp(x: Any, axis: Any = None, *, keepdims: bool = False) -> Variable:
+def logsumexp(x: TensorLike, axis: Axes | None = None, *, keepdims: bool = False) -> Variable:
     """log(sum(exp(x))), without overflow."""
     x = as_float(x)
     axes = sorted_axes(x, axis)

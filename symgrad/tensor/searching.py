@@ -1,17 +1,15 @@
-"""Finding places in arrays, and interpolating between them."""
+"""Finding indices in arrays, and interpolating between points."""
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.variable import Variable
 from symgrad.ops.arithmetic import equal, isnan, maximum, minimum, not_equal, where
 from symgrad.ops.checks import Asserted, AtMost, if_equal
 from symgrad.ops.elementwise import cast, common_dtype
-from symgrad.ops.searching import SearchSorted, nonzero_indices
+from symgrad.ops.searching import SearchSorted, Side, nonzero_indices
 from symgrad.ops.views import length
 from symgrad.tensor.indexing import take
 from symgrad.tensor.shapes import concatenate
@@ -20,33 +18,33 @@ from symgrad.tensor.sorting import argsort
 __all__ = ["interp", "nonzero", "searchsorted"]
 
 
-def nonzero(x: Any) -> tuple[Variable, ...]:
+def nonzero(x: TensorLike) -> tuple[Variable, ...]:
     """For each axis, the indices of the items that are not zero, in C order."""
     return nonzero_indices(as_tensor_variable(x))
 
 
-def as_vector(x: Any, subject: str) -> Variable:
+def as_vector(x: TensorLike, subject: str) -> Variable:
     x = as_tensor_variable(x)
     if x.ndim != 1:
         raise ValueError(f"{subject} must be a vector, but {x} has {x.ndim} axes")
     return x
 
 
-def compress(condition: Any, x: Any, axis: int | None = None) -> Variable:
+def compress(condition: TensorLike, x: TensorLike, axis: int | None = None) -> Variable:
     return take(x, nonzero(as_vector(condition, "the condition"))[0], axis)
 
 
-def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Variable:
+def searchsorted(
+    a: TensorLike, v: TensorLike, side: Side = "left", sorter: TensorLike | None = None
+) -> Variable:
     """Where each of v would go in the ascending vector a: to the left or right of its equals.
 
     `sorter` holds the indices that sort a, if it is not sorted.
     """
     if side not in ("left", "right"):
         raise ValueError(f'side must be "left" or "right", not {side!r}')
-    a, v = (
-        as_vector(a, "the sorted array"),
-        _double(v) if type(v) is float else as_tensor_variable(v),
-    )
+    a = as_vector(a, "the sorted array")
+    v = _double(v) if type(v) is float else as_tensor_variable(v)
     if sorter is not None:
         sorter = as_vector(sorter, "sorter")
         template = "the array has length {}, but its sorter has {}"
@@ -55,12 +53,17 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Vari
     return SearchSorted(side)(cast(a, dtype), cast(v, dtype))
 
 
-def _double(x: Any) -> Variable:
+def _double(x: TensorLike) -> Variable:
     return as_tensor_variable(x, dtype="float64")
 
 
 def interp(
-    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+    x: TensorLike,
+    xp: TensorLike,
+    fp: TensorLike,
+    left: TensorLike | None = None,
+    right: TensorLike | None = None,
+    period: TensorLike | None = None,
 ) -> Variable:
     """The piecewise linear function through the points (xp, fp), at x, as float64.
 

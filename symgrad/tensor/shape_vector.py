@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
-from symgrad.core.conversion import constant
+from symgrad.core.conversion import TensorLike, constant
 from symgrad.core.shapes import known_integer
 from symgrad.core.types import TensorType, is_integer
 from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.ops.arguments import IntegerLike
 from symgrad.ops.arithmetic import equal, less
 from symgrad.ops.elementwise import applied, cast
 from symgrad.ops.slicing import Concatenate, key_of, split_key, stacked_scalars
@@ -45,32 +46,35 @@ class ShapeVector(Variable):
         same = all_equal(self, other)
         return not same if isinstance(same, bool) else ~same
 
-    def __lt__(self, other: Any) -> Any:  # type: ignore[override]
+    def __lt__(self, other: object) -> Variable:  # type: ignore[override]
         return _precedes(self, other, False) if _is_shape(other) else super().__lt__(other)
 
-    def __le__(self, other: Any) -> Any:  # type: ignore[override]
+    def __le__(self, other: object) -> Variable:  # type: ignore[override]
         return _precedes(self, other, True) if _is_shape(other) else super().__le__(other)
 
-    def __gt__(self, other: Any) -> Any:  # type: ignore[override]
+    def __gt__(self, other: object) -> Variable:  # type: ignore[override]
         return _precedes(other, self, False) if _is_shape(other) else super().__gt__(other)
 
-    def __ge__(self, other: Any) -> Any:  # type: ignore[override]
+    def __ge__(self, other: object) -> Variable:  # type: ignore[override]
         return _precedes(other, self, True) if _is_shape(other) else super().__ge__(other)
 
 
-def _precedes(left: Any, right: Any, or_equal: bool) -> Variable:
+_Shape: TypeAlias = tuple[IntegerLike, ...] | ShapeVector
+
+
+def _precedes(left: _Shape, right: _Shape, or_equal: bool) -> Variable:
     """The order of tuples: the first lengths that differ decide, and then the ranks."""
-    result = constant(np.bool_(len(left) < len(right) + or_equal))
+    result: Variable = constant(np.bool_(len(left) < len(right) + or_equal))
     for first, second in reversed(list(zip(left, right, strict=False))):
         result = less(first, second) | (equal(first, second) & result)
     return result
 
 
-def _is_shape(value: Any) -> bool:
+def _is_shape(value: object) -> TypeGuard[_Shape]:
     return isinstance(value, tuple | ShapeVector)
 
 
-def _is_length(item: Any) -> bool:
+def _is_length(item: object) -> bool:
     if isinstance(item, Variable):
         return not item.ndim and is_integer(item.dtype)
     return isinstance(item, int | np.integer)
@@ -81,17 +85,17 @@ def _joined(*items: Any) -> Variable | tuple[Any, ...]:
     return shape_vector(items) if all(map(_is_length, items)) else items
 
 
-def shape_vector(items: Sequence[Any]) -> Variable:
+def shape_vector(items: Sequence[TensorLike]) -> Variable:
     scalars = [item if _is_int64(item) else cast(item, "int64") for item in items]
     parts = [with_axes(item, [0]) for item in scalars] or [constant([], dtype="int64")]
     return Apply(Concatenate(0), parts, [ShapeVector(TensorType("int64", [len(items)]))]).outputs[0]
 
 
-def _is_int64(item: Any) -> bool:
+def _is_int64(item: object) -> TypeGuard[Variable]:
     return isinstance(item, Variable) and item.dtype == "int64"
 
 
-def part_of_shape(x: Variable, entry: Any) -> Variable | None:
+def part_of_shape(x: Variable, entry: Variable | slice) -> Variable | None:
     """`x[entry]` for a shape and a fixed integer or slice, made of the lengths themselves."""
     items = stacked_scalars(x) or []
     if not isinstance(x, ShapeVector) and not (items and all(applied(n, Length) for n in items)):

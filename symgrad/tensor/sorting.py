@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Literal, TypeAlias, get_args
 
-from symgrad.core.conversion import as_tensor_variable
+from numpy.typing import DTypeLike
+
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.types import dtype_name, is_integer
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import integer_scalar, one_axis
+from symgrad.ops.arguments import IntegerLike, integer_scalar, one_axis
 from symgrad.ops.sorting import ArgSort, Sort, TopK
 from symgrad.ops.views import move_axis
 from symgrad.tensor.shapes import flatten
 
 __all__ = ["argsort", "argtopk", "sort", "topk", "topk_and_argtopk"]
 
-_KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
+SortKind: TypeAlias = Literal["quicksort", "mergesort", "heapsort", "stable"]
+_KINDS = (None, *get_args(SortKind))
 
 
-def _lines(a: Any, axis: Any, kind: str | None) -> tuple[Variable, Variable]:
+def _lines(
+    a: TensorLike, axis: IntegerLike | None, kind: SortKind | None
+) -> tuple[Variable, Variable]:
     if kind not in _KINDS:
         raise ValueError(f"kind must be one of {_KINDS}, not {kind!r}")
     if axis is None:
@@ -25,18 +30,22 @@ def _lines(a: Any, axis: Any, kind: str | None) -> tuple[Variable, Variable]:
     return as_tensor_variable(a), integer_scalar(axis, "the axis of a sort")
 
 
-def sort(a: Any, axis: Any = -1, kind: str | None = None) -> Variable:
+def sort(a: TensorLike, axis: IntegerLike | None = -1, kind: SortKind | None = None) -> Variable:
     """a in ascending order, NaN last. Every kind is stable. The axis may be symbolic or None."""
     return Sort()(*_lines(a, axis, kind))
 
 
-def argsort(a: Any, axis: Any = -1, kind: str | None = None) -> Variable:
+def argsort(a: TensorLike, axis: IntegerLike | None = -1, kind: SortKind | None = None) -> Variable:
     """The indices that `sort` takes its items from."""
     return ArgSort()(*_lines(a, axis, kind))
 
 
 def topk_and_argtopk(
-    x: Any, kth: Any, axis: int | None = -1, sorted: bool = True, idx_dtype: Any = "int64"
+    x: TensorLike,
+    kth: IntegerLike,
+    axis: int | None = -1,
+    sorted: bool = True,
+    idx_dtype: DTypeLike = "int64",
 ) -> tuple[Variable, Variable]:
     """The kth largest entries along an axis (the smallest, for a negative kth), and their indices.
 
@@ -52,14 +61,22 @@ def topk_and_argtopk(
 
 
 def topk(
-    x: Any, kth: Any, axis: int | None = -1, sorted: bool = True, idx_dtype: Any = "int64"
+    x: TensorLike,
+    kth: IntegerLike,
+    axis: int | None = -1,
+    sorted: bool = True,
+    idx_dtype: DTypeLike = "int64",
 ) -> Variable:
     """The values of `topk_and_argtopk`."""
     return topk_and_argtopk(x, kth, axis, sorted, idx_dtype)[0]
 
 
 def argtopk(
-    x: Any, kth: Any, axis: int | None = -1, sorted: bool = True, idx_dtype: Any = "int64"
+    x: TensorLike,
+    kth: IntegerLike,
+    axis: int | None = -1,
+    sorted: bool = True,
+    idx_dtype: DTypeLike = "int64",
 ) -> Variable:
     """The indices of `topk_and_argtopk`."""
     return topk_and_argtopk(x, kth, axis, sorted, idx_dtype)[1]

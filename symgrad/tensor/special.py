@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
+from symgrad.core.conversion import TensorLike
 from symgrad.core.source_line import warn
 from symgrad.core.variable import Variable
 from symgrad.ops import special
+from symgrad.ops.arguments import Axes
 from symgrad.ops.arithmetic import equal, floor, log, masked_multiply, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.softmax import LogSoftmax, Softmax
@@ -30,27 +31,29 @@ class _Omitted:
 _OMITTED = _Omitted()
 
 
-def _normalised(kind: type[Softmax | LogSoftmax], x: Any, axis: Any) -> Variable:
+def _normalised(
+    kind: type[Softmax | LogSoftmax], x: TensorLike, axis: Axes | _Omitted | None
+) -> Variable:
     x = as_float(x)
     if axis is _OMITTED and x.ndim > 1:
         warn(
             f"without an axis, {kind(())} normalises over all {x.ndim} axes together, as in SciPy: "
             "pass axis=-1 for rows, or axis=None if you mean that"
         )
-    return kind(sorted_axes(x, None if axis is _OMITTED else axis))(x)
+    return kind(sorted_axes(x, None if isinstance(axis, _Omitted) else axis))(x)
 
 
-def softmax(x: Any, axis: Any = _OMITTED) -> Variable:
+def softmax(x: TensorLike, axis: Axes | _Omitted | None = _OMITTED) -> Variable:
     """exp(x) / sum(exp(x)), without overflow. By default the sum is over all axes."""
     return _normalised(Softmax, x, axis)
 
 
-def log_softmax(x: Any, axis: Any = _OMITTED) -> Variable:
+def log_softmax(x: TensorLike, axis: Axes | _Omitted | None = _OMITTED) -> Variable:
     """x - logsumexp(x). By default the sum is over all axes."""
     return _normalised(LogSoftmax, x, axis)
 
 
-def betaln(a: Any, b: Any) -> Variable:
+def betaln(a: TensorLike, b: TensorLike) -> Variable:
     """log |gamma(a) gamma(b) / gamma(a + b)|, which stays accurate where one of the two is large.
 
     It is computed in float64. The error is several units in the last place of the greatest of the
@@ -78,7 +81,7 @@ def _log_gamma_ratio(x: Variable, step: Variable) -> Variable:
 
 def _stirling_series(x: Variable) -> Variable:
     inverse = 1 / x
-    total: Any = _STIRLING[-1]
+    total: Variable | float = _STIRLING[-1]
     for term in reversed(_STIRLING[:-1]):
         total = total * (inverse * inverse) + term
     return total * inverse

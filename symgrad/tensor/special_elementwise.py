@@ -3,9 +3,7 @@
 # ruff: noqa: F403, F405
 from __future__ import annotations
 
-from typing import Any
-
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.types import is_integer
 from symgrad.core.variable import Variable
 from symgrad.ops import special
@@ -19,7 +17,7 @@ __all__ = [
 psi = digamma
 
 
-def polygamma(n: Any, x: Any) -> Variable:
+def polygamma(n: TensorLike, x: TensorLike) -> Variable:
     """The n-th derivative of digamma. n holds integers, may be symbolic, and broadcasts with x.
 
     Unlike SciPy's, the result has the float dtype of x. Negative orders give NaN.

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.types import TensorType
 from symgrad.core.variable import Variable
 from symgrad.ops.views import BroadcastLength, BroadcastTo, SpecifyShape, length, lengths
@@ -54,7 +54,7 @@ def vectorize(func: Callable[..., Any], signature: str | None = None) -> Callabl
     cores = None if signature is None else _parsed(signature)
 
     @functools.wraps(func)
-    def vectorized(*arguments: Any) -> Any:
+    def vectorized(*arguments: TensorLike) -> Any:
         names = cores[0] if cores else [[] for _ in arguments]
         if len(arguments) != len(names):
             raise TypeError(

@@ -8,7 +8,7 @@ from symgrad.core.critical_sections import imported
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.routines import LibraryCall
@@ -32,7 +32,7 @@ class Expm(MatrixOp):
         expm = imported("scipy.linalg").expm
         return nan_unless_finite(expm, a.astype("float64")) if a.size else [a]
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         return [ExpmDerivative()(flip(inputs[0]), output_grads[0])]
 
     def library_call(self, node: Apply) -> LibraryCall:
@@ -41,9 +41,8 @@ class Expm(MatrixOp):
     def lower(self, emit: Emitter, a: Array) -> Array:
         batch, order = emit.shape[:-2], emit.shape[-1]
         inputs, outputs = [a.astype("float64")], [("float64", (order, order))]
-        return emit.call(matrix_exponential.expm, batch, inputs, outputs, [order])[0].astype(
-            a.dtype
-        )
+        (result,) = emit.call(matrix_exponential.expm, batch, inputs, outputs, [order])
+        return result.astype(a.dtype)
 
 
 @value_record
@@ -60,7 +59,7 @@ class ExpmDerivative(Composite):
                 shapes.same(*pair, "lengths {} and {} differ")
         return shape
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         a, *directions = map(flip, inputs)
         others = (directions[:index] + directions[index + 1 :] for index in range(len(directions)))
         return [self(a, *kept, *output_grads) for kept in (directions, *others)]

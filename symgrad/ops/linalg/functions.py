@@ -11,14 +11,14 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from symgrad.core.op import GradientTerm, Terms
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
-from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.core.variable import Apply, Constant, Variable, Variables
 from symgrad.ops.arithmetic import identity, logical_and, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.linalg import divided_differences
@@ -60,7 +60,7 @@ def _zeros(dtype: str, *shape: Variable) -> Variable:
 class MatrixFunction(Composite):
     """Takes a, a direction for each slot after the first, and the parameters of f.
 
-    f is the `program`, differentiated by its arguments at the places `by`. Its first argument is
+    f is the `program`, differentiated by its arguments at the positions `by`. Its first argument is
     an eigenvalue of a `symmetric` a, or else a singular value. The parameter of rank 0 in `ranks`
     is one number for each matrix, and that of rank 1 is one for each eigenvalue.
 
@@ -122,17 +122,19 @@ class MatrixFunction(Composite):
         batch = shapes.broadcast(*(shapes.of(x)[: x.ndim - rank] for x, rank in pairs))
         return (*batch, *(shape[-2 if side == "u" else -1] for side in "".join(self.slots[:1])))
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Terms:
         """Past `HIGHEST_ORDER`, and for parameters of rank 1, the driver has a rule of its own."""
         (a, *others), (g,) = inputs, output_grads
         directions, parameters = others[: self.order], others[self.order :]
-        by_a: Any = 0
+        by_a: GradientTerm = 0
         if not self.slots:
             slope = replace(self, slots=(self.own_slot,), by=(*self.by, 0))
             by_a = as_factor(g) * slope(*inputs)
         elif self.order < HIGHEST_ORDER:
             by_a = replace(self, slots=(self.own_slot, *self.slots))(a, g, *others)
-        terms = [folded(by_a) if self.symmetric and isinstance(by_a, Variable) else by_a]
+        terms: list[GradientTerm] = [
+            folded(by_a) if self.symmetric and isinstance(by_a, Variable) else by_a
+        ]
         for index in range(1, self.order + 1):
             slots, swapped = list(self.slots), list(directions)
             slots[0], slots[index], swapped[index - 1] = slots[index], slots[0], g

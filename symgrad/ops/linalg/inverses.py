@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from symgrad.core.nulls import is_disconnected
+from symgrad.core.op import Terms
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ops.arithmetic import absolute, equal, isfinite, log, not_equal, sign, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.linalg.matrices import (
@@ -46,9 +45,7 @@ class Solve(Composite):
     def shapes(self, shapes: Shapes, a: Variable, *others: Variable) -> Shape:
         return self.solved(shapes, a, *others)
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Variable]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         (a, b), (x,), (g,) = inputs, outputs, output_grads
         by_b = Solve(not self.transposed)(a, g)
         by_a = -(x @ flip(by_b) if self.transposed else by_b @ flip(x))
@@ -78,9 +75,7 @@ class Inv(Composite):
     def checks_data(self, node: Apply) -> bool:
         return self.checked
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Variable]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         return [-(flip(outputs[0]) @ output_grads[0] @ flip(outputs[0]))]
 
     def parts(self, a: Variable) -> Variable:
@@ -103,7 +98,7 @@ class Slogdet(Composite):
     def shapes(self, shapes: Shapes, a: Variable, *_: Variable) -> list[Shape]:
         return [self.square(shapes, a)[:-2]] * 2
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Terms:
         g = output_grads[1]
         return [0 if is_disconnected(g) else as_factor(g) * flip(Inv(checked=False)(inputs[0]))]
 
@@ -121,7 +116,7 @@ class Det(Composite):
     def shapes(self, shapes: Shapes, a: Variable, *_: Variable) -> Shape:
         return self.square(shapes, a)[:-2]
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         return [as_factor(output_grads[0]) * Cofactors()(inputs[0])]
 
     def parts(self, a: Variable) -> Variable:
@@ -137,9 +132,7 @@ class Cofactors(Composite):
 
     stored_name = "cofactors"
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Variable]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         return [CofactorSlope()(inputs[0], output_grads[0])]
 
     def parts(self, a: Variable) -> Variable:
@@ -168,7 +161,7 @@ class CofactorSlope(Composite):
     def shapes(self, shapes: Shapes, a: Variable, *others: Variable) -> Shape:
         return self.solved(shapes, a, *others)
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         (a, g), (h,) = inputs, output_grads
         p, q = (Inv(checked=False)(a) @ direction for direction in (g, h))
         turned = flip(p @ q + q @ p - _trace(p) * q - _trace(q) * p)

@@ -21,7 +21,7 @@ from symgrad.ops.arithmetic import equal, not_equal, where
 from symgrad.ops.checks import Asserted, is_subject
 from symgrad.ops.elementwise import cast
 from symgrad.ops.labels import Labels, broadcasting, mapping
-from symgrad.ops.operands import MATRICES
+from symgrad.ops.operands import MATRICES, Operands
 from symgrad.ops.primitive import Primitive, as_list
 from symgrad.ops.ranges import positions
 from symgrad.ops.slicing import along, sliced
@@ -36,7 +36,7 @@ class MatrixOp(Primitive):
     LAPACK works in Fortran's order, so matrices go to it and come back `swapped`.
     """
 
-    operands = (MATRICES,)
+    operands: ClassVar[Operands] = (MATRICES,)
     # If the leading axes of its operands broadcast, how many axes of each follow them.
     core_ranks: ClassVar[tuple[int, ...] | None] = None
 
@@ -169,7 +169,9 @@ def with_rank(array: Array, rank: int) -> Array:
     return Array(shape, array.at(*axes_of(shape)[rank - array.rank :]))
 
 
-def nan_unless_finite(function: Callable[[np.ndarray], Any], a: np.ndarray) -> list[np.ndarray]:
+def nan_unless_finite(
+    function: Callable[[np.ndarray], np.ndarray | tuple[np.ndarray, ...]], a: np.ndarray
+) -> list[np.ndarray]:
     """The function's results, with NaN for the matrices that LAPACK might never finish with."""
     is_finite = np.isfinite(a).all((-2, -1))
     results = function(np.where(is_finite[..., None, None], a, 0))

@@ -8,16 +8,16 @@ from __future__ import annotations
 
 import functools
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.nulls import is_disconnected
+from symgrad.core.op import Terms
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.routines import LibraryCall
@@ -87,9 +87,7 @@ class QR(MatrixOp):
     def compute(self, a: np.ndarray) -> list[np.ndarray]:
         return list(np.linalg.qr(a, "complete" if self.complete else "reduced"))
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Variable]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         (a,), (q, r), (by_q, by_r) = inputs, outputs, _or_zeros(output_grads, outputs)
         least, by_r = _least(a), triangle(by_r, lower=False)
         if self.complete:
@@ -141,9 +139,7 @@ class Eigh(MatrixOp):
     def compute(self, a: np.ndarray) -> list[np.ndarray]:
         return nan_unless_finite(np.linalg.eigh if self.vectors else np.linalg.eigvalsh, np.tril(a))
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Variable]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         values, vectors = outputs if self.vectors else Eigh()(*inputs)
         is_tied = has_tie(values)
         by_values = nan_if_read(_or_zeros(output_grads, outputs)[0], is_tied)
@@ -208,9 +204,7 @@ class SVD(MatrixOp):
         svd = partial(np.linalg.svd, full_matrices=self.complete, compute_uv=self.vectors)
         return nan_unless_finite(svd, a)
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Variable]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         (a,), given = inputs, _or_zeros(output_grads, outputs)
         u, s, vh = outputs if self.vectors else SVD()(a)
         is_tied, is_null, least = has_tie(s), is_zero(s), length(s, -1)
@@ -299,9 +293,7 @@ class Resolvent(Composite):
     def checks_data(self, node: Apply) -> bool:
         return True
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Variable]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         """The derivative of a pseudo-inverse at constant rank, in which that of a vector stands."""
         (a, values, *others), given = inputs, _or_zeros(output_grads, outputs)
         bases, sides = others[: len(outputs)], others[len(outputs) :]
@@ -369,9 +361,7 @@ class Pinv(Composite):
     def checks_data(self, node: Apply) -> bool:
         return True
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Any]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Terms:
         a, x, g = inputs[0], outputs[0], output_grads[0]
         rows, columns = a.type.shape[-2:]
         if rows and columns and rows < columns:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from symgrad.core.variable import Apply, Constant, Variable, toposort
 from symgrad.ops.arithmetic import absolute, add, equal, identity, isfinite, where
 from symgrad.ops.elementwise import BY_NAME, named
 
-# A step names an elementwise op and the places of its operands, in a list that starts with the
+# A step names an elementwise op and the positions of its operands, in a list that starts with the
 # arguments and grows by each step's result. The last step gives the function's value.
 Program: TypeAlias = tuple[tuple[str, tuple[int, ...]], ...]
 
@@ -47,7 +47,7 @@ def _terms(node: Apply, changes: dict[Variable, Variable], keep_zeros: bool) -> 
     for index, item in enumerate(node.inputs):
         if item not in changes:
             continue
-        term: Any = node.op.L_op(node.inputs, node.outputs, [changes[item]])[index]
+        term = node.op.L_op(node.inputs, node.outputs, [changes[item]])[index]
         if isinstance(term, Variable):
             is_void = equal(changes[item], 0) & ~isfinite(term)
             terms.append(where(is_void, 0, term) if keep_zeros else term)

@@ -8,7 +8,7 @@ from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.types import disconnected_type
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ops.arithmetic import absolute, maximum, not_equal, sqrt, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.gradient_control import disconnected_grad
@@ -87,7 +87,7 @@ class NanAtTies(Primitive):
     def expand(self, x: Variable, is_tied: Variable) -> Variable:
         return where(is_tied & not_equal(x, 0) if self.spares_zeros else is_tied, np.nan, x)
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         adjoint = NanAtTies(not self.spares_zeros)(output_grads[0], inputs[1])
         return [sum_like(adjoint, inputs[0]), disconnected_type()]
 

@@ -11,7 +11,7 @@ from symgrad.core.critical_sections import imported
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import as_index
@@ -54,9 +54,7 @@ class SolveTriangular(MatrixOp):
             x[at] = trsm(1, a[at], b[at], lower=self.lower_triangle, diag=self.unit_diagonal)
         return x
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Variable]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         (a, b), (x,), (g,) = inputs, outputs, output_grads
         by_b = replace(self, lower_triangle=not self.lower_triangle)(flip(a), g)
         by_a = triangle(-(by_b @ flip(x)), self.lower_triangle, self.unit_diagonal)
@@ -96,9 +94,7 @@ class Cholesky(MatrixOp):
         except np.linalg.LinAlgError:
             raise np.linalg.LinAlgError(INDEFINITE) from None
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Variable]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         upper, solve = flip(outputs[0]), SolveTriangular(lower_triangle=False)
         inner, (row, column) = upper @ triangle(output_grads[0], lower=True), grid(upper)
         half = where(row > column, inner, where(equal(row, column), 0.5 * inner, 0))
@@ -109,10 +105,8 @@ class Cholesky(MatrixOp):
 
     def lower(self, emit: Emitter, a: Array) -> list[Array]:
         batch, order = emit.shape[:-2], emit.shape[-1]
-        outputs, failure = (
-            [(a.dtype, (order, order))],
-            emit.failure(np.linalg.LinAlgError, INDEFINITE),
-        )
+        outputs = [(a.dtype, (order, order))]
+        failure = emit.failure(np.linalg.LinAlgError, INDEFINITE)
         return emit.call(elimination.cholesky, batch, [a], outputs, [order], [failure])
 
 

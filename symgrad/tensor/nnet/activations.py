@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.variable import Variable
 from symgrad.ops import arithmetic
+from symgrad.ops.arguments import Axes
 from symgrad.ops.special import ndtr
 from symgrad.ops.transcendental import expm1, sigmoid
 from symgrad.tensor import special
@@ -19,7 +19,7 @@ _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 _GATE_LIMIT = 40
 
 
-def relu(x: Any, alpha: Any = 0) -> Variable:
+def relu(x: TensorLike, alpha: TensorLike = 0) -> Variable:
     """x where it is positive, and `alpha * x` elsewhere. At 0 the gradient is 0."""
     x = as_tensor_variable(x)
     if type(alpha) in (int, float) and alpha == 0:
@@ -27,18 +27,18 @@ def relu(x: Any, alpha: Any = 0) -> Variable:
     return arithmetic.where(x < 0, alpha * x, arithmetic.relu(x))
 
 
-def elu(x: Any, alpha: Any = 1) -> Variable:
+def elu(x: TensorLike, alpha: TensorLike = 1) -> Variable:
     """x where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
     x = as_float(x)
     return arithmetic.where(x > 0, x, alpha * expm1(x))
 
 
-def selu(x: Any) -> Variable:
+def selu(x: TensorLike) -> Variable:
     """The scaled `elu` of self-normalising networks."""
     return _SELU_SCALE * elu(x, _SELU_ALPHA)
 
 
-def gelu(x: Any, approximate: bool = False) -> Variable:
+def gelu(x: TensorLike, approximate: bool = False) -> Variable:
     """x times the normal distribution function at x, or if `approximate`, its usual tanh form."""
     if approximate not in (False, True):
         raise TypeError(f"gelu's approximate must be True or False, not {approximate!r}")
@@ -51,11 +51,11 @@ def gelu(x: Any, approximate: bool = False) -> Variable:
     return arithmetic.where(x > 0, x, near) * gate
 
 
-def softmax(x: Any, axis: Any = -1) -> Variable:
+def softmax(x: TensorLike, axis: Axes | None = -1) -> Variable:
     """Softmax, by default over the last axis."""
     return special.softmax(x, axis)
 
 
-def log_softmax(x: Any, axis: Any = -1) -> Variable:
+def log_softmax(x: TensorLike, axis: Axes | None = -1) -> Variable:
     """The logarithm of softmax, by default over the last axis."""
     return special.log_softmax(x, axis)

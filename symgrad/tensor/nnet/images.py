@@ -2,30 +2,40 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from symgrad.core.configuration import config
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.shapes import known_integer
 from symgrad.core.types import is_float, is_several
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import check_array, fixed_integer, signed_scalar
+from symgrad.ops.arguments import (
+    IntegerLike,
+    PartialShape,
+    ShapeLike,
+    check_array,
+    fixed_integer,
+    signed_scalar,
+)
 from symgrad.ops.arithmetic import maximum, minimum
 from symgrad.ops.checks import AtMost, if_equal
 from symgrad.ops.convolution import IMAGES, MAPS, Convolution
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.gradient_control import disconnected_grad
-from symgrad.ops.reductions import Reduce
+from symgrad.ops.reductions import Combine, Reduce
 from symgrad.ops.views import BroadcastTo, Reshape, SpecifyShape, length, lengths
-from symgrad.ops.windows import PATCH_MODES, Images2Neibs, Overlay, Windows
+from symgrad.ops.windows import PATCH_MODES, Edge, Images2Neibs, Overlay, PatchMode, Windows
 from symgrad.tensor.shapes import specify_shape
 
-_POOL_MODES = ("max", "sum", "average_inc_pad", "average_exc_pad")
+BorderMode: TypeAlias = Literal["valid", "full", "half"] | ShapeLike
+PoolMode: TypeAlias = Literal["max", "sum", "average_inc_pad", "average_exc_pad"]
+_POOL_MODES = get_args(PoolMode)
 
 
-def _several(value: Any, count: int, subject: str) -> list[Variable]:
+def _several(value: ShapeLike, count: int, subject: str) -> list[Variable]:
     """Integers from a sequence, a symbolic vector, or one integer that stands for them all."""
     if isinstance(value, Variable) and value.ndim == 1:
         vector = SpecifyShape((0,))(value, count)
@@ -36,14 +46,14 @@ def _several(value: Any, count: int, subject: str) -> list[Variable]:
     return [signed_scalar(item, subject) for item in items]
 
 
-def _positive_pair(value: Any, subject: str) -> tuple[int, int]:
+def _positive_pair(value: ShapeLike, subject: str) -> tuple[int, int]:
     first, second = (fixed_integer(item, subject) for item in _several(value, 2, subject))
     if first < 1 or second < 1:
         raise ValueError(f"{subject} must be positive, not {(first, second)}")
     return first, second
 
 
-def _four_axes(x: Any, subject: str, shape: Any = None) -> Variable:
+def _four_axes(x: TensorLike, subject: str, shape: PartialShape | None = None) -> Variable:
     x = as_tensor_variable(x)
     if x.ndim != 4:
         raise TypeError(f"{subject} must have 4 axes, but {x} is {x.type}")
@@ -51,16 +61,16 @@ def _four_axes(x: Any, subject: str, shape: Any = None) -> Variable:
 
 
 def _convolved(
-    wanted: int, x: Variable, filters: Variable, given: list[Variable], border_mode: Any,
-    steps: Any, flip: bool, dilation: Any, groups: int,
+    wanted: int, x: Variable, filters: Variable, given: list[Variable], border_mode: BorderMode,
+    steps: ShapeLike, flip: bool, dilation: ShapeLike, groups: int,
 ) -> Variable:  # fmt: skip
     steps, dilation = _positive_pair(steps, "the step"), _positive_pair(dilation, "filter_dilation")
     op = Convolution(wanted, steps, dilation, _positive_pair(groups, "num_groups")[0])
     spans = [(size - 1) * gap + 1 for size, gap in zip(lengths(filters)[2:], dilation, strict=True)]
     if not isinstance(border_mode, str):
-        pads: list[Any] = _several(border_mode, 2, "border_mode")
+        pads: Sequence[IntegerLike] = _several(border_mode, 2, "border_mode")
     elif border_mode in ("valid", "full", "half"):
-        pads = [{"valid": 0, "full": span - 1, "half": span // 2}[border_mode] for span in spans]
+        pads = [{"full": span - 1, "half": span // 2}.get(border_mode, 0) for span in spans]
     else:
         raise ValueError(f'border_mode is "valid", "full", "half" or integers, not {border_mode!r}')
     dtype = common_dtype([x.dtype, filters.dtype])
@@ -72,14 +82,14 @@ def _convolved(
 
 
 def conv2d(
-    input: Any,
-    filters: Any,
-    input_shape: Any = None,
-    filter_shape: Any = None,
-    border_mode: Any = "valid",
-    subsample: Any = (1, 1),
+    input: TensorLike,
+    filters: TensorLike,
+    input_shape: PartialShape | None = None,
+    filter_shape: PartialShape | None = None,
+    border_mode: BorderMode = "valid",
+    subsample: ShapeLike = (1, 1),
     filter_flip: bool = True,
-    filter_dilation: Any = (1, 1),
+    filter_dilation: ShapeLike = (1, 1),
     num_groups: int = 1,
 ) -> Variable:
     """Convolve images (batch, channels, H, W) with filters (count, channels / groups, h, w).
@@ -89,20 +99,19 @@ def conv2d(
     """
     x = _four_axes(input, "the input", input_shape)
     w = _four_axes(filters, "the filters", filter_shape)
-    return _convolved(
-        MAPS, x, w, [], border_mode, subsample, filter_flip, filter_dilation, num_groups
-    )
+    options = border_mode, subsample, filter_flip, filter_dilation, num_groups
+    return _convolved(MAPS, x, w, [], *options)
 
 
 def conv2d_transpose(
-    input: Any,
-    filters: Any,
-    output_shape: Any,
-    filter_shape: Any = None,
-    border_mode: Any = "valid",
-    input_dilation: Any = (1, 1),
+    input: TensorLike,
+    filters: TensorLike,
+    output_shape: Variable | Sequence[Any],
+    filter_shape: PartialShape | None = None,
+    border_mode: BorderMode = "valid",
+    input_dilation: ShapeLike = (1, 1),
     filter_flip: bool = True,
-    filter_dilation: Any = (1, 1),
+    filter_dilation: ShapeLike = (1, 1),
     num_groups: int = 1,
 ) -> Variable:
     """The adjoint of `conv2d` on images of `output_shape`, with `input_dilation` as its subsample.
@@ -124,12 +133,12 @@ def conv2d_transpose(
 
 
 def pool_2d(
-    input: Any,
-    ws: Any,
+    input: TensorLike,
+    ws: ShapeLike,
     ignore_border: bool = False,
-    stride: Any = None,
-    pad: Any = (0, 0),
-    mode: str = "max",
+    stride: ShapeLike | None = None,
+    pad: ShapeLike = (0, 0),
+    mode: PoolMode = "max",
 ) -> Variable:
     """The max, sum, average_inc_pad or average_exc_pad of windows `ws` of the last two axes.
 
@@ -161,8 +170,8 @@ def pool_2d(
             )
             is_whole &= known_integer((counts[-1] - 1) * step + size - total) == 0
 
-    def pooled(array: Variable, combine: str) -> Variable:
-        edge = "none" if is_whole else "lowest" if combine == "maximum" else "zero"
+    def pooled(array: Variable, combine: Combine) -> Variable:
+        edge: Edge = "none" if is_whole else "lowest" if combine == "maximum" else "zero"
         windows = Windows(edge)(array, *counts, *window, *steps, *pads)
         return Reduce(combine, (array.ndim, array.ndim + 1))(windows)
 
@@ -178,7 +187,10 @@ def pool_2d(
 
 
 def images2neibs(
-    ten4: Any, neib_shape: Any, neib_step: Any = None, mode: str = "valid"
+    ten4: TensorLike,
+    neib_shape: ShapeLike,
+    neib_step: ShapeLike | None = None,
+    mode: PatchMode = "valid",
 ) -> Variable:
     """The patches of images (batch, channels, H, W), one to a row, in that order of axes.
 
@@ -192,7 +204,12 @@ def images2neibs(
     return Images2Neibs(mode)(_four_axes(ten4, "the images"), *window, *steps)
 
 
-def neibs2images(neibs: Any, neib_shape: Any, original_shape: Any, mode: str = "valid") -> Variable:
+def neibs2images(
+    neibs: TensorLike,
+    neib_shape: ShapeLike,
+    original_shape: ShapeLike,
+    mode: Literal["valid", "ignore_borders"] = "valid",
+) -> Variable:
     """The images that `images2neibs` cut into disjoint patches, with zeros for ignored borders."""
     if mode not in PATCH_MODES[:2]:
         raise ValueError(f'neibs2images has the modes "valid" and "ignore_borders", not {mode!r}')

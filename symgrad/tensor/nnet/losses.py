@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.types import is_float, is_integer
 from symgrad.core.variable import Constant, Variable
 from symgrad.ops.arithmetic import absolute, log, masked_multiply, square
@@ -20,7 +18,7 @@ from symgrad.tensor.reductions import as_float
 _BAD_LABEL = "a label is out of range: it must be at least 0, and less than the number of classes"
 
 
-def _floats(output: Any, target: Any) -> tuple[Variable, Variable]:
+def _floats(output: TensorLike, target: TensorLike) -> tuple[Variable, Variable]:
     """A target of integers or booleans, or a Python number, does not widen a float32 output."""
     given = as_tensor_variable(target)
     follows_target = type(output) is float and is_float(given.dtype)
@@ -29,19 +27,19 @@ def _floats(output: Any, target: Any) -> tuple[Variable, Variable]:
     return output, given if keeps_dtype else cast(target, output.dtype)
 
 
-def squared_error(output: Any, target: Any) -> Variable:
+def squared_error(output: TensorLike, target: TensorLike) -> Variable:
     """`(output - target) ** 2`, elementwise and in floats."""
     output, target = _floats(output, target)
     return square(output - target)
 
 
-def absolute_error(output: Any, target: Any) -> Variable:
+def absolute_error(output: TensorLike, target: TensorLike) -> Variable:
     """`abs(output - target)`, elementwise and in floats."""
     output, target = _floats(output, target)
     return absolute(output - target)
 
 
-def binary_crossentropy(output: Any, target: Any) -> Variable:
+def binary_crossentropy(output: TensorLike, target: TensorLike) -> Variable:
     """`-target * log(output) - (1 - target) * log(1 - output)`, elementwise, with 0 log 0 as 0.
 
     If `output` is a sigmoid, the value and its derivatives are stable for logits of any size.
@@ -50,7 +48,7 @@ def binary_crossentropy(output: Any, target: Any) -> Variable:
     return masked_multiply(target, -log(output)) + masked_multiply(1 - target, -log(1 - output))
 
 
-def categorical_crossentropy(probabilities: Any, target: Any) -> Variable:
+def categorical_crossentropy(probabilities: TensorLike, target: TensorLike) -> Variable:
     """`-sum(target * log(probabilities))` over the last axis, with 0 log 0 as 0.
 
     `target` holds one-hot rows or other distributions, or with one axis fewer, integer labels. A
@@ -78,7 +76,7 @@ def categorical_crossentropy(probabilities: Any, target: Any) -> Variable:
     return -log(Gather(0)(probabilities, *rows, target))
 
 
-def ctc(activations: Any, labels: Any, input_lengths: Any) -> Variable:
+def ctc(activations: TensorLike, labels: TensorLike, input_lengths: TensorLike) -> Variable:
     """The negative log-likelihood of each sequence, by connectionist temporal classification.
 
     `activations` is (T, B, A), before the softmax, and symbol 0 is the blank. `labels` is (B, L),

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from symgrad.core.configuration import config
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.types import is_float
 from symgrad.core.variable import Constant, Variable
 from symgrad.ops.arithmetic import where
@@ -15,7 +13,7 @@ from symgrad.tensor.random.parameters import probability
 from symgrad.tensor.random.stream import RandomStream
 
 
-def dropout(x: Any, rate: Any, rng: RandomStream) -> Variable:
+def dropout(x: TensorLike, rate: TensorLike, rng: RandomStream) -> Variable:
     """x with each item set to 0 with probability `rate`, and the rest divided by `1 - rate`.
 
     `rate` is from 0 to 1 and is broadcast to x. It may be symbolic, so that one function can serve

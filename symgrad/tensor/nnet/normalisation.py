@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.types import is_float
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import one_axis
+from symgrad.ops.arguments import Axes, one_axis
 from symgrad.ops.arithmetic import sqrt
 from symgrad.ops.elementwise import cast
 from symgrad.ops.views import with_axes
@@ -15,7 +15,7 @@ from symgrad.tensor import reductions
 from symgrad.tensor.reductions import as_float, sorted_axes
 
 
-def _along(axes: tuple[int, ...], x: Variable, parameter: Any) -> Any:
+def _along(axes: tuple[int, ...], x: Variable, parameter: TensorLike) -> Any:
     """A parameter with one axis for each of `axes` is lined up with those axes of x."""
     array = as_tensor_variable(parameter)
     if not axes or array.ndim != len(axes):
@@ -23,18 +23,24 @@ def _along(axes: tuple[int, ...], x: Variable, parameter: Any) -> Any:
     return with_axes(array, [at - axes[0] for at in range(axes[0], x.ndim) if at not in axes])
 
 
-def _standardised(x: Variable, axes: tuple[int, ...], eps: Any) -> Variable:
+def _standardised(x: Variable, axes: tuple[int, ...], eps: float | Variable) -> Variable:
     centred = x - reductions.mean(x, axes, keepdims=True)
     return centred * (1 / sqrt(reductions.mean(centred**2, axes, keepdims=True) + eps))
 
 
-def _rescaled(x: Variable, axes: tuple[int, ...], scale: Any, bias: Any) -> Variable:
+def _rescaled(
+    x: Variable, axes: tuple[int, ...], scale: TensorLike | None, bias: TensorLike | None
+) -> Variable:
     x = x if scale is None else x * _along(axes, x, scale)
     return x if bias is None else x + _along(axes, x, bias)
 
 
 def layer_norm(
-    x: Any, scale: Any = None, bias: Any = None, axis: Any = -1, eps: Any = 1e-5
+    x: TensorLike,
+    scale: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    axis: Axes = -1,
+    eps: float | Variable = 1e-5,
 ) -> Variable:
     """`(x - mean) / sqrt(variance + eps) * scale + bias`, over one axis or a tuple of them.
 
@@ -47,13 +53,13 @@ def layer_norm(
 
 
 def batch_norm(
-    x: Any,
-    scale: Any = None,
-    bias: Any = None,
-    mean: Any = None,
-    variance: Any = None,
+    x: TensorLike,
+    scale: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    mean: TensorLike | None = None,
+    variance: TensorLike | None = None,
     axis: int = 1,
-    eps: Any = 1e-5,
+    eps: float | Variable = 1e-5,
 ) -> Variable:
     """`(x - mean) / sqrt(variance + eps) * scale + bias`, for each channel along `axis`.
 
@@ -64,7 +70,7 @@ def batch_norm(
     channel = (one_axis(axis, x.ndim),)
     if (mean is None) != (variance is None):
         raise TypeError("batch_norm needs both mean and variance, or neither")
-    if mean is None:
+    if mean is None or variance is None:
         result = _standardised(x, tuple(at for at in range(x.ndim) if at not in channel), eps)
     else:
         # The root of a Python number would be rounded to floatX, and that of an int8 to float32.

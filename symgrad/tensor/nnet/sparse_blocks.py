@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.variable import Variable
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.sparse_blocks import SparseBlockDot, SparseBlockGemv, SparseBlockOuter
 
 
-def sparse_block_gemv(o: Any, W: Any, h: Any, inputIdx: Any, outputIdx: Any) -> Variable:
+def sparse_block_gemv(
+    o: TensorLike, W: TensorLike, h: TensorLike, inputIdx: TensorLike, outputIdx: TensorLike
+) -> Variable:
     """`o[b, j]` plus the sum over i of `h[b, i] @ W[inputIdx[b, i], outputIdx[b, j]]`.
 
     o is (B, oWin, oSize), W is (iBlocks, oBlocks, iSize, oSize) and h is (B, iWin, iSize). The
@@ -19,7 +19,14 @@ def sparse_block_gemv(o: Any, W: Any, h: Any, inputIdx: Any, outputIdx: Any) -> 
     return SparseBlockGemv()(o, W, h, inputIdx, outputIdx)
 
 
-def sparse_block_outer(o: Any, x: Any, y: Any, xIdx: Any, yIdx: Any, alpha: Any = 1) -> Variable:
+def sparse_block_outer(
+    o: TensorLike,
+    x: TensorLike,
+    y: TensorLike,
+    xIdx: TensorLike,
+    yIdx: TensorLike,
+    alpha: float | Variable = 1,
+) -> Variable:
     """o with `alpha * outer(x[b, i], y[b, j])` added to each block `[xIdx[b, i], yIdx[b, j]]`.
 
     o is (xBlocks, yBlocks, xSize, ySize), x is (B, xWin, xSize), y is (B, yWin, ySize) and alpha
@@ -33,6 +40,8 @@ def sparse_block_outer(o: Any, x: Any, y: Any, xIdx: Any, yIdx: Any, alpha: Any 
     return SparseBlockOuter()(o, x, y, xIdx, yIdx)
 
 
-def sparse_block_dot(W: Any, h: Any, inputIdx: Any, b: Any, outputIdx: Any) -> Variable:
+def sparse_block_dot(
+    W: TensorLike, h: TensorLike, inputIdx: TensorLike, b: TensorLike, outputIdx: TensorLike
+) -> Variable:
     """`sparse_block_gemv` that starts from the biases `b[outputIdx]`. b is (oBlocks, oSize)."""
     return SparseBlockDot()(W, h, inputIdx, b, outputIdx)

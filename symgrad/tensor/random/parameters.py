@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import DTypeLike
 
 from symgrad.core.configuration import config
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.types import dtype_name, is_float
 from symgrad.core.variable import Constant, Variable
+from symgrad.ops.arguments import IntegerLike
 from symgrad.ops.arithmetic import isfinite, maximum, sqrt
 from symgrad.ops.checks import Asserted, AtMost
 from symgrad.ops.elementwise import cast
@@ -23,13 +23,13 @@ from symgrad.tensor.shapes import swapaxes
 _LARGEST_CONSTANT_GRAPH = 100
 
 
-def as_real(value: Any, dtype: str = "float64") -> Variable:
+def as_real(value: TensorLike, dtype: str = "float64") -> Variable:
     """A parameter in the dtype that it is sampled in."""
     with np.errstate(over="ignore"):
         return cast(as_tensor_variable(value, dtype=dtype), dtype)
 
 
-def float_dtype(subject: str, dtype: Any, *parameters: Any) -> str:
+def float_dtype(subject: str, dtype: DTypeLike | None, *parameters: TensorLike) -> str:
     """The dtype that is asked for, or float32 if the float parameters are, or floatX."""
     if dtype is None:
         typed = [as_tensor_variable(item) for item in parameters if hasattr(item, "dtype")]
@@ -61,17 +61,17 @@ def _is_constant(variable: Variable) -> bool:
     return True
 
 
-def not_negative(subject: str, name: str, value: Any, dtype: str = "float64") -> Variable:
+def not_negative(subject: str, name: str, value: TensorLike, dtype: str = "float64") -> Variable:
     x = as_real(value, dtype)
     return checked(subject, f"{name} must be finite and not negative", x, (x >= 0) & (x < np.inf))
 
 
-def positive(subject: str, name: str, value: Any) -> Variable:
+def positive(subject: str, name: str, value: TensorLike) -> Variable:
     x = as_real(value)
     return checked(subject, f"{name} must be finite and positive", x, (x > 0) & (x < np.inf))
 
 
-def probability(subject: str, name: str, value: Any) -> Variable:
+def probability(subject: str, name: str, value: TensorLike) -> Variable:
     x = as_real(value)
     return checked(subject, f"{name} must be from 0 to 1", x, (x >= 0) & (x <= 1))
 
@@ -80,7 +80,7 @@ def integer_limits(dtype: str) -> tuple[int, int]:
     return (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
-def integer_range(low: Any, high: Any, endpoint: bool, dtype: str) -> list[Variable]:
+def integer_range(low: TensorLike, high: TensorLike, endpoint: bool, dtype: str) -> list[Variable]:
     """The first and last choices of `integers`, as the uint64 numbers with the same bits."""
     if type(high) is int and not endpoint:  # One past the greatest uint64 has no dtype.
         high, endpoint = high - 1, True
@@ -94,7 +94,7 @@ def integer_range(low: Any, high: Any, endpoint: bool, dtype: str) -> list[Varia
     return [cast(first, "uint64"), last if endpoint else last - 1]
 
 
-def _bound(name: str, value: Any) -> Variable:
+def _bound(name: str, value: TensorLike) -> Variable:
     if type(value) is int and not -(2**63) <= value < 2**64:
         raise ValueError(f"integers: {name} is out of bounds for every dtype")
     bound = as_tensor_variable(value)
@@ -108,7 +108,7 @@ def tolerance(x: Variable) -> float:
     return float(np.finfo(x.dtype if is_float(x.dtype) else "float64").eps) ** 0.5
 
 
-def covariance_root(given: Variable, count: Any) -> Variable:
+def covariance_root(given: Variable, count: IntegerLike) -> Variable:
     """The symmetric square root, which is unique, and exists also for a singular matrix."""
     subject, cov = "multivariate_normal", as_real(given)
     rows, columns = length(cov, -2), length(cov, -1)

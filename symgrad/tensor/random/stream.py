@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.locks import with_priority
 from symgrad.core.shared import SharedVariable, shared
 from symgrad.core.types import dtype_name, is_float
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import integer_scalar, one_axis
+from symgrad.ops.arguments import ShapeLike, integer_scalar, one_axis
 from symgrad.ops.arithmetic import equal, floor, maximum
 from symgrad.ops.checks import Asserted, AtMost
 from symgrad.ops.elementwise import cast
@@ -37,6 +38,8 @@ from symgrad.tensor.searching import searchsorted
 from symgrad.tensor.shapes import as_lengths
 from symgrad.tensor.sorting import argsort
 
+Seed: TypeAlias = int | np.integer | Sequence[int] | np.ndarray
+
 
 class RandomStream:
     """A source of random variables, with the methods of NumPy's Generator but other numbers.
@@ -51,14 +54,14 @@ class RandomStream:
     respect to every parameter is undefined.
     """
 
-    def __init__(self, seed: Any = None) -> None:
+    def __init__(self, seed: Seed | None = None) -> None:
         self._states: list[SharedVariable] = []
         self.seed(seed)
 
     def __repr__(self) -> str:
         return "<RandomStream>"
 
-    def seed(self, seed: Any = None) -> None:
+    def seed(self, seed: Seed | None = None) -> None:
         """Start all the stream's variables again, as in a new stream with this seed."""
         self._entropy = np.random.SeedSequence(seed).entropy
         # All at once, or a call in another thread could leave some states a draw ahead.
@@ -69,12 +72,15 @@ class RandomStream:
             state.set_value(self._first_state(index))
 
     def _first_state(self, index: int) -> np.ndarray:
-        return np.random.SeedSequence(self._entropy, spawn_key=(index,)).generate_state(
-            2, np.uint64
-        )
+        sequence = np.random.SeedSequence(self._entropy, spawn_key=(index,))
+        return sequence.generate_state(2, np.uint64)
 
     def _draw(
-        self, sampler: str, parameters: Sequence[Variable], size: Any, subject: str | None = None
+        self,
+        sampler: str,
+        parameters: Sequence[Variable],
+        size: ShapeLike | None,
+        subject: str | None = None,
     ) -> Variable:
         state = shared(self._first_state(len(self._states)), "random_state", shape=(2,))
         state.default_update = following(state)
@@ -84,7 +90,12 @@ class RandomStream:
         return result
 
     def normal(
-        self, loc: Any = 0, scale: Any = 1, size: Any = None, *, dtype: Any = None
+        self,
+        loc: TensorLike = 0,
+        scale: TensorLike = 1,
+        size: ShapeLike | None = None,
+        *,
+        dtype: DTypeLike | None = None,
     ) -> Variable:
         """Normal draws with mean `loc` and standard deviation `scale`."""
         dtype = float_dtype("normal", dtype, loc, scale)
@@ -92,7 +103,12 @@ class RandomStream:
         return self._draw("normal", [as_real(loc, dtype), scale], size)
 
     def uniform(
-        self, low: Any = 0, high: Any = 1, size: Any = None, *, dtype: Any = None
+        self,
+        low: TensorLike = 0,
+        high: TensorLike = 1,
+        size: ShapeLike | None = None,
+        *,
+        dtype: DTypeLike | None = None,
     ) -> Variable:
         """Uniform draws from `low` up to, but without, `high`."""
         dtype = float_dtype("uniform", dtype, low, high)
@@ -101,29 +117,58 @@ class RandomStream:
         high = checked("uniform", "high - low must be finite and not negative", high, holds)
         return self._draw("uniform", [low, high], size)
 
-    def exponential(self, scale: Any = 1, size: Any = None, *, dtype: Any = None) -> Variable:
+    def exponential(
+        self,
+        scale: TensorLike = 1,
+        size: ShapeLike | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> Variable:
         """Exponential draws with mean `scale`."""
         dtype = float_dtype("exponential", dtype, scale)
         return self._draw("exponential", [not_negative("exponential", "scale", scale, dtype)], size)
 
-    def gamma(self, shape: Any, scale: Any = 1, size: Any = None, *, dtype: Any = None) -> Variable:
+    def gamma(
+        self,
+        shape: TensorLike,
+        scale: TensorLike = 1,
+        size: ShapeLike | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> Variable:
         """Gamma draws with mean `shape * scale`."""
         dtype = float_dtype("gamma", dtype, shape, scale)
         parameters = [not_negative("gamma", "shape", shape), not_negative("gamma", "scale", scale)]
         return cast(self._draw("gamma", parameters, size), dtype)
 
-    def beta(self, a: Any, b: Any, size: Any = None, *, dtype: Any = None) -> Variable:
+    def beta(
+        self,
+        a: TensorLike,
+        b: TensorLike,
+        size: ShapeLike | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> Variable:
         """Beta draws with mean `a / (a + b)`."""
         dtype = float_dtype("beta", dtype, a, b)
         parameters = [positive("beta", "a", a), positive("beta", "b", b)]
         return cast(self._draw("beta", parameters, size), dtype)
 
-    def bernoulli(self, p: Any = 0.5, size: Any = None, *, dtype: Any = "int64") -> Variable:
+    def bernoulli(
+        self, p: TensorLike = 0.5, size: ShapeLike | None = None, *, dtype: DTypeLike = "int64"
+    ) -> Variable:
         """Draws that are 1 with probability `p`, and otherwise 0."""
         draws = self._draw("bernoulli", [probability("bernoulli", "p", p)], size)
         return cast(draws, _count_dtype(dtype))
 
-    def binomial(self, n: Any, p: Any, size: Any = None, *, dtype: Any = "int64") -> Variable:
+    def binomial(
+        self,
+        n: TensorLike,
+        p: TensorLike,
+        size: ShapeLike | None = None,
+        *,
+        dtype: DTypeLike = "int64",
+    ) -> Variable:
         """The successes in `n` trials, at most 2**53, that each succeed with probability `p`."""
         n = as_real(n)
         holds = (n >= 0) & (n <= 2.0**53) & equal(n, floor(n))
@@ -131,7 +176,9 @@ class RandomStream:
         draws = self._draw("binomial", [n, probability("binomial", "p", p)], size)
         return _counts("binomial", draws, dtype)
 
-    def poisson(self, lam: Any = 1, size: Any = None, *, dtype: Any = "int64") -> Variable:
+    def poisson(
+        self, lam: TensorLike = 1, size: ShapeLike | None = None, *, dtype: DTypeLike = "int64"
+    ) -> Variable:
         """Poisson draws with mean `lam`."""
         lam = as_real(lam)
         lam = checked("poisson", "lam must be from 0 to 9e18", lam, (lam >= 0) & (lam <= 9e18))
@@ -139,10 +186,10 @@ class RandomStream:
 
     def integers(
         self,
-        low: Any,
-        high: Any = None,
-        size: Any = None,
-        dtype: Any = "int64",
+        low: TensorLike,
+        high: TensorLike | None = None,
+        size: ShapeLike | None = None,
+        dtype: DTypeLike = "int64",
         endpoint: bool = False,
     ) -> Variable:
         """Uniform integers from `low` up to `high`, or from 0 up to `low`.
@@ -154,7 +201,9 @@ class RandomStream:
         low, high = (0, low) if high is None else (low, high)
         return cast(self._draw("integers", integer_range(low, high, endpoint, dtype), size), dtype)
 
-    def categorical(self, p: Any, size: Any = None, *, dtype: Any = "int64") -> Variable:
+    def categorical(
+        self, p: TensorLike, size: ShapeLike | None = None, *, dtype: DTypeLike = "int64"
+    ) -> Variable:
         """Indices into the last axis of `p`, which holds their probabilities."""
         given = as_tensor_variable(p)
         if not given.ndim:
@@ -172,7 +221,9 @@ class RandomStream:
             index = (ends[..., :-1] <= point[..., None]).sum(axis=-1)
         return _indices("categorical", Drawn("categorical", 1)(index, given), length(p, -1), dtype)
 
-    def permutation(self, x: Any, axis: int = 0, *, dtype: Any = None) -> Variable:
+    def permutation(
+        self, x: TensorLike, axis: int = 0, *, dtype: DTypeLike | None = None
+    ) -> Variable:
         """x in a random order along an axis, or for an integer the numbers of `range(x)`."""
         x = as_tensor_variable(x)
         if x.ndim:
@@ -188,7 +239,12 @@ class RandomStream:
         return result if dtype is None else cast(result, dtype)
 
     def multivariate_normal(
-        self, mean: Any, cov: Any, size: Any = None, *, dtype: Any = None
+        self,
+        mean: TensorLike,
+        cov: TensorLike,
+        size: ShapeLike | None = None,
+        *,
+        dtype: DTypeLike | None = None,
     ) -> Variable:
         """Normal vectors along a last axis, which follows `size`.
 
@@ -210,7 +266,7 @@ class RandomStream:
         return Drawn(subject, 2)(cast(mean, dtype) + spread, mean, cov)
 
 
-def _count_dtype(dtype: Any) -> str:
+def _count_dtype(dtype: DTypeLike | None) -> str:
     return "int64" if dtype is None else dtype_name(dtype)
 
 
@@ -218,7 +274,7 @@ def _is_narrow(dtype: str) -> bool:
     return not is_float(dtype) and np.dtype(dtype).itemsize < 8
 
 
-def _counts(subject: str, draws: Variable, dtype: Any) -> Variable:
+def _counts(subject: str, draws: Variable, dtype: DTypeLike | None) -> Variable:
     """The draws in a dtype. One that would wrap is an OverflowError."""
     dtype = _count_dtype(dtype)
     if _is_narrow(dtype):
@@ -227,7 +283,7 @@ def _counts(subject: str, draws: Variable, dtype: Any) -> Variable:
     return cast(draws, dtype)
 
 
-def _indices(subject: str, draws: Variable, count: Variable, dtype: Any) -> Variable:
+def _indices(subject: str, draws: Variable, count: Variable, dtype: DTypeLike | None) -> Variable:
     """Draws from `range(count)` in a dtype, which must hold all that could come up."""
     if _is_narrow(dtype := _count_dtype(dtype)):
         check = AtMost(subject, f"{dtype} cannot index {{}} items", OverflowError)
