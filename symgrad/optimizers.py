@@ -72,11 +72,9 @@ def _state(parameter: SharedVariable, role: str) -> SharedVariable:
 
 
 def sgd(
-    cost: Variable,
-    parameters: _Wrt,
-    learning_rate: float | Variable,
+    cost: Variable, parameters: _Wrt, learning_rate: float | Variable,
     momentum: float | Variable = 0,
-) -> Updates:
+) -> Updates:  # fmt: skip
     """The updates for a step of gradient descent, where a number may also be a scalar variable.
 
     With momentum, velocity = momentum * velocity + gradient, and the step follows the velocity.
@@ -93,13 +91,10 @@ def sgd(
 
 
 def adam(
-    cost: Variable,
-    parameters: _Wrt,
-    learning_rate: float | Variable = 1e-3,
-    beta1: float | Variable = 0.9,
-    beta2: float | Variable = 0.999,
+    cost: Variable, parameters: _Wrt, learning_rate: float | Variable = 1e-3,
+    beta1: float | Variable = 0.9, beta2: float | Variable = 0.999,
     epsilon: float | Variable = 1e-8,
-) -> Updates:
+) -> Updates:  # fmt: skip
     """The updates for a step of Adam (Kingma and Ba, 2015), with its corrections of bias."""
     _require_fractions(beta1=beta1, beta2=beta2)
     steps = shared(0, "steps of adam")
@@ -174,9 +169,8 @@ class Objective:
         """The Hessian at `point` times `direction`."""
         if self._product is None:
             raise ValueError("hess and hessp need objective(cost, wrt, hessian=True)")
-        return self._product(
-            self._vector(point, "the point"), self._vector(direction, "the direction")
-        )
+        point = self._vector(point, "the point")
+        return self._product(point, self._vector(direction, "the direction"))
 
     def hess(self, point: ArrayLike) -> np.ndarray:
         """The whole Hessian at `point`, by one product for each row."""

@@ -10,10 +10,10 @@ from typing import Any, Literal
 import symgrad.tensor as st
 from symgrad.compat.operations import Solve
 from symgrad.compat.standing import either, refuse
-from symgrad.core.conversion import TensorLike
+from symgrad.core.conversion import Axes, IntegerLike, ShapeLike, TensorLike
 from symgrad.graph import Variable
-from symgrad.ops.arguments import Axes, IntegerLike, PartialShape, ShapeLike
 from symgrad.tensor.nnet.images import BorderMode, PoolMode
+from symgrad.tensor.shapes import PartialShape
 
 
 def _rows(x: TensorLike) -> Variable:

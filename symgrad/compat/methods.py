@@ -8,23 +8,22 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 import symgrad.tensor as st
-from symgrad.compat import tensors
+from symgrad.compat import reductions, tensors
 from symgrad.compat.functions import copy
 from symgrad.compat.settings import config
 from symgrad.compat.standing import refuse
 from symgrad.compile.function import Function
 from symgrad.compile.signature import Signature
 from symgrad.core.binding import functions
-from symgrad.core.conversion import TensorLike, as_array, conform
+from symgrad.core.conversion import Axes, ShapeLike, TensorLike, as_array, conform
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.shared import SharedVariable
-from symgrad.core.types import is_integer
+from symgrad.core.types import DTypeLike, is_integer
 from symgrad.core.variable import toposort
 from symgrad.graph import Apply, Constant, Variable, ancestors
-from symgrad.ops.arguments import Axes, ShapeLike
 from symgrad.tensor.shape_vector import ShapeVector
 
 _refuse_truth, _refuse_array, _reshape = Variable.__bool__, Variable.__array__, Variable.reshape
@@ -67,7 +66,7 @@ def _truth(self: Variable) -> bool:
     return _refuse_truth(self) if self.owner and self.dtype == "bool" else True
 
 
-def _as_array(self: Variable, dtype: DTypeLike | None = None, **_: object) -> np.ndarray:
+def _as_array(self: Variable, dtype: DTypeLike = None, **_: object) -> np.ndarray:
     """Lengths were multiplied as objects, in `np.prod([x.shape[0], 3])`."""
     if self.ndim or not is_integer(self.dtype) or dtype not in (None, object):
         _refuse_array(self)
@@ -97,10 +96,10 @@ def _norm(self: Variable, L: float, axis: Axes | None = None, keepdims: bool = F
 
 
 def _mean(
-    self: Variable, axis: Axes | None = None, dtype: DTypeLike | None = None,
-    keepdims: bool = False, acc_dtype: DTypeLike | None = None,
+    self: Variable, axis: Axes | None = None, dtype: DTypeLike = None, keepdims: bool = False,
+    acc_dtype: DTypeLike = None,
 ) -> Variable:  # fmt: skip
-    return tensors.mean(self, axis, dtype, False, keepdims, acc_dtype)
+    return reductions.mean(self, axis, dtype, False, keepdims, acc_dtype)
 
 
 def _round(self: Variable, decimals: Any = 0, mode: str | None = None) -> Variable:
@@ -165,12 +164,13 @@ def _as_method(function: Callable[..., Variable]) -> Callable[..., Variable]:
 
 _ELEMENTWISE = """arccos arccosh arcsin arcsinh arctan arctanh ceil cos cosh exp exp2 expm1 floor
     log log10 log1p log2 sin sinh sqrt tan tanh trunc"""
-_RESPELLED = "argsort choose fill flatten nonzero nonzero_values prod ptp sort std sum var"
+_RESPELLED = "argsort choose fill flatten nonzero nonzero_values sort"
 _BY_IDENTITY = {"__eq__": object.__eq__, "__ne__": object.__ne__}
 _MEMBERS: dict[type, dict[str, object]] = {
     Variable: {
         **{name: _as_method(getattr(st, name)) for name in _ELEMENTWISE.split()},
         **{name: getattr(tensors, name) for name in _RESPELLED.split()},
+        **{name: getattr(reductions, name) for name in "prod ptp std sum var".split()},
         "__bool__": _truth, "mean": _mean, "norm": _norm, "reshape": _old_reshape, "round": _round,
         "__array__": _as_array, "tag": property(Tag), "transfer": _transfer,
         "__getitem__": _old_getitem, "squeeze": tensors.squeeze, **_BY_IDENTITY,

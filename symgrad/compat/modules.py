@@ -10,15 +10,23 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 import symgrad
 import symgrad.tensor as st
 from symgrad import gradient, graph, printing
-from symgrad.compat import layers, methods, operations, programs, settings, streams, tensors
+from symgrad.compat import (
+    layers,
+    methods,
+    operations,
+    programs,
+    reductions,
+    settings,
+    streams,
+    tensors,
+)
 from symgrad.compile.function import Function
 from symgrad.core.shared import SharedVariable
-from symgrad.core.types import DTYPES
+from symgrad.core.types import DTYPES, DTypeLike
 from symgrad.ops import gradient_control, sorting, windows
 from symgrad.tensor.variables import _maker, _prefixed
 
@@ -87,6 +95,7 @@ _TENSOR = (
     | _from(st, "inv=reciprocal invert=bitwise_not or_=bitwise_or sgn=sign xor=bitwise_xor")
     | _from(st, "true_div=true_divide log1pexp=softplus inverse_permutation=argsort")
     | _from(tensors)
+    | _from(reductions)
     | _from(tensors, "second=fill")
     | _from(gradient, "Lop Rop hessian jacobian")
     | _from(graph, "Apply Constant TensorConstant=Constant Variable")

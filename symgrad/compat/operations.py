@@ -14,11 +14,10 @@ import symgrad
 import symgrad.tensor as st
 from symgrad import graph
 from symgrad.compat.standing import StandIn, refuse
-from symgrad.core.conversion import TensorLike
+from symgrad.core.conversion import IntegerLike, TensorLike
 from symgrad.core.variable import Variables
 from symgrad.graph import Apply, Variable
 from symgrad.ops import sorting
-from symgrad.ops.arguments import IntegerLike
 from symgrad.tensor.sorting import SortKind
 
 

@@ -5,15 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from numpy.typing import DTypeLike
-
 import symgrad.tensor as st
 from symgrad.compat.standing import either, refuse
-from symgrad.core.conversion import TensorLike
+from symgrad.core.conversion import IntegerLike, ShapeLike, TensorLike
 from symgrad.core.shared import SharedVariable
-from symgrad.core.types import dtype_name
+from symgrad.core.types import DTypeLike, dtype_name
 from symgrad.graph import Variable
-from symgrad.ops.arguments import IntegerLike, ShapeLike
 from symgrad.tensor.random.stream import Seed
 from symgrad.tensor.shapes import as_lengths
 
@@ -27,23 +24,19 @@ class RandomStream(st.random.RandomStream):
     state_updates = property(updates)
 
     def gamma(  # type: ignore[override]
-        self,
-        shape: TensorLike,
-        rate: TensorLike,
-        size: ShapeLike | None = None,
-        *,
-        dtype: DTypeLike | None = None,
-    ) -> Variable:
+        self, shape: TensorLike, rate: TensorLike, size: ShapeLike | None = None, *,
+        dtype: DTypeLike = None,
+    ) -> Variable:  # fmt: skip
         return super().gamma(shape, st.true_divide(1, rate), size, dtype=dtype)
 
     def standard_normal(
-        self, size: ShapeLike | None = None, *, dtype: DTypeLike | None = None
+        self, size: ShapeLike | None = None, *, dtype: DTypeLike = None
     ) -> Variable:
         return self.normal(size=size, dtype=dtype)
 
     def lognormal(
         self, mean: TensorLike = 0, sigma: TensorLike = 1, size: ShapeLike | None = None, *,
-        dtype: DTypeLike | None = None,
+        dtype: DTypeLike = None,
     ) -> Variable:  # fmt: skip
         return st.exp(self.normal(mean, sigma, size, dtype=dtype))
 
@@ -105,7 +98,7 @@ class RandomStreams:
 
     def _noise(
         self, draw: Callable[..., Variable], size: ShapeLike | None, ndim: int | None,
-        dtype: DTypeLike | None, *parameters: TensorLike,
+        dtype: DTypeLike, *parameters: TensorLike,
     ) -> list[Variable]:  # fmt: skip
         """Standard draws, and the parameters in their dtype, so that gradients reach those."""
         dtype = dtype_name(dtype)
@@ -115,14 +108,14 @@ class RandomStreams:
 
     def uniform(
         self, size: ShapeLike | None = None, low: TensorLike = 0, high: TensorLike = 1,
-        ndim: int | None = None, dtype: DTypeLike | None = None, nstreams: object = None,
+        ndim: int | None = None, dtype: DTypeLike = None, nstreams: object = None,
     ) -> Variable:  # fmt: skip
         noise, low, high = self._noise(self.stream.uniform, size, ndim, dtype, low, high)
         return low + (high - low) * noise
 
     def normal(
         self, size: ShapeLike | None = None, avg: TensorLike = 0, std: TensorLike = 1,
-        ndim: int | None = None, dtype: DTypeLike | None = None, nstreams: object = None,
+        ndim: int | None = None, dtype: DTypeLike = None, nstreams: object = None,
         truncate: bool = False,
     ) -> Variable:  # fmt: skip
         draw = self._within_two_deviations if truncate else self.stream.normal

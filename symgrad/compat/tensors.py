@@ -2,38 +2,34 @@
 
 from __future__ import annotations
 
-import builtins
-import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 import symgrad.tensor as st
 from symgrad.compat.operations import ArgSortOp, SortOp
 from symgrad.compat.standing import StandIn, either, refuse
 from symgrad.core.configuration import config
-from symgrad.core.conversion import TensorLike
+from symgrad.core.conversion import Axes, IntegerLike, ShapeLike, TensorLike
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.shared import SharedVariable
+from symgrad.core.types import DTypeLike
 from symgrad.graph import Constant, Variable, graph_inputs
-from symgrad.ops.arguments import Axes, IntegerLike, ShapeLike
 from symgrad.pipeline import simplify
 from symgrad.tensor.indexing import TakeMode
 from symgrad.tensor.sorting import SortKind
 
 __all__ = [
-    "NotScalarConstantError", "TensorType", "TensorVariable", "addbroadcast", "allclose", "alloc",
-    "argsort", "as_tensor", "as_tensor_variable", "batched_tensordot", "ceil_intdiv", "choose",
-    "compress", "concatenate", "constant", "cov", "deg2rad", "eye", "fill", "flatnonzero",
-    "flatten", "get_scalar_constant_value", "get_vector_length", "horizontal_stack",
-    "identity_like", "inc_subtensor", "iround", "join", "largest", "max_and_argmax", "mean",
-    "mgrid", "nonzero", "nonzero_values", "ogrid", "ones_like", "patternbroadcast", "prod", "ptp",
-    "rad2deg", "reshape", "round", "set_subtensor", "shape_padaxis", "smallest", "sort",
-    "specify_broadcastable", "squeeze", "stack", "stacklists", "std", "sum", "switch", "tensor",
-    "tile", "unbroadcast", "var", "vertical_stack", "zeros_like",
+    "NotScalarConstantError", "TensorType", "TensorVariable", "addbroadcast", "alloc", "argsort",
+    "as_tensor", "as_tensor_variable", "batched_tensordot", "ceil_intdiv", "choose", "compress",
+    "concatenate", "constant", "cov", "deg2rad", "eye", "fill", "flatnonzero", "flatten",
+    "get_scalar_constant_value", "get_vector_length", "horizontal_stack", "identity_like",
+    "inc_subtensor", "iround", "join", "mgrid", "nonzero", "nonzero_values", "ogrid", "ones_like",
+    "patternbroadcast", "rad2deg", "reshape", "round", "set_subtensor", "shape_padaxis", "sort",
+    "specify_broadcastable", "squeeze", "stack", "stacklists", "switch", "tensor", "tile",
+    "unbroadcast", "vertical_stack", "zeros_like",
 ]  # fmt: skip
 
 
@@ -78,13 +74,13 @@ def tensor(*arguments: Any, name: str | None = None, **keywords: Any) -> Variabl
 
 
 def constant(
-    x: TensorLike, name: str | None = None, ndim: int | None = None, dtype: DTypeLike | None = None
+    x: TensorLike, name: str | None = None, ndim: int | None = None, dtype: DTypeLike = None
 ) -> Variable:
     return as_tensor_variable(x, name, ndim, dtype)
 
 
 def as_tensor_variable(
-    x: TensorLike, name: str | None = None, ndim: int | None = None, dtype: DTypeLike | None = None
+    x: TensorLike, name: str | None = None, ndim: int | None = None, dtype: DTypeLike = None
 ) -> Variable:
     result = st.as_tensor_variable(np.bool_(x) if isinstance(x, bool) else x, name, dtype)
     if type(x) is int and dtype is None:  # It had the least dtype that could hold it.
@@ -103,7 +99,7 @@ class NotScalarConstantError(Exception):
 
 def get_scalar_constant_value(x: TensorLike) -> np.generic:
     x = simplify(as_tensor_variable(x))
-    if builtins.all(isinstance(root, Constant) for root in graph_inputs([x])):
+    if all(isinstance(root, Constant) for root in graph_inputs([x])):
         values = np.unique(Evaluator([], [x])([])[0])
         if values.size == 1:
             return values[0]
@@ -135,71 +131,6 @@ def patternbroadcast(x: TensorLike, broadcastable: Iterable[int | None]) -> Vari
 def unbroadcast(x: TensorLike, *axes: int) -> Variable:
     """A declared length of 1 is accepted wherever an open one is, so it need not be forgotten."""
     return as_tensor_variable(x)
-
-
-def sum(
-    input: TensorLike, axis: Axes | None = None, dtype: DTypeLike | None = None,
-    keepdims: bool = False, acc_dtype: DTypeLike | None = None,
-) -> Variable:  # fmt: skip
-    return _accumulated(st.sum, input, axis, dtype, keepdims, acc_dtype)
-
-
-def prod(
-    input: TensorLike, axis: Axes | None = None, dtype: DTypeLike | None = None,
-    keepdims: bool = False, acc_dtype: DTypeLike | None = None, no_zeros_in_input: bool = False,
-) -> Variable:  # fmt: skip
-    return _accumulated(st.prod, input, axis, dtype, keepdims, acc_dtype)
-
-
-def mean(
-    input: TensorLike, axis: Axes | None = None, dtype: DTypeLike | None = None, op: bool = False,
-    keepdims: bool = False, acc_dtype: DTypeLike | None = None,
-) -> Variable:  # fmt: skip
-    return _accumulated(st.mean, input, axis, dtype, keepdims, acc_dtype)
-
-
-def _accumulated(
-    reduction: Callable[..., Variable], x: TensorLike, axis: Axes | None, dtype: DTypeLike | None,
-    keepdims: bool, acc_dtype: DTypeLike | None,
-) -> Variable:  # fmt: skip
-    result = reduction(x, axis, dtype, keepdims)
-    if acc_dtype is None or np.dtype(acc_dtype).kind != "f":  # Integers always have 64 bits.
-        return result
-    return st.cast(reduction(x, axis, acc_dtype, keepdims), result.dtype)
-
-
-def var(
-    input: TensorLike, axis: Axes | None = None, ddof: int = 0, keepdims: bool = False,
-    corrected: bool = False,
-) -> Variable:  # fmt: skip
-    refuse("var and std, where keepdims once stood", ddof=isinstance(ddof, bool))
-    return st.var(input, axis, ddof=ddof, keepdims=keepdims)
-
-
-def std(*arguments: Any, **keywords: Any) -> Variable:
-    return st.sqrt(var(*arguments, **keywords))
-
-
-def max_and_argmax(
-    a: TensorLike, axis: Axes | None = None, keepdims: bool = False
-) -> list[Variable]:
-    return [st.max(a, axis, keepdims), st.argmax(a, axis, keepdims)]
-
-
-def ptp(a: TensorLike, axis: Axes | None = None) -> Variable:
-    return st.max(a, axis) - st.min(a, axis)
-
-
-def largest(*arrays: Variable) -> Variable:
-    return functools.reduce(st.maximum, arrays)
-
-
-def smallest(*arrays: Variable) -> Variable:
-    return functools.reduce(st.minimum, arrays)
-
-
-def allclose(*arguments: Any, **keywords: Any) -> Variable:
-    return st.all(st.isclose(*arguments, **keywords))
 
 
 def round(a: TensorLike, mode: str | None = None) -> Variable:
@@ -257,7 +188,7 @@ def alloc(value: TensorLike, *shape: IntegerLike) -> Variable:
 
 
 def eye(
-    n: IntegerLike, m: IntegerLike | None = None, k: IntegerLike = 0, dtype: DTypeLike | None = None
+    n: IntegerLike, m: IntegerLike | None = None, k: IntegerLike = 0, dtype: DTypeLike = None
 ) -> Variable:
     return st.eye(n, m, k, dtype)
 
@@ -283,15 +214,15 @@ class _Grid:
 mgrid, ogrid = _Grid(True), _Grid(False)
 
 
-def identity_like(x: Variable, dtype: DTypeLike | None = None) -> Variable:
+def identity_like(x: Variable, dtype: DTypeLike = None) -> Variable:
     return st.eye(x.shape[0], x.shape[1], dtype=dtype or x.dtype)
 
 
-def zeros_like(model: TensorLike, dtype: DTypeLike | None = None, opt: bool = False) -> Variable:
+def zeros_like(model: TensorLike, dtype: DTypeLike = None, opt: bool = False) -> Variable:
     return st.zeros_like(model, dtype)
 
 
-def ones_like(model: TensorLike, dtype: DTypeLike | None = None, opt: bool = False) -> Variable:
+def ones_like(model: TensorLike, dtype: DTypeLike = None, opt: bool = False) -> Variable:
     return st.ones_like(model, dtype)
 
 
@@ -368,7 +299,7 @@ def choose(
     if mode == "raise" and a.dtype.startswith("int"):  # A negative index is out of range.
         a = st.switch(a < 0, a - count, a)
     indices = st.take(st.arange(count), a, mode=mode)[..., None]  # `take` applies the mode.
-    rank = builtins.max(indices.ndim, choices.ndim)
+    rank = max(indices.ndim, choices.ndim)
     choices, indices = (st.shape_padleft(item, rank - item.ndim) for item in (choices, indices))
     return st.take_along_axis(choices, indices)[..., 0]
 

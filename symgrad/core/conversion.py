@@ -6,18 +6,25 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 from symgrad.core.binding import functions
 from symgrad.core.casting import cast_array
 from symgrad.core.configuration import config
 from symgrad.core.foreign import MissingItemsError, to_numpy
 from symgrad.core.records import value_record
-from symgrad.core.types import Type, dtype_name, is_float
+from symgrad.core.types import DTypeLike, Type, dtype_name, is_float
 from symgrad.core.variable import Constant, Variable
 
 # What can stand for a variable: also a number, an array, or nested sequences of any of these.
 TensorLike: TypeAlias = Variable | ArrayLike | Sequence["TensorLike"]
+# A length, a count or an offset, which may be symbolic.
+IntegerLike: TypeAlias = int | np.integer | Variable
+# One length, a sequence of them, or an integer vector.
+ShapeLike: TypeAlias = IntegerLike | Sequence[IntegerLike] | np.ndarray
+# An axis is known when the graph is built. A negative one counts from the end.
+Axis: TypeAlias = int | np.integer
+Axes: TypeAlias = Axis | Sequence[Axis] | np.ndarray
 
 
 def _holds_variable(value: object) -> bool:
@@ -26,7 +33,7 @@ def _holds_variable(value: object) -> bool:
     )
 
 
-def as_array(value: object, dtype: DTypeLike | None = None) -> np.ndarray:
+def as_array(value: object, dtype: DTypeLike = None) -> np.ndarray:
     """A numeric array. Python floats become floatX."""
     array = to_numpy(value, "the value", None if dtype is None else dtype_name(dtype))
     if array.dtype.kind in "OUS":
@@ -36,9 +43,7 @@ def as_array(value: object, dtype: DTypeLike | None = None) -> np.ndarray:
     return array.astype(dtype_name(array.dtype), copy=False)
 
 
-def constant(
-    value: TensorLike, name: str | None = None, dtype: DTypeLike | None = None
-) -> Constant:
+def constant(value: TensorLike, name: str | None = None, dtype: DTypeLike = None) -> Constant:
     """A variable that holds a copy of `value`."""
     result = Constant.of(as_array(value, dtype))
     result.name = name
@@ -46,7 +51,7 @@ def constant(
 
 
 def as_tensor_variable(
-    value: TensorLike, name: str | None = None, dtype: DTypeLike | None = None
+    value: TensorLike, name: str | None = None, dtype: DTypeLike = None
 ) -> Variable:
     """A variable as it is, a list of variables stacked, or anything else as a constant."""
     if dtype is None and isinstance(value, Variable):

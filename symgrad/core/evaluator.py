@@ -34,9 +34,7 @@ def run_node(node: Apply, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
     except Exception as error:
         error.add_note(f"in the perform method of {node.op}, used at {node.source}")
         raise
-    return [
-        _checked(node, output, cell[0]) for output, cell in zip(node.outputs, storage, strict=True)
-    ]
+    return [_checked(node, y, cell[0]) for y, cell in zip(node.outputs, storage, strict=True)]
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
@@ -70,11 +68,8 @@ class Evaluator:
         if any(is_lazy(node) for node, _ in self.steps):
             self.steps, self.outputs = sequenced(outputs, given)
         self.nodes = [node for node, _ in self.steps]
-        self.constants = {
-            root: root.data
-            for root in graph_inputs(outputs, set(inputs))
-            if isinstance(root, Constant)
-        }
+        roots = graph_inputs(outputs, set(inputs))
+        self.constants = {root: root.data for root in roots if isinstance(root, Constant)}
         last_use = {variable: node for node in self.nodes for variable in node.inputs}
         self.released: dict[Apply, list[Variable]] = {node: [] for node in self.nodes}
         for variable in last_use.keys() - set(self.outputs):

@@ -98,15 +98,10 @@ def sequenced(
         return node.outputs[variable.index]
 
     for node in nodes:
-        copies[node] = [
-            (
-                path,
-                node.copied(
-                    [copy_of(x, onward(path, node, at)) for at, x in enumerate(node.inputs)]
-                ),
-            )
-            for path in paths[node]
-        ]
+        copies[node] = []
+        for path in paths[node]:
+            inputs = [copy_of(x, onward(path, node, at)) for at, x in enumerate(node.inputs)]
+            copies[node].append((path, node.copied(inputs)))
 
     @functools.cache
     def guard(path: Path) -> Path:

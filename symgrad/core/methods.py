@@ -246,10 +246,7 @@ class ArrayMethods:
         return functions.call_ufunc(ufunc, operands)
 
     def __array_function__(
-        self,
-        function: Callable[..., object],
-        _: object,
-        arguments: Sequence[object],
+        self, function: Callable[..., object], _: object, arguments: Sequence[object],
         keywords: Mapping[str, object],
-    ) -> object:
+    ) -> object:  # fmt: skip
         return functions.call_numpy_function(function, arguments, keywords)

@@ -40,11 +40,7 @@ class Failure:
         """`known` puts in the values that sizes have by now."""
         details = (_show(known(detail)) for detail in self.details)
         lines = [f"{self.op}: {self.template.format(*details, **named)}"]
-        arrays = [
-            f"{variable} with shape {_show(known(shape))}"
-            for variable, shape in self.operands
-            if shape
-        ]
+        arrays = [f"{x} with shape {_show(known(shape))}" for x, shape in self.operands if shape]
         if arrays:
             lines.append(f"  operands: {', '.join(arrays[:8])}{', ...' if len(arrays) > 8 else ''}")
         return self.error("\n".join([*lines, f"  at {self.source}"]))

@@ -48,12 +48,9 @@ class SharedVariable(Variable):
 
 
 def shared(
-    value: ArrayLike,
-    name: str | None = None,
-    *,
-    borrow: bool = False,
+    value: ArrayLike, name: str | None = None, *, borrow: bool = False,
     shape: Iterable[int | None] | None = None,
-) -> SharedVariable:
+) -> SharedVariable:  # fmt: skip
     """A variable with a stored value. Later values may have other lengths unless `shape` is set."""
     if isinstance(value, Variable):
         raise TypeError(f"a shared variable holds numbers, not the symbolic variable {value}")

@@ -35,11 +35,9 @@ def constant_key(constant: Constant) -> Hashable:
 
 
 def equal_computations(
-    xs: Sequence[Variable],
-    ys: Sequence[Variable],
-    in_xs: Sequence[Variable] = (),
+    xs: Sequence[Variable], ys: Sequence[Variable], in_xs: Sequence[Variable] = (),
     in_ys: Sequence[Variable] = (),
-) -> bool:
+) -> bool:  # fmt: skip
     """Whether two lists of graphs apply equal ops to the same inputs, or `in_xs` for `in_ys`."""
     numbers: dict[Hashable, int] = {}
 

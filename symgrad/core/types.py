@@ -5,10 +5,10 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 import numpy as np
-from numpy.typing import DTypeLike
+import numpy.typing as npt
 
 from symgrad.core import binding
 from symgrad.core.configuration import config
@@ -17,6 +17,8 @@ from symgrad.core.errors import GradUndefinedError, NullTypeGradError
 if TYPE_CHECKING:
     from symgrad.core.variable import Variable
 
+# None asks for the default, which is usually floatX.
+DTypeLike: TypeAlias = npt.DTypeLike | None
 _SIGNED, _FLOATS = ("int8", "int16", "int32", "int64"), ("float32", "float64")
 _INTEGERS = (*_SIGNED, "uint8", "uint16", "uint32", "uint64")
 DTYPES = ("bool", *_INTEGERS, *_FLOATS)
@@ -24,7 +26,7 @@ MAX_RANK = 32
 _NAMES: dict[object, str] = {key: name for name in DTYPES for key in (name, np.dtype(name))}
 
 
-def dtype_name(dtype: DTypeLike | None) -> str:
+def dtype_name(dtype: DTypeLike) -> str:
     """The name of a supported dtype. None and "floatX" mean `config.floatX`."""
     if dtype is None or (isinstance(dtype, str) and dtype == "floatX"):
         return config.floatX
@@ -91,7 +93,7 @@ class TensorType(Type):
     dtype: str
     shape: tuple[int | None, ...]
 
-    def __init__(self, dtype: DTypeLike | None, shape: Iterable[int | None]) -> None:
+    def __init__(self, dtype: DTypeLike, shape: Iterable[int | None]) -> None:
         if not isinstance(shape, Iterable):
             raise TypeError(f"a declared shape is a tuple of integers and Nones, not {shape!r}")
         object.__setattr__(self, "dtype", dtype_name(dtype))

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TypeAlias
-
 import numpy as np
 
 from symgrad.core.conversion import TensorLike, as_tensor_variable
@@ -12,16 +9,6 @@ from symgrad.core.shapes import known_integer
 from symgrad.core.types import is_integer, is_several
 from symgrad.core.variable import Variable
 from symgrad.ops.elementwise import cast, common_dtype
-
-# A length, a count or an offset, which may be symbolic.
-IntegerLike: TypeAlias = int | np.integer | Variable
-# One length, a sequence of them, or an integer vector.
-ShapeLike: TypeAlias = IntegerLike | Sequence[IntegerLike] | np.ndarray
-# A shape in which None leaves a length open.
-PartialShape: TypeAlias = ShapeLike | Sequence[IntegerLike | None]
-# An axis is known when the graph is built. A negative one counts from the end.
-Axis: TypeAlias = int | np.integer
-Axes: TypeAlias = Axis | Sequence[Axis] | np.ndarray
 
 
 def items_of(value: TensorLike) -> list[TensorLike]:

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from symgrad.core import sizes
+from symgrad.core.op import Terms
 from symgrad.core.types import is_float, is_signed_integer
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.dialect.maths import arithmetic as kernels
@@ -16,7 +17,15 @@ from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import Expression, Literal
-from symgrad.ops.elementwise import Elementwise, Limits, Partials, common_dtype, loop_of, same_dtype
+from symgrad.ops.elementwise import (
+    Elementwise,
+    Limits,
+    Partials,
+    common_dtype,
+    from_ufunc,
+    loop_of,
+    same_dtype,
+)
 
 # `symgrad.tensor` offers these as they are.
 __all__ = [
@@ -27,94 +36,49 @@ __all__ = [
 ]  # fmt: skip
 
 identity = Elementwise(
-    "identity",
-    lambda x: x,
-    lambda g, out, x: g,
-    loop=same_dtype,
-    formula=lambda x: x,
+    "identity", lambda x: x, lambda g, out, x: g,
+    loop=same_dtype, formula=lambda x: x,
     doc="x, as a new variable.",
+)  # fmt: skip
+add = from_ufunc(
+    np.add, kernels.add, lambda g, out, x, y: (g, g), integer=operator.add, notation="+"
 )
-add = Elementwise(
-    "add",
-    np.add,
-    lambda g, out, x, y: (g, g),
-    integer=operator.add,
-    kernel=kernels.add,
-    notation="+",
+subtract = from_ufunc(
+    np.subtract, kernels.subtract, lambda g, out, x, y: (g, -g), integer=operator.sub, notation="-"
 )
-subtract = Elementwise(
-    "subtract",
-    np.subtract,
-    lambda g, out, x, y: (g, -g),
-    integer=operator.sub,
-    kernel=kernels.subtract,
-    notation="-",
-)
-multiply = Elementwise(
-    "multiply",
-    np.multiply,
-    lambda g, out, x, y: (g * y, g * x),
-    integer=operator.mul,
-    kernel=kernels.multiply,
-    limits=Limits.STEEP,
-    notation="*",
-)
+multiply = from_ufunc(
+    np.multiply, kernels.multiply, lambda g, out, x, y: (g * y, g * x),
+    integer=operator.mul, limits=Limits.STEEP, notation="*",
+)  # fmt: skip
 divide = Elementwise(
-    "divide",
-    np.divide,
-    lambda g, out, x, y: (g / y, -(g * out) / y),
-    formula=partial(ir.call, "divide"),
-    limits=Limits.STEEP,
-    notation="/",
+    "divide", np.divide, lambda g, out, x, y: (g / y, -(g * out) / y),
+    formula=partial(ir.call, "divide"), limits=Limits.STEEP, notation="/",
+)  # fmt: skip
+floor_divide = from_ufunc(
+    np.floor_divide, kernels.floor_divide, integer=sizes.floor_divide, notation="//"
 )
-floor_divide = Elementwise(
-    "floor_divide",
-    np.floor_divide,
-    integer=sizes.floor_divide,
-    kernel=kernels.floor_divide,
-    notation="//",
+remainder = from_ufunc(
+    np.remainder, kernels.remainder, lambda g, out, x, y: (g, -g * (x // y)),
+    integer=sizes.remainder, notation="%",
+)  # fmt: skip
+negative = from_ufunc(
+    np.negative, kernels.negative, lambda g, out, x: -g, integer=operator.neg, notation="-"
 )
-remainder = Elementwise(
-    "remainder",
-    np.remainder,
-    lambda g, out, x, y: (g, -g * (x // y)),
-    integer=sizes.remainder,
-    kernel=kernels.remainder,
-    notation="%",
+absolute = from_ufunc(
+    np.absolute, kernels.absolute, lambda g, out, x: g * sign(x),
+    integer=lambda n: sizes.maximum(n, -n), notation="abs",
+)  # fmt: skip
+sign: Elementwise = from_ufunc(np.sign, kernels.sign)
+reciprocal = from_ufunc(
+    np.reciprocal, kernels.reciprocal, lambda g, out, x: -(g * out) * out, limits=Limits.FLAT
 )
-negative = Elementwise(
-    "negative",
-    np.negative,
-    lambda g, out, x: -g,
-    integer=operator.neg,
-    kernel=kernels.negative,
-    notation="-",
-)
-absolute = Elementwise(
-    "absolute",
-    np.absolute,
-    lambda g, out, x: g * sign(x),
-    integer=lambda n: sizes.maximum(n, -n),
-    kernel=kernels.absolute,
-    notation="abs",
-)
-sign: Elementwise = Elementwise("sign", np.sign, kernel=kernels.sign)
-reciprocal = Elementwise(
-    "reciprocal",
-    np.reciprocal,
-    lambda g, out, x: -(g * out) * out,
-    kernel=kernels.reciprocal,
-    limits=Limits.FLAT,
-)
-square = Elementwise(
-    "square", np.square, lambda g, out, x: g * (2 * x), kernel=kernels.square, limits=Limits.STEEP
-)
-sqrt = Elementwise("sqrt", np.sqrt, lambda g, out, x: g / (2 * out), kernel=kernels.sqrt)
+square = from_ufunc(np.square, kernels.square, lambda g, out, x: g * (2 * x), limits=Limits.STEEP)
+sqrt = from_ufunc(np.sqrt, kernels.sqrt, lambda g, out, x: g / (2 * out))
 
-floor = Elementwise("floor", np.floor, loop=same_dtype, kernel=kernels.floor)
-ceil = Elementwise("ceil", np.ceil, loop=same_dtype, kernel=kernels.ceil)
-trunc = Elementwise("trunc", np.trunc, loop=same_dtype, kernel=kernels.trunc)
-rint = Elementwise("rint", np.rint, kernel=kernels.rint, notation="round")
+floor = from_ufunc(np.floor, kernels.floor, loop=same_dtype)
+ceil = from_ufunc(np.ceil, kernels.ceil, loop=same_dtype)
+trunc = from_ufunc(np.trunc, kernels.trunc, loop=same_dtype)
+rint = from_ufunc(np.rint, kernels.rint, notation="round")
 
 
 class _Selected(Elementwise):
@@ -122,54 +86,36 @@ class _Selected(Elementwise):
 
 
 selected: Elementwise = _Selected(
-    "selected",
-    lambda x, live: np.where(live, x, 0),
+    "selected", lambda x, live: np.where(live, x, 0),
     lambda g, out, x, live: (selected(g, live), 0),
-    arity=2,
-    loop=lambda kinds: (common_dtype(kinds[:1]), "bool", common_dtype(kinds[:1])),
-    formula=lambda x, live: ir.where(live, x, ir.literal(0, x.dtype)),
-    selects=True,
+    arity=2, loop=lambda kinds: (common_dtype(kinds[:1]), "bool", common_dtype(kinds[:1])),
+    formula=lambda x, live: ir.where(live, x, ir.literal(0, x.dtype)), selects=True,
     doc="A derivative where its mask is true, and elsewhere 0, even if it came out as NaN.",
-)
+)  # fmt: skip
 
 
-def _masked_partials(
-    g: Variable, out: Variable, x: Variable, y: Variable
-) -> tuple[Variable, Variable]:
+def _masked_partials(g: Variable, out: Variable, x: Variable, y: Variable) -> Terms:
     # Where only the convention gives a value, both derivatives are 0.
     live = not_equal(out, 0) | equal(x * y, 0)
     return selected(g * y, live), selected(g * x, live)
 
 
 masked_multiply = Elementwise(
-    "masked_multiply",
-    lambda x, y: np.where((x == 0) | (y == 0), 0, x * y),
-    _masked_partials,
-    arity=2,
-    selects=True,
-    kernel=kernels.masked_multiply,
-    notation="*",
+    "masked_multiply", lambda x, y: np.where((x == 0) | (y == 0), 0, x * y), _masked_partials,
+    arity=2, selects=True, kernel=kernels.masked_multiply, notation="*",
     doc="The product in which 0 times anything is 0, as in 0 * log(0).",
-)
+)  # fmt: skip
 masked_divide = Elementwise(
-    "masked_divide",
-    lambda x, y: np.where(x == 0, 0, x / y),
+    "masked_divide", lambda x, y: np.where(x == 0, 0, x / y),
     lambda g, out, x, y: (g / y, selected(-(g * out) / y, not_equal(x, 0) | not_equal(y, 0))),
-    arity=2,
-    selects=True,
-    kernel=kernels.masked_divide,
-    notation="/",
+    arity=2, selects=True, kernel=kernels.masked_divide, notation="/",
     doc="The quotient in which 0 over anything is 0. Saved gradients hold it.",
-)
+)  # fmt: skip
 
-log = Elementwise(
-    "log", np.log, lambda g, out, x: g / x, kernel=logarithmic.log, limits=Limits.POLES
-)
+log = from_ufunc(np.log, logarithmic.log, lambda g, out, x: g / x, limits=Limits.POLES)
 
 
-def _power_partials(
-    g: Variable, out: Variable, base: Variable, exponent: Variable
-) -> tuple[Variable, Variable]:
+def _power_partials(g: Variable, out: Variable, base: Variable, exponent: Variable) -> Terms:
     if isinstance(exponent, Constant) and exponent.data.all():
         by_base = exponent * base ** (exponent - 1)
     else:
@@ -216,15 +162,9 @@ class _Power(Elementwise):
 
 
 power = _Power(
-    "power",
-    _power,
-    _power_partials,
-    arity=2,
-    loop=loop_of(np.power),
-    formula=_power_formula,
-    limits=Limits.STEEP,
-    notation="**",
-)
+    "power", _power, _power_partials,
+    arity=2, loop=loop_of(np.power), formula=_power_formula, limits=Limits.STEEP, notation="**",
+)  # fmt: skip
 
 
 def _comparison(ufunc: np.ufunc, notation: str) -> Elementwise:
@@ -244,9 +184,9 @@ equal: Elementwise = _comparison(np.equal, "eq")
 not_equal: Elementwise = _comparison(np.not_equal, "neq")
 less, less_equal = _comparison(np.less, "<"), _comparison(np.less_equal, "<=")
 greater, greater_equal = _comparison(np.greater, ">"), _comparison(np.greater_equal, ">=")
-isnan = Elementwise("isnan", np.isnan, kernel=kernels.isnan)
-isinf = Elementwise("isinf", np.isinf, kernel=kernels.isinf)
-isfinite = Elementwise("isfinite", np.isfinite, kernel=kernels.isfinite)
+isnan = from_ufunc(np.isnan, kernels.isnan)
+isinf = from_ufunc(np.isinf, kernels.isinf)
+isfinite = from_ufunc(np.isfinite, kernels.isfinite)
 
 
 def _bitwise(ufunc: np.ufunc, notation: str) -> Elementwise:
@@ -256,8 +196,8 @@ def _bitwise(ufunc: np.ufunc, notation: str) -> Elementwise:
 
 bitwise_and, bitwise_or = _bitwise(np.bitwise_and, "&"), _bitwise(np.bitwise_or, "|")
 bitwise_xor, invert = _bitwise(np.bitwise_xor, "^"), _bitwise(np.invert, "~")
-left_shift = Elementwise("left_shift", np.left_shift, kernel=kernels.left_shift, notation="<<")
-right_shift = Elementwise("right_shift", np.right_shift, kernel=kernels.right_shift, notation=">>")
+left_shift = from_ufunc(np.left_shift, kernels.left_shift, notation="<<")
+right_shift = from_ufunc(np.right_shift, kernels.right_shift, notation=">>")
 
 
 def _logical(ufunc: np.ufunc, bitwise: str) -> Elementwise:
@@ -275,39 +215,26 @@ logical_xor = _logical(np.logical_xor, "bitwise_xor")
 logical_not = _logical(np.logical_not, "invert")
 
 where: Elementwise = Elementwise(
-    "where",
-    np.where,
+    "where", np.where,
     lambda g, out, condition, x, y: (0, where(condition, g, 0), where(condition, 0, g)),
-    arity=3,
-    loop=lambda kinds: ("bool", *[common_dtype(kinds[1:])] * 3),
-    formula=ir.where,
+    arity=3, loop=lambda kinds: ("bool", *[common_dtype(kinds[1:])] * 3), formula=ir.where,
     selects=True,
-)
+)  # fmt: skip
 
 
 def _sharing_ties(beats: Elementwise) -> Partials:
-    def partials(g: Variable, out: Variable, x: Variable, y: Variable) -> tuple[Variable, Variable]:
+    def partials(g: Variable, out: Variable, x: Variable, y: Variable) -> Terms:
         tied = where(equal(x, y), 0.5 * g, 0)
         return where(beats(x, y), g, tied), where(beats(y, x), g, tied)
 
     return partials
 
 
-maximum = Elementwise(
-    "maximum",
-    np.maximum,
-    _sharing_ties(greater),
-    integer=sizes.maximum,
-    selects=True,
-    kernel=kernels.maximum,
+maximum = from_ufunc(
+    np.maximum, kernels.maximum, _sharing_ties(greater), integer=sizes.maximum, selects=True
 )
-minimum = Elementwise(
-    "minimum",
-    np.minimum,
-    _sharing_ties(less),
-    integer=sizes.minimum,
-    selects=True,
-    kernel=kernels.minimum,
+minimum = from_ufunc(
+    np.minimum, kernels.minimum, _sharing_ties(less), integer=sizes.minimum, selects=True
 )
 clip = Elementwise(
     "clip",
@@ -323,15 +250,10 @@ clip = Elementwise(
     selects=True,
 )
 relu = Elementwise(
-    "relu",
-    lambda x: np.maximum(x, x.dtype.type(0)),
-    # The output is positive where the input is, and is kept anyway for the next layer.
-    lambda g, out, x: where(out > 0, g, 0),
-    loop=same_dtype,
-    formula=lambda x: ir.call("maximum", x, ir.literal(0, x.dtype)),
-    selects=True,
+    "relu", lambda x: np.maximum(x, x.dtype.type(0)), lambda g, out, x: where(out > 0, g, 0),
+    loop=same_dtype, formula=lambda x: ir.call("maximum", x, ir.literal(0, x.dtype)), selects=True,
     doc="x where it is positive, and otherwise 0.",
-)
+)  # fmt: skip
 
 
 def _divide_or_zero_formula(x: Expression, y: Expression) -> Expression:
@@ -340,26 +262,19 @@ def _divide_or_zero_formula(x: Expression, y: Expression) -> Expression:
 
 
 divide_or_zero: Elementwise = Elementwise(
-    "divide_or_zero",
-    lambda x, y: np.where(y == 0, 0, x / y),
+    "divide_or_zero", lambda x, y: np.where(y == 0, 0, x / y),
     lambda g, out, x, y: (divide_or_zero(g, y), -divide_or_zero(g * out, y)),
-    arity=2,
-    formula=_divide_or_zero_formula,
-    notation="/",
+    arity=2, formula=_divide_or_zero_formula, notation="/",
     doc="x / y, and 0 where y is 0. It gives a magnitude the gradient 0 at 0, as `abs` has.",
-)
+)  # fmt: skip
 magnitude = Elementwise(
-    "magnitude",
-    np.sqrt,
-    lambda g, out, x: 0.5 * divide_or_zero(g, out),
-    formula=partial(ir.call, "sqrt"),
-    notation="sqrt",
+    "magnitude", np.sqrt, lambda g, out, x: 0.5 * divide_or_zero(g, out),
+    formula=partial(ir.call, "sqrt"), notation="sqrt",
     doc="The square root of x, which is a sum of squares. At 0 its gradient is 0.",
-)
-hypot = Elementwise(
-    "hypot",
+)  # fmt: skip
+hypot = from_ufunc(
     np.hypot,
+    powers.hypot,
     lambda g, out, x, y: (g * divide_or_zero(x, out), g * divide_or_zero(y, out)),
-    kernel=powers.hypot,
     limits=Limits.STEEP,
 )

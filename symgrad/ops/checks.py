@@ -14,9 +14,9 @@ from symgrad.core.types import disconnected_type
 from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
-from symgrad.ops.labels import Labels, mapping
+from symgrad.ops.labels import Labels, mapping, unlabelled
 from symgrad.ops.operands import ARRAY, BOOLS, INTEGER
-from symgrad.ops.primitive import Batched, BatchResult, Primitive
+from symgrad.ops.primitive import Batched, BatchResult, Primitive, always
 
 _FIELD = re.compile(r"{{|}}|{}")
 
@@ -88,13 +88,9 @@ class Precaution(AtMost):
 
 
 def if_equal(
-    x: Variable,
-    left: Variable,
-    right: Variable,
-    subject: str,
-    template: str,
+    x: Variable, left: Variable, right: Variable, subject: str, template: str,
     error: type[Exception] = ValueError,
-) -> Variable:
+) -> Variable:  # fmt: skip
     """x, once two integers are equal. They fill the template."""
     check = AtMost(subject, template, error)
     return check(check(x, left, right, left, right), right, left, left, right)
@@ -106,17 +102,13 @@ class Asserted(Checked):
 
     stored_name = "asserted"
     operands = ARRAY, BOOLS
-
-    def checks_data(self, node: Apply) -> bool:
-        return True
+    checks_data = always
+    axis_labels = unlabelled
 
     def compute(self, x: np.ndarray, condition: np.ndarray) -> np.ndarray:
         if not condition.all():
             raise self.error(self.template)
         return x
-
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
 
     def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         return [Batched(self(*inputs), flags[0])]

@@ -15,7 +15,7 @@ from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.arithmetic import where
-from symgrad.ops.labels import Labels, trailing, words
+from symgrad.ops.labels import Labels, trailing, unlabelled, words
 from symgrad.ops.operands import ARRAY, INTEGER, SAME_DTYPE_AND_RANK, TRUTH
 from symgrad.ops.primitive import BatchResult, Primitive
 from symgrad.ops.views import lined_up, spread
@@ -28,6 +28,7 @@ class Truth(Primitive):
     differentiable_inputs = 0
     stored_name: ClassVar[str | None] = "truth"
     operands = (TRUTH,)
+    axis_labels = unlabelled
 
     def shapes(self, shapes: Shapes, condition: Variable) -> Shape:
         shapes.value(condition)
@@ -38,9 +39,6 @@ class Truth(Primitive):
 
     def _integer_value(self, shapes: Shapes, condition: Variable) -> Size:
         return sizes.less(0, shapes.value(condition))
-
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
 
     def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         return inputs[0]
@@ -77,20 +75,17 @@ class IfElse(Primitive):
     is_lazy = True
     stored_name = "ifelse"
     operands = TRUTH, ARRAY, ARRAY
-
-    def __str__(self) -> str:
-        return "ifelse"
+    printed_name = "ifelse"
 
     def dtypes(self, condition: Variable, chosen: Variable, other: Variable) -> str:
         return chosen.dtype
 
     def shapes(self, shapes: Shapes, condition: Variable, *sides: Variable) -> Shape:
-        for pair in zip(*map(shapes.of, sides), strict=True):
+        pairs = list(zip(*map(shapes.of, sides), strict=True))
+        for pair in pairs:
             shapes.suppose(*pair)
         truth = shapes.value(condition)
-        return tuple(
-            sizes.choose(truth, *pair) for pair in zip(*map(shapes.of, sides), strict=True)
-        )
+        return tuple(sizes.choose(truth, *pair) for pair in pairs)
 
     def compute(self, condition: np.ndarray, chosen: np.ndarray, other: np.ndarray) -> np.ndarray:
         return chosen if condition else other

@@ -62,9 +62,8 @@ class Convolution(Primitive):
         images = images or (maps[0], filters[1] * self.groups, *given)
         filters = filters or (maps[1], sizes.floor_divide(images[1], self.groups), *given)
         template = "the images have {} channels, but the filters take {} in each of {} groups"
-        shapes.same(
-            images[1], filters[1] * self.groups, template, images[1], filters[1], self.groups
-        )
+        channels, taken = images[1], filters[1]
+        shapes.same(channels, taken * self.groups, template, channels, taken, self.groups)
         even = sizes.equal(sizes.remainder(filters[0], self.groups), 0)
         shapes.require(even, "{} filters cannot be split into {} groups", filters[0], self.groups)
         counts = []
@@ -141,9 +140,8 @@ class Convolution(Primitive):
         if self.wanted == MAPS:
             return layout.maps_of(layout.product(layout.rows(filters), layout.columns(images)))
         if self.wanted == IMAGES:
-            return layout.images_of(
-                layout.product(layout.rows(filters).swapped(), layout.lines(maps))
-            )
+            columns = layout.product(layout.rows(filters).swapped(), layout.lines(maps))
+            return layout.images_of(columns)
         each = layout.product(layout.lines(maps), layout.columns(images).swapped())
         return reshaped(emit, emit.reduce("add", each, each.shape[1:]), emit.shape)
 
@@ -156,7 +154,7 @@ class _Layout:
     """Each operand as a matrix for each image and group. A column holds what one window sees.
 
     With steps of 1 the windows also run across the ends of rows, which makes each row of that
-    matrix one contiguous run of the image. The surplus columns are dropped, or meet zeros. Fusion keeps
+    matrix contiguous in the image. The surplus columns are dropped, or meet zeros. Fusion keeps
     the matrices of one image at a time, so the workspace does not grow with the batch.
     """
 
@@ -177,9 +175,8 @@ class _Layout:
         return self.emit.product(matmul, left, right, self.batch)
 
     def rows(self, filters: Array) -> Array:
-        return reshaped(
-            self.emit, filters, (1, self.op.groups, self.outputs, sizes.product(self.taps))
-        )
+        shape = 1, self.op.groups, self.outputs, sizes.product(self.taps)
+        return reshaped(self.emit, filters, shape)
 
     def _patches(self) -> tuple[Shape, Shape, Shape]:
         """The shapes of the patches and of the padded images, flattened, and the map between."""
@@ -188,11 +185,8 @@ class _Layout:
         (gap_down, gap_across), (step_down, step_across) = self.op.dilations, self.op.steps
         width = self.padded[3]
         start = index[0] if self.is_wide else index[0] * step_down * width + index[1] * step_across
-        indices = (
-            image,
-            group * self.taps[0] + channel,
-            start + down * gap_down * width + across * gap_across,
-        )
+        offset = start + down * gap_down * width + across * gap_across
+        indices = image, group * self.taps[0] + channel, offset
         return shape, (*self.images[:2], self.padded[2] * width), indices
 
     def _framed(self, array: Array, shape: Shape, pads: Sequence[Size]) -> Array:
@@ -201,22 +195,19 @@ class _Layout:
             return array
         *outer, row, column = axes_of(shape)
         inside: Size = 1
-        for index, pad, total, frame in zip(
-            (row, column), pads, array.shape[2:], shape[2:], strict=True
-        ):
+        sides = zip((row, column), pads, array.shape[2:], shape[2:], strict=True)
+        for index, pad, total, frame in sides:
             inside *= 1 if total == frame else ir.within(index, pad, pad + total)
         item = ir.masked(array.at(*outer, row - pads[0], column - pads[1]), inside)
-        return self.emit.copy(
-            Array(shape, ir.where(ir.holds(inside), item, ir.literal(0, array.dtype)))
-        )
+        element = ir.where(ir.holds(inside), item, ir.literal(0, array.dtype))
+        return self.emit.copy(Array(shape, element))
 
     def columns(self, images: Array) -> Array:
         shape, flat, indices = self._patches()
         planes = reshaped(self.emit, self._framed(images, self.padded, self.pads), flat)
         patches = self.emit.copy(Array(shape, planes.at(*indices)))
-        return reshaped(
-            self.emit, patches, (*self.batch, sizes.product(self.taps), sizes.product(self.grid))
-        )
+        matrix = sizes.product(self.taps), sizes.product(self.grid)
+        return reshaped(self.emit, patches, (*self.batch, *matrix))
 
     def images_of(self, columns: Array) -> Array:
         shape, flat, indices = self._patches()

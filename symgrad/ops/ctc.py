@@ -17,7 +17,7 @@ from symgrad.ops.arguments import check_array
 from symgrad.ops.arithmetic import masked_multiply
 from symgrad.ops.labels import Labels
 from symgrad.ops.operands import FLOATS, INDICES
-from symgrad.ops.primitive import Primitive
+from symgrad.ops.primitive import Primitive, always
 from symgrad.ops.softmax import LogSoftmax, Softmax
 from symgrad.ops.views import with_axes
 from symgrad.routines import ctc
@@ -34,9 +34,7 @@ class CTC(Primitive):
     with_slopes: bool = False
     stored_name = "ctc"
     operands = FLOATS, INDICES, INDICES
-
-    def __str__(self) -> str:
-        return "ctc"
+    checks_data = always
 
     def dtypes(self, x: Variable, labels: Variable, lengths: Variable) -> list[str]:
         check_array(x, "ctc's activations", "T, B, A")
@@ -60,9 +58,6 @@ class CTC(Primitive):
             inside = sizes.less(clamped(labels.data.max()), alphabet)
             shapes.require(inside, _BAD_LABEL, alphabet, error=IndexError)
         return [(batch,), (steps, batch, alphabet)][: 1 + self.with_slopes]
-
-    def checks_data(self, node: Apply) -> bool:
-        return True
 
     def compute(self, x: np.ndarray, labels: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
         steps, batch, alphabet = x.shape

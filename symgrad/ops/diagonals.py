@@ -17,7 +17,7 @@ from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.arithmetic import where
-from symgrad.ops.labels import Labels, broadcasting
+from symgrad.ops.labels import Labels, broadcasting, unlabelled
 from symgrad.ops.operands import ARRAY, INTEGER, SAME_DTYPE
 from symgrad.ops.primitive import Primitive
 from symgrad.ops.reductions import total
@@ -45,6 +45,7 @@ class _Pattern(Primitive):
     comparison: ClassVar[str]
     is_view = True
     operands = INTEGER, INTEGER, INTEGER
+    axis_labels = unlabelled
 
     def dtypes(self, *_: Variable) -> str:
         return self.dtype
@@ -62,9 +63,6 @@ class _Pattern(Primitive):
 
     def accepts(self, *_: Variable) -> bool:
         return self.dtype in DTYPES
-
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
 
     def lower(self, emit: Emitter, *_: Array) -> Array:
         marked = _marked(self.comparison, emit.shape, emit.value(2))
@@ -117,6 +115,5 @@ class FillDiagonalOffset(Primitive):
 
     def lower(self, emit: Emitter, a: Array, value: Array, _: Array) -> Array:
         marked = _marked("equal", a.shape, emit.value(2))
-        return emit.store(
-            Array(a.shape, ir.where(marked, value.broadcast(a.shape[:-2]), a.element))
-        )
+        element = ir.where(marked, value.broadcast(a.shape[:-2]), a.element)
+        return emit.store(Array(a.shape, element))

@@ -10,18 +10,18 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from symgrad.core import sizes
 from symgrad.core.casting import cast_array
 from symgrad.core.configuration import config
 from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.nulls import is_null
-from symgrad.core.op import GradientTerm, Op, Terms
+from symgrad.core.op import Op, Terms
 from symgrad.core.shapes import Shapes, known_integer
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.types import (
     DTYPES,
+    DTypeLike,
     NullType,
     Type,
     dtype_name,
@@ -44,7 +44,7 @@ from symgrad.ops.primitive import Primitive
 OperandKind: TypeAlias = str | type[float]
 Kinds: TypeAlias = tuple[OperandKind, ...]
 Loop: TypeAlias = Callable[[Kinds], tuple[str, ...]]
-Partials: TypeAlias = Callable[..., Variable | tuple[GradientTerm, ...]]
+Partials: TypeAlias = Callable[..., Variable | Terms]
 
 BY_NAME: dict[str, Elementwise] = {}
 _RESULT_TYPES: dict[tuple[object, ...], Type] = {}
@@ -97,21 +97,12 @@ class Elementwise(Primitive):
     operands = ARRAY, ...
 
     def __init__(
-        self,
-        name: str,
-        function: Callable[..., Any],
-        partials: Partials | None = None,
-        *,
+        self, name: str, function: Callable[..., Any], partials: Partials | None = None, *,
         kernel: Callable[..., Value] | None = None,
-        formula: Callable[..., Expression] | None = None,
-        doc: str = "",
-        arity: int | None = None,
-        loop: Loop | None = None,
-        integer: Callable[..., Size] | None = None,
-        limits: Limits = Limits.NONE,
-        notation: str = "",
-        selects: bool = False,
-    ) -> None:
+        formula: Callable[..., Expression] | None = None, doc: str = "", arity: int | None = None,
+        loop: Loop | None = None, integer: Callable[..., Size] | None = None,
+        limits: Limits = Limits.NONE, notation: str = "", selects: bool = False,
+    ) -> None:  # fmt: skip
         self.name, self.function, self.partials = name, function, partials
         self.kernel, self.formula, self.integer = kernel, formula, integer
         self.limits, self.notation = limits, notation or name
@@ -212,7 +203,7 @@ class Elementwise(Primitive):
             return [0] * len(inputs)
         operands = map(cast, inputs, self.operand_dtypes(inputs))
         terms = self.partials(output_grads[0], outputs[0], *operands)
-        return list(terms) if isinstance(terms, tuple) else [terms]
+        return [terms] if isinstance(terms, Variable) else list(terms)
 
     def _integer_value(self, shapes: Shapes, *inputs: Variable) -> Size | None:
         if self.integer is None or self.dtypes(*inputs) != "int64":
@@ -243,6 +234,13 @@ class Elementwise(Primitive):
         assert self.kernel is not None
         dtype = self.loop(tuple(x.dtype for x in operands))[-1]
         return expressions.call(self.kernel.__name__, *operands, dtype=dtype)
+
+
+def from_ufunc(
+    ufunc: np.ufunc, kernel: Callable[..., Value], partials: Partials | None = None, **settings: Any
+) -> Elementwise:
+    """The row that has a NumPy ufunc's name, values and dtypes."""
+    return Elementwise(ufunc.__name__, ufunc, partials, kernel=kernel, **settings)
 
 
 def named(name: str) -> Elementwise:
@@ -286,7 +284,7 @@ class Cast(Elementwise):
 _CASTS = {dtype: Cast(dtype) for dtype in DTYPES}
 
 
-def cast(x: TensorLike, dtype: DTypeLike | None) -> Variable:
+def cast(x: TensorLike, dtype: DTypeLike) -> Variable:
     """x converted to a dtype, as by NumPy's `astype`.
 
     A Python integer or a length that the dtype cannot hold is an OverflowError.

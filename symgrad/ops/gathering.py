@@ -21,7 +21,7 @@ from symgrad.ops.arithmetic import add, equal, where
 from symgrad.ops.elementwise import applied
 from symgrad.ops.labels import Label, Labels, trailing
 from symgrad.ops.operands import ARRAY, INDICES
-from symgrad.ops.primitive import BatchResult, Primitive
+from symgrad.ops.primitive import BatchResult, Primitive, always
 from symgrad.ops.ranges import Arange, positions
 from symgrad.ops.views import (
     DimShuffle,
@@ -157,15 +157,11 @@ class Gather(Primitive):
     stored_name = "gather"
     operands = ARRAY, INDICES, INDICES, ...
     passes_items = "moved"
-
-    def __str__(self) -> str:
-        return "indexing"
+    printed_name = "indexing"
+    checks_data = always
 
     def shapes(self, shapes: Shapes, x: Variable, *indices: Variable) -> Shape:
         return _gathered_shape(shapes, self.axis, x, indices)
-
-    def checks_data(self, node: Apply) -> bool:
-        return True
 
     def compute(self, x: np.ndarray, *indices: np.ndarray) -> np.ndarray:
         return x[numpy_key(self.axis, x.shape, indices)]
@@ -205,6 +201,7 @@ class Scatter(Primitive):
     stored_name = "scatter"
     operands = ARRAY, ARRAY, INDICES, INDICES, ...
     passes_items = "counted"
+    checks_data = always
 
     @property
     def selects(self) -> bool:  # type: ignore[override]
@@ -216,9 +213,6 @@ class Scatter(Primitive):
     def shapes(self, shapes: Shapes, x: Variable, y: Variable, *indices: Variable) -> Shape:
         shapes.broadcast_to(shapes.of(y), _gathered_shape(shapes, self.axis, x, indices))
         return shapes.of(x)
-
-    def checks_data(self, node: Apply) -> bool:
-        return True
 
     def compute(self, x: np.ndarray, y: np.ndarray, *indices: np.ndarray) -> np.ndarray:
         key = numpy_key(self.axis, x.shape, indices)

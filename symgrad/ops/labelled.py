@@ -35,9 +35,8 @@ class Labelled(NamedTuple, Generic[_Label]):
 
     def summed(self, needed: Collection[Hashable]) -> Labelled:
         axes = [axis for axis, label in enumerate(self.labels) if label not in needed]
-        return Labelled(
-            total(self.array, axes), [label for label in self.labels if label in needed]
-        )
+        kept = [label for label in self.labels if label in needed]
+        return Labelled(total(self.array, axes), kept)
 
     def stretched(self, counts: Mapping[_Label, Variable]) -> Labelled:
         shape = map(counts.get, self.labels, lengths(self.array))

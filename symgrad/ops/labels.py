@@ -30,6 +30,11 @@ class Labels(NamedTuple):
     leading: Literal["broadcast", "equal"] | None = None
 
 
+def unlabelled(op: object, node: Apply) -> Labels:
+    """The `axis_labels` of an op that has no axis to split or batch along."""
+    return Labels()
+
+
 def trailing(labels: Sequence[Label], operands: Iterable[Variable]) -> list[Sequence[Label]]:
     """For each operand, the last of the labels, as broadcasting lines them up."""
     return [labels[len(labels) - x.ndim :] for x in operands]

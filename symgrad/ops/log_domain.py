@@ -47,12 +47,10 @@ finite_sign = Elementwise(
     would be, had it not left the range of floats.""",
 )
 log_abs = Elementwise(
-    "log_abs",
-    lambda x: np.log(np.abs(x)),
-    lambda g, out, x: g / x,
+    "log_abs", lambda x: np.log(np.abs(x)), lambda g, out, x: g / x,
     formula=lambda x: ir.call("log", ir.call("absolute", x)),
     doc="log(abs(x)).",
-)
+)  # fmt: skip
 
 
 def _exponent_shift(top: np.ndarray) -> np.ndarray:
@@ -89,13 +87,10 @@ def _weighted_exp_formula(weight: Expression, x: Expression) -> Expression:
 
 
 weighted_exp = Elementwise(
-    "weighted_exp",
-    _weighted_exp,
-    lambda g, out, weight, x: (g * exp(x), g * out),
-    arity=2,
-    formula=_weighted_exp_formula,
+    "weighted_exp", _weighted_exp, lambda g, out, weight, x: (g * exp(x), g * out),
+    arity=2, formula=_weighted_exp_formula,
     doc="weight * exp(x), in range whenever the product is. A weight of 0 hides any finite x.",
-)
+)  # fmt: skip
 
 
 def _log_cosh(x: np.ndarray) -> np.ndarray:
@@ -111,12 +106,10 @@ def _log_cosh_formula(x: Expression) -> Expression:
 
 
 log_cosh = Elementwise(
-    "log_cosh",
-    _log_cosh,
-    lambda g, out, x: g * tanh(x),
+    "log_cosh", _log_cosh, lambda g, out, x: g * tanh(x),
     formula=_log_cosh_formula,
     doc="log(cosh(x)).",
-)
+)  # fmt: skip
 
 
 def _log_softplus(x: np.ndarray) -> np.ndarray:
@@ -159,12 +152,10 @@ def _log_erfc_slope(x: Variable) -> Variable:
 
 
 log_erfc = Elementwise(
-    "log_erfc",
-    _log_erfc,
-    lambda g, out, x: g * _log_erfc_slope(x),
+    "log_erfc", _log_erfc, lambda g, out, x: g * _log_erfc_slope(x),
     formula=_log_erfc_formula,
     doc="log(erfc(x)).",
-)
+)  # fmt: skip
 log_erfcx = Elementwise(
     "log_erfcx",
     _log_erfcx,

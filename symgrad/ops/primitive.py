@@ -56,6 +56,8 @@ class Primitive(Op):
     # The version of the file format that gave its fields their present meaning.
     format_version: ClassVar[int] = 1
     operands: ClassVar[Operands]
+    # Its name in messages and printed graphs. By default, its class's name in snake case.
+    printed_name: ClassVar[str] = ""
 
     # The inputs from this index on are lengths or indices, which the gradient is disconnected from.
     differentiable_inputs: ClassVar[int | None] = None
@@ -107,7 +109,7 @@ class Primitive(Op):
         return False
 
     def axis_labels(self, node: Apply) -> Labels:
-        """`Labels()` says that no axis can be split or batched."""
+        """Which axes of its operands and results go together. `unlabelled` says that none do."""
         raise NotImplementedError
 
     def shifted(self) -> Primitive:
@@ -136,11 +138,10 @@ class Primitive(Op):
     def make_node(self, *inputs: TensorLike) -> Apply:
         variables = [as_tensor_variable(item) for item in inputs]
         dtypes = self.dtypes(*variables)
+        shapes = Shapes().apply(self, variables, current_line())
         outputs = [
             TensorType(dtype, [length if isinstance(length, int) else None for length in shape])()
-            for dtype, shape in zip(
-                as_list(dtypes), Shapes().apply(self, variables, current_line()), strict=True
-            )
+            for dtype, shape in zip(as_list(dtypes), shapes, strict=True)
         ]
         return Apply(self, variables, outputs)
 
@@ -157,13 +158,17 @@ class Primitive(Op):
             cell[0] = np.asarray(result, output.dtype)
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        count = (
-            len(node.inputs) if self.differentiable_inputs is None else self.differentiable_inputs
-        )
+        limit = self.differentiable_inputs
+        count = len(node.inputs) if limit is None else limit
         return [[index < count] * len(node.outputs) for index in range(len(node.inputs))]
 
     def __str__(self) -> str:
-        return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()
+        return self.printed_name or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()
+
+
+def always(op: Primitive, node: Apply) -> bool:
+    """The `checks_data` of an op that does so whatever its operands are."""
+    return True
 
 
 def as_list(item: _Item | list[_Item]) -> list[_Item]:

@@ -50,9 +50,7 @@ class MatMul(Primitive):
 
     stored_name = "matmul"
     operands = ROWS, ROWS
-
-    def __str__(self) -> str:
-        return "matmul"
+    printed_name = "matmul"
 
     def dtypes(self, a: Variable, b: Variable) -> str:
         if not a.ndim or not b.ndim:
@@ -121,10 +119,8 @@ class MatMul(Primitive):
             batch, rows = (), sizes.product(a.shape[:-1])
             a, b = reshaped(emit, a, (rows, inner)), reshaped(emit, b, (inner, columns))
         work = rows * inner * columns
-        thin = 1 in (rows, inner, columns) or (
-            isinstance(work, int) and work <= emit.thresholds.tiny_product
-        )
-        if is_float(emit.dtype) and not thin:
+        is_tiny = isinstance(work, int) and work <= emit.thresholds.tiny_product
+        if is_float(emit.dtype) and 1 not in (rows, inner, columns) and not is_tiny:
             return reshaped(emit, emit.product(matmul, a, b, batch), emit.shape)
         shape = (*batch, rows, inner, columns)
         *outer, row, step, column = axes_of(shape)

@@ -20,7 +20,7 @@ from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.checks import is_subject
-from symgrad.ops.labels import Labels
+from symgrad.ops.labels import unlabelled
 from symgrad.ops.operands import ARRAY, INTEGER
 from symgrad.ops.primitive import Batched, BatchResult, Primitive
 from symgrad.ops.views import disconnected, lined_up
@@ -46,6 +46,7 @@ class Random(Primitive):
 
     subject: str
     count: int
+    axis_labels = unlabelled
 
     def __str__(self) -> str:
         return self.subject
@@ -60,9 +61,6 @@ class Random(Primitive):
         for index in range(1, 1 + self.count):
             terms[index] = grad_undefined(self, index, inputs[index], reason)
         return terms
-
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
 
 
 @value_record

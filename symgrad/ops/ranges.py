@@ -9,11 +9,11 @@ from symgrad.core.op import Terms
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
-from symgrad.core.variable import Apply, Variable, Variables
+from symgrad.core.variable import Variable, Variables
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import AXES, position
-from symgrad.ops.labels import Labels
+from symgrad.ops.labels import unlabelled
 from symgrad.ops.operands import INTEGER
 from symgrad.ops.primitive import Primitive
 
@@ -26,6 +26,7 @@ class Arange(Primitive):
     stored_name = "arange"
     operands = INTEGER, INTEGER, INTEGER
     gives_distinct_items = True
+    axis_labels = unlabelled
 
     def dtypes(self, *_: Variable) -> str:
         return "int64"
@@ -44,9 +45,6 @@ class Arange(Primitive):
 
     def grad(self, inputs: Variables, output_grads: Variables) -> Terms:
         return [0, 0, 0]
-
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
 
     def lower(self, emit: Emitter, *_: Array) -> Array:
         index = 0 if emit.shape == (1,) else AXES[0]

@@ -125,9 +125,8 @@ class Reduce(OverAxes):
         return self.reducing(node, self.combine)
 
     def lower(self, emit: Emitter, x: Array) -> Array:
-        return reshaped(
-            emit, emit.reduce(self.combine, x, kept_shape(x.shape, self.axes)), emit.shape
-        )
+        kept = kept_shape(x.shape, self.axes)
+        return reshaped(emit, emit.reduce(self.combine, x, kept), emit.shape)
 
 
 def total(x: Variable, axes: Sequence[int], keepdims: bool = False) -> Variable:

@@ -16,7 +16,7 @@ from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.routines import LibraryCall
 from symgrad.ops.elementwise import cast
-from symgrad.ops.labels import Labels, words
+from symgrad.ops.labels import Labels, unlabelled, words
 from symgrad.ops.operands import ARRAY, BOOLS, INTEGER, ROWS, SAME_DTYPE
 from symgrad.ops.primitive import BatchResult, Primitive
 from symgrad.ops.reductions import total
@@ -27,14 +27,13 @@ Side: TypeAlias = Literal["left", "right"]
 
 
 class _Indices(Primitive):
+    axis_labels = unlabelled
+
     def dtypes(self, *_: Variable) -> str:
         return "int64"
 
     def grad(self, inputs: Variables, output_grads: Variables) -> Terms:
         return [0] * len(inputs)
-
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
 
 
 @value_record
@@ -91,9 +90,7 @@ class SearchSorted(_Indices):
     side: Side
     stored_name = "searchsorted"
     operands = ROWS, SAME_DTYPE
-
-    def __str__(self) -> str:
-        return "searchsorted"
+    printed_name = "searchsorted"
 
     def shapes(self, shapes: Shapes, ordered: Variable, values: Variable) -> Shape:
         for pair in zip(shapes.of(ordered)[:-1], shapes.of(values), strict=False):
@@ -119,10 +116,8 @@ class SearchSorted(_Indices):
 
     def lower(self, emit: Emitter, ordered: Array, values: Array) -> Array:
         *batch, count = ordered.shape
-        inputs = [
-            reshaped(emit, ordered, (*batch, *[1] * (values.rank - len(batch)), count)),
-            values,
-        ]
+        shape = *batch, *[1] * (values.rank - len(batch)), count
+        inputs = [reshaped(emit, ordered, shape), values]
         outputs, integers = [("int64", ())], [count, int(self.side == "right")]
         return emit.call(searching.search_sorted, values.shape, inputs, outputs, integers)[0]
 

@@ -54,9 +54,7 @@ def _applied_to(emit: Emitter, name: str, array: Array) -> Array:
 class LogSumExp(_Normalising):
     selects = True
     stored_name = "logsumexp"
-
-    def __str__(self) -> str:
-        return "logsumexp"
+    printed_name = "logsumexp"
 
     def shapes(self, shapes: Shapes, x: Variable) -> Shape:
         return without(shapes.of(x), self.axes)

@@ -109,9 +109,7 @@ class Sort(_AlongAxis):
 @value_record
 class ArgSort(_AlongAxis):
     stored_name = "argsort"
-
-    def __str__(self) -> str:
-        return "argsort"
+    printed_name = "argsort"
 
     def dtypes(self, *_: Variable) -> str:
         return "int64"
@@ -163,15 +161,13 @@ class Permute(_AlongAxis):
 
 @value_record
 class TopK(Primitive):
-    """The k largest entries of the last axis (the smallest, for a negative k), and their indices."""
+    """The k largest entries of the last axis (for a negative k, the least), and their indices."""
 
     index_dtype: str = "int64"
     selects = True
     stored_name = "topk"
     operands = ROWS, INTEGER
-
-    def __str__(self) -> str:
-        return "topk"
+    printed_name = "topk"
 
     def dtypes(self, x: Variable, k: Variable) -> list[str]:
         return [x.dtype, self.index_dtype]

@@ -23,7 +23,7 @@ from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.gathering import Scatter, check_constant_index, checked_index, numpy_key
 from symgrad.ops.labels import Labels
 from symgrad.ops.operands import ARRAY, INDICES
-from symgrad.ops.primitive import Primitive
+from symgrad.ops.primitive import Primitive, always
 from symgrad.ops.views import filled_like, reshaped, shuffle
 
 
@@ -31,6 +31,7 @@ class _OnBlocks(Primitive):
     """`parameters` gives each input's name and axes. Axes of one name must have one length."""
 
     parameters: ClassVar[dict[str, str]]
+    checks_data = always
 
     def dtypes(self, *inputs: Variable) -> str:
         numbers = []
@@ -51,9 +52,6 @@ class _OnBlocks(Primitive):
             check_constant_index(shapes, inputs[index], side, lengths[f"{name[0]}Blocks"])
         axes = self.parameters.get("o", "B, oWin, oSize")
         return tuple(lengths[axis] for axis in axes.split(", "))
-
-    def checks_data(self, node: Apply) -> bool:
-        return True
 
     def _indices(self) -> list[tuple[int, str]]:
         return [pair for pair in enumerate(self.parameters) if pair[1].endswith("Idx")]
@@ -158,12 +156,8 @@ class SparseBlockOuter(_OnBlocks):
     def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         (_, x, y, rows, columns), (g,) = inputs, output_grads
         by_x = _times(cast(y, g.dtype), _transposed(g), columns, rows, like=x)
-        return [
-            g,
-            by_x,
-            _times(cast(x, g.dtype), g, rows, columns, like=y),
-            *self._undefined(inputs),
-        ]
+        by_y = _times(cast(x, g.dtype), g, rows, columns, like=y)
+        return [g, by_x, by_y, *self._undefined(inputs)]
 
     def axis_labels(self, node: Apply) -> Labels:
         inputs = super().axis_labels(node).inputs

@@ -10,6 +10,7 @@ import numpy as np
 
 from symgrad.core.critical_sections import imported
 from symgrad.core.nulls import grad_undefined
+from symgrad.core.op import Terms
 from symgrad.core.variable import Variable
 from symgrad.dialect.maths import factorial, gaussian, odds
 from symgrad.ir import expressions as ir
@@ -61,49 +62,36 @@ def _log1mexp(x: np.ndarray) -> np.ndarray:
 
 # `absolute` makes the slope -inf at either zero.
 log1mexp = Elementwise(
-    "log1mexp",
-    _log1mexp,
-    lambda g, out, x: g * -(exp(x) / absolute(expm1(x))),
-    kernel=odds.log1mexp,
-    limits=Limits.FLAT,
+    "log1mexp", _log1mexp, lambda g, out, x: g * -(exp(x) / absolute(expm1(x))),
+    kernel=odds.log1mexp, limits=Limits.FLAT,
     doc="log(1 - exp(x)) for x <= 0, without cancellation.",
-)
+)  # fmt: skip
 logit = _row(
-    "logit",
-    lambda g, out, x: g / (x * (1 - x)),
-    kernel=odds.logit,
-    limits=Limits.POLES,
+    "logit", lambda g, out, x: g / (x * (1 - x)),
+    kernel=odds.logit, limits=Limits.POLES,
     doc="log(x / (1 - x)), the inverse of sigmoid.",
-)
+)  # fmt: skip
 
 erf = _row(
-    "erf",
-    lambda g, out, x: g * (_ERF_SLOPE * exp(-(x * x))),
-    kernel=gaussian.erf,
-    limits=Limits.BOUNDED,
+    "erf", lambda g, out, x: g * (_ERF_SLOPE * exp(-(x * x))),
+    kernel=gaussian.erf, limits=Limits.BOUNDED,
     doc="The error function.",
-)
+)  # fmt: skip
 erfc = _row(
-    "erfc",
-    lambda g, out, x: g * (-_ERF_SLOPE * exp(-(x * x))),
-    kernel=gaussian.erfc,
-    limits=Limits.BOUNDED,
+    "erfc", lambda g, out, x: g * (-_ERF_SLOPE * exp(-(x * x))),
+    kernel=gaussian.erfc, limits=Limits.BOUNDED,
     doc="1 - erf(x), without cancellation.",
-)
+)  # fmt: skip
 erfinv = _row(
-    "erfinv",
-    lambda g, out, x: g * (exp(out * out) / _ERF_SLOPE),
-    kernel=gaussian.erfinv,
-    limits=Limits.POLES,
+    "erfinv", lambda g, out, x: g * (exp(out * out) / _ERF_SLOPE),
+    kernel=gaussian.erfinv, limits=Limits.POLES,
     doc="The inverse of erf.",
-)
+)  # fmt: skip
 ndtr = _row(
-    "ndtr",
-    lambda g, out, x: g * (_NORMAL_PEAK * exp(-0.5 * x * x)),
-    kernel=gaussian.ndtr,
-    limits=Limits.BOUNDED,
+    "ndtr", lambda g, out, x: g * (_NORMAL_PEAK * exp(-0.5 * x * x)),
+    kernel=gaussian.ndtr, limits=Limits.BOUNDED,
     doc="The cumulative distribution function of the standard normal distribution.",
-)
+)  # fmt: skip
 
 
 def _erfcx_ratio(order: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -123,23 +111,17 @@ def _ratio_slope(order: Variable | int, x: Variable) -> Variable:
 
 
 erfcx_ratio: Elementwise = Elementwise(
-    "erfcx_ratio",
-    _erfcx_ratio,
-    lambda g, out, order, x: (0, g * _ratio_slope(order, x)),
-    arity=2,
-    loop=_with_order,
-    kernel=gaussian.erfcx_ratio,
+    "erfcx_ratio", _erfcx_ratio, lambda g, out, order, x: (0, g * _ratio_slope(order, x)),
+    arity=2, loop=_with_order, kernel=gaussian.erfcx_ratio,
     doc="""-1/2 of the n-th derivative of erfcx over the one before, which tends to n / (2 x).
 
     Derivatives written with it keep their digits, where 2 x erfcx(x) - 2 / sqrt(pi) loses all.""",
-)
+)  # fmt: skip
 erfcx = _row(
-    "erfcx",
-    lambda g, out, x: g * (-2 * erfcx_ratio(1, x) * out),
-    kernel=gaussian.erfcx,
-    limits=Limits.FLAT,
+    "erfcx", lambda g, out, x: g * (-2 * erfcx_ratio(1, x) * out),
+    kernel=gaussian.erfcx, limits=Limits.FLAT,
     doc="exp(x^2) erfc(x), without overflow for a large x.",
-)
+)  # fmt: skip
 
 
 def _log_ndtr_slope(x: np.ndarray) -> np.ndarray:
@@ -154,20 +136,15 @@ def _log_ndtr_curvature(g: Variable, out: Variable, x: Variable) -> Variable:
 
 
 log_ndtr_slope = Elementwise(
-    "log_ndtr_slope",
-    _log_ndtr_slope,
-    _log_ndtr_curvature,
-    kernel=gaussian.log_ndtr_slope,
-    limits=Limits.FLAT,
+    "log_ndtr_slope", _log_ndtr_slope, _log_ndtr_curvature,
+    kernel=gaussian.log_ndtr_slope, limits=Limits.FLAT,
     doc="The derivative of log_ndtr.",
-)
+)  # fmt: skip
 log_ndtr = _row(
-    "log_ndtr",
-    lambda g, out, x: g * log_ndtr_slope(x),
-    kernel=gaussian.log_ndtr,
-    limits=Limits.FLAT,
+    "log_ndtr", lambda g, out, x: g * log_ndtr_slope(x),
+    kernel=gaussian.log_ndtr, limits=Limits.FLAT,
     doc="log(ndtr(x)), accurate in both tails.",
-)
+)  # fmt: skip
 
 
 def _polygamma_formula(order: Expression, x: Expression) -> Expression:
@@ -176,21 +153,16 @@ def _polygamma_formula(order: Expression, x: Expression) -> Expression:
     return ir.call("polygamma", order, x)
 
 
-def _polygamma_partials(
-    g: Variable, out: Variable, order: Variable, x: Variable
-) -> tuple[Variable, Variable]:
+def _polygamma_partials(g: Variable, out: Variable, order: Variable, x: Variable) -> Terms:
     reason = "n counts derivatives, so it cannot change by a small amount"
     return grad_undefined(polygamma, 0, order, reason), g * polygamma(order + 1, x)
 
 
 polygamma: Elementwise = _row(
-    "polygamma",
-    _polygamma_partials,
-    arity=2,
-    loop=_with_order,
-    formula=_polygamma_formula,
+    "polygamma", _polygamma_partials,
+    arity=2, loop=_with_order, formula=_polygamma_formula,
     doc="The n-th derivative of digamma.",
-)
+)  # fmt: skip
 digamma = _row(
     "digamma",
     lambda g, out, x: g * polygamma(1, x),
@@ -201,28 +173,24 @@ digamma = _row(
     result and digamma(1 - x), so it is not small relative to a result that is near 0.""",
 )
 gammaln = _row(
-    "gammaln",
-    lambda g, out, x: g * digamma(x),
-    kernel=factorial.gammaln,
-    limits=Limits.STEEP,
+    "gammaln", lambda g, out, x: g * digamma(x),
+    kernel=factorial.gammaln, limits=Limits.STEEP,
     doc="""log |gamma(x)|, without overflow.
 
     For x < 0 the error is a few units in the last place of the greatest of 1, the
     result and gammaln(1 - x), so it is not small relative to a result that is near 0.""",
-)
+)  # fmt: skip
 gamma = _row(
-    "gamma",
-    lambda g, out, x: g * (out * digamma(x)),
-    kernel=factorial.gamma,
-    limits=Limits.STEEP,
+    "gamma", lambda g, out, x: g * (out * digamma(x)),
+    kernel=factorial.gamma, limits=Limits.STEEP,
     doc="The gamma function, which is (x - 1)! for a whole x.",
-)
+)  # fmt: skip
 
 
 def _weighted(name: str, logarithm: Elementwise, pole: int, limits: Limits) -> Elementwise:
     """x times a logarithm of y, and 0 where x is 0."""
 
-    def partials(g: Variable, out: Variable, x: Variable, y: Variable) -> tuple[Variable, Variable]:
+    def partials(g: Variable, out: Variable, x: Variable, y: Variable) -> Terms:
         # Where only the convention gives a value, both derivatives are 0.
         safe = where(equal(x, 0) & (y <= pole), pole + 1, y)
         return g * logarithm(safe), g * (x / (safe - pole if pole else safe))

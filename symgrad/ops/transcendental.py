@@ -6,11 +6,12 @@ import math
 
 import numpy as np
 
+from symgrad.core.op import Terms
 from symgrad.core.variable import Variable
 from symgrad.dialect.maths import exponential, hyperbolic, logarithmic, trigonometric
 from symgrad.ir import expressions as ir
 from symgrad.ops.arithmetic import hypot, not_equal, sqrt, where
-from symgrad.ops.elementwise import Elementwise, Limits
+from symgrad.ops.elementwise import Elementwise, Limits, from_ufunc
 
 # `symgrad.tensor` offers these.
 __all__ = [
@@ -19,44 +20,20 @@ __all__ = [
     "tan", "tanh",
 ]  # fmt: skip
 
-exp = Elementwise(
-    "exp",
-    np.exp,
-    lambda g, out, x: g * out,
-    kernel=exponential.exp,
-    limits=Limits.FLAT | Limits.STEEP,
+_EXPONENTIAL = Limits.FLAT | Limits.STEEP  # At -inf, and at inf.
+
+exp = from_ufunc(np.exp, exponential.exp, lambda g, out, x: g * out, limits=_EXPONENTIAL)
+exp2 = from_ufunc(
+    np.exp2, exponential.exp2, lambda g, out, x: g * (math.log(2) * out), limits=_EXPONENTIAL
 )
-exp2 = Elementwise(
-    "exp2",
-    np.exp2,
-    lambda g, out, x: g * (math.log(2) * out),
-    kernel=exponential.exp2,
-    limits=Limits.FLAT | Limits.STEEP,
+expm1 = from_ufunc(np.expm1, exponential.expm1, lambda g, out, x: g * exp(x), limits=_EXPONENTIAL)
+log2 = from_ufunc(
+    np.log2, logarithmic.log2, lambda g, out, x: g / (math.log(2) * x), limits=Limits.POLES
 )
-expm1 = Elementwise(
-    "expm1",
-    np.expm1,
-    lambda g, out, x: g * exp(x),
-    kernel=exponential.expm1,
-    limits=Limits.FLAT | Limits.STEEP,
+log10 = from_ufunc(
+    np.log10, logarithmic.log10, lambda g, out, x: g / (math.log(10) * x), limits=Limits.POLES
 )
-log2 = Elementwise(
-    "log2",
-    np.log2,
-    lambda g, out, x: g / (math.log(2) * x),
-    kernel=logarithmic.log2,
-    limits=Limits.POLES,
-)
-log10 = Elementwise(
-    "log10",
-    np.log10,
-    lambda g, out, x: g / (math.log(10) * x),
-    kernel=logarithmic.log10,
-    limits=Limits.POLES,
-)
-log1p = Elementwise(
-    "log1p", np.log1p, lambda g, out, x: g / (1 + x), kernel=logarithmic.log1p, limits=Limits.POLES
-)
+log1p = from_ufunc(np.log1p, logarithmic.log1p, lambda g, out, x: g / (1 + x), limits=Limits.POLES)
 
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:
@@ -66,21 +43,15 @@ def _sigmoid(x: np.ndarray) -> np.ndarray:
 
 # 1 - sigmoid(x) would be 0 for x above 37. The two sigmoids share one exponential in a kernel.
 sigmoid: Elementwise = Elementwise(
-    "sigmoid",
-    _sigmoid,
-    lambda g, out, x: g * (out * sigmoid(-x)),
-    kernel=exponential.sigmoid,
-    limits=Limits.BOUNDED,
+    "sigmoid", _sigmoid, lambda g, out, x: g * (out * sigmoid(-x)),
+    kernel=exponential.sigmoid, limits=Limits.BOUNDED,
     doc="1 / (1 + exp(-x)), without overflow.",
-)
+)  # fmt: skip
 softplus = Elementwise(
-    "softplus",
-    lambda x: np.logaddexp(x, 0),
-    lambda g, out, x: g * sigmoid(x),
-    kernel=exponential.softplus,
-    limits=Limits.FLAT,
+    "softplus", lambda x: np.logaddexp(x, 0), lambda g, out, x: g * sigmoid(x),
+    kernel=exponential.softplus, limits=Limits.FLAT,
     doc="log(1 + exp(x)), without overflow.",
-)
+)  # fmt: skip
 
 sigmoid_minus = Elementwise(
     "sigmoid_minus",
@@ -97,80 +68,47 @@ sigmoid_minus = Elementwise(
 )
 
 
-def _logaddexp_partials(
-    g: Variable, out: Variable, x: Variable, y: Variable
-) -> tuple[Variable, Variable]:
+def _logaddexp_partials(g: Variable, out: Variable, x: Variable, y: Variable) -> Terms:
     # Where both are -inf, so is the result, whichever of them moves.
     alive = not_equal(out, -np.inf)
     gap, g = where(alive, x - y, 0), where(alive, g, 0)
     return g * sigmoid(gap), g * sigmoid(-gap)
 
 
-logaddexp = Elementwise(
-    "logaddexp",
-    np.logaddexp,
-    _logaddexp_partials,
-    selects=True,
-    kernel=exponential.logaddexp,
-    limits=Limits.FLAT,
+logaddexp = from_ufunc(
+    np.logaddexp, exponential.logaddexp, _logaddexp_partials, selects=True, limits=Limits.FLAT
 )
 
-sin: Elementwise = Elementwise(
-    "sin", np.sin, lambda g, out, x: g * cos(x), kernel=trigonometric.sin
+sin: Elementwise = from_ufunc(np.sin, trigonometric.sin, lambda g, out, x: g * cos(x))
+cos: Elementwise = from_ufunc(np.cos, trigonometric.cos, lambda g, out, x: -g * sin(x))
+tan = from_ufunc(np.tan, trigonometric.tan, lambda g, out, x: g * (1 + out**2))
+arcsin = from_ufunc(np.arcsin, trigonometric.arcsin, lambda g, out, x: g / sqrt((1 - x) * (1 + x)))
+arccos = from_ufunc(np.arccos, trigonometric.arccos, lambda g, out, x: -g / sqrt((1 - x) * (1 + x)))
+arctan = from_ufunc(
+    np.arctan, trigonometric.arctan, lambda g, out, x: g / (1 + x**2), limits=Limits.BOUNDED
 )
-cos: Elementwise = Elementwise(
-    "cos", np.cos, lambda g, out, x: -g * sin(x), kernel=trigonometric.cos
-)
-tan = Elementwise("tan", np.tan, lambda g, out, x: g * (1 + out**2), kernel=trigonometric.tan)
-arcsin = Elementwise(
-    "arcsin", np.arcsin, lambda g, out, x: g / sqrt((1 - x) * (1 + x)), kernel=trigonometric.arcsin
-)
-arccos = Elementwise(
-    "arccos", np.arccos, lambda g, out, x: -g / sqrt((1 - x) * (1 + x)), kernel=trigonometric.arccos
-)
-arctan = Elementwise(
-    "arctan",
-    np.arctan,
-    lambda g, out, x: g / (1 + x**2),
-    kernel=trigonometric.arctan,
-    limits=Limits.BOUNDED,
-)
-arctan2 = Elementwise(
-    "arctan2",
+arctan2 = from_ufunc(
     np.arctan2,
+    trigonometric.arctan2,
     lambda g, out, y, x: (
         g * (x / hypot(y, x)) / hypot(y, x),
         -g * (y / hypot(y, x)) / hypot(y, x),
     ),
-    kernel=trigonometric.arctan2,
     limits=Limits.BOUNDED,
 )
-sinh: Elementwise = Elementwise(
-    "sinh", np.sinh, lambda g, out, x: g * cosh(x), kernel=hyperbolic.sinh, limits=Limits.STEEP
+sinh: Elementwise = from_ufunc(
+    np.sinh, hyperbolic.sinh, lambda g, out, x: g * cosh(x), limits=Limits.STEEP
 )
-cosh: Elementwise = Elementwise(
-    "cosh", np.cosh, lambda g, out, x: g * sinh(x), kernel=hyperbolic.cosh, limits=Limits.STEEP
+cosh: Elementwise = from_ufunc(
+    np.cosh, hyperbolic.cosh, lambda g, out, x: g * sinh(x), limits=Limits.STEEP
 )
-tanh = Elementwise(
-    "tanh",
-    np.tanh,
-    lambda g, out, x: g * (1 - out**2),
-    kernel=hyperbolic.tanh,
-    limits=Limits.BOUNDED,
+tanh = from_ufunc(
+    np.tanh, hyperbolic.tanh, lambda g, out, x: g * (1 - out**2), limits=Limits.BOUNDED
 )
-arcsinh = Elementwise(
-    "arcsinh", np.arcsinh, lambda g, out, x: g / hypot(x, 1), kernel=hyperbolic.arcsinh
+arcsinh = from_ufunc(np.arcsinh, hyperbolic.arcsinh, lambda g, out, x: g / hypot(x, 1))
+arccosh = from_ufunc(
+    np.arccosh, hyperbolic.arccosh, lambda g, out, x: g / (sqrt(x - 1) * sqrt(x + 1))
 )
-arccosh = Elementwise(
-    "arccosh",
-    np.arccosh,
-    lambda g, out, x: g / (sqrt(x - 1) * sqrt(x + 1)),
-    kernel=hyperbolic.arccosh,
-)
-arctanh = Elementwise(
-    "arctanh",
-    np.arctanh,
-    lambda g, out, x: g / ((1 - x) * (1 + x)),
-    kernel=hyperbolic.arctanh,
-    limits=Limits.POLES,
+arctanh = from_ufunc(
+    np.arctanh, hyperbolic.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)), limits=Limits.POLES
 )

@@ -19,7 +19,7 @@ from symgrad.ir.arrays import Array, either
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import AXES, long_axes, position
 from symgrad.ops.elementwise import applied
-from symgrad.ops.labels import Labels, shifted_axes, words
+from symgrad.ops.labels import Labels, shifted_axes, unlabelled, words
 from symgrad.ops.operands import ARRAY, INTEGER, SAME_DTYPE_AND_RANK, are_axes_of
 from symgrad.ops.primitive import Batched, BatchResult, Primitive
 
@@ -33,6 +33,7 @@ class Length(Primitive):
     differentiable_inputs = 0
     stored_name = "length"
     operands = (ARRAY,)
+    axis_labels = unlabelled
 
     def dtypes(self, x: Variable) -> str:
         return "int64"
@@ -49,9 +50,6 @@ class Length(Primitive):
     def accepts(self, x: Variable) -> bool:
         return self.axis < x.ndim
 
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
-
     def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         return [Batched(length(inputs[0], self.axis + 1), False)]
 
@@ -66,6 +64,7 @@ class BroadcastLength(Primitive):
     differentiable_inputs = 0
     stored_name = "broadcast_length"
     operands = INTEGER, SAME_DTYPE_AND_RANK
+    axis_labels = unlabelled
 
     def shapes(self, shapes: Shapes, *inputs: Variable) -> Shape:
         self._integer_value(shapes, *inputs)
@@ -82,9 +81,6 @@ class BroadcastLength(Primitive):
 
     def accepts(self, first: Variable, second: Variable) -> bool:
         return first.dtype == "int64"
-
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
 
     def lower(self, emit: Emitter, *_: Array) -> Array:
         return Array((), position(either(emit.value(0), emit.value(1))))
@@ -132,9 +128,7 @@ class DimShuffle(Primitive):
         return x.transpose(kept + dropped).reshape(shape)
 
     def inverse(self, rank: int) -> Pattern:
-        return tuple(
-            self.pattern.index(axis) if axis in self.pattern else "x" for axis in range(rank)
-        )
+        return tuple(self.pattern.index(at) if at in self.pattern else "x" for at in range(rank))
 
     def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         return [shuffle(output_grads[0], self.inverse(inputs[0].ndim))]
@@ -146,9 +140,7 @@ class DimShuffle(Primitive):
         return Labels([range(node.inputs[0].ndim)], [self.pattern])
 
     def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
-        return shuffle(
-            inputs[0], [0, *(axis if axis == "x" else axis + 1 for axis in self.pattern)]
-        )
+        return shuffle(inputs[0], [0, *(at if at == "x" else at + 1 for at in self.pattern)])
 
     def lower(self, emit: Emitter, x: Array) -> Array:
         indices = self.inverse(x.rank)
@@ -199,6 +191,7 @@ class Reshape(Primitive):
     stored_name = "reshape"
     operands = ARRAY, INTEGER, ...
     passes_items = "moved"
+    axis_labels = unlabelled
 
     def shapes(self, shapes: Shapes, x: Variable, *lengths: Variable) -> Shape:
         wanted, total = tuple(map(shapes.value, lengths)), sizes.product(shapes.of(x))
@@ -223,9 +216,6 @@ class Reshape(Primitive):
 
     def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         return [self(output_grads[0], *lengths(inputs[0])), *disconnected(inputs[1:])]
-
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
 
     def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         return None if any(flags[1:]) else self(inputs[0], size, *inputs[1:])
@@ -254,6 +244,7 @@ class BroadcastTo(Primitive):
     stored_name = "broadcast_to"
     operands = ARRAY, INTEGER, ...
     passes_items = "kept"
+    axis_labels = unlabelled
 
     @property
     def differentiable_inputs(self) -> int | None:  # type: ignore[override]
@@ -272,9 +263,6 @@ class BroadcastTo(Primitive):
         reason = "a shape is made of whole numbers, so it cannot change by a small amount"
         return [by_x, *(grad_undefined(self, *pair, reason) for pair in enumerate(inputs[1:], 1))]
 
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
-
     def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         x, *shape = inputs
         return None if any(flags[1:]) else self(lined_up(x, True, len(shape)), size, *shape)
@@ -291,6 +279,7 @@ class SumTo(Primitive):
     stored_name = "sum_to"
     operands = ARRAY, INTEGER, ...
     passes_items = "moved"
+    axis_labels = unlabelled
 
     def shapes(self, shapes: Shapes, x: Variable, *lengths: Variable) -> Shape:
         shape = shapes.lengths(lengths)
@@ -304,9 +293,6 @@ class SumTo(Primitive):
 
     def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         return [broadcast_like(output_grads[0], inputs[0]), *disconnected(inputs[1:])]
-
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
 
     def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         if any(flags[1:]):

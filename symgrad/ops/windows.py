@@ -21,7 +21,7 @@ from symgrad.ir.emitter import Emitter
 from symgrad.ir.statements import as_accumulator, identity_of
 from symgrad.ops.arithmetic import maximum
 from symgrad.ops.elementwise import applied
-from symgrad.ops.labels import Labels, mapping
+from symgrad.ops.labels import Labels, mapping, unlabelled
 from symgrad.ops.operands import ARRAY, INTEGER
 from symgrad.ops.primitive import BatchResult, Primitive
 from symgrad.ops.views import BroadcastTo, Reshape, disconnected, lengths, merge_axes, reshaped
@@ -54,9 +54,8 @@ class _Sliding(Primitive):
             else:
                 fits = sizes.at_most(count, count * total) if self.edge == "cyclic" else 1
             template = "windows of length {} and step {} do not fit an axis of length {}"
-            shapes.require(
-                fits * sizes.less(0, step) * sizes.less(-1, pad), template, size, step, total
-            )
+            is_valid = fits * sizes.less(0, step) * sizes.less(-1, pad)
+            shapes.require(is_valid, template, size, step, total)
 
     def _numpy_indices(self, *pairs: Sequence[int]) -> tuple[Any, ...]:
         """The index of the windows' items. All that is outside is one past the end."""
@@ -64,9 +63,8 @@ class _Sliding(Primitive):
         for total, count, size, step, pad in zip(*pairs, strict=True):
             index = np.arange(count)[:, None] * step + np.arange(size) - pad
             inside = (index >= 0) & (index < total)
-            indices.append(
-                index % total if self.edge == "cyclic" else np.where(inside, index, total)
-            )
+            index = index % total if self.edge == "cyclic" else np.where(inside, index, total)
+            indices.append(index)
         return ..., indices[0][:, None, :, None], indices[1][None, :, None, :]
 
 
@@ -209,9 +207,7 @@ class Images2Neibs(Primitive):
     selects = True
     stored_name = "images2neibs"
     operands = ARRAY, *[INTEGER] * 4
-
-    def __str__(self) -> str:
-        return "images2neibs"
+    axis_labels = unlabelled
 
     @property
     def _edge(self) -> Edge:
@@ -265,9 +261,6 @@ class Images2Neibs(Primitive):
 
     def accepts(self, x: Variable, *_: Variable) -> bool:
         return x.ndim == 4
-
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
 
     def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         if any(flags[1:]):

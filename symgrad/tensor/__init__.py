@@ -34,9 +34,8 @@ __all__ = [
     "TensorType", "TensorVariable", "as_tensor", "as_tensor_variable", "constant", "extra_ops",
     "grad", "linalg", "nnet", "random", "special",
 ]  # fmt: skip
-# All that the star imports have brought.
-__all__ += sorted(
-    {name for name, x in vars().items() if name[0] != "_" and not _inspect.ismodule(x)} - {*__all__}
-)
+# All else that the star imports have brought.
+_names = {name for name, x in globals().items() if name[0] != "_" and not _inspect.ismodule(x)}
+__all__ += sorted(_names - {*__all__})
 
-binding.bind(vars())
+binding.bind(globals())

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from types import EllipsisType
 
-from numpy.typing import DTypeLike
-
-from symgrad.core.conversion import TensorLike, as_tensor_variable
-from symgrad.core.types import is_several
+from symgrad.core.conversion import Axes, TensorLike, as_tensor_variable
+from symgrad.core.types import DTypeLike, is_several
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import Axes, as_arrays, fixed_integer, some_axes
+from symgrad.ops.arguments import as_arrays, fixed_integer, some_axes
 from symgrad.ops.checks import if_equal
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.labelled import Labelled, contracted, product
@@ -35,7 +33,7 @@ def _without_repeats(x: Variable, labels: Labels) -> Labelled:
 
 
 def _order(terms: Sequence[Labelled], output: Labels) -> list[tuple[int, ...]]:
-    """The positions of the terms to combine at each step. Each result goes to the end of the list."""
+    """The positions of the terms to combine at each step. Each result goes to the list's end."""
     if len(terms) <= 2:
         return [tuple(range(len(terms)))]
     import opt_einsum
@@ -58,7 +56,7 @@ def _order(terms: Sequence[Labelled], output: Labels) -> list[tuple[int, ...]]:
 
 def einsum(
     *arguments: TensorLike | Sequence[int | EllipsisType],
-    dtype: DTypeLike | None = None,
+    dtype: DTypeLike = None,
     optimize: object = True,
 ) -> Variable:
     """The sum of products that Einstein's notation describes, as in `einsum("ij,jk->ik", a, b)`.

@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from symgrad.core.conversion import TensorLike, as_tensor_variable
-from symgrad.core.types import dtype_name, is_float, is_integer
+from symgrad.core.conversion import IntegerLike, TensorLike, as_tensor_variable
+from symgrad.core.types import DTypeLike, dtype_name, is_float, is_integer
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import IntegerLike, one_axis, signed_scalar
+from symgrad.ops.arguments import one_axis, signed_scalar
 from symgrad.ops.arithmetic import equal, isnan, maximum, not_equal
 from symgrad.ops.checks import AtMost, if_equal
 from symgrad.ops.elementwise import cast
@@ -35,20 +34,14 @@ def _starts_of_runs(ordered: Variable, equal_nan: bool) -> Variable:
     elif equal_nan and is_float(ordered.dtype):
         differs &= ~isnan(ordered[:-1])
     count = length(ordered, 0)
-    return SpecifyShape((0,))(
-        concatenate([ones_like(positions(count)[:1], "bool"), differs]), count
-    )
+    is_start = concatenate([ones_like(positions(count)[:1], "bool"), differs])
+    return SpecifyShape((0,))(is_start, count)
 
 
 def unique(
-    x: TensorLike,
-    return_index: bool = False,
-    return_inverse: bool = False,
-    return_counts: bool = False,
-    axis: int | None = None,
-    *,
-    equal_nan: bool = True,
-) -> Any:
+    x: TensorLike, return_index: bool = False, return_inverse: bool = False,
+    return_counts: bool = False, axis: int | None = None, *, equal_nan: bool = True,
+) -> Any:  # fmt: skip
     """The distinct items of x, or its distinct slices along an axis, in ascending order.
 
     If asked, a tuple that goes on with: the index of each one's first occurrence, the indices that
@@ -97,7 +90,7 @@ def bincount(
     return Scatter(0, adds=True)(zeros(count, "float64"), weights, x)
 
 
-def to_one_hot(y: TensorLike, nb_class: IntegerLike, dtype: DTypeLike | None = None) -> Variable:
+def to_one_hot(y: TensorLike, nb_class: IntegerLike, dtype: DTypeLike = None) -> Variable:
     """Integer labels as rows of `nb_class` items, 1 at the label and 0 elsewhere.
 
     The dtype defaults to floatX. A label is an index: a negative one counts from the end, and one

@@ -6,13 +6,12 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from symgrad.core.configuration import config
-from symgrad.core.conversion import TensorLike, as_tensor_variable
-from symgrad.core.types import dtype_name, is_float, is_integer
+from symgrad.core.conversion import IntegerLike, ShapeLike, TensorLike, as_tensor_variable
+from symgrad.core.types import DTypeLike, dtype_name, is_float, is_integer
 from symgrad.core.variable import Constant, Variable
-from symgrad.ops.arguments import IntegerLike, ShapeLike, integer_scalar, one_axis, signed_scalar
+from symgrad.ops.arguments import integer_scalar, one_axis, signed_scalar
 from symgrad.ops.arithmetic import ceil, equal, floor, isfinite, maximum, minimum, not_equal, where
 from symgrad.ops.checks import AtMost
 from symgrad.ops.elementwise import cast, common_dtype
@@ -26,7 +25,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def full(shape: ShapeLike, fill_value: TensorLike, dtype: DTypeLike | None = None) -> Variable:
+def full(shape: ShapeLike, fill_value: TensorLike, dtype: DTypeLike = None) -> Variable:
     """An array filled with a value, which may be symbolic and is broadcast."""
     value = as_tensor_variable(fill_value, dtype=dtype)
     if value.weak and is_float(value.dtype):
@@ -39,28 +38,25 @@ def alloc(value: TensorLike, *shape: IntegerLike) -> Variable:
     return full(shape, value)
 
 
-def zeros(shape: ShapeLike, dtype: DTypeLike | None = None) -> Variable:
+def zeros(shape: ShapeLike, dtype: DTypeLike = None) -> Variable:
     """An array of zeros. The dtype defaults to floatX."""
     return full(shape, 0, dtype_name(dtype))
 
 
-def ones(shape: ShapeLike, dtype: DTypeLike | None = None) -> Variable:
+def ones(shape: ShapeLike, dtype: DTypeLike = None) -> Variable:
     """An array of ones. The dtype defaults to floatX."""
     return full(shape, 1, dtype_name(dtype))
 
 
-def empty(shape: ShapeLike, dtype: DTypeLike | None = None) -> Variable:
+def empty(shape: ShapeLike, dtype: DTypeLike = None) -> Variable:
     """An array whose values are not specified."""
     return zeros(shape, dtype)
 
 
 def full_like(
-    x: TensorLike,
-    fill_value: TensorLike,
-    dtype: DTypeLike | None = None,
-    *,
+    x: TensorLike, fill_value: TensorLike, dtype: DTypeLike = None, *,
     shape: ShapeLike | None = None,
-) -> Variable:
+) -> Variable:  # fmt: skip
     """`full`, with the shape and dtype of x unless they are given."""
     x = as_tensor_variable(x)
     dtype = x.dtype if dtype is None else dtype
@@ -68,38 +64,34 @@ def full_like(
 
 
 def zeros_like(
-    x: TensorLike, dtype: DTypeLike | None = None, *, shape: ShapeLike | None = None
+    x: TensorLike, dtype: DTypeLike = None, *, shape: ShapeLike | None = None
 ) -> Variable:
     """Zeros, with the shape and dtype of x unless they are given."""
     return full_like(x, 0, dtype, shape=shape)
 
 
 def ones_like(
-    x: TensorLike, dtype: DTypeLike | None = None, *, shape: ShapeLike | None = None
+    x: TensorLike, dtype: DTypeLike = None, *, shape: ShapeLike | None = None
 ) -> Variable:
     """Ones, with the shape and dtype of x unless they are given."""
     return full_like(x, 1, dtype, shape=shape)
 
 
 def empty_like(
-    x: TensorLike, dtype: DTypeLike | None = None, *, shape: ShapeLike | None = None
+    x: TensorLike, dtype: DTypeLike = None, *, shape: ShapeLike | None = None
 ) -> Variable:
     """Unspecified values, with the shape and dtype of x unless they are given."""
     return zeros_like(x, dtype, shape=shape)
 
 
 def arange(
-    start: float | np.number | Variable,
-    stop: float | np.number | Variable | None = None,
-    step: float | np.number | Variable = 1,
-    dtype: DTypeLike | None = None,
-) -> Variable:
+    start: float | np.number | Variable, stop: float | np.number | Variable | None = None,
+    step: float | np.number | Variable = 1, dtype: DTypeLike = None,
+) -> Variable:  # fmt: skip
     """Evenly spaced numbers from start up to, but without, stop. One argument is the stop."""
     given = (0, start, step) if stop is None else (start, stop, step)
     # Python floats keep their precision, or floatX could change the count.
-    bounds = [
-        as_tensor_variable(item, dtype=float if type(item) is float else None) for item in given
-    ]
+    bounds = [as_tensor_variable(x, dtype=float if type(x) is float else None) for x in given]
     for bound in bounds:
         if bound.ndim:
             raise TypeError(f"arange takes scalars, but {bound} is {bound.type}")
@@ -141,14 +133,9 @@ def _float_range(start: Variable, stop: Variable, step: Variable) -> Variable:
 
 
 def linspace(
-    start: TensorLike,
-    stop: TensorLike,
-    num: IntegerLike = 50,
-    endpoint: bool = True,
-    retstep: bool = False,
-    dtype: DTypeLike | None = None,
-    axis: int = 0,
-) -> Any:
+    start: TensorLike, stop: TensorLike, num: IntegerLike = 50, endpoint: bool = True,
+    retstep: bool = False, dtype: DTypeLike = None, axis: int = 0,
+) -> Any:  # fmt: skip
     """`num` evenly spaced numbers from start to stop, which may be arrays, along a new axis.
 
     With `retstep` it gives the spacing too. Between Python numbers the dtype is floatX.

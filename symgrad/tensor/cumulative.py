@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from numpy.typing import DTypeLike
-
 from symgrad.core.conversion import TensorLike, as_tensor_variable
+from symgrad.core.types import DTypeLike
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import as_arrays, fixed_integer, one_axis
 from symgrad.ops.arithmetic import not_equal, subtract
@@ -20,7 +19,7 @@ __all__ = ["cumprod", "cumsum", "diff"]
 
 
 def _accumulated(
-    combine: Accumulation, x: TensorLike, axis: int | None, dtype: DTypeLike | None
+    combine: Accumulation, x: TensorLike, axis: int | None, dtype: DTypeLike
 ) -> Variable:
     x = widened(flatten(x) if axis is None else atleast_1d(x), dtype)
     axis = one_axis(0 if axis is None else axis, x.ndim)
@@ -28,7 +27,7 @@ def _accumulated(
     return cast(move_axis(Cumulative(combine)(rows), -1, axis), x.dtype)
 
 
-def cumsum(x: TensorLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Variable:
+def cumsum(x: TensorLike, axis: int | None = None, dtype: DTypeLike = None) -> Variable:
     """The running sum along an axis, or of x flattened.
 
     Integers widen as in `sum`. Unlike NumPy's, a float32 sum is carried in float64.
@@ -36,18 +35,15 @@ def cumsum(x: TensorLike, axis: int | None = None, dtype: DTypeLike | None = Non
     return _accumulated("add", x, axis, dtype)
 
 
-def cumprod(x: TensorLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Variable:
+def cumprod(x: TensorLike, axis: int | None = None, dtype: DTypeLike = None) -> Variable:
     """The running product along an axis, or of x flattened. The gradient holds at zeros too."""
     return _accumulated("multiply", x, axis, dtype)
 
 
 def diff(
-    a: TensorLike,
-    n: int = 1,
-    axis: int = -1,
-    prepend: TensorLike | None = None,
+    a: TensorLike, n: int = 1, axis: int = -1, prepend: TensorLike | None = None,
     append: TensorLike | None = None,
-) -> Variable:
+) -> Variable:  # fmt: skip
     """The differences of neighbours along an axis, taken n times. Of bools, their inequality."""
     a, n = as_tensor_variable(a), fixed_integer(n, "the order of diff")
     if n < 0:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from symgrad.core.conversion import TensorLike, as_tensor_variable
+from symgrad.core.conversion import IntegerLike, TensorLike, as_tensor_variable
 from symgrad.core.sizes import LIMIT
-from symgrad.core.types import dtype_name
+from symgrad.core.types import DTypeLike, dtype_name
 from symgrad.core.variable import Constant, Variable
-from symgrad.ops.arguments import IntegerLike, integer_scalar, some_axes
+from symgrad.ops.arguments import integer_scalar, some_axes
 from symgrad.ops.arithmetic import maximum, minimum, where
 from symgrad.ops.checks import if_equal
 from symgrad.ops.diagonals import Eye, FillDiagonalOffset, Tri
@@ -34,14 +33,14 @@ def _sizes(rows: IntegerLike, columns: IntegerLike | None, offset: IntegerLike) 
 
 
 def eye(
-    N: IntegerLike, M: IntegerLike | None = None, k: IntegerLike = 0, dtype: DTypeLike | None = None
+    N: IntegerLike, M: IntegerLike | None = None, k: IntegerLike = 0, dtype: DTypeLike = None
 ) -> Variable:
     """An N by M matrix with ones on diagonal k. The gradients for N, M and k are undefined."""
     return Eye(dtype_name(dtype))(*_sizes(N, M, k))
 
 
 def tri(
-    N: IntegerLike, M: IntegerLike | None = None, k: IntegerLike = 0, dtype: DTypeLike | None = None
+    N: IntegerLike, M: IntegerLike | None = None, k: IntegerLike = 0, dtype: DTypeLike = None
 ) -> Variable:
     """An N by M matrix with ones up to diagonal k. The gradients for N, M and k are undefined."""
     return Tri(dtype_name(dtype))(*_sizes(N, M, k))
@@ -91,11 +90,7 @@ def diagonal(x: TensorLike, offset: IntegerLike = 0, axis1: int = 0, axis2: int 
 
 
 def trace(
-    x: TensorLike,
-    offset: IntegerLike = 0,
-    axis1: int = 0,
-    axis2: int = 1,
-    dtype: DTypeLike | None = None,
+    x: TensorLike, offset: IntegerLike = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike = None
 ) -> Variable:
     """The sum of a diagonal."""
     return reductions.sum(diagonal(x, offset, axis1, axis2), -1, dtype)

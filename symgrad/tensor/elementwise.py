@@ -86,12 +86,9 @@ where.op = arithmetic.where  # type: ignore[attr-defined]
 
 
 def isclose(
-    a: TensorLike,
-    b: TensorLike,
-    rtol: float | np.ndarray | Variable = 1e-5,
-    atol: float | np.ndarray | Variable = 1e-8,
-    equal_nan: bool = False,
-) -> Variable:
+    a: TensorLike, b: TensorLike, rtol: float | np.ndarray | Variable = 1e-5,
+    atol: float | np.ndarray | Variable = 1e-8, equal_nan: bool = False,
+) -> Variable:  # fmt: skip
     """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
     # A Python number is converted once, to the dtype that a is compared in.
     b = cast(b, multiply(a, 1.0).dtype) if type(b) in (int, float) else multiply(b, 1.0)
@@ -100,12 +97,9 @@ def isclose(
 
 
 def nan_to_num(
-    x: TensorLike,
-    *,
-    nan: TensorLike = 0.0,
-    posinf: TensorLike | None = None,
+    x: TensorLike, *, nan: TensorLike = 0.0, posinf: TensorLike | None = None,
     neginf: TensorLike | None = None,
-) -> Variable:
+) -> Variable:  # fmt: skip
     """x with numbers in place of NaN and the infinities: by default 0 and the dtype's limits."""
     x = result = as_tensor_variable(x)
     if not is_float(x.dtype):

@@ -166,9 +166,8 @@ class Selection:
         if (
             self.mask is not None and not y.ndim
         ):  # This fuses, and needs no count of the true items.
-            return where(
-                shape_padright(self.mask, x.ndim - self.mask.ndim), x + y if adds else y, x
-            )
+            mask = shape_padright(self.mask, x.ndim - self.mask.ndim)
+            return where(mask, x + y if adds else y, x)
         return squeeze(self._written(with_axes(x, self.added), y, adds), self.added)
 
     def _written(self, x: Variable, y: Variable, adds: bool) -> Variable:

@@ -13,9 +13,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from symgrad.core.conversion import TensorLike, as_tensor_variable
+from symgrad.core.conversion import Axes, TensorLike, as_tensor_variable
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import Axes, as_arrays, fixed_integer, some_axes
+from symgrad.ops.arguments import as_arrays, fixed_integer, some_axes
 from symgrad.ops.arithmetic import absolute, equal, magnitude, maximum, not_equal, where
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.linalg.exponential import Expm
@@ -100,12 +100,9 @@ def inv(a: TensorLike) -> Variable:
 
 
 def pinv(
-    a: TensorLike,
-    rcond: TensorLike | None = None,
-    hermitian: bool = False,
-    *,
+    a: TensorLike, rcond: TensorLike | None = None, hermitian: bool = False, *,
     rtol: TensorLike | None = 1e-15,
-) -> Variable:
+) -> Variable:  # fmt: skip
     """The pseudo-inverse. Singular values up to `rcond`, or `rtol`, times the largest count as 0.
 
     `rtol=None` means the longer side times the dtype's precision. If only rounding can be dropped,
@@ -159,13 +156,9 @@ def solve(a: TensorLike, b: TensorLike, *, assume_a: str = "gen") -> Variable:
 
 
 def solve_triangular(
-    a: TensorLike,
-    b: TensorLike,
-    *,
-    lower: bool = False,
-    trans: Literal[0, 1, 2, "N", "T", "C"] = 0,
-    unit_diagonal: bool = False,
-) -> Variable:
+    a: TensorLike, b: TensorLike, *, lower: bool = False,
+    trans: Literal[0, 1, 2, "N", "T", "C"] = 0, unit_diagonal: bool = False,
+) -> Variable:  # fmt: skip
     """x, where a @ x is b for a triangular a, or with `trans`, where a.mT @ x is.
 
     A zero on the diagonal raises LinAlgError.

@@ -68,12 +68,9 @@ def _pairs(value: TensorLike, rank: int, subject: str) -> list[tuple[TensorLike,
 
 
 def pad(
-    x: TensorLike,
-    pad_width: TensorLike,
-    mode: PadMode = "constant",
-    *,
+    x: TensorLike, pad_width: TensorLike, mode: PadMode = "constant", *,
     constant_values: TensorLike | None = None,
-) -> Variable:
+) -> Variable:  # fmt: skip
     """x with items added before and after each axis. The widths may be symbolic.
 
     The modes are constant, edge, reflect, symmetric, wrap, maximum, minimum, mean and median.
@@ -104,7 +101,6 @@ def pad(
             value = _STATISTICS[mode](x, axis, keepdims=True)
             rounds = is_float(value.dtype) and not is_float(x.dtype)
             first = last = cast(rint(value) if rounds else value, x.dtype)
-        x = Concatenate(axis)(
-            resized_axis(first, x, axis, before), x, resized_axis(last, x, axis, after)
-        )
+        first, last = resized_axis(first, x, axis, before), resized_axis(last, x, axis, after)
+        x = Concatenate(axis)(first, x, last)
     return x

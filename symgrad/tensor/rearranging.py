@@ -6,20 +6,11 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from symgrad.core.conversion import TensorLike, as_tensor_variable
+from symgrad.core.conversion import Axes, IntegerLike, ShapeLike, TensorLike, as_tensor_variable
 from symgrad.core.sizes import LIMIT
 from symgrad.core.types import is_float
 from symgrad.core.variable import Constant, Variable
-from symgrad.ops.arguments import (
-    Axes,
-    IntegerLike,
-    ShapeLike,
-    fixed_integer,
-    integer_scalar,
-    items_of,
-    one_axis,
-    some_axes,
-)
+from symgrad.ops.arguments import fixed_integer, integer_scalar, items_of, one_axis, some_axes
 from symgrad.ops.checks import AtMost, if_equal
 from symgrad.ops.cumulative import Cumulative
 from symgrad.ops.elementwise import cast

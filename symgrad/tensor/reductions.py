@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from numpy.typing import DTypeLike
-
-from symgrad.core.conversion import TensorLike, as_tensor_variable
-from symgrad.core.types import dtype_name, is_float
+from symgrad.core.conversion import Axes, TensorLike, as_tensor_variable
+from symgrad.core.types import DTypeLike, dtype_name, is_float
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import Axes, some_axes
+from symgrad.ops.arguments import some_axes
 from symgrad.ops.arithmetic import isnan, magnitude, maximum, square, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.reductions import ArgExtreme, Combine, Extreme, Reduce
@@ -38,7 +36,7 @@ def _reduced(combine: Combine, x: TensorLike, axis: Axes | None, keepdims: bool)
     return with_axes(result, axes) if keepdims else result
 
 
-def widened(x: TensorLike, dtype: DTypeLike | None) -> Variable:
+def widened(x: TensorLike, dtype: DTypeLike) -> Variable:
     x = as_tensor_variable(x)
     if dtype is None:
         dtype = x.dtype if is_float(x.dtype) else "uint64" if x.dtype[0] == "u" else "int64"
@@ -46,21 +44,21 @@ def widened(x: TensorLike, dtype: DTypeLike | None) -> Variable:
 
 
 def sum(
-    x: TensorLike, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False
+    x: TensorLike, axis: Axes | None = None, dtype: DTypeLike = None, keepdims: bool = False
 ) -> Variable:
     """The sum. Booleans and small integers are widened to 64 bits unless a dtype is given."""
     return _reduced("add", widened(x, dtype), axis, keepdims)
 
 
 def prod(
-    x: TensorLike, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False
+    x: TensorLike, axis: Axes | None = None, dtype: DTypeLike = None, keepdims: bool = False
 ) -> Variable:
     """The product. Booleans and small integers are widened to 64 bits unless a dtype is given."""
     return _reduced("multiply", widened(x, dtype), axis, keepdims)
 
 
 def mean(
-    x: TensorLike, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False
+    x: TensorLike, axis: Axes | None = None, dtype: DTypeLike = None, keepdims: bool = False
 ) -> Variable:
     """The mean. That of integers is float64."""
     x = as_float(x) if dtype is None else cast(x, dtype)
@@ -82,12 +80,9 @@ def median(x: TensorLike, axis: Axes | None = None, *, keepdims: bool = False) -
 
 
 def var(
-    x: TensorLike,
-    axis: Axes | None = None,
-    dtype: DTypeLike | None = None,
-    ddof: TensorLike = 0,
+    x: TensorLike, axis: Axes | None = None, dtype: DTypeLike = None, ddof: TensorLike = 0,
     keepdims: bool = False,
-) -> Variable:
+) -> Variable:  # fmt: skip
     """The variance: the sum of squared deviations from the mean, over the count less `ddof`."""
     if dtype is not None and not is_float(dtype_name(dtype)):
         raise TypeError(f"a variance has a float dtype, not {dtype_name(dtype)}")
@@ -101,12 +96,9 @@ def var(
 
 
 def std(
-    x: TensorLike,
-    axis: Axes | None = None,
-    dtype: DTypeLike | None = None,
-    ddof: TensorLike = 0,
+    x: TensorLike, axis: Axes | None = None, dtype: DTypeLike = None, ddof: TensorLike = 0,
     keepdims: bool = False,
-) -> Variable:
+) -> Variable:  # fmt: skip
     """The standard deviation, which is the square root of `var`. At 0 its gradient is 0."""
     return magnitude(var(x, axis, dtype, ddof, keepdims))
 

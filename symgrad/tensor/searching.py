@@ -58,13 +58,9 @@ def _double(x: TensorLike) -> Variable:
 
 
 def interp(
-    x: TensorLike,
-    xp: TensorLike,
-    fp: TensorLike,
-    left: TensorLike | None = None,
-    right: TensorLike | None = None,
-    period: TensorLike | None = None,
-) -> Variable:
+    x: TensorLike, xp: TensorLike, fp: TensorLike, left: TensorLike | None = None,
+    right: TensorLike | None = None, period: TensorLike | None = None,
+) -> Variable:  # fmt: skip
     """The piecewise linear function through the points (xp, fp), at x, as float64.
 
     xp must rise. Outside it the value is `left` or `right`, by default that of the nearest point,

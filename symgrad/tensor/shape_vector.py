@@ -7,11 +7,10 @@ from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
-from symgrad.core.conversion import TensorLike, constant
+from symgrad.core.conversion import IntegerLike, TensorLike, constant
 from symgrad.core.shapes import known_integer
 from symgrad.core.types import TensorType, is_integer
 from symgrad.core.variable import Apply, Constant, Variable
-from symgrad.ops.arguments import IntegerLike
 from symgrad.ops.arithmetic import equal, less
 from symgrad.ops.elementwise import applied, cast
 from symgrad.ops.slicing import Concatenate, key_of, split_key, stacked_scalars

@@ -5,24 +5,14 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Iterable, Sequence
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from symgrad.core.conversion import TensorLike, as_tensor_variable
-from symgrad.core.types import is_integer
+from symgrad.core.conversion import Axes, IntegerLike, ShapeLike, TensorLike, as_tensor_variable
+from symgrad.core.types import DTypeLike, is_integer
 from symgrad.core.variable import Constant, Variable
-from symgrad.ops.arguments import (
-    Axes,
-    Axis,
-    PartialShape,
-    ShapeLike,
-    fixed_integer,
-    integer_scalar,
-    items_of,
-    one_axis,
-    some_axes,
-)
+from symgrad.ops.arguments import fixed_integer, integer_scalar, items_of, one_axis, some_axes
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.slicing import Concatenate
 from symgrad.ops.views import (
@@ -40,6 +30,9 @@ __all__ = [
     "broadcast_to", "concatenate", "expand_dims", "flatten", "moveaxis", "reshape", "shape",
     "shape_padleft", "shape_padright", "specify_shape", "squeeze", "stack", "swapaxes", "transpose",
 ]  # fmt: skip
+
+# A shape in which None leaves a length open.
+PartialShape: TypeAlias = ShapeLike | Sequence[IntegerLike | None]
 
 
 def as_lengths(shape: ShapeLike, rank: int | None = None) -> list[Variable]:
@@ -119,7 +112,7 @@ def moveaxis(x: TensorLike, source: Axes, destination: Axes) -> Variable:
     return shuffle(x, [moved[axis] if axis in moved else next(others) for axis in range(x.ndim)])
 
 
-def dimshuffle(x: TensorLike, pattern: Iterable[Axis | str]) -> Variable:
+def dimshuffle(x: TensorLike, pattern: Iterable[int | str]) -> Variable:
     x, pattern = as_tensor_variable(x), list(pattern)
     if any(isinstance(item, str) and item != "x" for item in pattern):
         raise ValueError(f'a dimshuffle pattern holds axes and "x", not {pattern}')
@@ -179,7 +172,7 @@ def specify_shape(x: TensorLike, shape: PartialShape) -> Variable:
     return SpecifyShape(tuple(given))(x, *as_lengths(list(given.values()))) if given else x
 
 
-def _parts(arrays: Iterable[TensorLike], dtype: DTypeLike | None) -> list[Variable]:
+def _parts(arrays: Iterable[TensorLike], dtype: DTypeLike) -> list[Variable]:
     items = list(arrays)
     if not items:
         raise ValueError("need at least one array to join")
@@ -192,7 +185,7 @@ def _parts(arrays: Iterable[TensorLike], dtype: DTypeLike | None) -> list[Variab
 
 
 def concatenate(
-    arrays: Iterable[TensorLike], axis: int | None = 0, *, dtype: DTypeLike | None = None
+    arrays: Iterable[TensorLike], axis: int | None = 0, *, dtype: DTypeLike = None
 ) -> Variable:
     """Arrays joined along an axis that they have. With axis=None they are flattened first."""
     parts = _parts(arrays, dtype)
@@ -203,9 +196,7 @@ def concatenate(
     return Concatenate(one_axis(axis, parts[0].ndim))(*parts)
 
 
-def stack(
-    arrays: Iterable[TensorLike], axis: int = 0, *, dtype: DTypeLike | None = None
-) -> Variable:
+def stack(arrays: Iterable[TensorLike], axis: int = 0, *, dtype: DTypeLike = None) -> Variable:
     """Arrays of one shape, joined along a new axis."""
     parts = _parts(arrays, dtype)
     if len({part.ndim for part in parts}) > 1:

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import Literal, TypeAlias, get_args
 
-from numpy.typing import DTypeLike
-
-from symgrad.core.conversion import TensorLike, as_tensor_variable
-from symgrad.core.types import dtype_name, is_integer
+from symgrad.core.conversion import IntegerLike, TensorLike, as_tensor_variable
+from symgrad.core.types import DTypeLike, dtype_name, is_integer
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import IntegerLike, integer_scalar, one_axis
+from symgrad.ops.arguments import integer_scalar, one_axis
 from symgrad.ops.sorting import ArgSort, Sort, TopK
 from symgrad.ops.views import move_axis
 from symgrad.tensor.shapes import flatten
@@ -41,12 +39,9 @@ def argsort(a: TensorLike, axis: IntegerLike | None = -1, kind: SortKind | None 
 
 
 def topk_and_argtopk(
-    x: TensorLike,
-    kth: IntegerLike,
-    axis: int | None = -1,
-    sorted: bool = True,
+    x: TensorLike, kth: IntegerLike, axis: int | None = -1, sorted: bool = True,
     idx_dtype: DTypeLike = "int64",
-) -> tuple[Variable, Variable]:
+) -> tuple[Variable, Variable]:  # fmt: skip
     """The kth largest entries along an axis (the smallest, for a negative kth), and their indices.
 
     The most extreme comes first, whatever `sorted` is, and ties go to the lower index. kth may be
@@ -61,22 +56,16 @@ def topk_and_argtopk(
 
 
 def topk(
-    x: TensorLike,
-    kth: IntegerLike,
-    axis: int | None = -1,
-    sorted: bool = True,
+    x: TensorLike, kth: IntegerLike, axis: int | None = -1, sorted: bool = True,
     idx_dtype: DTypeLike = "int64",
-) -> Variable:
+) -> Variable:  # fmt: skip
     """The values of `topk_and_argtopk`."""
     return topk_and_argtopk(x, kth, axis, sorted, idx_dtype)[0]
 
 
 def argtopk(
-    x: TensorLike,
-    kth: IntegerLike,
-    axis: int | None = -1,
-    sorted: bool = True,
+    x: TensorLike, kth: IntegerLike, axis: int | None = -1, sorted: bool = True,
     idx_dtype: DTypeLike = "int64",
-) -> Variable:
+) -> Variable:  # fmt: skip
     """The indices of `topk_and_argtopk`."""
     return topk_and_argtopk(x, kth, axis, sorted, idx_dtype)[1]

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 
-from symgrad.core.conversion import TensorLike
+from symgrad.core.conversion import Axes, TensorLike
 from symgrad.core.source_line import warn
 from symgrad.core.variable import Variable
 from symgrad.ops import special
-from symgrad.ops.arguments import Axes
 from symgrad.ops.arithmetic import equal, floor, log, masked_multiply, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.softmax import LogSoftmax, Softmax

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
-from numpy.typing import DTypeLike
-
-from symgrad.core.types import TensorType
+from symgrad.core.types import DTypeLike, TensorType
 from symgrad.core.variable import Variable
 
 __all__ = [
@@ -33,18 +31,18 @@ _PREFIXED_DTYPES = ("int8", "int16", "int32", "int64", "float32", "float64")
 
 class _Maker(Protocol):
     def __call__(
-        self, name: str | None = None, dtype: DTypeLike | None = None, shape: Declared | None = None
+        self, name: str | None = None, dtype: DTypeLike = None, shape: Declared | None = None
     ) -> Variable: ...
 
 
-def tensor(name: str | None = None, *, dtype: DTypeLike | None = None, shape: Declared) -> Variable:
+def tensor(name: str | None = None, *, dtype: DTypeLike = None, shape: Declared) -> Variable:
     """An input of any rank. A length is an integer, or None if any will do."""
     return TensorType(dtype, shape)(name)
 
 
 def _maker(kind: str, pattern: Declared) -> _Maker:
     def make(
-        name: str | None = None, dtype: DTypeLike | None = None, shape: Declared | None = None
+        name: str | None = None, dtype: DTypeLike = None, shape: Declared | None = None
     ) -> Variable:
         return TensorType(dtype, pattern)(name, shape=shape)
 

@@ -18,7 +18,7 @@ from symgrad.core.op import GradientTerm, Terms
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
-from symgrad.core.variable import Apply, Constant, Variable, Variables
+from symgrad.core.variable import Constant, Variable, Variables
 from symgrad.ops.arithmetic import identity, logical_and, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.linalg import divided_differences
@@ -34,6 +34,7 @@ from symgrad.ops.linalg.scalar_programs import (
 )
 from symgrad.ops.linalg.ties import any_of, end_of
 from symgrad.ops.operands import ARRAY, MATRICES
+from symgrad.ops.primitive import always
 from symgrad.ops.reductions import total
 from symgrad.ops.slicing import Concatenate, along, sliced
 from symgrad.ops.views import BroadcastTo, broadcast_length, length, lengths, sum_like
@@ -77,6 +78,7 @@ class MatrixFunction(Composite):
     by: tuple[int, ...] = ()
     stored_name = "matrix_function"
     operands = MATRICES, ARRAY, ...
+    checks_data = always
 
     @property
     def order(self) -> int:
@@ -112,9 +114,6 @@ class MatrixFunction(Composite):
             and all(index <= len(self.ranks) for index in self.by)
             and is_valid(self.program, 1 + len(self.ranks))
         )
-
-    def checks_data(self, node: Apply) -> bool:
-        return True
 
     def shapes(self, shapes: Shapes, a: Variable, *others: Variable) -> Shape:
         shape = self.square(shapes, a) if self.symmetric else shapes.of(a)
@@ -159,10 +158,7 @@ class MatrixFunction(Composite):
     ) -> tuple[Variable, list[Variable]]:
         """f(x), and its arguments."""
         pairs = zip(parameters, self.ranks, strict=True)
-        arguments = [
-            x,
-            *(item if rank or not item.ndim else as_column(item) for item, rank in pairs),
-        ]
+        arguments = [x, *(p if rank or not p.ndim else as_column(p) for p, rank in pairs)]
         for index in set(self.by) - {0}:  # Two parameters may be one variable.
             arguments[index] = identity.make_node(arguments[index]).outputs[0]
         result = evaluated(self.program, arguments)
@@ -269,13 +265,13 @@ class MatrixFunction(Composite):
         else:
             if not self.symmetric:
                 jet, bases = self._symmetric_problem(jet, bases, directions)
-            turned = []
+            rotated = []
             for slot, e in zip(self.slots[1:], directions, strict=True):
                 e = flip(bases[slot[0]]) @ e @ bases[slot[1]]
-                turned.append((e + flip(e)) / 2 if self.symmetric else e + flip(e))
+                rotated.append((e + flip(e)) / 2 if self.symmetric else e + flip(e))
             formulas = divided_differences.first_derivative, divided_differences.second_derivative
             left, right = (bases[side] for side in self.slots[0])
-            result = left @ formulas[self.order - 1](jet, *turned) @ flip(right)
+            result = left @ formulas[self.order - 1](jet, *rotated) @ flip(right)
         # A direction of 0 belongs to a matrix of a batch that the cost does not read.
         is_split = divided_differences.splits_a_tie(jet, values, self.order)
         is_lost = functools.reduce(logical_and, (any_of(e, -2, -1) for e in directions), is_split)

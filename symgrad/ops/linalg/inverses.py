@@ -23,6 +23,7 @@ from symgrad.ops.linalg.matrices import (
 from symgrad.ops.linalg.orthogonal import SVD
 from symgrad.ops.linalg.triangular import LU, PermuteRows, SolveTriangular
 from symgrad.ops.operands import MATRICES
+from symgrad.ops.primitive import always
 from symgrad.ops.reductions import Reduce, backwards, product_of_earlier, product_of_others, total
 from symgrad.ops.transcendental import exp
 from symgrad.ops.views import sum_like
@@ -38,9 +39,7 @@ class Solve(Composite):
     core_ranks = (2, 2)
     stored_name = "solve"
     operands = MATRICES, MATRICES
-
-    def checks_data(self, node: Apply) -> bool:
-        return True
+    checks_data = always
 
     def shapes(self, shapes: Shapes, a: Variable, *others: Variable) -> Shape:
         return self.solved(shapes, a, *others)
@@ -164,17 +163,17 @@ class CofactorSlope(Composite):
     def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         (a, g), (h,) = inputs, output_grads
         p, q = (Inv(checked=False)(a) @ direction for direction in (g, h))
-        turned = flip(p @ q + q @ p - _trace(p) * q - _trace(q) * p)
+        rotated = flip(p @ q + q @ p - _trace(p) * q - _trace(q) * p)
         cofactors = Cofactors()(a)
-        by_a = (_trace(p) * _trace(q) - _trace(p @ q)) * cofactors + cofactors @ turned
+        by_a = (_trace(p) * _trace(q) - _trace(p @ q)) * cofactors + cofactors @ rotated
         return [sum_like(by_a, a), sum_like(self(a, h), g)]
 
     def parts(self, a: Variable, g: Variable) -> Variable:
         """Between the singular vectors a is diagonal, and its minors are plain products."""
         left, values, right = SVD()(a)
-        turned, is_diagonal = flip(left) @ g @ flip(right), equal(*grid(a))
+        rotated, is_diagonal = flip(left) @ g @ flip(right), equal(*grid(a))
         others = product_of_others(where(is_diagonal, 1, as_row(values)), (a.ndim - 1,))
         minors = where(is_diagonal, 0, others)
-        sums = minors @ as_column(Pivots()(turned))
-        slope = where(is_diagonal, sums, -minors * flip(turned))
+        sums = minors @ as_column(Pivots()(rotated))
+        slope = where(is_diagonal, sums, -minors * flip(rotated))
         return as_factor(Slogdet()(left @ right)[0]) * (left @ slope @ right)

@@ -49,6 +49,7 @@ from symgrad.ops.linalg.ties import (
 )
 from symgrad.ops.linalg.triangular import SolveTriangular
 from symgrad.ops.operands import FLOATS, MATRICES, SAME_DTYPE
+from symgrad.ops.primitive import always
 from symgrad.ops.reductions import total
 from symgrad.ops.slicing import Concatenate, along, sliced
 from symgrad.ops.views import SpecifyShape, filled_like, length, sum_like
@@ -91,7 +92,7 @@ class QR(MatrixOp):
         (a,), (q, r), (by_q, by_r) = inputs, outputs, _or_zeros(output_grads, outputs)
         least, by_r = _least(a), triangle(by_r, lower=False)
         if self.complete:
-            # The extra columns turn only to stay orthogonal to the others.
+            # The extra columns rotate only to stay orthogonal to the others.
             (rest, by_rest), q = extra_columns(q, by_q, least), split_columns(q, least)[0]
             by_q = split_columns(by_q, least)[0] - rest @ (flip(by_rest) @ q)
             r, by_r = (flip(split_columns(flip(item), least)[0]) for item in (r, by_r))
@@ -121,6 +122,7 @@ class Eigh(MatrixOp):
 
     vectors: bool = True
     stored_name = "eigh"
+    checks_data = always
 
     def __str__(self) -> str:
         return "eigh" if self.vectors else "eigvalsh"
@@ -132,9 +134,6 @@ class Eigh(MatrixOp):
         shape = self.square(shapes, a)
         self.fit(shapes, orthogonal.eigh_workspace(shape[-1], self.vectors))
         return [shape[:-1], shape][: 1 + self.vectors]
-
-    def checks_data(self, node: Apply) -> bool:
-        return True
 
     def compute(self, a: np.ndarray) -> list[np.ndarray]:
         return nan_unless_finite(np.linalg.eigh if self.vectors else np.linalg.eigvalsh, np.tril(a))
@@ -150,8 +149,8 @@ class Eigh(MatrixOp):
         is_read = not_equal(by_values, 0) | any_of(by_vectors, -2)
         values = if_read(values, is_tied, is_read)
         vectors = if_read(vectors, as_row(is_tied), as_row(is_read))
-        turned = Resolvent(symmetric=True)(inputs[0], values, vectors, by_vectors)
-        return [folded((vectors * as_row(by_values) + turned) @ flip(vectors))]
+        rotation = Resolvent(symmetric=True)(inputs[0], values, vectors, by_vectors)
+        return [folded((vectors * as_row(by_values) + rotation) @ flip(vectors))]
 
     def library_call(self, node: Apply) -> LibraryCall:
         return partial(orthogonal.eigh_by_library, vectors=self.vectors)
@@ -176,6 +175,7 @@ class SVD(MatrixOp):
     vectors: bool = True
     complete: bool = False
     stored_name = "svd"
+    checks_data = always
 
     def dtypes(self, a: Variable) -> list[str]:
         return [a.dtype] * (3 if self.vectors else 1)
@@ -186,9 +186,8 @@ class SVD(MatrixOp):
         workspace = orthogonal.svd_workspace(rows, columns, self.vectors)
         if not self.vectors:
             return least, 0, 0, workspace
-        return (
-            (least, rows, columns, workspace) if self.complete else (least, least, least, workspace)
-        )
+        lefts, rights = (rows, columns) if self.complete else (least, least)
+        return least, lefts, rights, workspace
 
     def shapes(self, shapes: Shapes, a: Variable, *_: Variable) -> list[Shape]:
         *batch, rows, columns = shapes.of(a)
@@ -196,9 +195,6 @@ class SVD(MatrixOp):
         self.fit(shapes, workspace)
         results = [(*batch, rows, lefts), (*batch, least), (*batch, rights, columns)]
         return results if self.vectors else results[1:2]
-
-    def checks_data(self, node: Apply) -> bool:
-        return True
 
     def compute(self, a: np.ndarray) -> list[np.ndarray]:
         svd = partial(np.linalg.svd, full_matrices=self.complete, compute_uv=self.vectors)
@@ -277,6 +273,7 @@ class Resolvent(Composite):
     symmetric: bool
     stored_name = "resolvent"
     operands = MATRICES, SAME_DTYPE, MATRICES, MATRICES, ...
+    checks_data = always
 
     @property
     def core_ranks(self) -> tuple[int, ...]:  # type: ignore[override]
@@ -289,9 +286,6 @@ class Resolvent(Composite):
         sides = [shapes.of(r) for r in others[len(others) // 2 + 1 :]]
         batch = shapes.broadcast(shapes.of(a)[:-2], *(shape[:-2] for shape in sides))
         return [(*batch, *shape[-2:]) for shape in sides]
-
-    def checks_data(self, node: Apply) -> bool:
-        return True
 
     def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         """The derivative of a pseudo-inverse at constant rank, in which that of a vector stands."""
@@ -353,13 +347,11 @@ class Pinv(Composite):
     core_ranks = (2, 0)
     stored_name = "pinv"
     operands = MATRICES, FLOATS
+    checks_data = always
 
     def shapes(self, shapes: Shapes, a: Variable, *others: Variable) -> Shape:
         *batch, rows, columns = shapes.of(a)
         return (*shapes.broadcast(tuple(batch), shapes.of(others[0])), columns, rows)
-
-    def checks_data(self, node: Apply) -> bool:
-        return True
 
     def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Terms:
         a, x, g = inputs[0], outputs[0], output_grads[0]

@@ -75,9 +75,6 @@ class NanAtTies(Primitive):
     operands = FLOATS, BOOLS
     passes_items = "kept"
 
-    def __str__(self) -> str:
-        return "nan_at_ties"
-
     def shapes(self, shapes: Shapes, x: Variable, is_tied: Variable) -> Shape:
         return shapes.broadcast(shapes.of(x), shapes.of(is_tied))
 

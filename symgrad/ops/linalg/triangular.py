@@ -20,6 +20,7 @@ from symgrad.ops.arithmetic import equal, where
 from symgrad.ops.labels import Labels
 from symgrad.ops.linalg.matrices import MatrixOp, flip, folded, grid, triangle, with_rank
 from symgrad.ops.operands import INDICES, MATRICES
+from symgrad.ops.primitive import always
 from symgrad.ops.views import sum_like
 from symgrad.routines import elimination, triangular
 from symgrad.routines.elimination import INDEFINITE
@@ -70,11 +71,8 @@ class SolveTriangular(MatrixOp):
         batch, (order, columns) = emit.shape[:-2], emit.shape[-2:]
         a, b = (with_rank(array, len(emit.shape)) for array in (a, b))
         is_flipped = a.buffer is None and a.swapped().buffer is not None
-        integers = [
-            order,
-            columns,
-            *map(int, (self.lower_triangle, is_flipped, self.unit_diagonal)),
-        ]
+        flags = self.lower_triangle, is_flipped, self.unit_diagonal
+        integers = [order, columns, *map(int, flags)]
         a, width = a.swapped() if is_flipped else a, triangular.strip_width(order)
         return emit.call_by_columns(triangular.solve, batch, a, b, width, integers)
 
@@ -84,9 +82,7 @@ class Cholesky(MatrixOp):
     """The lower factor, from the lower triangle."""
 
     stored_name = "cholesky"
-
-    def checks_data(self, node: Apply) -> bool:
-        return True
+    checks_data = always
 
     def compute(self, a: np.ndarray) -> np.ndarray:
         try:
@@ -141,12 +137,8 @@ class LU(MatrixOp):
 
     def lower(self, emit: Emitter, a: Array) -> list[Array]:
         batch, order = emit.shape[:-2], emit.shape[-1]
-        outputs = [
-            (a.dtype, (order, order)),
-            ("int64", (order,)),
-            ("int64", (order,)),
-            (a.dtype, ()),
-        ]
+        permutation = "int64", (order,)
+        outputs = [(a.dtype, (order, order)), permutation, permutation, (a.dtype, ())]
         factors, *others = emit.call(elimination.lu, batch, [a.swapped()], outputs, [order])
         return [factors.swapped(), *others]
 

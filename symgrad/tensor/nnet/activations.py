@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 
-from symgrad.core.conversion import TensorLike, as_tensor_variable
+from symgrad.core.conversion import Axes, TensorLike, as_tensor_variable
 from symgrad.core.variable import Variable
 from symgrad.ops import arithmetic
-from symgrad.ops.arguments import Axes
 from symgrad.ops.special import ndtr
 from symgrad.ops.transcendental import expm1, sigmoid
 from symgrad.tensor import special

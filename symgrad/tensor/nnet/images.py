@@ -8,18 +8,11 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 
 from symgrad.core.configuration import config
-from symgrad.core.conversion import TensorLike, as_tensor_variable
+from symgrad.core.conversion import IntegerLike, ShapeLike, TensorLike, as_tensor_variable
 from symgrad.core.shapes import known_integer
 from symgrad.core.types import is_float, is_several
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import (
-    IntegerLike,
-    PartialShape,
-    ShapeLike,
-    check_array,
-    fixed_integer,
-    signed_scalar,
-)
+from symgrad.ops.arguments import check_array, fixed_integer, signed_scalar
 from symgrad.ops.arithmetic import maximum, minimum
 from symgrad.ops.checks import AtMost, if_equal
 from symgrad.ops.convolution import IMAGES, MAPS, Convolution
@@ -28,7 +21,7 @@ from symgrad.ops.gradient_control import disconnected_grad
 from symgrad.ops.reductions import Combine, Reduce
 from symgrad.ops.views import BroadcastTo, Reshape, SpecifyShape, length, lengths
 from symgrad.ops.windows import PATCH_MODES, Edge, Images2Neibs, Overlay, PatchMode, Windows
-from symgrad.tensor.shapes import specify_shape
+from symgrad.tensor.shapes import PartialShape, specify_shape
 
 BorderMode: TypeAlias = Literal["valid", "full", "half"] | ShapeLike
 PoolMode: TypeAlias = Literal["max", "sum", "average_inc_pad", "average_exc_pad"]
@@ -82,16 +75,11 @@ def _convolved(
 
 
 def conv2d(
-    input: TensorLike,
-    filters: TensorLike,
-    input_shape: PartialShape | None = None,
-    filter_shape: PartialShape | None = None,
-    border_mode: BorderMode = "valid",
-    subsample: ShapeLike = (1, 1),
-    filter_flip: bool = True,
-    filter_dilation: ShapeLike = (1, 1),
+    input: TensorLike, filters: TensorLike, input_shape: PartialShape | None = None,
+    filter_shape: PartialShape | None = None, border_mode: BorderMode = "valid",
+    subsample: ShapeLike = (1, 1), filter_flip: bool = True, filter_dilation: ShapeLike = (1, 1),
     num_groups: int = 1,
-) -> Variable:
+) -> Variable:  # fmt: skip
     """Convolve images (batch, channels, H, W) with filters (count, channels / groups, h, w).
 
     `border_mode` is "valid", "full", "half", or the zero padding. `filter_flip=False` correlates,
@@ -104,16 +92,11 @@ def conv2d(
 
 
 def conv2d_transpose(
-    input: TensorLike,
-    filters: TensorLike,
-    output_shape: Variable | Sequence[Any],
-    filter_shape: PartialShape | None = None,
-    border_mode: BorderMode = "valid",
-    input_dilation: ShapeLike = (1, 1),
-    filter_flip: bool = True,
-    filter_dilation: ShapeLike = (1, 1),
-    num_groups: int = 1,
-) -> Variable:
+    input: TensorLike, filters: TensorLike, output_shape: Variable | Sequence[Any],
+    filter_shape: PartialShape | None = None, border_mode: BorderMode = "valid",
+    input_dilation: ShapeLike = (1, 1), filter_flip: bool = True,
+    filter_dilation: ShapeLike = (1, 1), num_groups: int = 1,
+) -> Variable:  # fmt: skip
     """The adjoint of `conv2d` on images of `output_shape`, with `input_dilation` as its subsample.
 
     The filters are (input channels, output channels / groups, h, w). The first two entries of
@@ -127,19 +110,14 @@ def conv2d_transpose(
     given = _several(list(output_shape[-2:]), 2, "output_shape")
     options = border_mode, input_dilation, filter_flip, filter_dilation, num_groups
     result = _convolved(IMAGES, x, w, given, *options)
-    return (
-        specify_shape(result, [*output_shape[:-2], None, None]) if len(output_shape) > 2 else result
-    )
+    leading = output_shape[:-2]
+    return specify_shape(result, [*leading, None, None]) if len(leading) else result
 
 
 def pool_2d(
-    input: TensorLike,
-    ws: ShapeLike,
-    ignore_border: bool = False,
-    stride: ShapeLike | None = None,
-    pad: ShapeLike = (0, 0),
-    mode: PoolMode = "max",
-) -> Variable:
+    input: TensorLike, ws: ShapeLike, ignore_border: bool = False, stride: ShapeLike | None = None,
+    pad: ShapeLike = (0, 0), mode: PoolMode = "max",
+) -> Variable:  # fmt: skip
     """The max, sum, average_inc_pad or average_exc_pad of windows `ws` of the last two axes.
 
     Windows that the edge cuts short are kept, unless `ignore_border`, which `pad` needs.
@@ -165,9 +143,8 @@ def pool_2d(
         if ignore_border:
             counts.append(maximum((total + 2 * margin - size) // step + 1, 0))
         else:  # Windows go on until one reaches the edge, and each starts inside.
-            counts.append(
-                minimum(maximum(total - size + step - 1, 0) // step + 1, (total + step - 1) // step)
-            )
+            to_the_edge = maximum(total - size + step - 1, 0) // step + 1
+            counts.append(minimum(to_the_edge, (total + step - 1) // step))
             is_whole &= known_integer((counts[-1] - 1) * step + size - total) == 0
 
     def pooled(array: Variable, combine: Combine) -> Variable:
@@ -187,11 +164,9 @@ def pool_2d(
 
 
 def images2neibs(
-    ten4: TensorLike,
-    neib_shape: ShapeLike,
-    neib_step: ShapeLike | None = None,
+    ten4: TensorLike, neib_shape: ShapeLike, neib_step: ShapeLike | None = None,
     mode: PatchMode = "valid",
-) -> Variable:
+) -> Variable:  # fmt: skip
     """The patches of images (batch, channels, H, W), one to a row, in that order of axes.
 
     The step defaults to the shape. "valid" patches must tile the image, and "ignore_borders" drops
@@ -205,11 +180,9 @@ def images2neibs(
 
 
 def neibs2images(
-    neibs: TensorLike,
-    neib_shape: ShapeLike,
-    original_shape: ShapeLike,
+    neibs: TensorLike, neib_shape: ShapeLike, original_shape: ShapeLike,
     mode: Literal["valid", "ignore_borders"] = "valid",
-) -> Variable:
+) -> Variable:  # fmt: skip
     """The images that `images2neibs` cut into disjoint patches, with zeros for ignored borders."""
     if mode not in PATCH_MODES[:2]:
         raise ValueError(f'neibs2images has the modes "valid" and "ignore_borders", not {mode!r}')
@@ -223,10 +196,8 @@ def neibs2images(
         neibs = tiled(neibs, total % size, 0, size, total)
     for axis, name in enumerate(["patches", "items in a patch"]):
         template = f"these images have {{}} {name}, but {{}} are given"
-        neibs = if_equal(
-            neibs, length(patches, axis), length(neibs, axis), "neibs2images", template
-        )
+        pair = length(patches, axis), length(neibs, axis)
+        neibs = if_equal(neibs, *pair, "neibs2images", template)
     counts = [total // size for total, size in zip(shape[2:], window, strict=True)]
-    return Overlay("none")(
-        Reshape()(neibs, *shape[:2], *counts, *window), *shape[2:], *window, 0, 0
-    )
+    windows = Reshape()(neibs, *shape[:2], *counts, *window)
+    return Overlay("none")(windows, *shape[2:], *window, 0, 0)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from symgrad.core.conversion import TensorLike, as_tensor_variable
+from symgrad.core.conversion import Axes, TensorLike, as_tensor_variable
 from symgrad.core.types import is_float
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import Axes, one_axis
+from symgrad.ops.arguments import one_axis
 from symgrad.ops.arithmetic import sqrt
 from symgrad.ops.elementwise import cast
 from symgrad.ops.views import with_axes
@@ -36,12 +36,9 @@ def _rescaled(
 
 
 def layer_norm(
-    x: TensorLike,
-    scale: TensorLike | None = None,
-    bias: TensorLike | None = None,
-    axis: Axes = -1,
+    x: TensorLike, scale: TensorLike | None = None, bias: TensorLike | None = None, axis: Axes = -1,
     eps: float | Variable = 1e-5,
-) -> Variable:
+) -> Variable:  # fmt: skip
     """`(x - mean) / sqrt(variance + eps) * scale + bias`, over one axis or a tuple of them.
 
     A scale or bias with as many axes as are normalised lies along those axes, in x's order. One
@@ -53,14 +50,10 @@ def layer_norm(
 
 
 def batch_norm(
-    x: TensorLike,
-    scale: TensorLike | None = None,
-    bias: TensorLike | None = None,
-    mean: TensorLike | None = None,
-    variance: TensorLike | None = None,
-    axis: int = 1,
+    x: TensorLike, scale: TensorLike | None = None, bias: TensorLike | None = None,
+    mean: TensorLike | None = None, variance: TensorLike | None = None, axis: int = 1,
     eps: float | Variable = 1e-5,
-) -> Variable:
+) -> Variable:  # fmt: skip
     """`(x - mean) / sqrt(variance + eps) * scale + bias`, for each channel along `axis`.
 
     Unless both are given, the mean and the (biased) variance are the batch's own, over all other

@@ -20,13 +20,9 @@ def sparse_block_gemv(
 
 
 def sparse_block_outer(
-    o: TensorLike,
-    x: TensorLike,
-    y: TensorLike,
-    xIdx: TensorLike,
-    yIdx: TensorLike,
+    o: TensorLike, x: TensorLike, y: TensorLike, xIdx: TensorLike, yIdx: TensorLike,
     alpha: float | Variable = 1,
-) -> Variable:
+) -> Variable:  # fmt: skip
     """o with `alpha * outer(x[b, i], y[b, j])` added to each block `[xIdx[b, i], yIdx[b, j]]`.
 
     o is (xBlocks, yBlocks, xSize, ySize), x is (B, xWin, xSize), y is (B, yWin, ySize) and alpha

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from symgrad.core.configuration import config
-from symgrad.core.conversion import TensorLike, as_tensor_variable
+from symgrad.core.conversion import IntegerLike, TensorLike, as_tensor_variable
 from symgrad.core.evaluator import Evaluator
-from symgrad.core.types import dtype_name, is_float
+from symgrad.core.types import DTypeLike, dtype_name, is_float
 from symgrad.core.variable import Constant, Variable
-from symgrad.ops.arguments import IntegerLike
 from symgrad.ops.arithmetic import isfinite, maximum, sqrt
 from symgrad.ops.checks import Asserted, AtMost
 from symgrad.ops.elementwise import cast
@@ -29,7 +27,7 @@ def as_real(value: TensorLike, dtype: str = "float64") -> Variable:
         return cast(as_tensor_variable(value, dtype=dtype), dtype)
 
 
-def float_dtype(subject: str, dtype: DTypeLike | None, *parameters: TensorLike) -> str:
+def float_dtype(subject: str, dtype: DTypeLike, *parameters: TensorLike) -> str:
     """The dtype that is asked for, or float32 if the float parameters are, or floatX."""
     if dtype is None:
         typed = [as_tensor_variable(item) for item in parameters if hasattr(item, "dtype")]

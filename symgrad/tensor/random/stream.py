@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from symgrad.core.conversion import TensorLike, as_tensor_variable
+from symgrad.core.conversion import ShapeLike, TensorLike, as_tensor_variable
 from symgrad.core.locks import with_priority
 from symgrad.core.shared import SharedVariable, shared
-from symgrad.core.types import dtype_name, is_float
+from symgrad.core.types import DTypeLike, dtype_name, is_float
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import ShapeLike, integer_scalar, one_axis
+from symgrad.ops.arguments import integer_scalar, one_axis
 from symgrad.ops.arithmetic import equal, floor, maximum
 from symgrad.ops.checks import Asserted, AtMost
 from symgrad.ops.elementwise import cast
@@ -76,12 +75,9 @@ class RandomStream:
         return sequence.generate_state(2, np.uint64)
 
     def _draw(
-        self,
-        sampler: str,
-        parameters: Sequence[Variable],
-        size: ShapeLike | None,
+        self, sampler: str, parameters: Sequence[Variable], size: ShapeLike | None,
         subject: str | None = None,
-    ) -> Variable:
+    ) -> Variable:  # fmt: skip
         state = shared(self._first_state(len(self._states)), "random_state", shape=(2,))
         state.default_update = following(state)
         op = Draw(subject or sampler, len(parameters), sampler, sized=size is not None)
@@ -90,26 +86,18 @@ class RandomStream:
         return result
 
     def normal(
-        self,
-        loc: TensorLike = 0,
-        scale: TensorLike = 1,
-        size: ShapeLike | None = None,
-        *,
-        dtype: DTypeLike | None = None,
-    ) -> Variable:
+        self, loc: TensorLike = 0, scale: TensorLike = 1, size: ShapeLike | None = None, *,
+        dtype: DTypeLike = None,
+    ) -> Variable:  # fmt: skip
         """Normal draws with mean `loc` and standard deviation `scale`."""
         dtype = float_dtype("normal", dtype, loc, scale)
         scale = not_negative("normal", "scale", scale, dtype)
         return self._draw("normal", [as_real(loc, dtype), scale], size)
 
     def uniform(
-        self,
-        low: TensorLike = 0,
-        high: TensorLike = 1,
-        size: ShapeLike | None = None,
-        *,
-        dtype: DTypeLike | None = None,
-    ) -> Variable:
+        self, low: TensorLike = 0, high: TensorLike = 1, size: ShapeLike | None = None, *,
+        dtype: DTypeLike = None,
+    ) -> Variable:  # fmt: skip
         """Uniform draws from `low` up to, but without, `high`."""
         dtype = float_dtype("uniform", dtype, low, high)
         low, high = as_real(low, dtype), as_real(high, dtype)
@@ -118,37 +106,25 @@ class RandomStream:
         return self._draw("uniform", [low, high], size)
 
     def exponential(
-        self,
-        scale: TensorLike = 1,
-        size: ShapeLike | None = None,
-        *,
-        dtype: DTypeLike | None = None,
+        self, scale: TensorLike = 1, size: ShapeLike | None = None, *, dtype: DTypeLike = None
     ) -> Variable:
         """Exponential draws with mean `scale`."""
         dtype = float_dtype("exponential", dtype, scale)
         return self._draw("exponential", [not_negative("exponential", "scale", scale, dtype)], size)
 
     def gamma(
-        self,
-        shape: TensorLike,
-        scale: TensorLike = 1,
-        size: ShapeLike | None = None,
-        *,
-        dtype: DTypeLike | None = None,
-    ) -> Variable:
+        self, shape: TensorLike, scale: TensorLike = 1, size: ShapeLike | None = None, *,
+        dtype: DTypeLike = None,
+    ) -> Variable:  # fmt: skip
         """Gamma draws with mean `shape * scale`."""
         dtype = float_dtype("gamma", dtype, shape, scale)
         parameters = [not_negative("gamma", "shape", shape), not_negative("gamma", "scale", scale)]
         return cast(self._draw("gamma", parameters, size), dtype)
 
     def beta(
-        self,
-        a: TensorLike,
-        b: TensorLike,
-        size: ShapeLike | None = None,
-        *,
-        dtype: DTypeLike | None = None,
-    ) -> Variable:
+        self, a: TensorLike, b: TensorLike, size: ShapeLike | None = None, *,
+        dtype: DTypeLike = None,
+    ) -> Variable:  # fmt: skip
         """Beta draws with mean `a / (a + b)`."""
         dtype = float_dtype("beta", dtype, a, b)
         parameters = [positive("beta", "a", a), positive("beta", "b", b)]
@@ -162,13 +138,9 @@ class RandomStream:
         return cast(draws, _count_dtype(dtype))
 
     def binomial(
-        self,
-        n: TensorLike,
-        p: TensorLike,
-        size: ShapeLike | None = None,
-        *,
+        self, n: TensorLike, p: TensorLike, size: ShapeLike | None = None, *,
         dtype: DTypeLike = "int64",
-    ) -> Variable:
+    ) -> Variable:  # fmt: skip
         """The successes in `n` trials, at most 2**53, that each succeed with probability `p`."""
         n = as_real(n)
         holds = (n >= 0) & (n <= 2.0**53) & equal(n, floor(n))
@@ -185,13 +157,9 @@ class RandomStream:
         return _counts("poisson", self._draw("poisson", [lam], size), dtype)
 
     def integers(
-        self,
-        low: TensorLike,
-        high: TensorLike | None = None,
-        size: ShapeLike | None = None,
-        dtype: DTypeLike = "int64",
-        endpoint: bool = False,
-    ) -> Variable:
+        self, low: TensorLike, high: TensorLike | None = None, size: ShapeLike | None = None,
+        dtype: DTypeLike = "int64", endpoint: bool = False,
+    ) -> Variable:  # fmt: skip
         """Uniform integers from `low` up to `high`, or from 0 up to `low`.
 
         `high` is among them only with `endpoint`. Their chances differ by less than 1 in 2**64.
@@ -212,18 +180,15 @@ class RandomStream:
         holds = (p >= 0).all(axis=-1) & (abs(p.sum(axis=-1) - 1) <= tolerance(given))
         p = checked("categorical", "p must not be negative, and must sum to 1", p, holds)
         ends = cumsum(p, axis=-1)
-        point = self._draw(
-            "uniform", [as_real(0), ends[..., -1:].sum(axis=-1)], size, "categorical"
-        )
+        bounds = [as_real(0), ends[..., -1:].sum(axis=-1)]
+        point = self._draw("uniform", bounds, size, "categorical")
         if p.ndim == 1:
             index = searchsorted(ends[:-1], point, side="right")
         else:
             index = (ends[..., :-1] <= point[..., None]).sum(axis=-1)
         return _indices("categorical", Drawn("categorical", 1)(index, given), length(p, -1), dtype)
 
-    def permutation(
-        self, x: TensorLike, axis: int = 0, *, dtype: DTypeLike | None = None
-    ) -> Variable:
+    def permutation(self, x: TensorLike, axis: int = 0, *, dtype: DTypeLike = None) -> Variable:
         """x in a random order along an axis, or for an integer the numbers of `range(x)`."""
         x = as_tensor_variable(x)
         if x.ndim:
@@ -239,13 +204,9 @@ class RandomStream:
         return result if dtype is None else cast(result, dtype)
 
     def multivariate_normal(
-        self,
-        mean: TensorLike,
-        cov: TensorLike,
-        size: ShapeLike | None = None,
-        *,
-        dtype: DTypeLike | None = None,
-    ) -> Variable:
+        self, mean: TensorLike, cov: TensorLike, size: ShapeLike | None = None, *,
+        dtype: DTypeLike = None,
+    ) -> Variable:  # fmt: skip
         """Normal vectors along a last axis, which follows `size`.
 
         `mean` and `cov` may have leading axes, which broadcast. `cov` may be singular, and one
@@ -266,7 +227,7 @@ class RandomStream:
         return Drawn(subject, 2)(cast(mean, dtype) + spread, mean, cov)
 
 
-def _count_dtype(dtype: DTypeLike | None) -> str:
+def _count_dtype(dtype: DTypeLike) -> str:
     return "int64" if dtype is None else dtype_name(dtype)
 
 
@@ -274,7 +235,7 @@ def _is_narrow(dtype: str) -> bool:
     return not is_float(dtype) and np.dtype(dtype).itemsize < 8
 
 
-def _counts(subject: str, draws: Variable, dtype: DTypeLike | None) -> Variable:
+def _counts(subject: str, draws: Variable, dtype: DTypeLike) -> Variable:
     """The draws in a dtype. One that would wrap is an OverflowError."""
     dtype = _count_dtype(dtype)
     if _is_narrow(dtype):
@@ -283,7 +244,7 @@ def _counts(subject: str, draws: Variable, dtype: DTypeLike | None) -> Variable:
     return cast(draws, dtype)
 
 
-def _indices(subject: str, draws: Variable, count: Variable, dtype: DTypeLike | None) -> Variable:
+def _indices(subject: str, draws: Variable, count: Variable, dtype: DTypeLike) -> Variable:
     """Draws from `range(count)` in a dtype, which must hold all that could come up."""
     if _is_narrow(dtype := _count_dtype(dtype)):
         check = AtMost(subject, f"{dtype} cannot index {{}} items", OverflowError)
