@@ -14,10 +14,19 @@ import numpy as np
 import symgrad
 import symgrad.tensor as st
 from symgrad import gradient, graph, printing
-from symgrad.compat import layers, methods, operations, programs, settings, streams, tensors
+from symgrad.compat import (
+    layers,
+    methods,
+    operations,
+    programs,
+    reductions,
+    settings,
+    streams,
+    tensors,
+)
 from symgrad.compile.function import Function
 from symgrad.core.shared import SharedVariable
-from symgrad.core.types import DTYPES
+from symgrad.core.types import DTYPES, DTypeLike
 from symgrad.ops import gradient_control, sorting, windows
 from symgrad.tensor.variables import _maker, _prefixed
 
@@ -27,7 +36,7 @@ VERSIONS = {"theano": "1.0.5", "aesara": "2.9.4"}
 Names = dict[str, Any]
 
 
-def _from(module: Any, names: str | None = None) -> Names:
+def _from(module: ModuleType, names: str | None = None) -> Names:
     """Some of a module's names, where `old=new` renames one, or else all the public ones."""
     pairs = (item.partition("=") for item in (names.split() if names else module.__all__))
     return {old: getattr(module, new or old) for old, _, new in pairs}
@@ -43,7 +52,7 @@ def _dtypes(kinds: str) -> list[str]:
     return [name for name in DTYPES if name[0] in kinds]
 
 
-def _upcast(*dtypes: Any) -> str:
+def _upcast(*dtypes: DTypeLike) -> str:
     return np.result_type(*dtypes).name
 
 
@@ -86,6 +95,7 @@ _TENSOR = (
     | _from(st, "inv=reciprocal invert=bitwise_not or_=bitwise_or sgn=sign xor=bitwise_xor")
     | _from(st, "true_div=true_divide log1pexp=softplus inverse_permutation=argsort")
     | _from(tensors)
+    | _from(reductions)
     | _from(tensors, "second=fill")
     | _from(gradient, "Lop Rop hessian jacobian")
     | _from(graph, "Apply Constant TensorConstant=Constant Variable")

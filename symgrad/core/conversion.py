@@ -13,20 +13,27 @@ from symgrad.core.casting import cast_array
 from symgrad.core.configuration import config
 from symgrad.core.foreign import MissingItemsError, to_numpy
 from symgrad.core.records import value_record
-from symgrad.core.types import Type, dtype_name, is_float
+from symgrad.core.types import DTypeLike, Type, dtype_name, is_float
 from symgrad.core.variable import Constant, Variable
 
 # What can stand for a variable: also a number, an array, or nested sequences of any of these.
 TensorLike: TypeAlias = Variable | ArrayLike | Sequence["TensorLike"]
+# A length, a count or an offset, which may be symbolic.
+IntegerLike: TypeAlias = int | np.integer | Variable
+# One length, a sequence of them, or an integer vector.
+ShapeLike: TypeAlias = IntegerLike | Sequence[IntegerLike] | np.ndarray
+# An axis is known when the graph is built. A negative one counts from the end.
+Axis: TypeAlias = int | np.integer
+Axes: TypeAlias = Axis | Sequence[Axis] | np.ndarray
 
 
-def _holds_variable(value: Any) -> bool:
+def _holds_variable(value: object) -> bool:
     return isinstance(value, Variable) or (
         isinstance(value, list | tuple) and any(map(_holds_variable, value))
     )
 
 
-def as_array(value: Any, dtype: Any = None) -> np.ndarray:
+def as_array(value: object, dtype: DTypeLike = None) -> np.ndarray:
     """A numeric array. Python floats become floatX."""
     array = to_numpy(value, "the value", None if dtype is None else dtype_name(dtype))
     if array.dtype.kind in "OUS":
@@ -36,14 +43,16 @@ def as_array(value: Any, dtype: Any = None) -> np.ndarray:
     return array.astype(dtype_name(array.dtype), copy=False)
 
 
-def constant(value: Any, name: str | None = None, dtype: Any = None) -> Constant:
+def constant(value: TensorLike, name: str | None = None, dtype: DTypeLike = None) -> Constant:
     """A variable that holds a copy of `value`."""
     result = Constant.of(as_array(value, dtype))
     result.name = name
     return result
 
 
-def as_tensor_variable(value: Any, name: str | None = None, dtype: Any = None) -> Variable:
+def as_tensor_variable(
+    value: TensorLike, name: str | None = None, dtype: DTypeLike = None
+) -> Variable:
     """A variable as it is, a list of variables stacked, or anything else as a constant."""
     if dtype is None and isinstance(value, Variable):
         return value
@@ -113,7 +122,7 @@ def conform(value: Any, kind: Type, subject: str, allow_downcast: bool | None = 
     return np.array(array, dtype, order="C").view(dtype)
 
 
-def _converts_safely(value: Any, array: np.ndarray, dtype: str) -> bool:
+def _converts_safely(value: object, array: np.ndarray, dtype: str) -> bool:
     if np.can_cast(array.dtype, dtype):
         return True
     if type(value) not in (int, float, list, tuple, range):

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.arithmetic import where
-from symgrad.ops.labels import Labels, trailing, words
-from symgrad.ops.operands import (
-    ARRAY,
-    INTEGER,
-    SAME_DTYPE_AND_RANK,
-    TRUTH,
-)
+from symgrad.ops.labels import Labels, trailing, unlabelled, words
+from symgrad.ops.operands import ARRAY, INTEGER, SAME_DTYPE_AND_RANK, TRUTH
 from symgrad.ops.primitive import BatchResult, Primitive
 from symgrad.ops.views import lined_up, spread
 
@@ -29,8 +26,9 @@ class Truth(Primitive):
     """A bool scalar that decides what runs. As a node of its own, it is read before either side."""
 
     differentiable_inputs = 0
-    stored_name = "truth"
+    stored_name: ClassVar[str | None] = "truth"
     operands = (TRUTH,)
+    axis_labels = unlabelled
 
     def shapes(self, shapes: Shapes, condition: Variable) -> Shape:
         shapes.value(condition)
@@ -42,10 +40,7 @@ class Truth(Primitive):
     def _integer_value(self, shapes: Shapes, condition: Variable) -> Size:
         return sizes.less(0, shapes.value(condition))
 
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
-
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         return inputs[0]
 
     def lower(self, emit: Emitter, _: Array) -> Array:
@@ -69,7 +64,7 @@ class HasSteps(Truth):
     def compute(self, condition: np.ndarray) -> np.ndarray:
         return condition > 0
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         return inputs[0] > 0
 
 
@@ -80,20 +75,17 @@ class IfElse(Primitive):
     is_lazy = True
     stored_name = "ifelse"
     operands = TRUTH, ARRAY, ARRAY
-
-    def __str__(self) -> str:
-        return "ifelse"
+    printed_name = "ifelse"
 
     def dtypes(self, condition: Variable, chosen: Variable, other: Variable) -> str:
         return chosen.dtype
 
     def shapes(self, shapes: Shapes, condition: Variable, *sides: Variable) -> Shape:
-        for pair in zip(*map(shapes.of, sides), strict=True):
+        pairs = list(zip(*map(shapes.of, sides), strict=True))
+        for pair in pairs:
             shapes.suppose(*pair)
         truth = shapes.value(condition)
-        return tuple(
-            sizes.choose(truth, *pair) for pair in zip(*map(shapes.of, sides), strict=True)
-        )
+        return tuple(sizes.choose(truth, *pair) for pair in pairs)
 
     def compute(self, condition: np.ndarray, chosen: np.ndarray, other: np.ndarray) -> np.ndarray:
         return chosen if condition else other
@@ -108,7 +100,7 @@ class IfElse(Primitive):
         own = words(node.outputs[0])
         return Labels(trailing(own, node.inputs), [own])
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         sides = [spread(x, flag, size) for x, flag in zip(inputs[1:], flags[1:], strict=True)]
         if flags[0]:
             return where(lined_up(inputs[0], True, sides[0].ndim - 1), *sides)

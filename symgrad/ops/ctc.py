@@ -9,18 +9,15 @@ from symgrad.core.nulls import grad_not_implemented, grad_undefined, is_disconne
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes, clamped
 from symgrad.core.sizes import Shape
-from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.core.variable import Apply, Constant, Variable, Variables
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.arguments import check_array
 from symgrad.ops.arithmetic import masked_multiply
 from symgrad.ops.labels import Labels
-from symgrad.ops.operands import (
-    FLOATS,
-    INDICES,
-)
-from symgrad.ops.primitive import Primitive
+from symgrad.ops.operands import FLOATS, INDICES
+from symgrad.ops.primitive import Primitive, always
 from symgrad.ops.softmax import LogSoftmax, Softmax
 from symgrad.ops.views import with_axes
 from symgrad.routines import ctc
@@ -37,9 +34,7 @@ class CTC(Primitive):
     with_slopes: bool = False
     stored_name = "ctc"
     operands = FLOATS, INDICES, INDICES
-
-    def __str__(self) -> str:
-        return "ctc"
+    checks_data = always
 
     def dtypes(self, x: Variable, labels: Variable, lengths: Variable) -> list[str]:
         check_array(x, "ctc's activations", "T, B, A")
@@ -64,9 +59,6 @@ class CTC(Primitive):
             shapes.require(inside, _BAD_LABEL, alphabet, error=IndexError)
         return [(batch,), (steps, batch, alphabet)][: 1 + self.with_slopes]
 
-    def checks_data(self, node: Apply) -> bool:
-        return True
-
     def compute(self, x: np.ndarray, labels: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
         steps, batch, alphabet = x.shape
         costs, slopes = np.zeros(batch), np.zeros(x.shape)
@@ -89,7 +81,7 @@ class CTC(Primitive):
                 np.subtract.at(slopes[:length, b].T, states, posterior.T)
         return [costs, slopes][: 1 + self.with_slopes]
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         (x, labels, lengths), (g, *by_slopes) = inputs, output_grads
         if all(map(is_disconnected, by_slopes)):
             by_x = masked_multiply(with_axes(g, [0, 2]), CTC(with_slopes=True)(*inputs)[1])

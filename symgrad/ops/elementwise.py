@@ -7,20 +7,21 @@ import enum
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from symgrad.core import sizes
 from symgrad.core.casting import cast_array
 from symgrad.core.configuration import config
 from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.nulls import is_null
+from symgrad.core.op import Op, Terms
 from symgrad.core.shapes import Shapes, known_integer
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.types import (
     DTYPES,
+    DTypeLike,
     NullType,
     Type,
     dtype_name,
@@ -28,7 +29,7 @@ from symgrad.core.types import (
     is_float,
     is_integer,
 )
-from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.core.variable import Apply, Constant, Variable, Variables
 from symgrad.dialect.value import Value
 from symgrad.ir import expressions
 from symgrad.ir.arrays import Array
@@ -36,18 +37,17 @@ from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import Expression
 from symgrad.ops.checks import AtMost
 from symgrad.ops.labels import Labels, broadcasting
-from symgrad.ops.operands import (
-    ARRAY,
-)
+from symgrad.ops.operands import ARRAY
 from symgrad.ops.primitive import Primitive
 
 # An operand's dtype by name, or the type `int` or `float` for a weak scalar.
-Kinds = tuple[Any, ...]
-Loop = Callable[[Kinds], tuple[str, ...]]
-Partials = Callable[..., Variable | tuple[Variable | int, ...]]
+OperandKind: TypeAlias = str | type[float]
+Kinds: TypeAlias = tuple[OperandKind, ...]
+Loop: TypeAlias = Callable[[Kinds], tuple[str, ...]]
+Partials: TypeAlias = Callable[..., Variable | Terms]
 
 BY_NAME: dict[str, Elementwise] = {}
-_RESULT_TYPES: dict[tuple[Any, ...], Type] = {}
+_RESULT_TYPES: dict[tuple[object, ...], Type] = {}
 
 
 def loop_of(ufunc: np.ufunc) -> Loop:
@@ -61,7 +61,7 @@ def loop_of(ufunc: np.ufunc) -> Loop:
     return loop
 
 
-def common_dtype(kinds: Sequence[Any]) -> str:
+def common_dtype(kinds: Sequence[OperandKind]) -> str:
     return np.result_type(*(kind if isinstance(kind, str) else kind() for kind in kinds)).name
 
 
@@ -97,27 +97,18 @@ class Elementwise(Primitive):
     operands = ARRAY, ...
 
     def __init__(
-        self,
-        name: str,
-        function: Callable[..., ArrayLike],
-        partials: Partials | None = None,
-        *,
+        self, name: str, function: Callable[..., Any], partials: Partials | None = None, *,
         kernel: Callable[..., Value] | None = None,
-        formula: Callable[..., Expression] | None = None,
-        doc: str = "",
-        arity: int | None = None,
-        loop: Loop | None = None,
-        integer: Callable[..., Size] | None = None,
-        limits: Limits = Limits.NONE,
-        notation: str = "",
-        selects: bool = False,
-    ) -> None:
+        formula: Callable[..., Expression] | None = None, doc: str = "", arity: int | None = None,
+        loop: Loop | None = None, integer: Callable[..., Size] | None = None,
+        limits: Limits = Limits.NONE, notation: str = "", selects: bool = False,
+    ) -> None:  # fmt: skip
         self.name, self.function, self.partials = name, function, partials
         self.kernel, self.formula, self.integer = kernel, formula, integer
         self.limits, self.notation = limits, notation or name
         self.stored_name, self.selects = name, selects  # type: ignore[misc]
         self.arity: int = arity or getattr(function, "nin", 1)
-        self.loop = functools.cache(
+        self.loop: Callable[..., tuple[str, ...]] = functools.cache(
             loop or (loop_of(function) if isinstance(function, np.ufunc) else floating)
         )
         self.__name__, self.__doc__ = name, doc or f"NumPy's `{name}`, with broadcasting."
@@ -139,7 +130,7 @@ class Elementwise(Primitive):
 
     __str__ = __repr__
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return named, (self.name,)
 
     def __call__(self, *operands: TensorLike, **named: TensorLike) -> Variable:
@@ -148,7 +139,7 @@ class Elementwise(Primitive):
         if len(operands) != self.arity:
             raise TypeError(f"{self} takes {self.arity} operands, not {len(operands)}")
         items = [
-            item if type(item) in (int, float) else as_tensor_variable(item) for item in operands
+            x if type(x) is int or type(x) is float else as_tensor_variable(x) for x in operands
         ]
         result = self._result(items)
         for item in items:
@@ -156,7 +147,7 @@ class Elementwise(Primitive):
                 return dataclasses.replace(item.type, dtype=result.dtype, shape=result.type.shape)()
         return result
 
-    def make_node(self, *inputs: Any) -> Apply:
+    def make_node(self, *inputs: TensorLike) -> Apply:
         """Most nodes are elementwise, and their types follow from a few combinations of types."""
         variables = [as_tensor_variable(item) for item in inputs]
         key = self, *[(x.type.dtype, x.type.shape) for x in variables]
@@ -168,7 +159,7 @@ class Elementwise(Primitive):
         _RESULT_TYPES[key] = node.outputs[0].type
         return node
 
-    def _result(self, items: list[Any]) -> Variable:
+    def _result(self, items: Sequence[Variable | float]) -> Variable:
         kinds = tuple(map(_kind, items))
         if all(isinstance(kind, str) for kind in kinds):
             return self.make_node(*items).outputs[0]
@@ -202,19 +193,17 @@ class Elementwise(Primitive):
     def shapes(self, shapes: Shapes, *inputs: Variable) -> Shape:
         return shapes.broadcast(*map(shapes.of, inputs))
 
-    def compute(self, *inputs: np.ndarray) -> Any:
+    def compute(self, *inputs: np.ndarray) -> np.ndarray:
         dtypes = self.loop(tuple([dtype_name(array.dtype) for array in inputs]))
         return self.function(*(np.asarray(*pair) for pair in zip(inputs, dtypes, strict=False)))
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Any]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Terms:
         """Each term has the output's shape, or is 0: the driver undoes the broadcasting."""
         if self.partials is None or not is_differentiable(outputs[0].dtype):
             return [0] * len(inputs)
         operands = map(cast, inputs, self.operand_dtypes(inputs))
         terms = self.partials(output_grads[0], outputs[0], *operands)
-        return list(terms) if isinstance(terms, tuple) else [terms]
+        return [terms] if isinstance(terms, Variable) else list(terms)
 
     def _integer_value(self, shapes: Shapes, *inputs: Variable) -> Size | None:
         if self.integer is None or self.dtypes(*inputs) != "int64":
@@ -247,17 +236,24 @@ class Elementwise(Primitive):
         return expressions.call(self.kernel.__name__, *operands, dtype=dtype)
 
 
+def from_ufunc(
+    ufunc: np.ufunc, kernel: Callable[..., Value], partials: Partials | None = None, **settings: Any
+) -> Elementwise:
+    """The row that has a NumPy ufunc's name, values and dtypes."""
+    return Elementwise(ufunc.__name__, ufunc, partials, kernel=kernel, **settings)
+
+
 def named(name: str) -> Elementwise:
     return BY_NAME[name]
 
 
-def _kind(item: Any) -> Any:
+def _kind(item: Variable | float) -> OperandKind:
     if not isinstance(item, Variable):
         return type(item)
     return item.dtype if not item.weak else float if is_float(item.dtype) else int
 
 
-def _adapted(item: Any, dtype: str, is_comparison: bool) -> Variable:
+def _adapted(item: Variable | float, dtype: str, is_comparison: bool) -> Variable:
     """A weak scalar in the dtype that it takes."""
     if is_comparison and is_integer(dtype):  # 300 is more than any int8, and must not wrap.
         fits = type(item) is int and np.iinfo(dtype).min <= item <= np.iinfo(dtype).max
@@ -288,7 +284,7 @@ class Cast(Elementwise):
 _CASTS = {dtype: Cast(dtype) for dtype in DTYPES}
 
 
-def cast(x: Any, dtype: Any) -> Variable:
+def cast(x: TensorLike, dtype: DTypeLike) -> Variable:
     """x converted to a dtype, as by NumPy's `astype`.
 
     A Python integer or a length that the dtype cannot hold is an OverflowError.
@@ -319,7 +315,7 @@ def _within_range(x: Variable, dtype: str) -> Variable:
     return checked if dtype == "uint64" else check(checked, x, high, x)
 
 
-def applied(variable: Variable, op: Any) -> Apply | None:
+def applied(variable: Variable, op: Op | type[Op]) -> Apply | None:
     """The node that computes `variable`, if it applies that op, or an op of that class."""
     node = variable.owner
     matches = node and (isinstance(node.op, op) if isinstance(op, type) else node.op is op)

@@ -41,19 +41,16 @@ finite_sign = Elementwise(
     "finite_sign",
     lambda x: np.where((x != 0) & np.isfinite(x), np.sign(x), x),
     formula=_finite_sign_formula,
-    doc="""The sign, except that zeros and infinities stay. So a product of these is
-    negative, zero, infinite or NaN exactly where the product of the numbers is, had
-    it not left the range of floats.""",
+    doc="""The sign, except that zeros and infinities stay.
+
+    A product of these is negative, zero, infinite or NaN exactly where the product of the numbers
+    would be, had it not left the range of floats.""",
 )
-
-
 log_abs = Elementwise(
-    "log_abs",
-    lambda x: np.log(np.abs(x)),
-    lambda g, out, x: g / x,
+    "log_abs", lambda x: np.log(np.abs(x)), lambda g, out, x: g / x,
     formula=lambda x: ir.call("log", ir.call("absolute", x)),
     doc="log(abs(x)).",
-)
+)  # fmt: skip
 
 
 def _exponent_shift(top: np.ndarray) -> np.ndarray:
@@ -70,10 +67,10 @@ exponent_shift = Elementwise(
     "exponent_shift",
     _exponent_shift,
     formula=_exponent_shift_formula,
-    doc="""What to subtract from each exponent of a sum, given the logarithm of its greatest
-    term. The sum does not depend on it, and as a step function it takes no gradient.
-    Moderate and infinite exponents are not shifted, so they give what they give as
-    written, such as an exact 0.""",
+    doc="""What to subtract from each exponent of a sum, given the logarithm of its greatest term.
+
+    The sum does not depend on it, and as a step function it takes no gradient. Moderate and
+    infinite exponents are not shifted, so they give the written formula's exact values.""",
 )
 
 
@@ -90,14 +87,10 @@ def _weighted_exp_formula(weight: Expression, x: Expression) -> Expression:
 
 
 weighted_exp = Elementwise(
-    "weighted_exp",
-    _weighted_exp,
-    lambda g, out, weight, x: (g * exp(x), g * out),
-    arity=2,
-    formula=_weighted_exp_formula,
-    doc="""weight * exp(x). It is in range whenever the product is, so a weight of 0 hides
-    any finite x.""",
-)
+    "weighted_exp", _weighted_exp, lambda g, out, weight, x: (g * exp(x), g * out),
+    arity=2, formula=_weighted_exp_formula,
+    doc="weight * exp(x), in range whenever the product is. A weight of 0 hides any finite x.",
+)  # fmt: skip
 
 
 def _log_cosh(x: np.ndarray) -> np.ndarray:
@@ -113,12 +106,10 @@ def _log_cosh_formula(x: Expression) -> Expression:
 
 
 log_cosh = Elementwise(
-    "log_cosh",
-    _log_cosh,
-    lambda g, out, x: g * tanh(x),
+    "log_cosh", _log_cosh, lambda g, out, x: g * tanh(x),
     formula=_log_cosh_formula,
     doc="log(cosh(x)).",
-)
+)  # fmt: skip
 
 
 def _log_softplus(x: np.ndarray) -> np.ndarray:
@@ -161,12 +152,10 @@ def _log_erfc_slope(x: Variable) -> Variable:
 
 
 log_erfc = Elementwise(
-    "log_erfc",
-    _log_erfc,
-    lambda g, out, x: g * _log_erfc_slope(x),
+    "log_erfc", _log_erfc, lambda g, out, x: g * _log_erfc_slope(x),
     formula=_log_erfc_formula,
     doc="log(erfc(x)).",
-)
+)  # fmt: skip
 log_erfcx = Elementwise(
     "log_erfcx",
     _log_erfcx,

@@ -12,25 +12,15 @@ from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.types import is_float
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.elementwise import common_dtype
 from symgrad.ops.labels import Label, Labels, trailing
-from symgrad.ops.operands import (
-    ROWS,
-)
+from symgrad.ops.operands import ROWS
 from symgrad.ops.primitive import BatchResult, Primitive
-from symgrad.ops.views import (
-    Reshape,
-    lengths,
-    lined_up,
-    reshaped,
-    shuffle,
-    sum_like,
-    with_axes,
-)
+from symgrad.ops.views import Reshape, lengths, lined_up, reshaped, shuffle, sum_like, with_axes
 from symgrad.routines.products import matmul
 
 _LONGEST_SUM = 512  # The most float32 terms that the evaluator lets NumPy add up.
@@ -60,9 +50,7 @@ class MatMul(Primitive):
 
     stored_name = "matmul"
     operands = ROWS, ROWS
-
-    def __str__(self) -> str:
-        return "matmul"
+    printed_name = "matmul"
 
     def dtypes(self, a: Variable, b: Variable) -> str:
         if not a.ndim or not b.ndim:
@@ -82,7 +70,7 @@ class MatMul(Primitive):
         total = product_in_blocks(np, rows, columns, _LONGEST_SUM)
         return total.squeeze(tuple(axis for axis, x in ((-2, a), (-1, b)) if x.ndim == 1))
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         (a, b), (g,) = inputs, output_grads
         if a.ndim == b.ndim == 1:
             return [g * b, g * a]
@@ -106,7 +94,7 @@ class MatMul(Primitive):
         own = [label for label, x in (("row", a), ("column", b)) if x.ndim > 1]
         return Labels([left, right], [[*batch, *own]], "add")
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         (a, b), ranks = inputs, [x.ndim - flag for x, flag in zip(inputs, flags, strict=True)]
         if flags == [True, False] and ranks[1] <= 2:
             return a @ b
@@ -131,10 +119,8 @@ class MatMul(Primitive):
             batch, rows = (), sizes.product(a.shape[:-1])
             a, b = reshaped(emit, a, (rows, inner)), reshaped(emit, b, (inner, columns))
         work = rows * inner * columns
-        thin = 1 in (rows, inner, columns) or (
-            isinstance(work, int) and work <= emit.thresholds.tiny_product
-        )
-        if is_float(emit.dtype) and not thin:
+        is_tiny = isinstance(work, int) and work <= emit.thresholds.tiny_product
+        if is_float(emit.dtype) and 1 not in (rows, inner, columns) and not is_tiny:
             return reshaped(emit, emit.product(matmul, a, b, batch), emit.shape)
         shape = (*batch, rows, inner, columns)
         *outer, row, step, column = axes_of(shape)

@@ -1,52 +1,44 @@
-"""Finding places: of true items, of values among sorted ones, and of rows in order."""
+"""Finding indices: of true items, of values among sorted ones, and of rows in order."""
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
+from symgrad.core.op import Terms
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.types import disconnected_type
-from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.core.variable import Apply, Constant, Variable, Variables
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.routines import LibraryCall
 from symgrad.ops.elementwise import cast
-from symgrad.ops.labels import Labels, words
-from symgrad.ops.operands import (
-    ARRAY,
-    BOOLS,
-    INTEGER,
-    ROWS,
-    SAME_DTYPE,
-)
+from symgrad.ops.labels import Labels, unlabelled, words
+from symgrad.ops.operands import ARRAY, BOOLS, INTEGER, ROWS, SAME_DTYPE
 from symgrad.ops.primitive import BatchResult, Primitive
 from symgrad.ops.reductions import total
-from symgrad.ops.views import (
-    Reshape,
-    length,
-    reshaped,
-)
+from symgrad.ops.views import Reshape, length, reshaped
 from symgrad.routines import searching
+
+Side: TypeAlias = Literal["left", "right"]
 
 
 class _Indices(Primitive):
+    axis_labels = unlabelled
+
     def dtypes(self, *_: Variable) -> str:
         return "int64"
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Terms:
         return [0] * len(inputs)
-
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
 
 
 @value_record
 class Nonzero(_Indices):
-    """The places of a bool vector's true items. Their count is the second input."""
+    """The indices of a bool vector's true items. Their count is the second input."""
 
     differentiable_inputs = 1
     stored_name = "nonzero"
@@ -59,7 +51,7 @@ class Nonzero(_Indices):
     def compute(self, mask: np.ndarray, _: np.ndarray) -> np.ndarray:
         return np.flatnonzero(mask)
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Terms:
         return [0, disconnected_type()]
 
     def accepts(self, mask: Variable, count: Variable) -> bool:
@@ -95,19 +87,17 @@ class SearchSorted(_Indices):
     The axes before the vector's own are also the first axes of the values.
     """
 
-    side: Literal["left", "right"]
+    side: Side
     stored_name = "searchsorted"
     operands = ROWS, SAME_DTYPE
-
-    def __str__(self) -> str:
-        return "searchsorted"
+    printed_name = "searchsorted"
 
     def shapes(self, shapes: Shapes, ordered: Variable, values: Variable) -> Shape:
         for pair in zip(shapes.of(ordered)[:-1], shapes.of(values), strict=False):
             shapes.same(*pair, "lengths {} and {} differ")
         return shapes.of(values)
 
-    def compute(self, ordered: np.ndarray, values: np.ndarray) -> Any:
+    def compute(self, ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
         indices = np.empty(values.shape, "int64")
         for at in np.ndindex(ordered.shape[:-1]):
             indices[at] = ordered[at].searchsorted(values[at], self.side)
@@ -121,15 +111,13 @@ class SearchSorted(_Indices):
         own = words(values)
         return Labels([words(ordered, [ordered.ndim - 1]), own], [own], leading="equal")
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         return self(*inputs) if inputs[0].ndim == 1 else NotImplemented
 
     def lower(self, emit: Emitter, ordered: Array, values: Array) -> Array:
         *batch, count = ordered.shape
-        inputs = [
-            reshaped(emit, ordered, (*batch, *[1] * (values.rank - len(batch)), count)),
-            values,
-        ]
+        shape = *batch, *[1] * (values.rank - len(batch)), count
+        inputs = [reshaped(emit, ordered, shape), values]
         outputs, integers = [("int64", ())], [count, int(self.side == "right")]
         return emit.call(searching.search_sorted, values.shape, inputs, outputs, integers)[0]
 

@@ -12,7 +12,7 @@ from symgrad.core.nulls import grad_undefined
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir import expressions as ir
 from symgrad.ir.accumulation import scatter_add_rows
 from symgrad.ir.arrays import Array, axes_of
@@ -22,11 +22,8 @@ from symgrad.ops.arguments import check_array
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.gathering import Scatter, check_constant_index, checked_index, numpy_key
 from symgrad.ops.labels import Labels
-from symgrad.ops.operands import (
-    ARRAY,
-    INDICES,
-)
-from symgrad.ops.primitive import Primitive
+from symgrad.ops.operands import ARRAY, INDICES
+from symgrad.ops.primitive import Primitive, always
 from symgrad.ops.views import filled_like, reshaped, shuffle
 
 
@@ -34,6 +31,7 @@ class _OnBlocks(Primitive):
     """`parameters` gives each input's name and axes. Axes of one name must have one length."""
 
     parameters: ClassVar[dict[str, str]]
+    checks_data = always
 
     def dtypes(self, *inputs: Variable) -> str:
         numbers = []
@@ -55,9 +53,6 @@ class _OnBlocks(Primitive):
         axes = self.parameters.get("o", "B, oWin, oSize")
         return tuple(lengths[axis] for axis in axes.split(", "))
 
-    def checks_data(self, node: Apply) -> bool:
-        return True
-
     def _indices(self) -> list[tuple[int, str]]:
         return [pair for pair in enumerate(self.parameters) if pair[1].endswith("Idx")]
 
@@ -74,7 +69,7 @@ class _OnBlocks(Primitive):
 
 
 def _pairs(grid: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> Iterator[tuple]:
-    """Each example, two places in its windows, and a view of the block that they choose."""
+    """Each example, two positions in its windows, and a view of the block that they choose."""
     numpy_key(0, grid.shape, [rows, columns])
     for b, i, j in np.ndindex(*rows.shape, columns.shape[1]):
         yield b, i, j, grid[rows[b, i], columns[b, j]]
@@ -123,7 +118,7 @@ class SparseBlockGemv(_OnBlocks):
             result[b, j] += h[b, i].astype(result.dtype) @ block
         return result
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         (g,) = output_grads
         return [g, *_product_terms(g, *inputs[1:]), *self._undefined(inputs)]
 
@@ -158,15 +153,11 @@ class SparseBlockOuter(_OnBlocks):
             block += np.outer(x[b, i].astype(result.dtype), y[b, j])
         return result
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         (_, x, y, rows, columns), (g,) = inputs, output_grads
         by_x = _times(cast(y, g.dtype), _transposed(g), columns, rows, like=x)
-        return [
-            g,
-            by_x,
-            _times(cast(x, g.dtype), g, rows, columns, like=y),
-            *self._undefined(inputs),
-        ]
+        by_y = _times(cast(x, g.dtype), g, rows, columns, like=y)
+        return [g, by_x, by_y, *self._undefined(inputs)]
 
     def axis_labels(self, node: Apply) -> Labels:
         inputs = super().axis_labels(node).inputs
@@ -195,7 +186,7 @@ class SparseBlockDot(_OnBlocks):
         numpy_key(0, grid.shape, [rows, columns])
         return SparseBlockGemv().compute(b[columns], grid, h, rows, columns)
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         (grid, h, rows, b, columns), (g,) = inputs, output_grads
         by_b = Scatter(0, adds=True)(filled_like(0, b, g.dtype), g, columns)
         by_rows, by_columns = self._undefined(inputs)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -14,19 +14,17 @@ from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.types import disconnected_type
-from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.core.variable import Apply, Constant, Variable, Variables
 from symgrad.ir.arrays import Array, either
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import AXES, long_axes, position
 from symgrad.ops.elementwise import applied
-from symgrad.ops.labels import Labels, shifted_axes, words
-from symgrad.ops.operands import (
-    ARRAY,
-    INTEGER,
-    SAME_DTYPE_AND_RANK,
-    are_axes_of,
-)
+from symgrad.ops.labels import Labels, shifted_axes, unlabelled, words
+from symgrad.ops.operands import ARRAY, INTEGER, SAME_DTYPE_AND_RANK, are_axes_of
 from symgrad.ops.primitive import Batched, BatchResult, Primitive
+
+# For each axis of a result, the operand's axis that it is, or "x" for a new one.
+Pattern: TypeAlias = tuple[int | Literal["x"], ...]
 
 
 @value_record
@@ -35,6 +33,7 @@ class Length(Primitive):
     differentiable_inputs = 0
     stored_name = "length"
     operands = (ARRAY,)
+    axis_labels = unlabelled
 
     def dtypes(self, x: Variable) -> str:
         return "int64"
@@ -51,10 +50,7 @@ class Length(Primitive):
     def accepts(self, x: Variable) -> bool:
         return self.axis < x.ndim
 
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
-
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         return [Batched(length(inputs[0], self.axis + 1), False)]
 
     def lower(self, emit: Emitter, x: Array) -> Array:
@@ -68,6 +64,7 @@ class BroadcastLength(Primitive):
     differentiable_inputs = 0
     stored_name = "broadcast_length"
     operands = INTEGER, SAME_DTYPE_AND_RANK
+    axis_labels = unlabelled
 
     def shapes(self, shapes: Shapes, *inputs: Variable) -> Shape:
         self._integer_value(shapes, *inputs)
@@ -84,9 +81,6 @@ class BroadcastLength(Primitive):
 
     def accepts(self, first: Variable, second: Variable) -> bool:
         return first.dtype == "int64"
-
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
 
     def lower(self, emit: Emitter, *_: Array) -> Array:
         return Array((), position(either(emit.value(0), emit.value(1))))
@@ -107,7 +101,7 @@ def broadcast_length(arrays: Sequence[Variable], axis: int) -> Variable:
     return functools.reduce(BroadcastLength(), [length(x, axis) for x in arrays if x.ndim >= -axis])
 
 
-def disconnected(inputs: Sequence[Any]) -> list[Variable]:
+def disconnected(inputs: Sequence[object]) -> list[Variable]:
     return [disconnected_type() for _ in inputs]
 
 
@@ -115,7 +109,7 @@ def disconnected(inputs: Sequence[Any]) -> list[Variable]:
 class DimShuffle(Primitive):
     """Output axis k is input axis `pattern[k]`, or new for "x". Those left out have length 1."""
 
-    pattern: tuple[int | Literal["x"], ...]
+    pattern: Pattern
     is_view = True
     stored_name = "dimshuffle"
     operands = (ARRAY,)
@@ -133,12 +127,10 @@ class DimShuffle(Primitive):
         shape = [x.shape[axis] if isinstance(axis, int) else 1 for axis in self.pattern]
         return x.transpose(kept + dropped).reshape(shape)
 
-    def inverse(self, rank: int) -> tuple[int | str, ...]:
-        return tuple(
-            self.pattern.index(axis) if axis in self.pattern else "x" for axis in range(rank)
-        )
+    def inverse(self, rank: int) -> Pattern:
+        return tuple(self.pattern.index(at) if at in self.pattern else "x" for at in range(rank))
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         return [shuffle(output_grads[0], self.inverse(inputs[0].ndim))]
 
     def accepts(self, x: Variable) -> bool:
@@ -147,10 +139,8 @@ class DimShuffle(Primitive):
     def axis_labels(self, node: Apply) -> Labels:
         return Labels([range(node.inputs[0].ndim)], [self.pattern])
 
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
-        return shuffle(
-            inputs[0], [0, *(axis if axis == "x" else axis + 1 for axis in self.pattern)]
-        )
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
+        return shuffle(inputs[0], [0, *(at if at == "x" else at + 1 for at in self.pattern)])
 
     def lower(self, emit: Emitter, x: Array) -> Array:
         indices = self.inverse(x.rank)
@@ -162,7 +152,7 @@ def shuffle(x: Variable, pattern: Sequence[int | str]) -> Variable:
 
 
 def with_axes(x: Variable, axes: Sequence[int]) -> Variable:
-    """x with new axes of length 1, at these places of the result."""
+    """x with new axes of length 1, at these positions of the result."""
     old = iter(range(x.ndim))
     return shuffle(x, ["x" if axis in axes else next(old) for axis in range(x.ndim + len(axes))])
 
@@ -201,6 +191,7 @@ class Reshape(Primitive):
     stored_name = "reshape"
     operands = ARRAY, INTEGER, ...
     passes_items = "moved"
+    axis_labels = unlabelled
 
     def shapes(self, shapes: Shapes, x: Variable, *lengths: Variable) -> Shape:
         wanted, total = tuple(map(shapes.value, lengths)), sizes.product(shapes.of(x))
@@ -223,13 +214,10 @@ class Reshape(Primitive):
     def compute(self, x: np.ndarray, *lengths: np.ndarray) -> np.ndarray:
         return x.reshape(lengths)
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         return [self(output_grads[0], *lengths(inputs[0])), *disconnected(inputs[1:])]
 
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
-
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         return None if any(flags[1:]) else self(inputs[0], size, *inputs[1:])
 
     def lower(self, emit: Emitter, x: Array, *_: Array) -> Array:
@@ -256,6 +244,7 @@ class BroadcastTo(Primitive):
     stored_name = "broadcast_to"
     operands = ARRAY, INTEGER, ...
     passes_items = "kept"
+    axis_labels = unlabelled
 
     @property
     def differentiable_inputs(self) -> int | None:  # type: ignore[override]
@@ -267,17 +256,14 @@ class BroadcastTo(Primitive):
     def compute(self, x: np.ndarray, *lengths: np.ndarray) -> np.ndarray:
         return np.broadcast_to(x, tuple(map(int, lengths)))
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         by_x = sum_like(output_grads[0], inputs[0])
         if not self.explicit:
             return [by_x, *disconnected(inputs[1:])]
         reason = "a shape is made of whole numbers, so it cannot change by a small amount"
         return [by_x, *(grad_undefined(self, *pair, reason) for pair in enumerate(inputs[1:], 1))]
 
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
-
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         x, *shape = inputs
         return None if any(flags[1:]) else self(lined_up(x, True, len(shape)), size, *shape)
 
@@ -293,6 +279,7 @@ class SumTo(Primitive):
     stored_name = "sum_to"
     operands = ARRAY, INTEGER, ...
     passes_items = "moved"
+    axis_labels = unlabelled
 
     def shapes(self, shapes: Shapes, x: Variable, *lengths: Variable) -> Shape:
         shape = shapes.lengths(lengths)
@@ -304,13 +291,10 @@ class SumTo(Primitive):
         axes = [axis for axis in range(x.ndim) if axis < x.ndim - len(lengths) or padded[axis] == 1]
         return x.sum(tuple(axes), "float64" if x.dtype == "float32" else None).reshape(lengths)
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         return [broadcast_like(output_grads[0], inputs[0]), *disconnected(inputs[1:])]
 
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
-
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         if any(flags[1:]):
             return None
         x, *shape = inputs
@@ -368,7 +352,7 @@ class SpecifyShape(Primitive):
     def compute(self, x: np.ndarray, *_: np.ndarray) -> np.ndarray:
         return x
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         return [output_grads[0], *disconnected(inputs[1:])]
 
     def accepts(self, x: Variable, *lengths: Variable) -> bool:
@@ -383,46 +367,3 @@ class SpecifyShape(Primitive):
 
     def lower(self, emit: Emitter, x: Array, *_: Array) -> Array:
         return Array(emit.shape, x.element)
-
-
-@value_record
-class Arange(Primitive):
-    """The int64 numbers of `range(start, stop, step)`."""
-
-    is_view = True
-    stored_name = "arange"
-    operands = INTEGER, INTEGER, INTEGER
-    gives_distinct_items = True
-
-    def dtypes(self, *_: Variable) -> str:
-        return "int64"
-
-    def shapes(self, shapes: Shapes, *inputs: Variable) -> Shape:
-        start, stop, step = map(shapes.value, inputs)
-        shapes.require(1 - sizes.equal(step, 0), "the step cannot be 0")
-        for bound in (start, stop):
-            if not sizes.never_negative(bound):
-                inside = sizes.less(sizes.maximum(bound, -bound), sizes.LIMIT)
-                shapes.require(inside, "the start and stop must be less than 2**61 in size")
-        return (range_length(start, stop, step),)
-
-    def compute(self, start: np.ndarray, stop: np.ndarray, step: np.ndarray) -> np.ndarray:
-        return np.arange(int(start), int(stop), int(step))
-
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
-        return [0, 0, 0]
-
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
-
-    def lower(self, emit: Emitter, *_: Array) -> Array:
-        index = 0 if emit.shape == (1,) else AXES[0]
-        return Array(emit.shape, position(emit.value(0) + index * emit.value(2)))
-
-
-def range_length(start: Size, stop: Size, step: Size) -> Size:
-    return sizes.maximum(-sizes.floor_divide(start - stop, step), 0)
-
-
-def positions(count: Variable) -> Variable:
-    return Arange()(0, count, 1)

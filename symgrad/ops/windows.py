@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, SupportsInt, TypeAlias, TypeVar, get_args
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from symgrad.core.nulls import grad_undefined
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir import expressions as ir
 from symgrad.ir.accumulation import is_short, scatter_add
 from symgrad.ir.arrays import Array, axes_of
@@ -21,31 +21,22 @@ from symgrad.ir.emitter import Emitter
 from symgrad.ir.statements import as_accumulator, identity_of
 from symgrad.ops.arithmetic import maximum
 from symgrad.ops.elementwise import applied
-from symgrad.ops.labels import Labels, mapping
-from symgrad.ops.operands import (
-    ARRAY,
-    INTEGER,
-)
+from symgrad.ops.labels import Labels, mapping, unlabelled
+from symgrad.ops.operands import ARRAY, INTEGER
 from symgrad.ops.primitive import BatchResult, Primitive
-from symgrad.ops.views import (
-    BroadcastTo,
-    Reshape,
-    disconnected,
-    lengths,
-    merge_axes,
-    reshaped,
-)
+from symgrad.ops.views import BroadcastTo, Reshape, disconnected, lengths, merge_axes, reshaped
 
 Edge: TypeAlias = Literal["zero", "lowest", "cyclic", "none"]
 PatchMode: TypeAlias = Literal["valid", "ignore_borders", "half", "full", "wrap_centered"]
+_Item = TypeVar("_Item")
 
 
-def _pairs(items: Sequence[Any]) -> list[tuple[Any, Any]]:
+def _pairs(items: Sequence[_Item]) -> list[tuple[_Item, _Item]]:
     return list(zip(items[::2], items[1::2], strict=True))
 
 
 def _reach(count: Size, step: Size, size: Size) -> Size:
-    """How many places the windows of one axis span."""
+    """How many items the windows of one axis span."""
     return sizes.maximum((count - 1) * step + size, 0) * sizes.less(0, count)
 
 
@@ -63,9 +54,8 @@ class _Sliding(Primitive):
             else:
                 fits = sizes.at_most(count, count * total) if self.edge == "cyclic" else 1
             template = "windows of length {} and step {} do not fit an axis of length {}"
-            shapes.require(
-                fits * sizes.less(0, step) * sizes.less(-1, pad), template, size, step, total
-            )
+            is_valid = fits * sizes.less(0, step) * sizes.less(-1, pad)
+            shapes.require(is_valid, template, size, step, total)
 
     def _numpy_indices(self, *pairs: Sequence[int]) -> tuple[Any, ...]:
         """The index of the windows' items. All that is outside is one past the end."""
@@ -73,9 +63,8 @@ class _Sliding(Primitive):
         for total, count, size, step, pad in zip(*pairs, strict=True):
             index = np.arange(count)[:, None] * step + np.arange(size) - pad
             inside = (index >= 0) & (index < total)
-            indices.append(
-                index % total if self.edge == "cyclic" else np.where(inside, index, total)
-            )
+            index = index % total if self.edge == "cyclic" else np.where(inside, index, total)
+            indices.append(index)
         return ..., indices[0][:, None, :, None], indices[1][None, :, None, :]
 
 
@@ -100,12 +89,12 @@ class Windows(_Sliding):
     def _outside(self, dtype: str) -> ir.Literal:
         return identity_of("maximum" if self.edge == "lowest" else "add", dtype)
 
-    def compute(self, x: np.ndarray, *integers: np.ndarray) -> np.ndarray:
+    def compute(self, x: np.ndarray, *integers: SupportsInt) -> np.ndarray:
         widths = [(0, 0)] * (x.ndim - 2) + [(0, 1)] * 2
         padded = np.pad(x, widths, constant_values=self._outside(x.dtype.name).value)
         return padded[self._numpy_indices(x.shape[-2:], *_pairs([*map(int, integers)]))]
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         x, *integers = inputs
         adjoint = Overlay("zero" if self.edge == "lowest" else self.edge)
         return [adjoint(output_grads[0], *lengths(x)[-2:], *integers[4:]), *disconnected(integers)]
@@ -157,7 +146,7 @@ class Overlay(_Sliding):
         return (*shape[:-4], *totals)
 
     def _overlaps(self, shape: Shape, totals: Sequence[Size], steps: Sequence[Size]) -> Size:
-        """A bound on how many items of the windows meet in one place."""
+        """A bound on how many items of the windows fall on one item of the result."""
         overlaps: Size = 1
         for count, size, total, step in zip(*_pairs(shape[-4:]), totals, steps, strict=True):
             overlaps *= sizes.ceiling_divide(size, step)
@@ -173,7 +162,7 @@ class Overlay(_Sliding):
         np.add.at(result, indices, windows)
         return result[..., :-1, :-1]
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         windows, *integers = inputs
         taken = Windows(self.edge)(output_grads[0], *lengths(windows)[-4:], *integers[2:])
         return [taken, *disconnected(integers)]
@@ -218,9 +207,7 @@ class Images2Neibs(Primitive):
     selects = True
     stored_name = "images2neibs"
     operands = ARRAY, *[INTEGER] * 4
-
-    def __str__(self) -> str:
-        return "images2neibs"
+    axis_labels = unlabelled
 
     @property
     def _edge(self) -> Edge:
@@ -264,7 +251,7 @@ class Images2Neibs(Primitive):
         patches = Windows(self._edge).compute(x, *np.maximum(counts, 0), *window, *steps, *pads)
         return patches.reshape(-1, window[0] * window[1])
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         shape, (window, steps) = lengths(inputs[0]), _pairs(inputs[1:])
         pads, counts = self._pads_and_counts(shape, window, steps, operator.floordiv)
         patches = Reshape()(output_grads[0], *shape[:2], *(maximum(n, 0) for n in counts), *window)
@@ -275,10 +262,7 @@ class Images2Neibs(Primitive):
     def accepts(self, x: Variable, *_: Variable) -> bool:
         return x.ndim == 4
 
-    def axis_labels(self, node: Apply) -> Labels:
-        return Labels()
-
-    def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         if any(flags[1:]):
             return None
         x, *integers = inputs

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from symgrad.core.types import is_float
 from symgrad.core.variable import Apply, Variable, toposort
-from symgrad.ops import arithmetic, gathering, slicing, sorting, views
+from symgrad.ops import arithmetic, gathering, ranges, slicing, sorting, views
 from symgrad.ops.diagonals import Eye, Tri
 from symgrad.ops.elementwise import Cast, Elementwise, applied
 from symgrad.ops.linalg.inverses import Solve
@@ -248,8 +248,8 @@ def _dimshuffle(op: views.DimShuffle, inputs: list[Variable]) -> Form:
     return Call(Attribute(x, "dimshuffle"), pattern)
 
 
-@_form.register(views.Arange)
-def _arange(op: views.Arange, inputs: list[Variable]) -> Form:
+@_form.register(ranges.Arange)
+def _arange(op: ranges.Arange, inputs: list[Variable]) -> Form:
     start, stop, step = inputs
     if not is_number(step, 1):
         return Call("arange", inputs)

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from symgrad.core.conversion import as_tensor_variable
-from symgrad.core.types import dtype_name, is_float, is_integer
+from symgrad.core.conversion import IntegerLike, TensorLike, as_tensor_variable
+from symgrad.core.types import DTypeLike, dtype_name, is_float, is_integer
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import one_axis, signed_scalar
 from symgrad.ops.arithmetic import equal, isnan, maximum, not_equal
 from symgrad.ops.checks import AtMost, if_equal
 from symgrad.ops.elementwise import cast
 from symgrad.ops.gathering import Gather, Scatter
+from symgrad.ops.ranges import positions
 from symgrad.ops.searching import RowOrder
-from symgrad.ops.views import Reshape, SpecifyShape, length, lengths, move_axis, positions
+from symgrad.ops.views import Reshape, SpecifyShape, length, lengths, move_axis
 from symgrad.tensor.creation import ones_like, zeros, zeros_like
 from symgrad.tensor.cumulative import cumsum, diff
 from symgrad.tensor.searching import as_vector, nonzero
@@ -33,20 +34,14 @@ def _starts_of_runs(ordered: Variable, equal_nan: bool) -> Variable:
     elif equal_nan and is_float(ordered.dtype):
         differs &= ~isnan(ordered[:-1])
     count = length(ordered, 0)
-    return SpecifyShape((0,))(
-        concatenate([ones_like(positions(count)[:1], "bool"), differs]), count
-    )
+    is_start = concatenate([ones_like(positions(count)[:1], "bool"), differs])
+    return SpecifyShape((0,))(is_start, count)
 
 
 def unique(
-    x: Any,
-    return_index: bool = False,
-    return_inverse: bool = False,
-    return_counts: bool = False,
-    axis: int | None = None,
-    *,
-    equal_nan: bool = True,
-) -> Any:
+    x: TensorLike, return_index: bool = False, return_inverse: bool = False,
+    return_counts: bool = False, axis: int | None = None, *, equal_nan: bool = True,
+) -> Any:  # fmt: skip
     """The distinct items of x, or its distinct slices along an axis, in ascending order.
 
     If asked, a tuple that goes on with: the index of each one's first occurrence, the indices that
@@ -74,7 +69,9 @@ def unique(
     return tuple(results) if len(results) > 1 else results[0]
 
 
-def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Variable:
+def bincount(
+    x: TensorLike, weights: TensorLike | None = None, minlength: IntegerLike = 0
+) -> Variable:
     """How often each of 0, 1, 2, ... occurs in an integer vector, or the sum of its weights."""
     x, minlength = as_vector(x, "bincount's x"), signed_scalar(minlength, "minlength")
     if is_float(x.dtype) and x.type.shape != (0,):
@@ -93,7 +90,7 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Variable:
     return Scatter(0, adds=True)(zeros(count, "float64"), weights, x)
 
 
-def to_one_hot(y: Any, nb_class: Any, dtype: Any = None) -> Variable:
+def to_one_hot(y: TensorLike, nb_class: IntegerLike, dtype: DTypeLike = None) -> Variable:
     """Integer labels as rows of `nb_class` items, 1 at the label and 0 elsewhere.
 
     The dtype defaults to floatX. A label is an index: a negative one counts from the end, and one

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Literal, TypeAlias, get_args
 
-from symgrad.core.conversion import as_tensor_variable
-from symgrad.core.types import dtype_name, is_integer
+from symgrad.core.conversion import IntegerLike, TensorLike, as_tensor_variable
+from symgrad.core.types import DTypeLike, dtype_name, is_integer
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import integer_scalar, one_axis
 from symgrad.ops.sorting import ArgSort, Sort, TopK
@@ -14,10 +14,13 @@ from symgrad.tensor.shapes import flatten
 
 __all__ = ["argsort", "argtopk", "sort", "topk", "topk_and_argtopk"]
 
-_KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
+SortKind: TypeAlias = Literal["quicksort", "mergesort", "heapsort", "stable"]
+_KINDS = (None, *get_args(SortKind))
 
 
-def _lines(a: Any, axis: Any, kind: str | None) -> tuple[Variable, Variable]:
+def _lines(
+    a: TensorLike, axis: IntegerLike | None, kind: SortKind | None
+) -> tuple[Variable, Variable]:
     if kind not in _KINDS:
         raise ValueError(f"kind must be one of {_KINDS}, not {kind!r}")
     if axis is None:
@@ -25,19 +28,20 @@ def _lines(a: Any, axis: Any, kind: str | None) -> tuple[Variable, Variable]:
     return as_tensor_variable(a), integer_scalar(axis, "the axis of a sort")
 
 
-def sort(a: Any, axis: Any = -1, kind: str | None = None) -> Variable:
+def sort(a: TensorLike, axis: IntegerLike | None = -1, kind: SortKind | None = None) -> Variable:
     """a in ascending order, NaN last. Every kind is stable. The axis may be symbolic or None."""
     return Sort()(*_lines(a, axis, kind))
 
 
-def argsort(a: Any, axis: Any = -1, kind: str | None = None) -> Variable:
+def argsort(a: TensorLike, axis: IntegerLike | None = -1, kind: SortKind | None = None) -> Variable:
     """The indices that `sort` takes its items from."""
     return ArgSort()(*_lines(a, axis, kind))
 
 
 def topk_and_argtopk(
-    x: Any, kth: Any, axis: int | None = -1, sorted: bool = True, idx_dtype: Any = "int64"
-) -> tuple[Variable, Variable]:
+    x: TensorLike, kth: IntegerLike, axis: int | None = -1, sorted: bool = True,
+    idx_dtype: DTypeLike = "int64",
+) -> tuple[Variable, Variable]:  # fmt: skip
     """The kth largest entries along an axis (the smallest, for a negative kth), and their indices.
 
     The most extreme comes first, whatever `sorted` is, and ties go to the lower index. kth may be
@@ -52,14 +56,16 @@ def topk_and_argtopk(
 
 
 def topk(
-    x: Any, kth: Any, axis: int | None = -1, sorted: bool = True, idx_dtype: Any = "int64"
-) -> Variable:
+    x: TensorLike, kth: IntegerLike, axis: int | None = -1, sorted: bool = True,
+    idx_dtype: DTypeLike = "int64",
+) -> Variable:  # fmt: skip
     """The values of `topk_and_argtopk`."""
     return topk_and_argtopk(x, kth, axis, sorted, idx_dtype)[0]
 
 
 def argtopk(
-    x: Any, kth: Any, axis: int | None = -1, sorted: bool = True, idx_dtype: Any = "int64"
-) -> Variable:
+    x: TensorLike, kth: IntegerLike, axis: int | None = -1, sorted: bool = True,
+    idx_dtype: DTypeLike = "int64",
+) -> Variable:  # fmt: skip
     """The indices of `topk_and_argtopk`."""
     return topk_and_argtopk(x, kth, axis, sorted, idx_dtype)[1]

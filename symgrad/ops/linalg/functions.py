@@ -11,14 +11,14 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from symgrad.core.op import GradientTerm, Terms
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
-from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.core.variable import Constant, Variable, Variables
 from symgrad.ops.arithmetic import identity, logical_and, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.linalg import divided_differences
@@ -33,19 +33,11 @@ from symgrad.ops.linalg.scalar_programs import (
     rounding_errors,
 )
 from symgrad.ops.linalg.ties import any_of, end_of
-from symgrad.ops.operands import (
-    ARRAY,
-    MATRICES,
-)
+from symgrad.ops.operands import ARRAY, MATRICES
+from symgrad.ops.primitive import always
 from symgrad.ops.reductions import total
 from symgrad.ops.slicing import Concatenate, along, sliced
-from symgrad.ops.views import (
-    BroadcastTo,
-    broadcast_length,
-    length,
-    lengths,
-    sum_like,
-)
+from symgrad.ops.views import BroadcastTo, broadcast_length, length, lengths, sum_like
 
 HIGHEST_ORDER = 2
 
@@ -69,7 +61,7 @@ def _zeros(dtype: str, *shape: Variable) -> Variable:
 class MatrixFunction(Composite):
     """Takes a, a direction for each slot after the first, and the parameters of f.
 
-    f is the `program`, differentiated by its arguments at the places `by`. Its first argument is
+    f is the `program`, differentiated by its arguments at the positions `by`. Its first argument is
     an eigenvalue of a `symmetric` a, or else a singular value. The parameter of rank 0 in `ranks`
     is one number for each matrix, and that of rank 1 is one for each eigenvalue.
 
@@ -86,6 +78,7 @@ class MatrixFunction(Composite):
     by: tuple[int, ...] = ()
     stored_name = "matrix_function"
     operands = MATRICES, ARRAY, ...
+    checks_data = always
 
     @property
     def order(self) -> int:
@@ -122,26 +115,25 @@ class MatrixFunction(Composite):
             and is_valid(self.program, 1 + len(self.ranks))
         )
 
-    def checks_data(self, node: Apply) -> bool:
-        return True
-
     def shapes(self, shapes: Shapes, a: Variable, *others: Variable) -> Shape:
         shape = self.square(shapes, a) if self.symmetric else shapes.of(a)
         pairs = zip((a, *others), self.core_ranks, strict=True)
         batch = shapes.broadcast(*(shapes.of(x)[: x.ndim - rank] for x, rank in pairs))
         return (*batch, *(shape[-2 if side == "u" else -1] for side in "".join(self.slots[:1])))
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Terms:
         """Past `HIGHEST_ORDER`, and for parameters of rank 1, the driver has a rule of its own."""
         (a, *others), (g,) = inputs, output_grads
         directions, parameters = others[: self.order], others[self.order :]
-        by_a: Any = 0
+        by_a: GradientTerm = 0
         if not self.slots:
             slope = replace(self, slots=(self.own_slot,), by=(*self.by, 0))
             by_a = as_factor(g) * slope(*inputs)
         elif self.order < HIGHEST_ORDER:
             by_a = replace(self, slots=(self.own_slot, *self.slots))(a, g, *others)
-        terms = [folded(by_a) if self.symmetric and isinstance(by_a, Variable) else by_a]
+        terms: list[GradientTerm] = [
+            folded(by_a) if self.symmetric and isinstance(by_a, Variable) else by_a
+        ]
         for index in range(1, self.order + 1):
             slots, swapped = list(self.slots), list(directions)
             slots[0], slots[index], swapped[index - 1] = slots[index], slots[0], g
@@ -166,10 +158,7 @@ class MatrixFunction(Composite):
     ) -> tuple[Variable, list[Variable]]:
         """f(x), and its arguments."""
         pairs = zip(parameters, self.ranks, strict=True)
-        arguments = [
-            x,
-            *(item if rank or not item.ndim else as_column(item) for item, rank in pairs),
-        ]
+        arguments = [x, *(p if rank or not p.ndim else as_column(p) for p, rank in pairs)]
         for index in set(self.by) - {0}:  # Two parameters may be one variable.
             arguments[index] = identity.make_node(arguments[index]).outputs[0]
         result = evaluated(self.program, arguments)
@@ -276,13 +265,13 @@ class MatrixFunction(Composite):
         else:
             if not self.symmetric:
                 jet, bases = self._symmetric_problem(jet, bases, directions)
-            turned = []
+            rotated = []
             for slot, e in zip(self.slots[1:], directions, strict=True):
                 e = flip(bases[slot[0]]) @ e @ bases[slot[1]]
-                turned.append((e + flip(e)) / 2 if self.symmetric else e + flip(e))
+                rotated.append((e + flip(e)) / 2 if self.symmetric else e + flip(e))
             formulas = divided_differences.first_derivative, divided_differences.second_derivative
             left, right = (bases[side] for side in self.slots[0])
-            result = left @ formulas[self.order - 1](jet, *turned) @ flip(right)
+            result = left @ formulas[self.order - 1](jet, *rotated) @ flip(right)
         # A direction of 0 belongs to a matrix of a batch that the cost does not read.
         is_split = divided_differences.splits_a_tie(jet, values, self.order)
         is_lost = functools.reduce(logical_and, (any_of(e, -2, -1) for e in directions), is_split)

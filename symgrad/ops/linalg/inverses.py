@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from symgrad.core.nulls import is_disconnected
+from symgrad.core.op import Terms
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ops.arithmetic import absolute, equal, isfinite, log, not_equal, sign, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.linalg.matrices import (
@@ -23,9 +22,8 @@ from symgrad.ops.linalg.matrices import (
 )
 from symgrad.ops.linalg.orthogonal import SVD
 from symgrad.ops.linalg.triangular import LU, PermuteRows, SolveTriangular
-from symgrad.ops.operands import (
-    MATRICES,
-)
+from symgrad.ops.operands import MATRICES
+from symgrad.ops.primitive import always
 from symgrad.ops.reductions import Reduce, backwards, product_of_earlier, product_of_others, total
 from symgrad.ops.transcendental import exp
 from symgrad.ops.views import sum_like
@@ -41,16 +39,12 @@ class Solve(Composite):
     core_ranks = (2, 2)
     stored_name = "solve"
     operands = MATRICES, MATRICES
-
-    def checks_data(self, node: Apply) -> bool:
-        return True
+    checks_data = always
 
     def shapes(self, shapes: Shapes, a: Variable, *others: Variable) -> Shape:
         return self.solved(shapes, a, *others)
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Variable]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         (a, b), (x,), (g,) = inputs, outputs, output_grads
         by_b = Solve(not self.transposed)(a, g)
         by_a = -(x @ flip(by_b) if self.transposed else by_b @ flip(x))
@@ -80,9 +74,7 @@ class Inv(Composite):
     def checks_data(self, node: Apply) -> bool:
         return self.checked
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Variable]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         return [-(flip(outputs[0]) @ output_grads[0] @ flip(outputs[0]))]
 
     def parts(self, a: Variable) -> Variable:
@@ -105,7 +97,7 @@ class Slogdet(Composite):
     def shapes(self, shapes: Shapes, a: Variable, *_: Variable) -> list[Shape]:
         return [self.square(shapes, a)[:-2]] * 2
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Any]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Terms:
         g = output_grads[1]
         return [0 if is_disconnected(g) else as_factor(g) * flip(Inv(checked=False)(inputs[0]))]
 
@@ -123,7 +115,7 @@ class Det(Composite):
     def shapes(self, shapes: Shapes, a: Variable, *_: Variable) -> Shape:
         return self.square(shapes, a)[:-2]
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         return [as_factor(output_grads[0]) * Cofactors()(inputs[0])]
 
     def parts(self, a: Variable) -> Variable:
@@ -139,9 +131,7 @@ class Cofactors(Composite):
 
     stored_name = "cofactors"
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Variable]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         return [CofactorSlope()(inputs[0], output_grads[0])]
 
     def parts(self, a: Variable) -> Variable:
@@ -170,20 +160,20 @@ class CofactorSlope(Composite):
     def shapes(self, shapes: Shapes, a: Variable, *others: Variable) -> Shape:
         return self.solved(shapes, a, *others)
 
-    def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         (a, g), (h,) = inputs, output_grads
         p, q = (Inv(checked=False)(a) @ direction for direction in (g, h))
-        turned = flip(p @ q + q @ p - _trace(p) * q - _trace(q) * p)
+        rotated = flip(p @ q + q @ p - _trace(p) * q - _trace(q) * p)
         cofactors = Cofactors()(a)
-        by_a = (_trace(p) * _trace(q) - _trace(p @ q)) * cofactors + cofactors @ turned
+        by_a = (_trace(p) * _trace(q) - _trace(p @ q)) * cofactors + cofactors @ rotated
         return [sum_like(by_a, a), sum_like(self(a, h), g)]
 
     def parts(self, a: Variable, g: Variable) -> Variable:
         """Between the singular vectors a is diagonal, and its minors are plain products."""
         left, values, right = SVD()(a)
-        turned, is_diagonal = flip(left) @ g @ flip(right), equal(*grid(a))
+        rotated, is_diagonal = flip(left) @ g @ flip(right), equal(*grid(a))
         others = product_of_others(where(is_diagonal, 1, as_row(values)), (a.ndim - 1,))
         minors = where(is_diagonal, 0, others)
-        sums = minors @ as_column(Pivots()(turned))
-        slope = where(is_diagonal, sums, -minors * flip(turned))
+        sums = minors @ as_column(Pivots()(rotated))
+        slope = where(is_diagonal, sums, -minors * flip(rotated))
         return as_factor(Slogdet()(left @ right)[0]) * (left @ slope @ right)

@@ -11,25 +11,16 @@ from symgrad.core.critical_sections import imported
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import as_index
 from symgrad.ir.routines import LibraryCall
 from symgrad.ops.arithmetic import equal, where
 from symgrad.ops.labels import Labels
-from symgrad.ops.linalg.matrices import (
-    MatrixOp,
-    flip,
-    folded,
-    grid,
-    triangle,
-    with_rank,
-)
-from symgrad.ops.operands import (
-    INDICES,
-    MATRICES,
-)
+from symgrad.ops.linalg.matrices import MatrixOp, flip, folded, grid, triangle, with_rank
+from symgrad.ops.operands import INDICES, MATRICES
+from symgrad.ops.primitive import always
 from symgrad.ops.views import sum_like
 from symgrad.routines import elimination, triangular
 from symgrad.routines.elimination import INDEFINITE
@@ -64,9 +55,7 @@ class SolveTriangular(MatrixOp):
             x[at] = trsm(1, a[at], b[at], lower=self.lower_triangle, diag=self.unit_diagonal)
         return x
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Variable]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         (a, b), (x,), (g,) = inputs, outputs, output_grads
         by_b = replace(self, lower_triangle=not self.lower_triangle)(flip(a), g)
         by_a = triangle(-(by_b @ flip(x)), self.lower_triangle, self.unit_diagonal)
@@ -82,11 +71,8 @@ class SolveTriangular(MatrixOp):
         batch, (order, columns) = emit.shape[:-2], emit.shape[-2:]
         a, b = (with_rank(array, len(emit.shape)) for array in (a, b))
         is_flipped = a.buffer is None and a.swapped().buffer is not None
-        integers = [
-            order,
-            columns,
-            *map(int, (self.lower_triangle, is_flipped, self.unit_diagonal)),
-        ]
+        flags = self.lower_triangle, is_flipped, self.unit_diagonal
+        integers = [order, columns, *map(int, flags)]
         a, width = a.swapped() if is_flipped else a, triangular.strip_width(order)
         return emit.call_by_columns(triangular.solve, batch, a, b, width, integers)
 
@@ -96,9 +82,7 @@ class Cholesky(MatrixOp):
     """The lower factor, from the lower triangle."""
 
     stored_name = "cholesky"
-
-    def checks_data(self, node: Apply) -> bool:
-        return True
+    checks_data = always
 
     def compute(self, a: np.ndarray) -> np.ndarray:
         try:
@@ -106,9 +90,7 @@ class Cholesky(MatrixOp):
         except np.linalg.LinAlgError:
             raise np.linalg.LinAlgError(INDEFINITE) from None
 
-    def L_op(
-        self, inputs: list[Variable], outputs: list[Variable], output_grads: list[Variable]
-    ) -> list[Variable]:
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         upper, solve = flip(outputs[0]), SolveTriangular(lower_triangle=False)
         inner, (row, column) = upper @ triangle(output_grads[0], lower=True), grid(upper)
         half = where(row > column, inner, where(equal(row, column), 0.5 * inner, 0))
@@ -119,10 +101,8 @@ class Cholesky(MatrixOp):
 
     def lower(self, emit: Emitter, a: Array) -> list[Array]:
         batch, order = emit.shape[:-2], emit.shape[-1]
-        outputs, failure = (
-            [(a.dtype, (order, order))],
-            emit.failure(np.linalg.LinAlgError, INDEFINITE),
-        )
+        outputs = [(a.dtype, (order, order))]
+        failure = emit.failure(np.linalg.LinAlgError, INDEFINITE)
         return emit.call(elimination.cholesky, batch, [a], outputs, [order], [failure])
 
 
@@ -157,12 +137,8 @@ class LU(MatrixOp):
 
     def lower(self, emit: Emitter, a: Array) -> list[Array]:
         batch, order = emit.shape[:-2], emit.shape[-1]
-        outputs = [
-            (a.dtype, (order, order)),
-            ("int64", (order,)),
-            ("int64", (order,)),
-            (a.dtype, ()),
-        ]
+        permutation = "int64", (order,)
+        outputs = [(a.dtype, (order, order)), permutation, permutation, (a.dtype, ())]
         factors, *others = emit.call(elimination.lu, batch, [a.swapped()], outputs, [order])
         return [factors.swapped(), *others]
 

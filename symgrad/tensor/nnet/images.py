@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from symgrad.core.configuration import config
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import IntegerLike, ShapeLike, TensorLike, as_tensor_variable
 from symgrad.core.shapes import known_integer
 from symgrad.core.types import is_float, is_several
 from symgrad.core.variable import Variable
@@ -17,15 +18,17 @@ from symgrad.ops.checks import AtMost, if_equal
 from symgrad.ops.convolution import IMAGES, MAPS, Convolution
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.gradient_control import disconnected_grad
-from symgrad.ops.reductions import Reduce
+from symgrad.ops.reductions import Combine, Reduce
 from symgrad.ops.views import BroadcastTo, Reshape, SpecifyShape, length, lengths
-from symgrad.ops.windows import PATCH_MODES, Images2Neibs, Overlay, Windows
-from symgrad.tensor.shapes import specify_shape
+from symgrad.ops.windows import PATCH_MODES, Edge, Images2Neibs, Overlay, PatchMode, Windows
+from symgrad.tensor.shapes import PartialShape, specify_shape
 
-_POOL_MODES = ("max", "sum", "average_inc_pad", "average_exc_pad")
+BorderMode: TypeAlias = Literal["valid", "full", "half"] | ShapeLike
+PoolMode: TypeAlias = Literal["max", "sum", "average_inc_pad", "average_exc_pad"]
+_POOL_MODES = get_args(PoolMode)
 
 
-def _several(value: Any, count: int, subject: str) -> list[Variable]:
+def _several(value: ShapeLike, count: int, subject: str) -> list[Variable]:
     """Integers from a sequence, a symbolic vector, or one integer that stands for them all."""
     if isinstance(value, Variable) and value.ndim == 1:
         vector = SpecifyShape((0,))(value, count)
@@ -36,14 +39,14 @@ def _several(value: Any, count: int, subject: str) -> list[Variable]:
     return [signed_scalar(item, subject) for item in items]
 
 
-def _positive_pair(value: Any, subject: str) -> tuple[int, int]:
+def _positive_pair(value: ShapeLike, subject: str) -> tuple[int, int]:
     first, second = (fixed_integer(item, subject) for item in _several(value, 2, subject))
     if first < 1 or second < 1:
         raise ValueError(f"{subject} must be positive, not {(first, second)}")
     return first, second
 
 
-def _four_axes(x: Any, subject: str, shape: Any = None) -> Variable:
+def _four_axes(x: TensorLike, subject: str, shape: PartialShape | None = None) -> Variable:
     x = as_tensor_variable(x)
     if x.ndim != 4:
         raise TypeError(f"{subject} must have 4 axes, but {x} is {x.type}")
@@ -51,16 +54,16 @@ def _four_axes(x: Any, subject: str, shape: Any = None) -> Variable:
 
 
 def _convolved(
-    wanted: int, x: Variable, filters: Variable, given: list[Variable], border_mode: Any,
-    steps: Any, flip: bool, dilation: Any, groups: int,
+    wanted: int, x: Variable, filters: Variable, given: list[Variable], border_mode: BorderMode,
+    steps: ShapeLike, flip: bool, dilation: ShapeLike, groups: int,
 ) -> Variable:  # fmt: skip
     steps, dilation = _positive_pair(steps, "the step"), _positive_pair(dilation, "filter_dilation")
     op = Convolution(wanted, steps, dilation, _positive_pair(groups, "num_groups")[0])
     spans = [(size - 1) * gap + 1 for size, gap in zip(lengths(filters)[2:], dilation, strict=True)]
     if not isinstance(border_mode, str):
-        pads: list[Any] = _several(border_mode, 2, "border_mode")
+        pads: Sequence[IntegerLike] = _several(border_mode, 2, "border_mode")
     elif border_mode in ("valid", "full", "half"):
-        pads = [{"valid": 0, "full": span - 1, "half": span // 2}[border_mode] for span in spans]
+        pads = [{"full": span - 1, "half": span // 2}.get(border_mode, 0) for span in spans]
     else:
         raise ValueError(f'border_mode is "valid", "full", "half" or integers, not {border_mode!r}')
     dtype = common_dtype([x.dtype, filters.dtype])
@@ -72,16 +75,11 @@ def _convolved(
 
 
 def conv2d(
-    input: Any,
-    filters: Any,
-    input_shape: Any = None,
-    filter_shape: Any = None,
-    border_mode: Any = "valid",
-    subsample: Any = (1, 1),
-    filter_flip: bool = True,
-    filter_dilation: Any = (1, 1),
+    input: TensorLike, filters: TensorLike, input_shape: PartialShape | None = None,
+    filter_shape: PartialShape | None = None, border_mode: BorderMode = "valid",
+    subsample: ShapeLike = (1, 1), filter_flip: bool = True, filter_dilation: ShapeLike = (1, 1),
     num_groups: int = 1,
-) -> Variable:
+) -> Variable:  # fmt: skip
     """Convolve images (batch, channels, H, W) with filters (count, channels / groups, h, w).
 
     `border_mode` is "valid", "full", "half", or the zero padding. `filter_flip=False` correlates,
@@ -89,22 +87,16 @@ def conv2d(
     """
     x = _four_axes(input, "the input", input_shape)
     w = _four_axes(filters, "the filters", filter_shape)
-    return _convolved(
-        MAPS, x, w, [], border_mode, subsample, filter_flip, filter_dilation, num_groups
-    )
+    options = border_mode, subsample, filter_flip, filter_dilation, num_groups
+    return _convolved(MAPS, x, w, [], *options)
 
 
 def conv2d_transpose(
-    input: Any,
-    filters: Any,
-    output_shape: Any,
-    filter_shape: Any = None,
-    border_mode: Any = "valid",
-    input_dilation: Any = (1, 1),
-    filter_flip: bool = True,
-    filter_dilation: Any = (1, 1),
-    num_groups: int = 1,
-) -> Variable:
+    input: TensorLike, filters: TensorLike, output_shape: Variable | Sequence[Any],
+    filter_shape: PartialShape | None = None, border_mode: BorderMode = "valid",
+    input_dilation: ShapeLike = (1, 1), filter_flip: bool = True,
+    filter_dilation: ShapeLike = (1, 1), num_groups: int = 1,
+) -> Variable:  # fmt: skip
     """The adjoint of `conv2d` on images of `output_shape`, with `input_dilation` as its subsample.
 
     The filters are (input channels, output channels / groups, h, w). The first two entries of
@@ -118,19 +110,14 @@ def conv2d_transpose(
     given = _several(list(output_shape[-2:]), 2, "output_shape")
     options = border_mode, input_dilation, filter_flip, filter_dilation, num_groups
     result = _convolved(IMAGES, x, w, given, *options)
-    return (
-        specify_shape(result, [*output_shape[:-2], None, None]) if len(output_shape) > 2 else result
-    )
+    leading = output_shape[:-2]
+    return specify_shape(result, [*leading, None, None]) if len(leading) else result
 
 
 def pool_2d(
-    input: Any,
-    ws: Any,
-    ignore_border: bool = False,
-    stride: Any = None,
-    pad: Any = (0, 0),
-    mode: str = "max",
-) -> Variable:
+    input: TensorLike, ws: ShapeLike, ignore_border: bool = False, stride: ShapeLike | None = None,
+    pad: ShapeLike = (0, 0), mode: PoolMode = "max",
+) -> Variable:  # fmt: skip
     """The max, sum, average_inc_pad or average_exc_pad of windows `ws` of the last two axes.
 
     Windows that the edge cuts short are kept, unless `ignore_border`, which `pad` needs.
@@ -156,13 +143,12 @@ def pool_2d(
         if ignore_border:
             counts.append(maximum((total + 2 * margin - size) // step + 1, 0))
         else:  # Windows go on until one reaches the edge, and each starts inside.
-            counts.append(
-                minimum(maximum(total - size + step - 1, 0) // step + 1, (total + step - 1) // step)
-            )
+            to_the_edge = maximum(total - size + step - 1, 0) // step + 1
+            counts.append(minimum(to_the_edge, (total + step - 1) // step))
             is_whole &= known_integer((counts[-1] - 1) * step + size - total) == 0
 
-    def pooled(array: Variable, combine: str) -> Variable:
-        edge = "none" if is_whole else "lowest" if combine == "maximum" else "zero"
+    def pooled(array: Variable, combine: Combine) -> Variable:
+        edge: Edge = "none" if is_whole else "lowest" if combine == "maximum" else "zero"
         windows = Windows(edge)(array, *counts, *window, *steps, *pads)
         return Reduce(combine, (array.ndim, array.ndim + 1))(windows)
 
@@ -178,8 +164,9 @@ def pool_2d(
 
 
 def images2neibs(
-    ten4: Any, neib_shape: Any, neib_step: Any = None, mode: str = "valid"
-) -> Variable:
+    ten4: TensorLike, neib_shape: ShapeLike, neib_step: ShapeLike | None = None,
+    mode: PatchMode = "valid",
+) -> Variable:  # fmt: skip
     """The patches of images (batch, channels, H, W), one to a row, in that order of axes.
 
     The step defaults to the shape. "valid" patches must tile the image, and "ignore_borders" drops
@@ -192,7 +179,10 @@ def images2neibs(
     return Images2Neibs(mode)(_four_axes(ten4, "the images"), *window, *steps)
 
 
-def neibs2images(neibs: Any, neib_shape: Any, original_shape: Any, mode: str = "valid") -> Variable:
+def neibs2images(
+    neibs: TensorLike, neib_shape: ShapeLike, original_shape: ShapeLike,
+    mode: Literal["valid", "ignore_borders"] = "valid",
+) -> Variable:  # fmt: skip
     """The images that `images2neibs` cut into disjoint patches, with zeros for ignored borders."""
     if mode not in PATCH_MODES[:2]:
         raise ValueError(f'neibs2images has the modes "valid" and "ignore_borders", not {mode!r}')
@@ -206,10 +196,8 @@ def neibs2images(neibs: Any, neib_shape: Any, original_shape: Any, mode: str = "
         neibs = tiled(neibs, total % size, 0, size, total)
     for axis, name in enumerate(["patches", "items in a patch"]):
         template = f"these images have {{}} {name}, but {{}} are given"
-        neibs = if_equal(
-            neibs, length(patches, axis), length(neibs, axis), "neibs2images", template
-        )
+        pair = length(patches, axis), length(neibs, axis)
+        neibs = if_equal(neibs, *pair, "neibs2images", template)
     counts = [total // size for total, size in zip(shape[2:], window, strict=True)]
-    return Overlay("none")(
-        Reshape()(neibs, *shape[:2], *counts, *window), *shape[2:], *window, 0, 0
-    )
+    windows = Reshape()(neibs, *shape[:2], *counts, *window)
+    return Overlay("none")(windows, *shape[2:], *window, 0, 0)
