@@ -1,1 +1,1 @@
-"""Print a schedule as Numba source, build it, cache it and run it."""
+"""Generates Numba source from a schedule, and compiles, caches and runs it."""

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Generic, TypeVar
 
 from symgrad.core import sizes
 from symgrad.core.shapes import Failure
@@ -32,46 +32,53 @@ def literal_text(item: Literal) -> str:
     return f"{dtype_text(item.dtype)}({item.value + 0 if item.dtype == 'bool' else item.value!r})"
 
 
-class KernelNames:
+_Argument = TypeVar("_Argument")
+_Names = TypeVar("_Names", bound="KernelNames")
+
+
+class KernelNames(Generic[_Argument]):
     """What one kernel's source has named so far. It defines its `own` symbols itself."""
 
     def __init__(self, own: Sequence[Polynomial]) -> None:
-        self.symbols: dict[Symbol, str] = {item.atom: str(item) for item in own}
-        self.arguments: dict[Any, str] = {}
+        self.symbols: dict[Atom, str] = {item.atom: str(item) for item in own}
+        self.arguments: dict[_Argument | Size, str] = {}
         self.header: list[str] = []
         self.failures: list[Failure] = []
         self._counts: Counter[str] = Counter()
+
+    def argument(self, item: _Argument | Size) -> str:
+        """The name of something that the kernel is passed."""
+        raise NotImplementedError
 
     def new(self, prefix: str) -> str:
         self._counts[prefix] += 1
         return f"{prefix}{self._counts[prefix] - 1}"
 
 
-class Scalars:
+class Scalars(Generic[_Names]):
     """`lines[k]` holds what is computed inside k loops."""
 
-    def __init__(self, names: Any, axes: Sequence[Polynomial] = ()) -> None:
+    def __init__(self, names: _Names, axes: Sequence[Polynomial] = ()) -> None:
         self.names, self.axes = names, axes
         self.depths = {axis.atom: depth for depth, axis in enumerate(axes, 1)}
         self.lines: list[list[str]] = [[] for _ in range(len(axes) + 1)]
-        self.known: dict[Any, str] = {}
+        self.known: dict[Hashable, str] = {}
 
-    def level(self, item: Any) -> int:
+    def level(self, item: object) -> int:
         return max((self.depths.get(symbol, 0) for symbol in sizes.symbols_in(item)), default=0)
 
-    def _named(self, key: Any, text: str) -> str:
+    def _named(self, key: Hashable, text: str) -> str:
         self.known[key] = name = self.names.new("v")
         self.lines[self.level(key)].append(f"{name} = {text}")
         return name
 
     def size(self, size: Size) -> str:
-        parts = []
+        parts: list[str] = []
         for monomial, coefficient in sizes.ordered_terms(size):
-            factors = [str(abs(coefficient))] * (abs(coefficient) != 1 or not monomial)
-            parts += [
-                "-" if coefficient < 0 else "+",
-                " * ".join([*factors, *map(self._atom, monomial)]),
-            ]
+            factors = [*map(self._atom, monomial)]
+            if abs(coefficient) != 1 or not monomial:
+                factors.insert(0, str(abs(coefficient)))
+            parts += "-" if coefficient < 0 else "+", " * ".join(factors)
         return " ".join(parts[1:]) if parts[0] == "+" else "-" + " ".join(parts[1:])
 
     def integer(self, size: Size) -> str:
@@ -85,7 +92,7 @@ class Scalars:
             for part in sizes.all_atoms(atom)
         )
 
-    def _atom(self, atom: Any) -> str:
+    def _atom(self, atom: Atom) -> str:
         if atom in self.known:
             return self.known[atom]
         if isinstance(atom, Expression):
@@ -99,31 +106,27 @@ class Scalars:
             return self._named(atom, f"int64({self.condition(sizes.from_atom(atom))})")
         return self._named(atom, f"{name}({self.integer(left)}, {self.integer(right)})")
 
-    def condition(self, size: Any) -> str:
+    def condition(self, size: Size) -> str:
         """A size that is 0 or 1, as a bool."""
         if (key := ("holds", size)) in self.known:
             return self.known[key]
         (monomial, coefficient), *others = sizes.terms_of(size).items()
-        if (
-            isinstance(size.atom, Operation)
-            and size.atom.operands[0] in INFIX
-            and not self._is_passed(size.atom)
-        ):
-            name, left, right = size.atom.operands
+        atom = size.atom if isinstance(size, Polynomial) else None
+        if isinstance(atom, Operation) and atom.operands[0] in INFIX and not self._is_passed(atom):
+            name, left, right = atom.operands
             return self._named(key, f"{self.size(left)} {INFIX[name]} {self.size(right)}")
         if others or coefficient != 1 or len(monomial) == 1:
             return self._named(key, f"{self.size(size)} != 0")
-        return self._named(
-            key, " & ".join(self.condition(sizes.from_atom(item)) for item in monomial)
-        )
+        return self._named(key, " & ".join(self.condition(sizes.from_atom(x)) for x in monomial))
 
-    def value(self, item: Any) -> str:
+    def value(self, item: Expression) -> str:
         if item in self.known:
             return self.known[item]
         if isinstance(item, Literal):
             return literal_text(item)
         if isinstance(item, Position):
             return self._named(item, self.size(item.size))
+        assert isinstance(item, Call | Load)
         return self._named(item, self.call(item) if isinstance(item, Call) else self.load(item))
 
     def call(self, item: Call) -> str:

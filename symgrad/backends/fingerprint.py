@@ -5,10 +5,10 @@ from __future__ import annotations
 import hashlib
 import pickle
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from symgrad.core.types import is_float
 from symgrad.core.variable import Constant, Variable, toposort
 from symgrad.loops.scan import Scan
 from symgrad.ops.primitive import Primitive
@@ -28,7 +28,7 @@ class Fingerprint:
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
         self.constants: list[np.ndarray] = []
         self._numbers: dict[Variable, int] = {}
-        self._parts: list[Any] = []
+        self._parts: list[object] = []
         self._is_storable = True
         self._graph(inputs, outputs)
         self.text = repr(self._parts) if self._is_storable else None
@@ -39,7 +39,7 @@ class Fingerprint:
             self._parts.append((variable.dtype, variable.type.shape))
             if isinstance(variable, Constant):
                 self.constants.append(data := variable.data)
-                is_free = data.size > 1 and data.dtype.kind == "f"
+                is_free = data.size > 1 and is_float(variable.dtype)
                 digest = None if is_free else hashlib.sha256(data.tobytes()).digest()
                 self._parts.append([data.shape, digest])
         return self._numbers[variable]

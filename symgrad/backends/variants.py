@@ -4,49 +4,60 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Generic, Protocol, TypeVar
 
+import numpy as np
+
+from symgrad.backends.runner import Runner
 from symgrad.core.variable import Variable
 from symgrad.schedule.specialisation import Undecided
 
 _MOST_GUESSES = 8  # After so many variants comes one that takes any broadcast.
 
 
-class Variants:
-    """A variant's `run` returns None for arguments that it was not compiled for."""
+class Variant(Protocol):
+    def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray] | None:
+        """The results, or None for arguments that it was not compiled for."""
+
+
+_Variant = TypeVar("_Variant", bound=Variant)
+
+
+class Variants(Runner, Generic[_Variant]):
+    """A runner that compiles. `current` is the variant that the last call used."""
 
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
         self.inputs, self.outputs = inputs, outputs
-        self.variants: list[Any] = []
-        self.current: Any = None
+        self.variants: list[_Variant] = []
+        self.current: _Variant | None = None
         with contextlib.suppress(Undecided):
             self.prefer(self._added(None))
 
-    def compile(self, example: Sequence[Any] | None, guesses: bool) -> Any:
+    def compile(self, example: Sequence[np.ndarray] | None, guesses: bool) -> _Variant:
         raise NotImplementedError
 
-    def prefer(self, variant: Any) -> None:
+    def prefer(self, variant: _Variant) -> None:
         self.current = variant
 
-    def _added(self, example: Sequence[Any] | None) -> Any:
+    def _added(self, example: Sequence[np.ndarray] | None) -> _Variant:
         self.variants.append(variant := self.compile(example, len(self.variants) < _MOST_GUESSES))
         return variant
 
-    def _candidates(self, arrays: Sequence[Any]) -> Iterator[Any]:
+    def _candidates(self, arrays: Sequence[np.ndarray]) -> Iterator[_Variant]:
         yield from self.variants
         yield self._added(arrays)
 
-    def run_a_variant(self, arrays: Sequence[Any]) -> list[Any]:
+    def run_a_variant(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         for variant in self._candidates(arrays):
             if (results := variant.run(arrays)) is not None:
                 self.prefer(variant)
                 return results
         raise AssertionError("code that was compiled for these arguments refused them")
 
-    def kernel_sources(self) -> list[str]:
+    def kernel_sources(self, variant: _Variant) -> list[str]:
         raise NotImplementedError
 
     @property
     def source(self) -> str:
-        sources = enumerate(self.kernel_sources() if self.current else ())
+        sources = enumerate(self.kernel_sources(self.current) if self.current else ())
         return "\n\n".join(text.replace("def kernel(", f"def kernel_{at}(") for at, text in sources)

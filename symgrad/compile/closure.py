@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
+from symgrad.core.conversion import TensorLike
 from symgrad.core.errors import MissingInputError, UnusedInputError
 from symgrad.core.nulls import refuse_nulls
 from symgrad.core.replacement import Pairs, as_pairs, replaced, standing_for
@@ -29,11 +30,11 @@ class Closure(NamedTuple):
         return len(self.results) - len(self.updated)
 
 
-def with_declared_shape(old: Variable, new: Any, subject: str) -> Variable:
-    """`new`, checked when it runs against the lengths that only `old` declares."""
-    if isinstance(new, Variable):
-        refuse_nulls([new])
-    new = standing_for(old, new, subject)
+def with_declared_shape(old: Variable, value: TensorLike, subject: str) -> Variable:
+    """The value, checked when it runs against the lengths that only `old` declares."""
+    if isinstance(value, Variable):
+        refuse_nulls([value])
+    new = standing_for(old, value, subject)
     declared = old.type.shape
     axes = tuple(axis for axis, n in enumerate(declared) if n not in (None, new.type.shape[axis]))
     with inheriting(new.source):
@@ -45,7 +46,7 @@ def closed(
     outputs: Sequence[Variable],
     updates: Pairs | None,
     givens: Pairs | None,
-    no_default_updates: Any,
+    no_default_updates: bool | Sequence[Variable],
     on_unused_input: str | None,
 ) -> Closure:
     """`on_unused_input` is None where the user has no such option. An unused input then raises."""
@@ -130,7 +131,9 @@ def _within_reach(results: list[Variable], inputs: set[Variable]) -> list[Variab
     return _within_reach(replaced(results, skipped), inputs) if skipped else results
 
 
-def _refuse_missing(roots: Any, inputs: set[Variable], results: list[Variable]) -> None:
+def _refuse_missing(
+    roots: Iterable[Variable], inputs: set[Variable], results: list[Variable]
+) -> None:
     for root in roots:
         if _is_missing(root, inputs):
             users = [node for node in toposort(results) if root in node.inputs]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from symgrad.backends.description import Described
-from symgrad.compile.evaluation import Interpreter
+from symgrad.backends.runner import Convert, Runner
+from symgrad.compile.evaluation import EvaluatorRunner
 from symgrad.core.critical_sections import in_own_context
 from symgrad.core.evaluator import Evaluator, watching
 from symgrad.core.variable import Apply, Variable
@@ -54,7 +55,7 @@ def _guard(
     return results
 
 
-class NanGuard(Interpreter):
+class NanGuard(EvaluatorRunner):
     def compute(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
         for variable, array in zip(self.evaluator.inputs, arrays, strict=True):
             if faults := _faults([array]):
@@ -67,7 +68,7 @@ class _Reference(NamedTuple):
     """A value, and how far rounding alone could move each of its items."""
 
     value: np.ndarray
-    slack: Any
+    slack: np.ndarray
 
     def objection(self, other: np.ndarray, may_be_finite: bool) -> str | None:
         """With `may_be_finite`, a number may stand where an overflow left none."""
@@ -95,13 +96,13 @@ def _references(
         jitter = _JITTER * np.finfo(x.dtype).eps * generator.choice([-1, 1], x.shape)
         return np.asarray(x * (1 + jitter), x.dtype)
 
-    def shaken(node: Apply, _: Any, results: list[np.ndarray]) -> list[np.ndarray]:
+    def shaken(node: Apply, _: object, results: list[np.ndarray]) -> list[np.ndarray]:
         if getattr(node.op, "is_view", False):
             return results
         return [shake(x) if x.dtype.kind == "f" else x for x in results]
 
     values = evaluator(arrays)
-    slacks: list[Any] = [0.0] * len(values)
+    slacks = [np.zeros(())] * len(values)
     for _ in range(3):
         with (
             contextlib.suppress(ValueError, IndexError),
@@ -117,7 +118,7 @@ def _references(
     ]
 
 
-def _widened(value: np.ndarray, slack: Any) -> Any:
+def _widened(value: np.ndarray, slack: np.ndarray) -> np.ndarray:
     """Terms may cancel inside one op, as in a product, so the largest item counts too."""
     if value.dtype.kind != "f":
         return slack
@@ -126,7 +127,7 @@ def _widened(value: np.ndarray, slack: Any) -> Any:
     return np.where(finite, slack, 0) + np.finfo(value.dtype).eps * largest
 
 
-class Debugger:
+class Debugger(Runner):
     """Holds the kernels to the evaluator, and the rewritten graph to the one that was written."""
 
     def __init__(
@@ -134,8 +135,8 @@ class Debugger:
         inputs: Sequence[Variable],
         originals: Sequence[Variable],
         outputs: Sequence[Variable],
-        convert: Callable[[int, Any], np.ndarray],
-        compile: Callable[[Sequence[Variable]], Any],
+        convert: Convert,
+        compile: Callable[[Sequence[Variable]], Runner],
     ) -> None:
         self.inputs, self.originals, self.outputs = inputs, originals, outputs
         self.convert, self.compile, self.kernels = convert, compile, compile(outputs)
@@ -144,12 +145,12 @@ class Debugger:
     def source(self) -> str:
         return self.kernels.source
 
-    def steps(self) -> Iterator[Described]:
+    def steps(self) -> Iterable[Described]:
         return self.kernels.steps()
 
     @in_own_context
-    def run(self, *values: Any) -> list[np.ndarray]:
-        arrays = [self.convert(*pair) for pair in enumerate(values)]
+    def run(self, *values: object) -> list[np.ndarray]:
+        arrays = self.arrays(values)
         written, rewritten = (
             _references(self.inputs, graph, arrays) for graph in (self.originals, self.outputs)
         )
@@ -160,9 +161,8 @@ class Debugger:
         results = self.kernels.run(*arrays)
         for index, (reference, result) in enumerate(zip(rewritten, results, strict=True)):
             if objection := reference.objection(result, may_be_finite=False):
-                raise DebugModeError(
-                    f"{self._faulty_kernel(arrays, index)}\n  So output {index} has {objection}"
-                )
+                culprit = self._faulty_kernel(arrays, index)
+                raise DebugModeError(f"{culprit}\n  So output {index} has {objection}")
         return results
 
     @quietly()
@@ -173,13 +173,11 @@ class Debugger:
             # What is inside a loop or an untaken branch cannot be run alone.
             with contextlib.suppress(KeyError, ValueError, IndexError):
                 references = _references(self.inputs, node.outputs, arrays)
-                for reference, new in zip(
-                    references, Evaluator(self.inputs, replacements)(arrays), strict=True
-                ):
+                news = Evaluator(self.inputs, replacements)(arrays)
+                for reference, new in zip(references, news, strict=True):
                     if objection := reference.objection(new, may_be_finite=True):
-                        return (
-                            f"the rewrite {name} of {node.op} gives {objection}\n  at {node.source}"
-                        )
+                        subject = f"the rewrite {name} of {node.op}"
+                        return f"{subject} gives {objection}\n  at {node.source}"
         return "the rewrites changed a result, though none of them does so alone"
 
     @quietly()
@@ -189,5 +187,6 @@ class Debugger:
         triples = steps, _references(self.inputs, steps, arrays), self.compile(steps).run(*arrays)
         for output, reference, result in zip(*triples, strict=True):
             if objection := reference.objection(result, may_be_finite=False):
-                return f"the kernel for {output.owner.op} gives {objection}\n  at {output.source}"  # type: ignore[union-attr]
+                assert output.owner
+                return f"the kernel for {output.owner.op} gives {objection}\n  at {output.source}"
         return f"a fusion is wrong, as each op is right alone\n  at {self.outputs[index].source}"

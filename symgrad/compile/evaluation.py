@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from symgrad.backends.description import Described
+from symgrad.backends.runner import Convert, Runner
 from symgrad.compile.closure import closed
 from symgrad.core.conversion import conform
 from symgrad.core.critical_sections import in_own_context
@@ -18,35 +19,25 @@ from symgrad.core.variable import Apply, Variable
 from symgrad.pipeline import prepared
 
 
-class Interpreter:
-    """A runner, as the back ends have: `run` takes the inputs' values and returns new arrays."""
-
-    source = ""
-
-    def __init__(
-        self,
-        evaluator: Evaluator,
-        convert: Callable[[int, Any], np.ndarray],
-        is_timed: bool = False,
-    ) -> None:
+class EvaluatorRunner(Runner):
+    def __init__(self, evaluator: Evaluator, convert: Convert, is_timed: bool = False) -> None:
         self.evaluator, self.convert = evaluator, convert
-        self._times = {node: [0, 0.0] for node in evaluator.nodes} if is_timed else {}
+        self._times = dict.fromkeys(evaluator.nodes if is_timed else (), (0, 0.0))  # Runs, seconds.
 
     @in_own_context
-    def run(self, *values: Any) -> list[np.ndarray]:
-        arrays = [self.convert(index, value) for index, value in enumerate(values)]
-        return [np.array(result, order="C") for result in self.compute(arrays)]
+    def run(self, *values: object) -> list[np.ndarray]:
+        return [np.array(result, order="C") for result in self.compute(self.arrays(values))]
 
     def compute(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
         if not self._times:
             return self.evaluator(arrays)
         last = time.perf_counter()
 
-        def clock(node: Apply, _: Any, results: list[np.ndarray]) -> list[np.ndarray]:
+        def clock(node: Apply, _: object, results: list[np.ndarray]) -> list[np.ndarray]:
             nonlocal last
             if totals := self._times.get(node):  # Those inside a loop count towards the loop.
                 earlier, last = last, time.perf_counter()
-                totals[:] = totals[0] + 1, totals[1] + last - earlier
+                self._times[node] = totals[0] + 1, totals[1] + last - earlier
             return results
 
         with watching(clock):
@@ -54,14 +45,12 @@ class Interpreter:
 
     def steps(self) -> Sequence[Described]:
         return [
-            Described(f"NumPy: {node.op}", [node], (), *self._times.get(node, ()))  # type: ignore[arg-type]
+            Described(f"NumPy: {node.op}", [node], (), *self._times.get(node, (0, 0.0)))
             for node in self.evaluator.nodes
         ]
 
-    all_steps = steps
 
-
-def _named(output: Variable, name: Any) -> Variable:
+def _named(output: Variable, name: Variable | str) -> Variable:
     if isinstance(name, Variable):
         return name
     matches = [item for item in ancestors([output]) if item.name == name]
@@ -70,7 +59,7 @@ def _named(output: Variable, name: Any) -> Variable:
     return matches[0]
 
 
-def evaluate_variable(output: Variable, values: Mapping[Any, Any]) -> np.ndarray:
+def evaluate_variable(output: Variable, values: Mapping[Any, object]) -> np.ndarray:
     inputs = [_named(output, key) for key in values]
     arrays = [
         conform(value, variable.type, f"the value of {variable}")

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from symgrad.backends.runner import Runner
 from symgrad.compile.closure import Closure, closed
 from symgrad.compile.debugging import Debugger, NanGuard
-from symgrad.compile.evaluation import Interpreter
+from symgrad.compile.evaluation import EvaluatorRunner
 from symgrad.compile.reports import Profile, explanation
-from symgrad.compile.signature import In, Signature, arranged, flattened
+from symgrad.compile.signature import In, Layout, Outputs, Signature, arranged, flattened
 from symgrad.compile.updates import Updates
 from symgrad.core.configuration import MODES, config
 from symgrad.core.conversion import conform
@@ -46,7 +47,7 @@ class Function:
     __call__: Callable[..., Any]
 
     def __init__(
-        self, signature: Signature, closure: Closure, layout: Any, settings: Settings
+        self, signature: Signature, closure: Closure, layout: Layout, settings: Settings
     ) -> None:
         self.name, self._settings = settings.name, settings
         self._signature, self._closure, self._layout = signature, closure, layout
@@ -58,7 +59,7 @@ class Function:
         self._runner = self._make_runner()
         self.profile = Profile(self._runner) if settings.profile else None
 
-    def _make_runner(self) -> Any:
+    def _make_runner(self) -> Runner:
         inputs, outputs, mode = self._inputs, self._graph_outputs, self._settings.mode
         if self._settings.device == "cuda":
             with critical_section():
@@ -70,38 +71,38 @@ class Function:
         if mode is None and (count := len(toposort(outputs))) > _MOST_NODES_COMPILED:
             warn(
                 f"this graph has {count} nodes, and compiling it could take minutes, so it runs on "
-                'the NumPy evaluator. symgrad.function compiles it anyway with mode="FAST_RUN"',
+                'the NumPy evaluator. symgrad.function compiles it anyway with mode="FAST_RUN"'
             )
         elif mode in (None, "FAST_RUN"):
             has_state = self._closure.shared or self._closure.updated
             is_direct = not has_state and self._layout in (Variable, list)
             return self._on_cpu(self._updates.with_rows(outputs), is_direct)
-        runner = NanGuard if mode == "NanGuardMode" else Interpreter
+        runner = NanGuard if mode == "NanGuardMode" else EvaluatorRunner
         return runner(Evaluator(inputs, outputs), self._converted, self._settings.profile)
 
-    def _on_cpu(self, outputs: Sequence[Variable], is_direct: bool = False) -> Any:
+    def _on_cpu(self, outputs: Sequence[Variable], is_direct: bool = False) -> Runner:
         with critical_section():
             from symgrad.backends.cpu.runtime.support import refuse_other_builds
 
             refuse_other_builds()
-            from symgrad.backends.cpu.runner import Runner, Shortcut
+            from symgrad.backends.cpu.runner import CpuRunner, Shortcut
 
         shortcut = Shortcut(self, self._layout is Variable, self._call) if is_direct else None
         is_timed, recalls = self._settings.profile, self._settings.mode != "DebugMode"
-        return Runner(
+        return CpuRunner(
             self._inputs, outputs, self._converted, shortcut, is_timed=is_timed, recalls=recalls
         )
 
-    def _converted(self, index: int, value: Any) -> np.ndarray:
+    def _converted(self, index: int, value: object) -> np.ndarray:
         if index < len(self._closure.inputs):
             return self._signature.converted(index, value)
         variable = self._inputs[index]
         return conform(value, variable.type, f"the value of the shared variable {variable}")
 
-    def _call(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def _call(self, /, *arguments: object, **keywords: object) -> Any:
         return arranged(self._layout, self._run(self._signature.bind(arguments, keywords)))
 
-    def _run_and_update(self, values: Sequence[Any]) -> list[Any]:
+    def _run_and_update(self, values: Sequence[object]) -> list[np.ndarray]:
         stored = [*map(storage_of, self._closure.shared)]
         results = self._runner.run(*values, *stored)
         return self._updates.store(stored, results) if self._closure.updated else results
@@ -114,24 +115,23 @@ class Function:
         """Each step of a call, with its threads, memory and lines, and the rewrites that fired."""
         return explanation(self._runner.steps(), self._fired)
 
-    def _parts(self) -> tuple[Signature, Closure, Any, Settings]:
+    def _parts(self) -> tuple[Signature, Closure, Layout, Settings]:
         """What it is made from, to be pickled or saved."""
         closure = self._closure._replace(results=without_rules(self._closure.results))
         return self._signature, closure, self._layout, self._settings
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Function, self._parts()
 
     def __repr__(self) -> str:
-        return (
-            f"<{self._signature.title} of {', '.join(map(str, self._closure.inputs)) or 'nothing'}>"
-        )
+        inputs = ", ".join(map(str, self._closure.inputs))
+        return f"<{self._signature.title} of {inputs or 'nothing'}>"
 
 
 @in_own_context
 def function(
     inputs: Sequence[Variable | In],
-    outputs: Any = None,
+    outputs: Outputs = None,
     mode: str | None = None,
     updates: Pairs | None = None,
     givens: Pairs | None = None,

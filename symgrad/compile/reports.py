@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from symgrad.backends.description import Described
+from symgrad.backends.runner import Runner
 from symgrad.core.source_line import SourceLine
 
 
@@ -18,10 +18,10 @@ def _line_text(line: SourceLine) -> str:
 def explanation(steps: Iterable[Described], fired: Counter[str]) -> str:
     lines = []
     for number, step in enumerate(steps, 1):
-        indices = sorted({node.source for node in step.nodes}, key=lambda at: (at.in_gradient, at))
-        details = [*step.details, *(f"from {_line_text(index)}" for index in indices)]
+        sources = sorted({node.source for node in step.nodes}, key=lambda at: (at.in_gradient, at))
+        details = [*step.details, *(f"from {_line_text(source)}" for source in sources)]
         lines += [f"{number}. {step.title}", *(f"     {detail}" for detail in details)]
-    rules = [name + f" x{count}" * (count > 1) for name, count in fired.most_common()]
+    rules = [f"{name} x{count}" if count > 1 else name for name, count in fired.most_common()]
     return "\n".join([*lines, f"rewrites: {', '.join(rules) or 'none'}"])
 
 
@@ -32,7 +32,7 @@ class Profile:
     A kernel that covers several lines is timed whole, and shared out by an estimate.
     """
 
-    def __init__(self, runner: Any) -> None:
+    def __init__(self, runner: Runner) -> None:
         self._runner = runner
 
     @property

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -86,7 +85,7 @@ def _on_rows(node: Apply, operands: list[Variable]) -> Variable:
 
 
 def by_rows(table: SharedVariable, new: Variable) -> Sequence[Variable] | None:
-    """Places of rows, and their new values. Of a repeated place, the first value is the one.
+    """Indices of rows, and their new values. Of a repeated index, the first value counts.
 
     The rows get the bits that the whole update would give them.
     """
@@ -99,14 +98,12 @@ def by_rows(table: SharedVariable, new: Variable) -> Sequence[Variable] | None:
         every = positions(length(table, 0))
         indices = {node: Gather(0)(every, node.inputs[2]) for node in found.scatters}
         named = Concatenate(0)(*(item.flatten() for item in indices.values()))
-        tests = [
-            length(named, 0) * _ROWS_AN_INDEX < length(table, 0),
-            *map(isfinite, found.factors),
-        ]
+        tests = [length(named, 0) * _ROWS_AN_INDEX < length(table, 0)]
+        tests += map(isfinite, found.factors)
         are_few = Truth()(functools.reduce(multiply, tests))
         rows = IfElse()(are_few, Sort()(named, np.int64(0)), every)
         old = Gather(0)(table, rows)
-        short: dict[Variable, Any] = {
+        short: dict[Variable, Variable] = {
             x: old if kind == "table" else filled_like(0, old, x.dtype)
             for x, kind in found.leaves.items()
         }

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from symgrad.core.conversion import as_tensor_variable, conform
+from symgrad.core.conversion import TensorLike, as_tensor_variable, conform
 from symgrad.core.shared import SharedVariable
 from symgrad.core.types import TensorType
 from symgrad.core.variable import Constant, Variable
+
+Outputs: TypeAlias = TensorLike | Mapping[Any, TensorLike] | None
+# How results are returned: one array, a list, or a dict with these keys.
+Layout: TypeAlias = type[Variable] | type[list] | dict[Hashable, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,13 +26,15 @@ class In:
 
     variable: Variable
     name: str | None = None
-    value: Any = None
+    value: ArrayLike | None = None
 
 
 class Signature:
     """`allow_downcast` is None where the user has no such option, so that no error advises it."""
 
-    def __init__(self, inputs: Any, title: str, allow_downcast: bool | None) -> None:
+    def __init__(
+        self, inputs: Sequence[Variable | In], title: str, allow_downcast: bool | None
+    ) -> None:
         if not isinstance(inputs, list | tuple):
             raise TypeError(f"inputs must be a list of variables, such as [x], not {inputs!r:.80}")
         parameters = [item if isinstance(item, In) else In(item) for item in inputs]
@@ -47,10 +54,10 @@ class Signature:
             if parameter.value is not None
         }
 
-    def converted(self, index: int, value: Any) -> np.ndarray:
+    def converted(self, index: int, value: object) -> np.ndarray:
         return conform(value, self.variables[index].type, self.subjects[index], self.allow_downcast)
 
-    def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Sequence[Any]:
+    def bind(self, arguments: Sequence[object], keywords: Mapping[str, object]) -> Sequence[object]:
         """One value for each input, in order."""
         count = len(self.variables)
         if len(arguments) == count and not keywords:
@@ -72,7 +79,7 @@ class Signature:
         return [values[index] for index in range(count)]
 
 
-def _checked_input(variable: Any) -> Variable:
+def _checked_input(variable: object) -> Variable:
     if isinstance(variable, SharedVariable):
         raise TypeError(
             f"the shared variable {variable} cannot be an input: the function reads its value "
@@ -85,19 +92,15 @@ def _checked_input(variable: Any) -> Variable:
     return variable
 
 
-def flattened(outputs: Any) -> tuple[Any, list[Variable]]:
-    """The layout, which is `Variable`, `list` or a dict of the keys, and the outputs in order."""
-    layout: Any
+def flattened(outputs: Outputs) -> tuple[Layout, list[Variable]]:
     if isinstance(outputs, Mapping):
-        layout, outputs = dict.fromkeys(outputs), outputs.values()
-    elif isinstance(outputs, list | tuple) or outputs is None:
-        layout, outputs = list, outputs or []
-    else:
-        layout, outputs = Variable, [outputs]
-    return layout, [as_tensor_variable(output) for output in outputs]
+        return dict.fromkeys(outputs), [as_tensor_variable(x) for x in outputs.values()]
+    if isinstance(outputs, list | tuple) or outputs is None:
+        return list, [as_tensor_variable(x) for x in outputs or []]
+    return Variable, [as_tensor_variable(outputs)]
 
 
-def arranged(layout: Any, results: list[Any]) -> Any:
-    if layout is Variable:
-        return results[0]
-    return results if layout is list else dict(zip(layout, results, strict=True))
+def arranged(layout: Layout, results: list[Any]) -> Any:
+    if isinstance(layout, dict):
+        return dict(zip(layout, results, strict=True))
+    return results[0] if layout is Variable else results

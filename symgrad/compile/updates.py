@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import deque
 from itertools import chain, repeat
-from typing import Any
+
+import numpy as np
 
 from symgrad.compile.closure import Closure
 from symgrad.compile.row_updates import by_rows
@@ -23,10 +24,10 @@ class Updates:
     def __init__(self, closure: Closure) -> None:
         self.count = closure.output_count
         self._shared, self._replaced = closure.shared, closure.updated
-        self._tables: dict[SharedVariable, int] = {}  # With their places among the shared.
+        self._tables: dict[SharedVariable, int] = {}  # With their indices among the shared.
 
     def with_rows(self, outputs: list[Variable]) -> list[Variable]:
-        """The places and rows for each table go last, in place of its whole new value."""
+        """The indices and rows for each table go last, in place of its whole new value."""
         news = dict(zip(self._replaced, outputs[self.count :], strict=True))
         changes = {table: parts for table, new in news.items() if (parts := by_rows(table, new))}
         if not changes:
@@ -36,7 +37,7 @@ class Updates:
         wholes = [*outputs[: self.count], *map(news.__getitem__, self._replaced)]
         return prepared([*wholes, *chain.from_iterable(changes.values())])[0]
 
-    def store(self, old: list[Any], results: list[Any]) -> list[Any]:
+    def store(self, old: list[object], results: list[np.ndarray]) -> list[np.ndarray]:
         """Returns the other results. `old` has the value that the call read of each shared."""
         news = results[self.count :]
         # No bytecode runs between these stores, so Ctrl-C cannot come between them.

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from symgrad.autodiff.gradients import Lop
-from symgrad.compile.function import function
+from symgrad.compile.function import Function, function
 from symgrad.core.conversion import as_array
 from symgrad.core.errors import GradientError
 from symgrad.core.types import TensorType
@@ -19,8 +20,8 @@ _DEFAULTS = {"float32": (3e-3, 1e-2), "float64": (1e-6, 1e-4)}
 
 
 def verify_grad(
-    fun: Callable[..., Any],
-    pt: Sequence[Any],
+    fun: Callable[..., object],
+    pt: Sequence[ArrayLike],
     n_tests: int = 2,
     rng: Any = None,
     eps: float | None = None,
@@ -69,16 +70,16 @@ def verify_grad(
                 allowed = max(abs_tol, rel_tol * (abs(symbolic[index]) + abs(numeric)))
                 if not np.isfinite(error) or error > allowed:
                     raise GradientError(
-                        f"the gradient for argument {position} at index {index} is {symbolic[index]}, "
-                        f"but finite differences give {numeric}"
+                        f"the gradient for argument {position} at index {index} is "
+                        f"{symbolic[index]}, but finite differences give {numeric}"
                     )
 
 
 def _slope(
-    forward: Any,
+    forward: Function,
     points: list[np.ndarray],
     position: int,
-    index: Any,
+    index: tuple[int, ...],
     step: float,
     weights: np.ndarray,
 ) -> float:

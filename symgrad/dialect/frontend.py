@@ -10,31 +10,24 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import Any, NamedTuple, TypeAlias
 
 from llvmlite import ir
-from numba.core import (
-    base,
-    bytecode,
-    callconv,
-    funcdesc,
-    interpreter,
-    lowering,
-    postproc,
-    typed_passes,
-    types,
-    typing,
-)
+from numba.core import base, bytecode, callconv, funcdesc, interpreter, lowering, postproc, types
+from numba.core import ir as numba_ir
 from numba.core.compiler import Flags
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.datamodel import models, register_default
 from numba.core.targetconfig import ConfigStack
+from numba.core.typed_passes import type_inference_stage
+from numba.core.typing import Signature, signature
 from numba.core.typing import context as typing_context
 
 from symgrad.dialect.memory import Pointer, on_stack
 from symgrad.dialect.primitives import convert, int64, where
-from symgrad.dialect.source import Compiled
-from symgrad.dialect.value import Value, as_value, builder, llvm_type, writing_to
+from symgrad.dialect.source import Compiled, Parameters
+from symgrad.dialect.value import Integer, Value, as_value, builder, llvm_type, writing_to
 
 
 class _Step(NamedTuple):
@@ -44,7 +37,7 @@ class _Step(NamedTuple):
     exists: Value
 
 
-def _range(*bounds: Any) -> Pointer:
+def _range(*bounds: Integer) -> Pointer:
     state = on_stack(int64, 3)
     for index, bound in enumerate((0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]):
         state[index] = bound
@@ -57,10 +50,11 @@ def _advance(state: Pointer) -> _Step:
     return _Step(item, where(step > 0, item < stop, item > stop))
 
 
+_Callee: TypeAlias = Compiled | Callable[..., object]
 _BINARY = "add sub mul truediv floordiv mod and or xor lshift rshift".split()
 _PLAIN = "lt le gt ge eq ne neg invert getitem setitem".split()
 # What Python's own syntax means, by the key that Numba knows it by.
-_SYNTAX: dict[Any, Callable[..., Any]] = {
+_SYNTAX: dict[object, Callable[..., Any]] = {
     **{vars(operator)[f"__{name}__"]: vars(operator)[f"__{name}__"] for name in _BINARY + _PLAIN},
     **{vars(operator)[f"__i{name}__"]: vars(operator)[f"__{name}__"] for name in _BINARY},
     bool: lambda value: convert(value, "bool"),
@@ -86,27 +80,27 @@ class _Static(types.Dummy):
         super().__init__(getattr(content, "__name__", repr(content)))
 
     @property
-    def key(self) -> Any:
+    def key(self) -> object:
         return self.content
 
-    def get_call_type(self, _: Any, arguments: Any, __: Any) -> Any:
+    def get_call_type(self, _: object, arguments: Sequence[types.Type], __: object) -> Signature:
         return _signature(self.content, tuple(arguments))
 
 
 @register_default(_Vector)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _Vector) -> None:
+    def __init__(self, manager: object, kind: _Vector) -> None:
         super().__init__(manager, kind, llvm_type(kind.item, kind.lanes))
 
 
 register_default(_Static)(models.OpaqueModel)
 
 
-def _scalar_type(dtype: str) -> Any:
+def _scalar_type(dtype: str) -> types.Type:
     return types.boolean if dtype == "bool" else getattr(types, dtype)
 
 
-def _type_of(result: Any) -> Any:
+def _type_of(result: object) -> types.Type:
     if result is None:
         return types.none
     if isinstance(result, _Step):
@@ -122,7 +116,7 @@ def _type_of(result: Any) -> Any:
     return types.float64 if isinstance(result, float) else _Static(result)
 
 
-def _wrap(kind: Any, raw: Any) -> Any:
+def _wrap(kind: types.Type, raw: ir.Value) -> Any:
     """What a traced function receives for a Numba value."""
     if isinstance(kind, _Static):
         return kind.content
@@ -137,7 +131,7 @@ def _wrap(kind: Any, raw: Any) -> Any:
     return None if kind is types.none else Value(raw, kind.name)
 
 
-def _unwrap(result: Any) -> Any:
+def _unwrap(result: object) -> ir.Value:
     if isinstance(result, _Step):
         pair = _target.make_helper(builder(), _type_of(result))
         pair.first, pair.second = result.item.raw, result.exists.raw
@@ -149,53 +143,55 @@ def _unwrap(result: Any) -> Any:
     return as_value(result).raw if isinstance(result, int | float) else _target.get_dummy_value()
 
 
-def _trace(callee: Any, kinds: Sequence[Any], raws: Sequence[Any]) -> Any:
+def _trace(callee: _Callee, kinds: Sequence[types.Type], raws: Sequence[ir.Value]) -> object:
     if isinstance(callee, Compiled):
         return _call_compiled(callee, kinds, raws)
     return callee(*map(_wrap, kinds, raws))
 
 
 @functools.cache
-def _signature(callee: Any, kinds: tuple[Any, ...]) -> Any:
+def _signature(callee: _Callee, kinds: tuple[types.Type, ...]) -> Signature:
     if isinstance(callee, Compiled):
-        return typing.signature(_infer(callee, kinds)[2], *kinds)
+        return signature(_infer(callee, kinds)[2], *kinds)
     # The type of a traced function's result is found by tracing it into a module that is dropped.
     shape = ir.FunctionType(ir.VoidType(), [_target.get_value_type(kind) for kind in kinds])
     function = ir.Function(ir.Module(), shape, "trial")
     with writing_to(ir.IRBuilder(function.append_basic_block())):
-        return typing.signature(_type_of(_trace(callee, kinds, function.args)), *kinds)
+        return signature(_type_of(_trace(callee, kinds, function.args)), *kinds)
 
 
 class _Typing(typing_context.BaseContext):
     def refresh(self) -> None:
         """There are no registries to load."""
 
-    def resolve_value_type(self, value: Any) -> Any:
-        if callable(value) or isinstance(value, Compiled):
+    def resolve_value_type(self, value: object) -> types.Type:
+        if callable(value) or isinstance(value, Compiled | ModuleType):
             return _Static(_SYNTAX.get(value, value))
         return super().resolve_value_type(value)
 
-    def resolve_function_type(self, function: Any, arguments: Any, _: Any) -> Any:
+    def resolve_function_type(
+        self, function: object, arguments: Sequence[types.Type], _: object
+    ) -> Signature:
         return _signature(_callee(function), tuple(arguments))
 
-    def resolve_static_getitem(self, value: Any, index: int) -> Any:
+    def resolve_static_getitem(self, value: types.Type, index: int) -> Signature:
         return _signature(operator.getitem, (value, types.literal(index)))
 
 
-def _callee(function: Any) -> Any:
+def _callee(function: object) -> _Callee:
     return function.content if isinstance(function, _Static) else _SYNTAX[function]
 
 
 class _Target(base.BaseContext):
     enable_nrt = False
     module: ir.Module
-    defined: dict[Any, ir.Function]
+    defined: dict[tuple[Compiled, tuple[types.Type, ...]], ir.Function]
 
     @functools.cached_property
-    def call_conv(self) -> Any:
+    def call_conv(self) -> callconv.MinimalCallConv:
         return callconv.MinimalCallConv(self)
 
-    def get_abi_sizeof(self, _: Any) -> int:
+    def get_abi_sizeof(self, _: object) -> int:
         """Only debug information asks, and there is none."""
         return 0
 
@@ -205,16 +201,20 @@ class _Target(base.BaseContext):
     def create_module(self, name: str) -> ir.Module:
         return self.module
 
-    def get_function(self, function: Any, signature: Any, _firstcall: bool = True) -> Any:
+    def get_function(
+        self, function: object, called: Signature, _firstcall: bool = True
+    ) -> Callable[..., ir.Value]:
         callee = _callee(function)
 
-        def emit(target: ir.IRBuilder, raws: Sequence[Any], *_: Any, **__: Any) -> Any:
+        def emit(
+            target: ir.IRBuilder, raws: Sequence[ir.Value], *_: object, **__: object
+        ) -> ir.Value:
             with writing_to(target):
-                return _unwrap(_trace(callee, signature.args, raws))
+                return _unwrap(_trace(callee, called.args, raws))
 
         return emit
 
-    def get_constant_generic(self, target: ir.IRBuilder, kind: Any, value: Any) -> Any:
+    def get_constant_generic(self, target: ir.IRBuilder, kind: types.Type, value: Any) -> ir.Value:
         if isinstance(kind, types.Number | types.Boolean):
             return ir.Constant(self.get_value_type(kind), value)
         if isinstance(kind, types.BaseTuple):
@@ -222,7 +222,9 @@ class _Target(base.BaseContext):
             return self.make_tuple(target, kind, list(items))
         return self.get_dummy_value()
 
-    def cast(self, target: ir.IRBuilder, raw: Any, source: Any, result: Any) -> Any:
+    def cast(
+        self, target: ir.IRBuilder, raw: ir.Value, source: types.Type, result: types.Type
+    ) -> ir.Value:
         if types.unliteral(source) == types.unliteral(result):
             return raw
         if isinstance(source, types.BaseTuple):
@@ -238,7 +240,7 @@ class _Target(base.BaseContext):
 
 
 class _Lower(lowering.Lower):
-    def incref(self, *_: Any) -> None:
+    def incref(self, *_: object) -> None:
         """Nothing in the dialect is counted."""
 
     decref = incref
@@ -248,30 +250,41 @@ _typing = _Typing()
 _target = _Target(_typing, "cpu")
 
 
+def _fold_attributes(body: numba_ir.FunctionIR) -> None:
+    """An attribute of a global class or module, such as `Opcode.ADD`, becomes a global itself."""
+    known: dict[str, object] = {}
+    for block in body.blocks.values():
+        for statement in block.find_insts(numba_ir.Assign):
+            value = statement.value
+            if getattr(value, "op", None) == "getattr" and value.value.name in known:
+                item = getattr(known[value.value.name], value.attr)
+                statement.value = value = numba_ir.Global(value.attr, item, value.loc)
+            if isinstance(value, numba_ir.Global) and statement.target.is_temp:
+                known[statement.target.name] = value.value
+
+
 @functools.lru_cache(maxsize=64)
-def _infer(callee: Compiled, kinds: tuple[Any, ...]) -> tuple[Any, Any, Any, Any]:
+def _infer(
+    callee: Compiled, kinds: tuple[types.Type, ...]
+) -> tuple[numba_ir.FunctionIR, dict[str, types.Type], types.Type, dict[object, Signature]]:
     identity = bytecode.FunctionIdentity.from_function(callee.function)
     body = interpreter.Interpreter(identity).interpret(bytecode.ByteCode(identity))
+    _fold_attributes(body)
     postproc.PostProcessor(body).run()
-    typemap, result, calls, _ = typed_passes.type_inference_stage(
-        _typing, _target, body, kinds, None
-    )
+    typemap, result, calls, _ = type_inference_stage(_typing, _target, body, kinds, None)
     return body, typemap, result, calls
 
 
-def _call_compiled(callee: Compiled, kinds: Sequence[Any], raws: Sequence[Any]) -> Any:
+def _part_name(*_: object, **__: object) -> str:
+    return f"part{len(_target.defined)}"
+
+
+def _call_compiled(callee: Compiled, kinds: Sequence[types.Type], raws: Sequence[ir.Value]) -> Any:
     body, typemap, result, calls = _infer(callee, tuple(kinds))
     key = callee, tuple(kinds)
     if key not in _target.defined:
         description = funcdesc.PythonFunctionDescriptor.from_specialized_function(
-            body,
-            typemap,
-            result,
-            calls,
-            lambda *_, **__: f"part{len(_target.defined)}",
-            False,
-            False,
-            (),
+            body, typemap, result, calls, _part_name, inline=False, noalias=False, abi_tags=()
         )
         lower = _Lower(_target, _Library(), description, body)
         _target.defined[key] = _target.declare_function(_target.module, description)
@@ -288,17 +301,14 @@ class _Library:
         return _target.module
 
 
-def _parameter_type(name: str | int) -> Any:
+def _parameter_type(name: str | int) -> types.Type:
     if isinstance(name, int):
         return types.literal(name)
     return types.CPointer(_scalar_type(name[:-1])) if name.endswith("*") else _scalar_type(name)
 
 
-def to_llvm(entry: Compiled, parameters: Sequence[Any]) -> str:
-    """LLVM source of a C function, `entry`, that takes words and returns one.
-
-    Each parameter is "int64", a dtype followed by "*", or an integer to be compiled in.
-    """
+def to_llvm(entry: Compiled, parameters: Parameters) -> str:
+    """LLVM source of a C function, `entry`, that takes words and returns one."""
     kinds = list(map(_parameter_type, parameters))
     with global_compiler_lock, ConfigStack().enter(Flags()):
         _target.module, _target.defined = ir.Module(), {}

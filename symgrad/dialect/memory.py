@@ -9,16 +9,10 @@ from typing import Any
 import numpy as np
 
 from symgrad.dialect.machine import has_masks
-from symgrad.dialect.primitives import (
-    Dtype,
-    any_lane,
-    branch,
-    convert,
-    lane_bits,
-    repeat,
-    shuffle,
-)
+from symgrad.dialect.primitives import Dtype, any_lane, branch, convert, lane_bits, repeat, shuffle
 from symgrad.dialect.value import (
+    Integer,
+    Operand,
     Value,
     as_value,
     builder,
@@ -32,24 +26,28 @@ from symgrad.dialect.value import (
 
 
 class Pointer:
-    """The address of items of one dtype. Indexing reads or writes one; adding moves by items."""
+    """The address of items of one dtype. Indexing reads or writes one; adding moves by items.
+
+    A scalar is a `Value` in a traced function, and a plain number in a compiled one. So what both
+    kinds call, such as indexing, `where` and `call`, is declared to return `Any`.
+    """
 
     __slots__ = ("dtype", "raw")
 
-    def __init__(self, raw: Any, dtype: str) -> None:
+    def __init__(self, raw: ir.Value, dtype: str) -> None:
         self.raw, self.dtype = raw, dtype
 
     @property
     def stored(self) -> str:
         return stored_dtype(self.dtype)
 
-    def __add__(self, offset: Any) -> Pointer:
+    def __add__(self, offset: Integer) -> Pointer:
         return Pointer(builder().gep(self.raw, [convert(offset, "int64").raw]), self.dtype)
 
-    def __getitem__(self, offset: Any) -> Any:
+    def __getitem__(self, offset: Integer) -> Any:
         return convert(Value(builder().load((self + offset).raw), self.stored), self.dtype)
 
-    def __setitem__(self, offset: Any, item: Any) -> None:
+    def __setitem__(self, offset: Integer, item: Operand) -> None:
         builder().store(_for_storing(self, item, 0).raw, (self + offset).raw)
 
 
@@ -57,24 +55,24 @@ def stored_dtype(dtype: str) -> str:
     return "uint8" if dtype == "bool" else dtype
 
 
-def _for_storing(target: Pointer, item: Any, lanes: int) -> Value:
+def _for_storing(target: Pointer, item: Operand, lanes: int) -> Value:
     value = item if isinstance(item, Value) else constant(item, target.dtype)
     if value.dtype != target.dtype:
         raise TypeError(f"a {value.dtype} cannot be stored among {target.dtype} items")
     return splat(convert(value, target.stored), lanes)
 
 
-def advanced(items: Pointer, count: Value | int) -> Pointer:
+def advanced(items: Pointer, count: Integer) -> Pointer:
     """`items + count`, for routines that a GPU runs too, where it is a slice of an array."""
     return items + count
 
 
-def narrowed(value: Value, items: Pointer) -> Value:
+def narrowed(value: Operand, items: Pointer) -> Value:
     """The value, ready to be stored among the items. On a GPU the store itself converts it."""
     return convert(value, items.dtype)
 
 
-def pointer(address: Any, dtype: Dtype) -> Any:
+def pointer(address: Integer | Pointer, dtype: Dtype) -> Pointer:
     """A pointer from an integer address, or from a pointer to another dtype."""
     kind = llvm_type(stored_dtype(dtype.name)).as_pointer()
     if isinstance(address, Pointer):
@@ -82,11 +80,11 @@ def pointer(address: Any, dtype: Dtype) -> Any:
     return Pointer(builder().inttoptr(as_value(address).raw, kind), dtype.name)
 
 
-def words(address: Any) -> Any:
+def words(address: Integer | Pointer) -> Pointer:
     return pointer(address, Dtype("int64"))
 
 
-def address_of(items: Pointer) -> Any:
+def address_of(items: Pointer) -> Value:
     return Value(builder().ptrtoint(items.raw, llvm_type("int64")), "int64")
 
 
@@ -94,8 +92,8 @@ def dtype_of(operand: Value | Pointer) -> Dtype:
     return Dtype(operand.dtype)
 
 
-def on_stack(dtype: Dtype, count: int) -> Any:
-    """Room for `count` items, until the compiled function returns."""
+def on_stack(dtype: Dtype, count: int) -> Pointer:
+    """Memory for `count` items, until the compiled function returns."""
     with builder().goto_entry_block():
         raw = builder().alloca(llvm_type(stored_dtype(dtype.name)), count)
     raw.align = 64
@@ -106,11 +104,13 @@ def _alignment(items: Pointer) -> int:
     return np.dtype(items.dtype).itemsize
 
 
-def _vector_address(items: Pointer, offset: Any, lanes: int) -> Any:
+def _vector_address(items: Pointer, offset: Integer, lanes: int) -> ir.Value:
     return builder().bitcast((items + offset).raw, llvm_type(items.stored, lanes).as_pointer())
 
 
-def _masked(name: str, kind: Any, address: Any, result: Any, *arguments: Any) -> Any:
+def _masked(
+    name: str, kind: ir.Type, address: ir.Value, result: ir.Type, *arguments: ir.Value
+) -> ir.Value:
     symbol = f"llvm.masked.{name}.{type_suffix(kind)}.{type_suffix(address.type)}"
     return call_symbol(symbol, result, *arguments)
 
@@ -120,18 +120,13 @@ def _widened(items: Pointer, live: Value) -> Value | None:
     that it spills. So they are cleared here, behind an empty instruction that hides how."""
     if not (has_masks() and live.lanes == 8 and _alignment(items) == 1):
         return None
-    bits = builder().asm(
-        ir.FunctionType(llvm_type("int64"), [llvm_type("int64")]),
-        "",
-        "=r,0",
-        [lane_bits(live).raw],
-        False,
-    )
+    word = llvm_type("int64")
+    bits = builder().asm(ir.FunctionType(word, [word]), "", "=r,0", [lane_bits(live).raw], False)
     mask = builder().bitcast(builder().trunc(bits, ir.IntType(16)), llvm_type("bool", 16))
     return Value(mask, "bool", 16)
 
 
-def masked_load(items: Pointer, offset: Any, live: Value) -> Any:
+def masked_load(items: Pointer, offset: Integer, live: Value) -> Value:
     """Consecutive items, with 0 in the lanes that are not live."""
     if (wide := _widened(items, live)) is not None:
         vector = masked_load(items, offset, wide)
@@ -145,7 +140,7 @@ def masked_load(items: Pointer, offset: Any, live: Value) -> Any:
     return convert(Value(raw, items.stored, live.lanes), items.dtype)
 
 
-def load(items: Pointer, offset: Any, live: Value | int) -> Any:
+def load(items: Pointer, offset: Integer, live: Integer) -> Value:
     """Consecutive items. `live` is a count of lanes, or a mask that is usually full."""
     if isinstance(live, int):
         raw = builder().load(_vector_address(items, offset, live), align=_alignment(items))
@@ -158,8 +153,8 @@ def load(items: Pointer, offset: Any, live: Value | int) -> Any:
     return branch(any_lane(~live), partly, partial(load, items, offset, live.lanes))
 
 
-def spaced_load(items: Pointer, offset: Any, step: int, live: Value | int) -> Any:
-    """Items a few places apart, which whole loads and a shuffle get sooner than a gather."""
+def spaced_load(items: Pointer, offset: Integer, step: int, live: Integer) -> Value:
+    """Items a small step apart, which whole loads and a shuffle get sooner than a gather."""
     mask = splat(True, live) if isinstance(live, int) else live
     lanes, none = mask.lanes, splat(False, mask.lanes)
     order = [lanes if index % step else index // step for index in range(lanes * step)]
@@ -167,7 +162,7 @@ def spaced_load(items: Pointer, offset: Any, step: int, live: Value | int) -> An
     return shuffle(wide, wide, range(0, lanes * step, step))
 
 
-def masked_store(items: Pointer, offset: Any, live: Value, item: Any) -> None:
+def masked_store(items: Pointer, offset: Integer, live: Value, item: Operand) -> None:
     vector = _for_storing(items, item, live.lanes)
     if (wide := _widened(items, live)) is not None:
         vector, live = shuffle(vector, vector, range(16)), wide
@@ -176,7 +171,7 @@ def masked_store(items: Pointer, offset: Any, live: Value, item: Any) -> None:
     _masked("store", raw.type, address, ir.VoidType(), raw, address, alignment, live.raw)
 
 
-def store(items: Pointer, offset: Any, live: Value | int, item: Any) -> None:
+def store(items: Pointer, offset: Integer, live: Integer, item: Operand) -> None:
     """Write consecutive items. `live` is a count of lanes, or a mask that is usually full."""
     if isinstance(live, int):
         raw, address = _for_storing(items, item, live).raw, _vector_address(items, offset, live)
@@ -188,12 +183,12 @@ def store(items: Pointer, offset: Any, live: Value | int, item: Any) -> None:
         branch(any_lane(~live), partly, partial(store, items, offset, live.lanes, item))
 
 
-def gather(items: Pointer, offsets: Value, live: Value | int) -> Any:
+def gather(items: Pointer, offsets: Value, live: Integer) -> Value:
     """The item at each lane's offset, or 0 in lanes that are not live."""
     lanes = offsets.lanes
     mask = splat(True if isinstance(live, int) else live, lanes)
-    indices = address_of(items) + offsets * _alignment(items)
-    addresses = builder().inttoptr(indices.raw, ir.VectorType(items.raw.type, lanes))
+    integers = address_of(items) + offsets * _alignment(items)
+    addresses = builder().inttoptr(integers.raw, ir.VectorType(items.raw.type, lanes))
     kind, alignment = llvm_type(items.stored, lanes), ir.IntType(32)(_alignment(items))
     raw = _masked("gather", kind, addresses, kind, addresses, alignment, mask.raw, kind(None))
     return convert(Value(raw, items.stored, lanes), items.dtype)
@@ -202,7 +197,7 @@ def gather(items: Pointer, offsets: Value, live: Value | int) -> Any:
 def scatter(
     items: Pointer,
     offsets: Value,
-    count: Any,
+    count: Integer,
     values: Value,
     combine: Callable[[Value, Value], Value] | None = None,
 ) -> None:
@@ -220,7 +215,7 @@ def scatter(
     repeat(count, step, [])
 
 
-def prefetch(items: Pointer, offset: Any, lanes: int) -> None:
+def prefetch(items: Pointer, offset: Integer, lanes: int) -> None:
     """Start fetching consecutive items into the cache. It never faults, whatever the address."""
     for first in range(0, lanes, 64 // _alignment(items)):
         address = builder().bitcast((items + (offset + first)).raw, ir.IntType(8).as_pointer())
@@ -231,7 +226,7 @@ def reverse(vector: Value) -> Value:
     return shuffle(vector, vector, range(vector.lanes - 1, -1, -1))
 
 
-def by_reference(operand: Any) -> Pointer:
+def by_reference(operand: Operand) -> Pointer:
     """The address of a copy of a scalar, which is how Fortran takes its arguments."""
     value = as_value(operand)
     cell = on_stack(Dtype(value.dtype), 1)
@@ -239,24 +234,24 @@ def by_reference(operand: Any) -> Pointer:
     return cell
 
 
-def call(address: Any, *arguments: Any) -> Any:
+def call(address: Integer, *arguments: Operand | Pointer) -> Any:
     """Call a C function that returns a word, or nothing. Its address is data, and is not cached."""
     raws = [(item if isinstance(item, Pointer) else as_value(item)).raw for item in arguments]
     kind = ir.FunctionType(llvm_type("int64"), [raw.type for raw in raws]).as_pointer()
-    return Value(builder().call(builder().inttoptr(address.raw, kind), raws), "int64")
+    return Value(builder().call(builder().inttoptr(as_value(address).raw, kind), raws), "int64")
 
 
-def atomic_read(words: Pointer, offset: Any) -> Any:
+def atomic_read(words: Pointer, offset: Integer) -> Any:
     return Value(builder().load_atomic((words + offset).raw, "seq_cst", 8), "int64")
 
 
-def atomic_add(words: Pointer, offset: Any, amount: Any) -> Any:
+def atomic_add(words: Pointer, offset: Integer, amount: Integer) -> Value:
     """Returns the word as it was."""
     raw = builder().atomic_rmw("add", (words + offset).raw, as_value(amount).raw, "seq_cst")
     return Value(raw, "int64")
 
 
-def atomic_swap(words: Pointer, offset: Any, old: Any, new: Any) -> Any:
+def atomic_swap(words: Pointer, offset: Integer, old: Integer, new: Integer) -> Value:
     """Replace the word if it is `old`, and say whether it was."""
     pair = builder().cmpxchg((words + offset).raw, as_value(old).raw, as_value(new).raw, "seq_cst")
     return Value(builder().extract_value(pair, 1), "bool")

@@ -8,6 +8,8 @@ from typing import Any
 
 from symgrad.core.types import is_float
 from symgrad.dialect.value import (
+    Integer,
+    Operand,
     Value,
     as_value,
     builder,
@@ -22,7 +24,7 @@ from symgrad.dialect.value import (
 )
 
 
-def convert(operand: Any, dtype: str) -> Value:
+def convert(operand: Operand, dtype: str) -> Value:
     """NumPy's `astype`."""
     if not isinstance(operand, Value) and (is_float(dtype) or not isinstance(operand, float)):
         return constant(operand, dtype)
@@ -65,7 +67,7 @@ class Dtype:
 
     name: str
 
-    def __call__(self, operand: Any) -> Any:
+    def __call__(self, operand: Operand) -> Any:
         return convert(operand, self.name)
 
 
@@ -80,7 +82,7 @@ def reinterpret(value: Value, dtype: Dtype) -> Value:
     return Value(raw, dtype.name, value.lanes)
 
 
-def intrinsic(name: str, *operands: Any) -> Value:
+def intrinsic(name: str, *operands: Operand) -> Value:
     """An LLVM intrinsic whose operands and result have one type, such as `sqrt` or `fma`."""
     values = unify(*operands)
     if is_on_gpu():
@@ -90,12 +92,12 @@ def intrinsic(name: str, *operands: Any) -> Value:
     return values[0].like(call_symbol(symbol, kind, *(value.raw for value in values)))
 
 
-def multiply_add(left: Any, right: Any, addend: Any) -> Value:
+def multiply_add(left: Operand, right: Operand, addend: Operand) -> Value:
     """left * right + addend, rounded once where the processor can."""
     return intrinsic("fmuladd", left, right, addend)
 
 
-def where(condition: Any, if_true: Any, if_false: Any) -> Any:
+def where(condition: Operand, if_true: Operand, if_false: Operand) -> Any:
     condition = as_value(condition)
     chosen, other = unify(if_true, if_false)
     if condition.lanes:
@@ -107,9 +109,9 @@ def lane_numbers(lanes: int) -> Value:
     return Value(ir.Constant(llvm_type("int64", lanes), list(range(lanes))), "int64", lanes)
 
 
-def first_lanes(count: Any, lanes: int) -> Value:
+def first_lanes(count: Integer, lanes: int) -> Value:
     """A mask of the first `count` lanes, for any count that is not negative."""
-    (count,) = unify(count)
+    count = as_value(count)
     shift = where(count < lanes, count, lanes)
     bits = builder().trunc(((1 << shift) - 1).raw, ir.IntType(lanes))
     if lanes == 64:
@@ -145,7 +147,7 @@ def across_lanes(combine: Callable[[Value, Value], Value], vector: Value) -> Val
     return vector[0] if vector.lanes else vector
 
 
-def with_lane(vector: Value, lane: Any, item: Value) -> Value:
+def with_lane(vector: Value, lane: Integer, item: Value) -> Value:
     return vector.like(builder().insert_element(vector.raw, item.raw, as_value(lane).raw))
 
 
@@ -162,10 +164,11 @@ def lane_by_lane(function: Callable[..., Value], *operands: Value) -> Value:
     return repeat(lanes, step, [splat(operands[-1], lanes)])[0]
 
 
-def c_function(name: str, *operands: Any) -> Value:
+def c_function(name: str, *operands: Operand) -> Value:
     """A function of the C maths library, such as `tan`, on floats."""
     values = unify(*operands)
-    symbol = "__nv_" * is_on_gpu() + name + "f" * (values[0].dtype == "float32")
+    symbol = f"{name}f" if values[0].dtype == "float32" else name
+    symbol = f"__nv_{symbol}" if is_on_gpu() else symbol
 
     def call(*items: Value) -> Value:
         raws = [item.raw for item in items]
@@ -174,7 +177,9 @@ def c_function(name: str, *operands: Any) -> Value:
     return lane_by_lane(call, *values)
 
 
-def repeat(count: Any, step: Callable[..., Sequence[Value]], state: Sequence[Value]) -> list[Value]:
+def repeat(
+    count: Integer, step: Callable[..., Sequence[Value]], state: Sequence[Value]
+) -> list[Value]:
     """A loop that replaces `state` by `step(iteration, *state)`, `count` times."""
     return loop_while(
         lambda iteration, *_: iteration < count,
@@ -202,19 +207,24 @@ def loop_while(
     return current
 
 
-def branch(condition: Value, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+def branch(
+    condition: Value | bool,
+    if_true: Callable[[], Value | None],
+    if_false: Callable[[], Value | None],
+) -> Any:
     """Run one side, by a scalar condition. Each side returns a value, or both return None."""
     write, sides = builder(), []
-    with write.if_else(condition.raw) as blocks:
+    with write.if_else(as_value(condition).raw) as blocks:
         for block, side in zip(blocks, (if_true, if_false), strict=True):
             with block:
                 sides.append((side(), write.block))
-    if sides[0][0] is None:
+    values = [(value, block) for value, block in sides if value is not None]
+    if not values:
         return None
-    merged = write.phi(sides[0][0].raw.type)
-    for value, block in sides:
+    merged = write.phi(values[0][0].raw.type)
+    for value, block in values:
         merged.add_incoming(value.raw, block)
-    return sides[0][0].like(merged)
+    return values[0][0].like(merged)
 
 
 def widened(value: Value) -> Value:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -37,25 +37,25 @@ def writing_to(target: ir.IRBuilder, on_gpu: bool = False) -> Iterator[None]:
         _builders.pop()
 
 
-def llvm_type(dtype: str, lanes: int = 0) -> Any:
+def llvm_type(dtype: str, lanes: int = 0) -> ir.Type:
     """The register type of a scalar, or of a vector if `lanes` is not 0."""
     if dtype == "bool":
         item = ir.IntType(1)
-    elif dtype.startswith("float"):
+    elif is_float(dtype):
         item = ir.FloatType() if dtype == "float32" else ir.DoubleType()
     else:
         item = ir.IntType(8 * np.dtype(dtype).itemsize)
     return ir.VectorType(item, lanes) if lanes else item
 
 
-def type_suffix(kind: Any) -> str:
+def type_suffix(kind: ir.Type) -> str:
     """How the name of an overloaded LLVM intrinsic spells a type."""
     if isinstance(kind, ir.VectorType):
         return f"v{kind.count}{type_suffix(kind.element)}"
     return "p0" if isinstance(kind, ir.PointerType) else kind.intrinsic_name
 
 
-def call_symbol(name: str, result: Any, *arguments: Any) -> Any:
+def call_symbol(name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
     """Call an LLVM intrinsic or a C function on raw LLVM values."""
     module = builder().module
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
@@ -63,10 +63,10 @@ def call_symbol(name: str, result: Any, *arguments: Any) -> Any:
     return builder().call(function, arguments)
 
 
-def _operator(instructions: str, reflected: bool = False) -> Callable[[Value, Any], Value]:
+def _operator(instructions: str, reflected: bool = False) -> Callable[[Value, Operand], Value]:
     for_floats, for_signed, for_unsigned = instructions.split()
 
-    def method(self: Value, other: Any) -> Value:
+    def method(self: Value, other: Operand) -> Value:
         left, right = unify(other, self) if reflected else unify(self, other)
         name = for_floats if left.is_float else for_signed if left.is_signed else for_unsigned
         if name == "-":
@@ -79,8 +79,8 @@ def _operator(instructions: str, reflected: bool = False) -> Callable[[Value, An
     return method
 
 
-def _comparison(symbol: str) -> Callable[[Value, Any], Any]:
-    def method(self: Value, other: Any) -> Value:
+def _comparison(symbol: str) -> Callable[[Value, Operand], Value]:
+    def method(self: Value, other: Operand) -> Value:
         left, right = unify(self, other)
         if left.is_float:
             compare = builder().fcmp_unordered if symbol == "!=" else builder().fcmp_ordered
@@ -100,7 +100,7 @@ class Value:
 
     __slots__ = ("dtype", "lanes", "raw")
 
-    def __init__(self, raw: Any, dtype: str, lanes: int = 0) -> None:
+    def __init__(self, raw: ir.Value, dtype: str, lanes: int = 0) -> None:
         self.raw, self.dtype, self.lanes = raw, dtype, lanes
 
     @property
@@ -111,7 +111,7 @@ class Value:
     def is_signed(self) -> bool:
         return is_signed_integer(self.dtype)
 
-    def like(self, raw: Any) -> Value:
+    def like(self, raw: ir.Value) -> Value:
         return Value(raw, self.dtype, self.lanes)
 
     def __bool__(self) -> bool:
@@ -141,11 +141,15 @@ class Value:
     def __invert__(self) -> Value:
         return self ^ (True if self.dtype == "bool" else -1)
 
-    def __getitem__(self, lane: Any) -> Value:
+    def __getitem__(self, lane: Integer) -> Value:
         return Value(builder().extract_element(self.raw, as_value(lane).raw), self.dtype)
 
 
-def constant(number: Any, dtype: str, lanes: int = 0) -> Value:
+Operand: TypeAlias = Value | float  # A Python number takes the dtype of the value that it meets.
+Integer: TypeAlias = Value | int
+
+
+def constant(number: float, dtype: str, lanes: int = 0) -> Value:
     if is_float(dtype):
         with np.errstate(over="ignore"):
             number = float(np.dtype(dtype).type(number))
@@ -158,14 +162,14 @@ def constant(number: Any, dtype: str, lanes: int = 0) -> Value:
     return Value(raw, dtype, lanes)
 
 
-def as_value(operand: Any) -> Value:
+def as_value(operand: Operand) -> Value:
     if isinstance(operand, Value):
         return operand
     dtype = {bool: "bool", int: "int64"}.get(type(operand), "float64")
     return constant(operand, dtype)
 
 
-def splat(operand: Any, lanes: int) -> Value:
+def splat(operand: Operand, lanes: int) -> Value:
     """`operand` in every lane."""
     scalar = as_value(operand)
     if scalar.lanes == lanes:
@@ -178,7 +182,7 @@ def splat(operand: Any, lanes: int) -> Value:
     return Value(builder().shuffle_vector(first, blank, zeros), scalar.dtype, lanes)
 
 
-def unify(*operands: Any) -> list[Value]:
+def unify(*operands: Operand) -> list[Value]:
     """The operands with one dtype and one width."""
     values = [operand for operand in operands if isinstance(operand, Value)]
     values = values or [as_value(operands[0])]

@@ -8,18 +8,8 @@ import itertools
 from symgrad.core import sizes
 from symgrad.core.records import value_record
 from symgrad.core.sizes import Shape, Size
-from symgrad.ir.expressions import (
-    AXES,
-    AXIS_SYMBOLS,
-    Buffer,
-    Expression,
-    Load,
-    at,
-    cast,
-    linear_part,
-    load,
-    long_axes,
-)
+from symgrad.ir import expressions as ir
+from symgrad.ir.expressions import AXES, AXIS_SYMBOLS, Buffer, Expression, Load, long_axes
 
 
 def axes_of(shape: Shape) -> Shape:
@@ -55,7 +45,7 @@ class Array:
     def of(cls, buffer: Buffer, shape: Shape | None = None) -> Array:
         """All of a buffer, perhaps in another shape."""
         shape = buffer.shape if shape is None else shape
-        return cls(shape, load(buffer, AXES[: len(shape)], shape))
+        return cls(shape, ir.load(buffer, AXES[: len(shape)], shape))
 
     @property
     def dtype(self) -> str:
@@ -67,10 +57,16 @@ class Array:
 
     def at(self, *indices: Size) -> Expression:
         pairs = zip(indices, self.shape, strict=True)
-        return at(self.element, tuple(0 if length == 1 else index for index, length in pairs))
+        return ir.at(self.element, tuple(0 if length == 1 else index for index, length in pairs))
+
+    def address(self, *indices: Size) -> Load:
+        """An item of an array that is in memory, as a routine's argument."""
+        item = self.at(*indices)
+        assert isinstance(item, Load)
+        return item
 
     def astype(self, dtype: str) -> Array:
-        return Array(self.shape, cast(self.element, dtype))
+        return Array(self.shape, ir.cast(self.element, dtype))
 
     def swapped(self, first: int = -2, second: int = -1) -> Array:
         """With two axes exchanged, by default those of its matrices."""
@@ -103,7 +99,7 @@ class Array:
         """How many items apart neighbours are along each axis, if this is a strided view."""
         if not isinstance(self.element, Load) or self.element.mask != 1:
             return None
-        parts = [linear_part(self.element.offset, axis) for axis in AXES[: self.rank]]
+        parts = [ir.linear_part(self.element.offset, axis) for axis in AXES[: self.rank]]
         steps = tuple(part[0] for part in parts if part)
         plain = len(steps) == self.rank and not sizes.symbols_in(steps) & AXIS_SYMBOLS
         return steps if plain else None

@@ -5,27 +5,16 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import MutableMapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, MutableMapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from symgrad.core import sizes
 from symgrad.core.shapes import Failure
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.variable import Apply, Variable
+from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of, stretched
-from symgrad.ir.expressions import (
-    AXES,
-    Buffer,
-    Expression,
-    Load,
-    Storage,
-    at,
-    call,
-    cast,
-    literal,
-    load,
-    loads_in,
-)
+from symgrad.ir.expressions import AXES, Buffer, Expression, Load, Storage, load
 from symgrad.ir.routines import Routine
 from symgrad.ir.statements import (
     Guard,
@@ -36,6 +25,8 @@ from symgrad.ir.statements import (
     accumulator_of,
     identity_of,
 )
+
+Sizes = TypeVar("Sizes")  # A size, or nested tuples of sizes.
 
 
 class Thresholds(NamedTuple):
@@ -55,9 +46,9 @@ class Emitter:
 
     def __init__(self) -> None:
         self.statements: list[Statement] = []
-        self._stored: MutableMapping[Any, Array] = {}
+        self._stored: MutableMapping[Hashable, Array] = {}
 
-    def simplest(self, item: Any) -> Any:
+    def simplest(self, item: Sizes) -> Sizes:
         """Sizes, with lengths that are known to be equal written alike."""
         raise NotImplementedError
 
@@ -80,7 +71,7 @@ class Emitter:
         """The node's input at `index`, an integer scalar whose value the shape rule asked for."""
         return self.value_of(self.node.inputs[index])
 
-    def failure(self, error: type[Exception], template: str, *details: Any) -> Failure:
+    def failure(self, error: type[Exception], template: str, *details: object) -> Failure:
         operands = [(variable, self.shape_of(variable)) for variable in self.node.inputs]
         return Failure(error, template, details, self.node.op, operands, self.node.source)
 
@@ -105,7 +96,7 @@ class Emitter:
         """Stored by columns if all the matrices that it reads are, so that no access is strided."""
         if array.rank < 2 or 1 in array.shape[-2:]:
             return self.store(array)
-        steps = [Array(array.shape, item).steps() or (2, 1) for item in loads_in(array.element)]
+        steps = [Array(array.shape, item).steps() or (2, 1) for item in ir.loads_in(array.element)]
         downs = {down for *_, down, across in steps if 0 not in (down, across)}
         return self.store(array.swapped()).swapped() if downs == {1} else self.store(array)
 
@@ -118,12 +109,12 @@ class Emitter:
     ) -> Array:
         """The array, once `condition` has held at each of its indices. The check always runs."""
         if (key := (array, condition)) not in self._stored:
-            culprit = literal(0, "int64") if culprit is None else cast(culprit, "int64")
+            culprit = ir.literal(0, "int64") if culprit is None else ir.cast(culprit, "int64")
             self._stored[key] = self.copy(array, Guard(condition, culprit, failure))
         return self._stored[key]
 
     def reduce(self, combine: str, array: Array, shape: Shape) -> Array:
-        """Combine the items that broadcasting `shape` to the array's would fill from one place."""
+        """Combine the items that broadcasting `shape` to the array's would fill from one item."""
         first = array.rank - len(shape)
         if shape == array.shape[first:] and all(length == 1 for length in array.shape[:first]):
             return Array(shape, array.at(*[0] * first, *AXES[: len(shape)]))
@@ -132,13 +123,13 @@ class Emitter:
             length != 1 for length in shape
         ):
             # Loops this short would leave vectors empty. Written out, the other axes fill them.
-            element = functools.reduce(functools.partial(call, combine), items)
-            return self.store(Array(shape, at(element, (0,) * first + AXES[: len(shape)])))
+            element = functools.reduce(functools.partial(ir.call, combine), items)
+            return self.store(Array(shape, ir.at(element, (0,) * first + AXES[: len(shape)])))
         if (key := (combine, array, shape)) not in self._stored:
             wide = accumulator_of(combine, array.dtype)
             buffer = Buffer(wide, shape)
             indices = tuple(map(stretched, AXES[first:], shape, array.shape[first:]))
-            value = cast(array.element, wide)
+            value = ir.cast(array.element, wide)
             self.stage(array.shape, load(buffer, indices), value, combine=combine, distinct=False)
             self._stored[key] = Array.of(buffer).astype(array.dtype)
         return self._stored[key]
@@ -179,10 +170,8 @@ class Emitter:
         arrays = [_first_item(array, batch) for array in (*map(self.store, inputs), *results)]
         scratch = [load(Buffer(dtype, (count,), Storage.SCRATCH), (0,)) for dtype, count in counts]
         arguments = (*arrays, *integers, *externals, *scratch)
-        written = (
-            *range(len(inputs), len(arrays)),
-            *range(len(arguments) - len(scratch), len(arguments)),
-        )
+        first_scratch = len(arguments) - len(scratch)
+        written = *range(len(inputs), len(arrays)), *range(first_scratch, len(arguments))
         self.statements.append(
             RoutineCall(batch, routine, arguments, written, work, (self.node,), tuple(failures))
         )
@@ -208,7 +197,7 @@ class Emitter:
         extents = (*batch, sizes.ceiling_divide(total, width))
         first = axes_of(extents)[-1] * width
         strips = [
-            array.at(*map(stretched, AXES, array.shape, batch), 0, first)
+            array.address(*map(stretched, AXES, array.shape, batch), 0, first)
             for array in (columns, result)
         ]
         count = sizes.minimum(total - first, width)
@@ -229,18 +218,21 @@ class Emitter:
         return result
 
 
-def _first_item(array: Array, batch: Shape) -> Expression:
+def _first_item(array: Array, batch: Shape) -> Load:
     indices = map(stretched, AXES, array.shape, batch)
-    return array.at(*indices, *[0] * (array.rank - len(batch)))
+    return array.address(*indices, *[0] * (array.rank - len(batch)))
 
 
 def _few_items(array: Array, shape: Shape, most: int) -> list[Expression] | None:
     """The items that each of `shape` is reduced from, if they are certainly few."""
-    choices: list[Any] = []
+    choices: list[Sequence[Size]] = []
     for axis, length, kept in zip(AXES, array.shape, shape, strict=False):
-        if length != kept and not (kept == 1 and isinstance(length, int) and length <= most):
+        if length == kept:
+            choices.append([axis])
+        elif kept == 1 and isinstance(length, int) and length <= most:
+            choices.append(range(length))
+        else:
             return None
-        choices.append([axis] if length == kept else range(length))  # type: ignore[arg-type]
     if math.prod(map(len, choices)) > most:
         return None
     return [array.at(*indices) for indices in itertools.product(*choices)]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from symgrad.core import sizes
 from symgrad.core.casting import cast_array
@@ -16,6 +17,7 @@ from symgrad.core.types import MAX_RANK
 # Every loop nest, and every array's element, is written in these indices, outermost first.
 AXES: tuple[Polynomial, ...] = tuple(sizes.symbol(f"i{axis}") for axis in range(2 * MAX_RANK))
 AXIS_SYMBOLS = frozenset(axis.atom for axis in AXES)
+_Item = TypeVar("_Item")  # An expression, a size, or nested tuples of them.
 
 
 class Storage(Enum):
@@ -23,7 +25,7 @@ class Storage(Enum):
     CONSTANT = "constant"
     TEMPORARY = "temporary"
     RESULT = "result"
-    SCRATCH = "scratch"  # A routine's own room, which each thread has a copy of.
+    SCRATCH = "scratch"  # A routine's working memory. Each thread has its own.
     WINDOW = "window"  # One iteration's part of a buffer that a loop fills.
     GROWING = "growing"  # One that a loop fills, whose size is not known until it has ended.
 
@@ -148,7 +150,7 @@ def load(buffer: Buffer, indices: Shape, shape: Shape | None = None, mask: Size 
     return Load(buffer.dtype, buffer, long_axes(shape, shape), long_axes(indices, shape), mask)
 
 
-def literal(value: Any, dtype: str) -> Literal:
+def literal(value: ArrayLike, dtype: str) -> Literal:
     return Literal(dtype, cast_array(np.asarray(value), dtype).tobytes())
 
 
@@ -192,7 +194,7 @@ def where(condition: Expression, if_true: Expression, if_false: Expression) -> E
     return Call(if_true.dtype, "where", condition, if_true, if_false)
 
 
-def masked(value: Any, condition: Size) -> Any:
+def masked(value: Expression, condition: Size) -> Expression:
     """`value`, reading nothing where the condition is 0. There, its result means nothing."""
     if condition == 1:
         return value
@@ -217,14 +219,14 @@ def within(index: Size, start: Size, stop: Size) -> Size:
     return sizes.at_most(start, index) * sizes.less(index, stop)
 
 
-def at(item: Any, indices: Shape) -> Any:
+def at(item: _Item, indices: Shape) -> _Item:
     """`item`, with `indices` in place of the first axes."""
     pairs = zip(AXES, indices, strict=False)
     changes = {axis.atom: index for axis, index in pairs if axis != index}
     return sizes.substitute(item, changes) if changes else item
 
 
-def loads_in(item: Any) -> list[Load]:
+def loads_in(item: object) -> list[Load]:
     return [atom for atom in sizes.all_atoms(item) if isinstance(atom, Load)]
 
 

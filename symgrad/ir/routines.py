@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from types import ModuleType
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,7 +11,7 @@ from symgrad.core.records import record, value_record
 from symgrad.core.sizes import Size
 from symgrad.dialect.source import Compiled
 
-DeviceArray: TypeAlias = np.ndarray  # An array library's arrays have the same interface.
+DeviceArray: TypeAlias = np.ndarray  # A device's arrays have the same interface.
 
 
 @value_record
@@ -40,7 +38,7 @@ class Routine(Compiled):
 
     It returns 0, or 1 for its op's first failure, and so on. `needs` takes the dtype of the first
     input, and the integers. A routine on scalars runs on every target as it is. One in vectors has
-    a `scalar_version`, which may leave off the scratch, unless its op has a library call instead.
+    a `scalar_version`, which may leave off the scratch, unless a `LibraryCall` replaces it.
     """
 
     needs: Callable[..., Needs] = lambda *_: Needs(1)
@@ -57,24 +55,6 @@ def routine(
     return lambda function: Routine(function, needs=needs, scalar_version=scalar_version)
 
 
-class ArrayLibrary(Protocol):
-    """A device's own arrays and functions. `xp` is a module with NumPy's names, such as CuPy."""
-
-    xp: ModuleType
-
-    def upload(self, array: np.ndarray) -> DeviceArray: ...
-
-    def download(self, array: DeviceArray) -> np.ndarray: ...
-
-    def raising_linalg_errors(self) -> AbstractContextManager[object]: ...
-
-    def lu_factor(self, a: DeviceArray) -> tuple[DeviceArray, DeviceArray]: ...
-
-    def solve_triangular(
-        self, a: DeviceArray, b: DeviceArray, lower: bool, unit_diagonal: bool
-    ) -> DeviceArray: ...
-
-
-# From an `ArrayLibrary` and an op's inputs to its outputs. An output may have any shape and dtype
-# that can be copied into the op's, item by item.
+# From a target's array library and an op's inputs to its outputs. An output may have any shape and
+# dtype that can be copied into the op's, item by item.
 LibraryCall: TypeAlias = Callable[..., Sequence[DeviceArray]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,12 @@ from symgrad.core.types import dtype_name, is_float
 from symgrad.core.variable import Apply
 from symgrad.ir.expressions import Buffer, Expression, Literal, Load, literal, loads_in
 from symgrad.ir.routines import External, LibraryCall, Routine
+
+# A size, an External, or a Load that stands for the address of its item.
+Argument: TypeAlias = Size | External | Load
+Change: TypeAlias = Callable[[Any], Any]  # Maps nested tuples of expressions to others like them.
+_Step = TypeVar("_Step")
+_Block = TypeVar("_Block", bound="Barrier")
 
 
 @record
@@ -33,10 +39,10 @@ class Stage:
     """For every index below `extents`: `target = value`, or `target = combine(target, value)`.
 
     That one form is a map, a reduction and a scatter. A `fresh` target starts at the identity of
-    `combine`; any other holds what earlier stages wrote. `distinct` promises that no two iterations of
-    the loops write one item, or else that their order does not matter: any of the integers that an
-    `exchanges` stage writes may stay, and a write whose target has mask 0 repeats another one, so
-    it may be skipped. `nodes` are the graph's nodes that the stage covers.
+    `combine`; any other holds what earlier stages wrote. `distinct` promises that no two
+    iterations write one item, or else that their order does not matter: any of the integers that
+    an `exchanges` stage writes may stay, and a write whose target has mask 0 repeats another one,
+    so it may be skipped. `nodes` are the graph's nodes that the stage covers.
     """
 
     extents: Shape
@@ -49,10 +55,13 @@ class Stage:
     guard: Guard | None = None
     exchanges: bool = False
 
+    @property
+    def guarded(self) -> tuple[Expression, ...]:
+        return (self.guard.condition, self.guard.culprit) if self.guard else ()
+
     @cached_property
     def reads(self) -> list[Load]:
-        guarded = (self.guard.condition, self.guard.culprit) if self.guard else ()
-        return loads_in((self.value, self.target.indices, self.target.mask, guarded))
+        return loads_in((self.value, self.target.indices, self.target.mask, self.guarded))
 
     @property
     def writes(self) -> list[Load]:
@@ -67,12 +76,10 @@ class Stage:
         """Whether it defines each item of its buffer, once."""
         return self.fresh and self.combine is None
 
-    def changed(self, change: Callable[[Any], Any]) -> Self:
+    def changed(self, change: Change) -> Self:
         """With `change` applied to a tuple of all its expressions."""
-        guard = self.guard
-        guarded = (guard.condition, guard.culprit) if guard else ()
-        target, value, guarded = change((self.target, self.value, guarded))
-        guard = guard and Guard(guarded[0], guarded[1], guard.failure)
+        target, value, guarded = change((self.target, self.value, self.guarded))
+        guard = self.guard and Guard(guarded[0], guarded[1], self.guard.failure)
         return replace(self, target=target, value=value, guard=guard)
 
 
@@ -80,21 +87,16 @@ class Stage:
 class RoutineCall:
     """For every index below `extents`, a call of the routine.
 
-    An argument is a size, an External, or a Load that stands for the address of its item. The
-    routine writes the arguments whose indices are in `outputs`. `work` is that of one call.
+    It writes the arguments whose indices are in `outputs`. `work` is that of one call.
     """
 
     extents: Shape
     routine: Routine
-    arguments: tuple[Size | External | Load, ...]
+    arguments: tuple[Argument, ...]
     outputs: tuple[int, ...]
     work: Size
     nodes: tuple[Apply, ...]
     failures: tuple[Failure, ...] = ()
-
-    @property
-    def addresses(self) -> list[Load]:
-        return [argument for argument in self.arguments if isinstance(argument, Load)]
 
     @cached_property
     def reads(self) -> list[Load]:
@@ -103,24 +105,42 @@ class RoutineCall:
 
     @property
     def writes(self) -> list[Load]:
-        return [self.arguments[index] for index in self.outputs]
+        return [item for at in self.outputs if isinstance(item := self.arguments[at], Load)]
 
     @property
     def can_fail(self) -> bool:
         return bool(self.failures)
 
-    def changed(self, change: Callable[[Any], Any]) -> Self:
+    def changed(self, change: Change) -> Self:
         return replace(self, arguments=change(self.arguments))
+
+
+class ProductArguments(NamedTuple):
+    """The result is contiguous. A step counts the items between neighbours along an axis."""
+
+    left: Load
+    right: Load
+    result: Load
+    rows: Size
+    columns: Size
+    inner: Size
+    left_row_step: Size
+    left_inner_step: Size
+    right_inner_step: Size
+    right_column_step: Size
 
 
 @record
 class Product(RoutineCall):
-    """Matrix products. The arguments are the addresses of a, b and the contiguous result; the rows,
-    columns and inner length; and the steps of a and of b, each by row and then by column."""
+    """Matrix products, which a target may share among threads or hand to a library."""
+
+    @property
+    def named(self) -> ProductArguments:
+        return ProductArguments._make(self.arguments)
 
 
 class Barrier:
-    """A statement that no kernel spans. It runs unless it says that it may be dropped."""
+    """A statement that no kernel spans. It counts as able to fail, so it is never dropped."""
 
     can_fail = True
 
@@ -198,7 +218,7 @@ class LibraryStep(_NodeStep):
 
 @record
 class Grow(Barrier):
-    """Makes room for `count` items, and keeps those that are there."""
+    """Enlarges the buffer to `count` items, and keeps those that are there."""
 
     buffer: Buffer
     count: Size
@@ -218,7 +238,7 @@ class When(Barrier):
 class Loop(Barrier):
     """The statements up to the matching `End` run for each `counter` below `limit`.
 
-    `carried` pairs each window that a iteration reads with the one that it writes for the next.
+    `carried` pairs each window that an iteration reads with the one that it writes for the next.
     """
 
     counter: Polynomial
@@ -232,7 +252,7 @@ class Loop(Barrier):
 
 @record
 class End(Barrier):
-    """If `stop` is 1, the loop's limit, which is then a symbol, becomes the count of iterations made."""
+    """If `stop` is 1, the loop ends, and its limit, a symbol, becomes the count of iterations."""
 
     begin: When | Loop
     stop: Size = 0
@@ -241,28 +261,38 @@ class End(Barrier):
         return str(self.begin).replace("start of a", "end of the")
 
 
-def enclosing(statements: Iterable[Any], kind: Any) -> dict[Any, tuple[Any, ...]]:
-    """For each statement, the blocks of that kind that it is in, outermost first."""
-    blocks: tuple[Any, ...] = ()
+Computation: TypeAlias = Stage | RoutineCall  # What kernels are made of.
+Statement: TypeAlias = Computation | Barrier
+
+
+def accesses(statement: Statement) -> list[Load]:
+    return statement.reads + statement.writes
+
+
+def stages_in(statements: Iterable[Statement]) -> list[Stage]:
+    return [item for item in statements if isinstance(item, Stage)]
+
+
+def enclosing(steps: Iterable[_Step], *kinds: type[_Block]) -> dict[_Step, tuple[_Block, ...]]:
+    """For each step, the blocks of those kinds that it is in, outermost first."""
+    blocks: tuple[_Block, ...] = ()
     found = {}
-    for statement in statements:
-        if isinstance(statement, End) and isinstance(statement.begin, kind):
+    for step in steps:
+        if isinstance(step, End) and isinstance(step.begin, kinds):
             blocks = blocks[:-1]
-        found[statement] = blocks
-        blocks += (statement,) * isinstance(statement, kind)
+        found[step] = blocks
+        if isinstance(step, kinds):
+            blocks += (step,)
     return found
 
 
-Statement: TypeAlias = Any
-
-
 @dataclass
-class Program:
+class Program(Generic[_Step]):
     """The symbols in the shapes of `arguments` take their values from the arrays passed."""
 
     arguments: list[Buffer]
-    prelude: list[Statement]  # What depends on lengths and integer arguments alone.
-    statements: list[Statement]
+    prelude: list[Barrier]  # What depends on lengths and integer arguments alone.
+    statements: list[_Step]  # Statements, and after scheduling, kernels and barriers.
     results: list[tuple[Buffer, Shape]] = field(default_factory=list)
 
 

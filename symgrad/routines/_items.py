@@ -1,13 +1,12 @@
 """Passes over consecutive floats."""
 
-from typing import Any
-
 import numpy as np
 
 from symgrad.dialect.machine import vector_bytes
 from symgrad.dialect.maths.arithmetic import isfinite
 from symgrad.dialect.memory import Pointer, load, store
 from symgrad.dialect.source import numba_function
+from symgrad.dialect.value import Operand
 
 
 def lanes_of(items: Pointer) -> int:
@@ -15,7 +14,7 @@ def lanes_of(items: Pointer) -> int:
 
 
 @numba_function
-def copy(source: Any, target: Any, count: int) -> int:
+def copy(source: Pointer, target: Pointer, count: int) -> int:
     lanes = lanes_of(source)
     for at in range(0, count & -lanes, lanes):
         store(target, at, lanes, load(source, at, lanes))
@@ -25,14 +24,14 @@ def copy(source: Any, target: Any, count: int) -> int:
 
 
 @numba_function
-def fill(target: Any, count: int, value: Any) -> int:
+def fill(target: Pointer, count: int, value: Operand) -> int:
     for at in range(count):
         target[at] = value
     return 0
 
 
 @numba_function
-def are_finite(items: Any, count: int) -> Any:
+def are_finite(items: Pointer, count: int) -> bool:
     others = 0
     for at in range(count):
         if not isfinite(items[at]):

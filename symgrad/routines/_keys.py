@@ -1,14 +1,14 @@
 """Integers that compare as the items of any dtype should, so that one sort serves them all."""
 
-from typing import Any
-
 import numpy as np
 
+from symgrad.core.types import is_float
 from symgrad.dialect.machine import vector_bytes
 from symgrad.dialect.memory import Pointer, address_of, pointer
 from symgrad.dialect.primitives import Dtype, convert, int32, int64, reinterpret, where
 from symgrad.dialect.value import Value
-from symgrad.ir.routines import ArrayLibrary, DeviceArray
+from symgrad.ir.routines import DeviceArray
+from symgrad.routines._library import ArrayLibrary
 
 
 def key_dtype(items: Value | Pointer) -> Dtype:
@@ -23,12 +23,12 @@ def last_key(items: Value | Pointer) -> int:
     return int(np.iinfo(key_dtype(items).name).max)
 
 
-def scratch_for_keys(scratch: Pointer, dtype: Dtype) -> Any:
+def scratch_for_keys(scratch: Pointer, dtype: Dtype) -> Pointer:
     """Skips up to 7 words, so that no vector straddles two cache lines."""
     return pointer((address_of(scratch) + 63) & -64, dtype)
 
 
-def to_key(item: Value) -> Any:
+def to_key(item: Value) -> Value:
     """Keeps all but the sign of a NaN, so -0.0 comes before 0.0."""
     if item.is_float:
         bits = reinterpret(item, key_dtype(item))
@@ -37,13 +37,13 @@ def to_key(item: Value) -> Any:
     return key ^ ~last_key(item) if item.dtype in ("uint32", "uint64") else key
 
 
-def from_key(key: Value, dtype: Dtype) -> Any:
-    if dtype.name.startswith("float"):
+def from_key(key: Value, dtype: Dtype) -> Value:
+    if is_float(dtype.name):
         return reinterpret(_mirror_negatives(key), dtype)
     return convert(key ^ ~last_key(key) if dtype.name in ("uint32", "uint64") else key, dtype.name)
 
 
-def to_tying_key(item: Value) -> Any:
+def to_tying_key(item: Value) -> Value:
     """The two zeros have one key, and so have all NaNs."""
     if not item.is_float:
         return to_key(item)

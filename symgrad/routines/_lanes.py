@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from symgrad.dialect.primitives import intrinsic, shuffle
-from symgrad.dialect.value import Value, as_value, call_symbol
+from symgrad.dialect.value import Integer, Value, as_value, call_symbol
 
 
-def lesser(left: Any, right: Any) -> Any:
+def lesser(left: Integer, right: Integer) -> Any:
     """Of two signed integers."""
     return intrinsic("smin", left, right)
 
 
-def greater(left: Any, right: Any) -> Any:
+def greater(left: Integer, right: Integer) -> Any:
     return intrinsic("smax", left, right)
 
 

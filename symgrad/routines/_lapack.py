@@ -4,32 +4,33 @@ OpenBLAS's own threads would compete with the pool for cores, and its results va
 number. Its count is process-wide, so the first caller sets it to 1, and the last puts it back.
 """
 
-from typing import Any
-
 from symgrad.dialect.memory import Pointer, atomic_swap, by_reference, call, pointer
 from symgrad.dialect.primitives import int32, int64, uint8
 from symgrad.dialect.source import numba_subroutine
-from symgrad.dialect.value import as_value
+from symgrad.dialect.value import Integer, Operand, Value, as_value
 from symgrad.ir.routines import External
 
-ALL, LOWER, NO, RIGHT, SOME, TRANSPOSED, UNIT, UPPER, VECTORS = b"ALNRSTUUV"
 # The words by which callers share OpenBLAS's thread count. `THREADS` is their address.
 LOCKED, USERS, USUAL_COUNT, GET_COUNT, SET_COUNT = range(5)
 THREADS = External("blas.threads")
+
+
+class Letter:  # The options that LAPACK takes as characters.
+    ALL, LOWER, NO, RIGHT, SOME, TRANSPOSED, UNIT, UPPER, VECTORS = b"ALNRSTUUV"
 
 
 def externals(library: str, dtype: str, *names: str) -> list[External]:
     return [External(f"{library}.{'s' if dtype == 'float32' else 'd'}{name}") for name in names]
 
 
-def letter(code: Any) -> Any:
+def letter(code: Integer) -> Value:
     return uint8(code)
 
 
-def fortran(function: Any, *arguments: Any) -> None:
+def fortran(function: Integer, *arguments: Operand | Pointer) -> None:
     """Scalars go by reference, and integers in 32 bits: the ops have checked that they fit."""
 
-    def passed(item: Any) -> Pointer:
+    def passed(item: Operand | Pointer) -> Pointer:
         if isinstance(item, Pointer):
             return item
         return by_reference(int32(item) if as_value(item).dtype == "int64" else item)

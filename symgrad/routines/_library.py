@@ -1,15 +1,31 @@
-"""What the factorisations by an array library share. They keep the CPU's errors and NaNs."""
+"""A device's array library, and what its factorisations share to keep the CPU's errors and NaNs."""
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
+from contextlib import AbstractContextManager
+from types import ModuleType
+from typing import Protocol, TypeVar
 
 import numpy as np
 
-from symgrad.ir.routines import ArrayLibrary, DeviceArray
+from symgrad.ir.routines import DeviceArray
 
 _Result = TypeVar("_Result")
 NO_CONVERGENCE = "the iteration did not converge"
+
+
+class ArrayLibrary(Protocol):
+    """A device's own arrays and functions. `xp` is a module with NumPy's names, such as CuPy."""
+
+    xp: ModuleType
+
+    def upload(self, array: np.ndarray) -> DeviceArray: ...
+    def download(self, array: DeviceArray) -> np.ndarray: ...
+    def raising_linalg_errors(self) -> AbstractContextManager[object]: ...
+    def lu_factor(self, a: DeviceArray) -> tuple[DeviceArray, DeviceArray]: ...
+    def solve_triangular(
+        self, a: DeviceArray, b: DeviceArray, lower: bool, unit_diagonal: bool
+    ) -> DeviceArray: ...
 
 
 def stacked(a: DeviceArray) -> DeviceArray:

@@ -5,7 +5,6 @@ every input takes the same O(n log n) steps.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 from symgrad.dialect.machine import vector_registers
 from symgrad.dialect.memory import Pointer, load, reverse, store
@@ -94,7 +93,7 @@ def _merge_blocks(held: Sequence[Value], keys: Pointer, out: Pointer) -> list[Va
 
 
 @numba_subroutine
-def _merge(keys: Any, out: Any, start: int, middle: int, stop: int) -> int:
+def _merge(keys: Pointer, out: Pointer, start: int, middle: int, stop: int) -> int:
     block = block_length(keys)
     held, left, right = _load_block(keys + start), start + block, middle
     for at in range(start, stop - block, block):
@@ -108,8 +107,8 @@ def _merge(keys: Any, out: Any, start: int, middle: int, stop: int) -> int:
 
 
 @numba_subroutine
-def sort_keys(keys: Any, count: int) -> Any:
-    """Returns where the sorted keys are. There must be room for twice `count` and two blocks."""
+def sort_keys(keys: Pointer, count: int) -> Pointer:
+    """Returns where the sorted keys are. `keys` must hold twice `count` and two blocks."""
     block, lanes = block_length(keys), key_lanes(keys)
     padded = (count + block - 1) & -block
     for at in range(count, padded, lanes):

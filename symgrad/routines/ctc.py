@@ -4,7 +4,7 @@ A path that has spelt u labels ends in a blank, `blank[u]`, or in the last of th
 Each step merges paths two at a time, and notes the share that each side had. The posterior then
 flows back along those shares, which needs neither an exponential nor any scaling.
 
-`symbols` has room for width + 1 words, and `room` for 5 rows of that length, and for the
+`symbols` holds width + 1 words, and `scratch` 5 rows of that length, and for the
 posterior, 2 more a step. The result is 1 for a bad length, 2 for a blank label, and 3 for a label
 beyond the alphabet.
 """
@@ -78,14 +78,9 @@ def _merged(left: Value, right: Value) -> tuple[Value, Value]:
 
 @numba_subroutine
 def _forward(
-    scores: Pointer,
-    length: int,
-    alphabet: int,
-    symbols: Pointer,
-    count: int,
-    scratch: Pointer,
+    scores: Pointer, length: int, alphabet: int, symbols: Pointer, count: int, scratch: Pointer,
     stride: int,
-) -> Value:
+) -> Value:  # fmt: skip
     """Each step's shares lie `stride` after the last's. With 0, they are not kept."""
     size = count + 1
     blank, label, either = scratch, advanced(scratch, size), advanced(scratch, 2 * size)

@@ -3,7 +3,8 @@
 from symgrad.dialect.maths.arithmetic import add, multiply
 from symgrad.dialect.memory import Pointer, narrowed
 from symgrad.dialect.primitives import widened
-from symgrad.ir.routines import ArrayLibrary, DeviceArray, Needs, routine
+from symgrad.ir.routines import DeviceArray, Needs, routine
+from symgrad.routines._library import ArrayLibrary
 
 
 @routine(lambda dtype, count: Needs(8 * count))

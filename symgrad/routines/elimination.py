@@ -2,21 +2,20 @@
 
 import warnings
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.sizes import Size
 from symgrad.dialect.maths.arithmetic import absolute, sqrt
-from symgrad.dialect.memory import by_reference, dtype_of
+from symgrad.dialect.memory import Pointer, by_reference, dtype_of
 from symgrad.dialect.primitives import int32, int64
 from symgrad.dialect.source import numba_function
-from symgrad.ir.routines import ArrayLibrary, DeviceArray, Needs, routine
+from symgrad.ir.routines import DeviceArray, Needs, routine
 from symgrad.routines._items import copy, fill
 from symgrad.routines._lanes import greater, lesser
-from symgrad.routines._lapack import THREADS, UPPER, count_user, externals, fortran, letter
-from symgrad.routines._library import checked, stacked, unstacked
+from symgrad.routines._lapack import THREADS, Letter, count_user, externals, fortran, letter
+from symgrad.routines._library import ArrayLibrary, checked, stacked, unstacked
 
 _SMALL = 24
 INDEFINITE = "the matrix is not positive definite"
@@ -29,8 +28,8 @@ def _lu_needs(dtype: str, order: Size) -> Needs:
 
 @routine(_lu_needs)
 def lu(
-    a: Any, factors: Any, sources: Any, targets: Any, sign: Any,
-    order: int, getrf: int, threads: int, swaps: Any,
+    a: Pointer, factors: Pointer, sources: Pointer, targets: Pointer, sign: Pointer,
+    order: int, getrf: int, threads: int, swaps: Pointer,
 ) -> int:  # fmt: skip
     """In Fortran's order. Row i of the factors is row sources[i] of a; `targets` is the inverse."""
     copy(a, factors, order * order)
@@ -53,7 +52,7 @@ def lu(
 
 
 @numba_function
-def _eliminate(a: Any, order: int, swaps: Any) -> int:
+def _eliminate(a: Pointer, order: int, swaps: Pointer) -> int:
     for at in range(order):
         column, best = a + at * order, at
         for row in range(at + 1, order):
@@ -78,15 +77,15 @@ def _cholesky_needs(dtype: str, order: Size) -> Needs:
 
 
 @routine(_cholesky_needs)
-def cholesky(a: Any, factor: Any, order: int, potrf: int, threads: int) -> int:
+def cholesky(a: Pointer, factor: Pointer, order: int, potrf: int, threads: int) -> int:
     """Reads the lower triangle, in C's order. It fails if that is not positive definite."""
     for row in range(order):
         copy(a + row * order, factor + row * order, row + 1)
         fill(factor + (row * order + row + 1), order - row - 1, dtype_of(a)(0))
     if order > _SMALL:
-        status: Any = by_reference(int32(0))
+        status = by_reference(int32(0))
         count_user(threads, 1)
-        fortran(potrf, letter(UPPER), order, factor, order, status)
+        fortran(potrf, letter(Letter.UPPER), order, factor, order, status)
         count_user(threads, -1)
         return int64(status[0] != 0)
     for at in range(order):

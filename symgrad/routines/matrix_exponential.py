@@ -2,32 +2,34 @@
 
 import functools
 from math import comb, nan, perm
-from typing import Any
 
 from symgrad.core.sizes import Size
 from symgrad.dialect.maths.arithmetic import absolute, maximum, minimum, sqrt
-from symgrad.dialect.memory import by_reference
+from symgrad.dialect.memory import Pointer, by_reference
 from symgrad.dialect.primitives import float64, int32, where
 from symgrad.dialect.source import numba_function, numba_subroutine
-from symgrad.ir.routines import ArrayLibrary, DeviceArray, Needs, routine
+from symgrad.dialect.value import Integer, Operand, Value
+from symgrad.ir.routines import DeviceArray, Needs, routine
 from symgrad.routines._items import are_finite, copy, fill
-from symgrad.routines._lapack import NO, THREADS, count_user, externals, fortran, letter
-from symgrad.routines._library import nan_unless_finite, stacked
+from symgrad.routines._lapack import THREADS, Letter, count_user, externals, fortran, letter
+from symgrad.routines._library import ArrayLibrary, nan_unless_finite, stacked
 
 _REACH = 4.25  # The norm up to which the approximant is exact to float64's precision.
 _COEFFICIENTS = [comb(13, power) / perm(26, power) for power in range(14)]
 
 
 @numba_subroutine
-def _multiply(gemm: int, order: int, left: Any, right: Any, out: Any, kept: Any) -> int:
+def _multiply(
+    gemm: int, order: int, left: Pointer, right: Pointer, out: Pointer, kept: Value
+) -> int:
     """out = left @ right + kept * out. All are functions of one matrix, so they commute."""
-    no = letter(NO)
+    no = letter(Letter.NO)
     fortran(gemm, no, no, order, order, order, 1.0, left, order, right, order, kept, out, order)
     return 0
 
 
 @numba_function
-def _growth(a: Any, order: int, sums: Any, following: Any) -> Any:
+def _growth(a: Pointer, order: int, sums: Pointer, following: Pointer) -> Value:
     """The fourth root of the norm of the fourth power of abs(a).
 
     High powers grow no faster than that. It is far less than the norm for a large item off the
@@ -53,7 +55,7 @@ def _growth(a: Any, order: int, sums: Any, following: Any) -> Any:
 
 
 @numba_function
-def _leans_up(a: Any, order: int) -> Any:
+def _leans_up(a: Pointer, order: int) -> bool:
     excess = float64(0)
     for row in range(order):
         for column in range(row):
@@ -62,7 +64,7 @@ def _leans_up(a: Any, order: int) -> Any:
 
 
 @numba_function
-def _transpose(a: Any, order: int) -> int:
+def _transpose(a: Pointer, order: int) -> int:
     for row in range(order):
         for column in range(row):
             below, above = row * order + column, column * order + row
@@ -71,19 +73,19 @@ def _transpose(a: Any, order: int) -> int:
 
 
 @numba_function
-def _has_small_diagonal(a: Any, order: int) -> Any:
+def _has_small_diagonal(a: Pointer, order: int) -> bool:
     largest = float64(0)
     for at in range(0, order * order, order + 1):
         largest = maximum(largest, absolute(a[at]))
     return largest < 0.25
 
 
-def _terms(powers: Any, size: Any, at: Any, first: int) -> Any:
+def _terms(powers: Pointer, size: Integer, at: Integer, first: int) -> Operand:
     """One item of the sum of a**2, a**4 and a**6, with every other coefficient from `first` on."""
     return sum(_COEFFICIENTS[first + 2 * index] * powers[index * size + at] for index in range(3))
 
 
-def _coefficient(power: int) -> Any:
+def _coefficient(power: int) -> Value:
     return float64(_COEFFICIENTS[power])
 
 
@@ -95,9 +97,16 @@ def _needs(dtype: str, order: Size) -> Needs:
 
 @routine(_needs)
 def expm(
-    a: Any, out: Any, order: int, gemm: int, gesv: int, threads: int, work: Any, swaps: Any
+    a: Pointer,
+    out: Pointer,
+    order: int,
+    gemm: int,
+    gesv: int,
+    threads: int,
+    work: Pointer,
+    swaps: Pointer,
 ) -> int:
-    """For float64. `work` has room for seven matrices."""
+    """For float64. `work` holds seven matrices."""
     size = order * order
     if size == 0 or not are_finite(a, size):
         return fill(out, size, float64(nan))
@@ -109,8 +118,8 @@ def expm(
     for at in range(size):
         scaled[at] = a[at] * scale
     # LAPACK sees the transpose, and must see a triangle as an upper one, or pivoting would fill it.
-    is_turned = _leans_up(scaled, order)
-    if is_turned:
+    is_transposed = _leans_up(scaled, order)
+    if is_transposed:
         _transpose(scaled, order)
     zero, one = float64(0), float64(1)
     count_user(threads, 1)
@@ -142,7 +151,7 @@ def expm(
     for _ in range(squarings):
         copy(out, high, size)
         _multiply(gemm, order, high, high, out, zero)
-    if is_turned:
+    if is_transposed:
         _transpose(out, order)
     return count_user(threads, -1)
 
@@ -159,8 +168,10 @@ def _exponential(library: ArrayLibrary, a: DeviceArray) -> DeviceArray:
     growth = sums.max(axis=1, keepdims=True) ** 0.25 * largest
     squarings = xp.ceil(xp.log2(xp.clip(growth / _REACH, 1, 1e308)))
     # The solver must see a triangle as an upper one, or pivoting would fill it.
-    is_turned = xp.tril(magnitudes - magnitudes.swapaxes(1, 2)).sum(axis=(1, 2), keepdims=True) > 0
-    a = xp.where(is_turned, a.swapaxes(1, 2), a) * xp.exp2(-squarings)
+    is_transposed = (
+        xp.tril(magnitudes - magnitudes.swapaxes(1, 2)).sum(axis=(1, 2), keepdims=True) > 0
+    )
+    a = xp.where(is_transposed, a.swapaxes(1, 2), a) * xp.exp2(-squarings)
     square, identity = a @ a, xp.eye(a.shape[-1])
     even, odd = _COEFFICIENTS[12] * identity, _COEFFICIENTS[13] * identity
     for degree in range(10, -1, -2):
@@ -170,7 +181,7 @@ def _exponential(library: ArrayLibrary, a: DeviceArray) -> DeviceArray:
     result = xp.linalg.solve(even - odd, even + odd)
     for squaring in range(int(library.download(squarings.max()))):
         result = xp.where(squaring < squarings, result @ result, result)
-    return xp.where(is_turned, result.swapaxes(1, 2), result)
+    return xp.where(is_transposed, result.swapaxes(1, 2), result)
 
 
 def expm_by_library(library: ArrayLibrary, a: DeviceArray) -> list[DeviceArray]:

@@ -1,39 +1,27 @@
-"""QR, eigenvectors and singular vectors, in Fortran's order. `work` has room for `room` items.
+"""QR, eigenvectors and singular vectors, in Fortran's order. `work` holds `workspace` items.
 
 LAPACK's iterations may never end on NaN or an infinity, so they are not given any.
 """
 
 import functools
 from math import nan
-from typing import Any
 
 from symgrad.core import sizes
 from symgrad.core.sizes import Size
-from symgrad.dialect.memory import by_reference, dtype_of
+from symgrad.dialect.memory import Pointer, by_reference, dtype_of
 from symgrad.dialect.primitives import int32, int64, where
 from symgrad.dialect.source import numba_function
-from symgrad.ir.routines import ArrayLibrary, DeviceArray, Needs, routine
+from symgrad.ir.routines import DeviceArray, Needs, routine
 from symgrad.routines._items import are_finite, copy, fill
 from symgrad.routines._lanes import greater, lesser
-from symgrad.routines._lapack import (
-    ALL,
-    LOWER,
-    NO,
-    SOME,
-    THREADS,
-    VECTORS,
-    count_user,
-    externals,
-    fortran,
-    letter,
-)
-from symgrad.routines._library import nan_unless_finite, unstacked
+from symgrad.routines._lapack import THREADS, Letter, count_user, externals, fortran, letter
+from symgrad.routines._library import ArrayLibrary, nan_unless_finite, unstacked
 
 _BLOCK = 64  # LAPACK is quickest with workspace for this many rows and columns.
 
 
 @numba_function
-def _identity(out: Any, rows: int, columns: int) -> int:
+def _identity(out: Pointer, rows: int, columns: int) -> int:
     fill(out, rows * columns, dtype_of(out)(0))
     for at in range(lesser(rows, columns)):
         out[at * rows + at] = 1
@@ -52,8 +40,8 @@ def _qr_needs(dtype: str, rows: Size, columns: Size, inner: Size, workspace: Siz
 
 @routine(_qr_needs)
 def qr(
-    a: Any, q: Any, r: Any, rows: int, columns: int, inner: int, workspace: int,
-    geqrf: int, orgqr: int, threads: int, packed: Any, scales: Any, work: Any,
+    a: Pointer, q: Pointer, r: Pointer, rows: int, columns: int, inner: int, workspace: int,
+    geqrf: int, orgqr: int, threads: int, packed: Pointer, scales: Pointer, work: Pointer,
 ) -> int:  # fmt: skip
     """q has `inner` columns, and r as many rows."""
     least, status = lesser(rows, columns), by_reference(int32(0))
@@ -83,8 +71,8 @@ def _eigh_needs(dtype: str, order: Size, wanted: int, workspace: Size) -> Needs:
 
 @routine(_eigh_needs)
 def eigh(
-    a: Any, values: Any, vectors: Any, order: int, wanted: int, workspace: int,
-    syevd: int, threads: int, work: Any, integers: Any,
+    a: Pointer, values: Pointer, vectors: Pointer, order: int, wanted: int, workspace: int,
+    syevd: int, threads: int, work: Pointer, integers: Pointer,
 ) -> int:  # fmt: skip
     """Reads the lower triangle. The vectors mean nothing unless they are `wanted`."""
     for at in range(order):
@@ -92,11 +80,11 @@ def eigh(
             fill(values, order, dtype_of(a)(nan))
             return fill(vectors, order * order, dtype_of(a)(nan))
     copy(a, vectors, order * order)
-    status: Any = by_reference(int32(0))
-    job, step = letter(where(wanted != 0, VECTORS, NO)), greater(order, 1)
+    status = by_reference(int32(0))
+    job, step = letter(where(wanted != 0, Letter.VECTORS, Letter.NO)), greater(order, 1)
     count_user(threads, 1)
     fortran(
-        syevd, job, letter(LOWER), order, vectors, step, values,
+        syevd, job, letter(Letter.LOWER), order, vectors, step, values,
         work, workspace, integers, 5 * order + 3, status,
     )  # fmt: skip
     count_user(threads, -1)
@@ -118,8 +106,9 @@ def _svd_needs(dtype: str, rows: Size, columns: Size, *counts: Size) -> Needs:
 
 @routine(_svd_needs)
 def svd(
-    a: Any, left: Any, values: Any, right: Any, rows: int, columns: int, lefts: int, rights: int,
-    workspace: int, gesdd: int, threads: int, spoiled: Any, work: Any, integers: Any,
+    a: Pointer, left: Pointer, values: Pointer, right: Pointer,
+    rows: int, columns: int, lefts: int, rights: int, workspace: int,
+    gesdd: int, threads: int, spoiled: Pointer, work: Pointer, integers: Pointer,
 ) -> int:  # fmt: skip
     """`left` has `lefts` columns, and `right` has `rights` rows: none, the fewest, or all."""
     least = lesser(rows, columns)
@@ -131,8 +120,8 @@ def svd(
         fill(values, least, dtype_of(a)(nan))
         return fill(right, rights * columns, dtype_of(a)(nan))
     copy(a, spoiled, rows * columns)
-    status: Any = by_reference(int32(0))
-    job = letter(where(lefts == 0, NO, where(lefts == rights, SOME, ALL)))
+    status = by_reference(int32(0))
+    job = letter(where(lefts == 0, Letter.NO, where(lefts == rights, Letter.SOME, Letter.ALL)))
     count_user(threads, 1)
     fortran(
         gesdd, job, rows, columns, spoiled, rows, values, left, rows, right, greater(rights, 1),
@@ -147,10 +136,8 @@ def qr_by_library(library: ArrayLibrary, a: DeviceArray, *, complete: bool) -> l
 
 
 def eigh_by_library(library: ArrayLibrary, a: DeviceArray, *, vectors: bool) -> list[DeviceArray]:
-    linalg = library.xp.linalg
-    return nan_unless_finite(
-        library, linalg.eigh if vectors else linalg.eigvalsh, library.xp.tril(a)
-    )
+    xp = library.xp
+    return nan_unless_finite(library, xp.linalg.eigh if vectors else xp.linalg.eigvalsh, xp.tril(a))
 
 
 def svd_by_library(library: ArrayLibrary, a: DeviceArray, **options: bool) -> list[DeviceArray]:

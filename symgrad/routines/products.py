@@ -3,15 +3,13 @@
 Whichever tile holds it, an item of the result is summed in the same order: term by term within a
 slice of the inner axis, then slice by slice. So the split into parts cannot change its bits. A very
 long float32 sum is also cut into strips of slices, whose totals are added in float64.
-
-A matrix is a tuple: its pointer, its step along the result, and its step along the inner axis.
 """
 
 import operator
 from collections.abc import Callable
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -29,10 +27,15 @@ from symgrad.dialect.primitives import (
     where,
 )
 from symgrad.dialect.source import numba_function, numba_subroutine
-from symgrad.dialect.value import Value, constant, splat
+from symgrad.dialect.value import Integer, Value, constant, splat
 from symgrad.ir.routines import Needs, routine
 from symgrad.routines._items import fill, lanes_of
 from symgrad.routines._lanes import greater, lesser, transpose
+
+# Compiled functions pass plain tuples. A step is a count of items.
+Matrix: TypeAlias = tuple[Pointer, int, int]  # With its steps along the result and the inner axis.
+Rows: TypeAlias = tuple[Pointer, int]  # With the step from one row to the next.
+TileShape: TypeAlias = tuple[int, int, int]  # Rows, columns and depth.
 
 # The scratch for copies of the operands, which some threads' stacks would not hold.
 PACKING_BYTES = 384 * 1024
@@ -65,15 +68,15 @@ def _band(items: Pointer) -> int:
     return _BAND_BYTES // np.dtype(items.dtype).itemsize
 
 
-def _pieces(length: Any, piece: Any) -> Any:
+def _pieces(length: int, piece: int) -> int:
     return (length + piece - 1) // piece
 
 
 @routine(lambda dtype, rows, columns, inner: Needs(rows * columns * sizes.maximum(inner, 1)))
 def matmul(
-    a: Any, b: Any, out: Any, rows: int, columns: int, inner: int,
+    a: Pointer, b: Pointer, out: Pointer, rows: int, columns: int, inner: int,
     a_row_step: int, a_inner_step: int, b_inner_step: int, b_column_step: int,
-    part: int, parts: int, scratch: Any,
+    part: int, parts: int, scratch: Pointer,
 ) -> int:  # fmt: skip
     """Write share `part` of `parts` of a @ b to the contiguous `out`. Steps are in items."""
     left, right = (a, a_row_step, a_inner_step), (b, b_column_step, b_inner_step)
@@ -95,24 +98,17 @@ def _is_float32(items: Pointer) -> Value:
     return constant(items.dtype == "float32", "bool")
 
 
-def _slice_of(b: Any, rows: Any, columns: Any) -> Any:
+def _slice_of(b: Matrix, rows: int, columns: int) -> int:
     """A large `b` that few tiles read comes faster from memory if few of its rows are under way."""
     return where((rows <= 2 * _tile_rows()) & (b[1] == 1) & (columns > 512), 32, _SLICE)
 
 
 @numba_subroutine
 def _by_strips(
-    a: Any,
-    b: Any,
-    out: Any,
-    rows: int,
-    columns: int,
-    inner: int,
-    part: int,
-    parts: int,
-    scratch: Any,
-) -> int:
-    """The parts take blocks of the result in turn. The blocks depend on its shape alone."""
+    a: Matrix, b: Matrix, out: Pointer, rows: int, columns: int, inner: int,
+    part: int, parts: int, scratch: Pointer,
+) -> int:  # fmt: skip
+    """The parts take blocks of the result in rotation. The blocks depend on its shape alone."""
     block = on_stack(dtype_of(out), _BLOCK_ROWS * _BLOCK_COLUMNS)
     totals = on_stack(float64, _BLOCK_ROWS * _BLOCK_COLUMNS)
     widest = _BLOCK_COLUMNS * greater(_BLOCK_ROWS // greater(rows, 1), 1)
@@ -137,8 +133,8 @@ def _by_strips(
 
 @numba_subroutine
 def _by_slices(
-    left: Any, right: Any, out: Any, rows: int, columns: int, inner: int,
-    part: int, parts: int, scratch: Any,
+    left: Matrix, right: Matrix, out: Pointer, rows: int, columns: int, inner: int,
+    part: int, parts: int, scratch: Pointer,
 ) -> int:  # fmt: skip
     # Vectors that lie along a thin result would be mostly empty, so they go along the inner axis.
     tall, wide = (columns <= _DOTS) & (left[2] == 1), (rows <= _DOTS) & (right[2] == 1)
@@ -160,13 +156,13 @@ def _by_slices(
     return _by_tiles(left, right, out, columns, bottom - top, last - first, inner, longest, scratch)
 
 
-def _from(matrix: Any, outer: Any, inner: Any) -> Any:
+def _from(matrix: Matrix, outer: int, inner: int) -> Matrix:
     items, outer_step, inner_step = matrix
     return items + (outer * outer_step + inner * inner_step), outer_step, inner_step
 
 
 @numba_function
-def _share(rows: int, columns: int, lanes: int, part: int, parts: int) -> Any:
+def _share(rows: int, columns: int, lanes: int, part: int, parts: int) -> tuple[int, int, int, int]:
     """A part's rows and columns, in the grid that leaves the least work to the busiest part."""
     tiles, vectors = _pieces(rows, _tile_rows()), _pieces(columns, lanes)
     across, least = 1, 2**62
@@ -186,8 +182,8 @@ def _share(rows: int, columns: int, lanes: int, part: int, parts: int) -> Any:
 
 @numba_subroutine
 def _by_tiles(
-    a: Any, b: Any, out: Any, out_step: int, rows: int, columns: int, inner: int,
-    longest: int, scratch: Any,
+    a: Matrix, b: Matrix, out: Pointer, out_step: int, rows: int, columns: int, inner: int,
+    longest: int, scratch: Pointer,
 ) -> int:  # fmt: skip
     """Slices are at most `longest`. A panel is the part of `b` that one tile reads."""
     width, band = _tile_vectors() * lanes_of(out), _band(out)
@@ -204,21 +200,21 @@ def _by_tiles(
                 _pack(_from(b, first, start), scratch, count, int64(width), depth)
                 panels, panel_step, b_step = scratch, depth, width
             for row in range(0, rows, _tile_rows()):
-                strip = _from(a, row, start)
+                a_rows = _from(a, row, start)
                 if copy_a:
                     if row % band == 0:
-                        _pack(strip, a_scratch, lesser(rows - row, band), int64(band), depth)
-                    strip = (a_scratch + row % band, int64(1), int64(band))
+                        _pack(a_rows, a_scratch, lesser(rows - row, band), int64(band), depth)
+                    a_rows = (a_scratch + row % band, int64(1), int64(band))
                 for column in range(0, count, width):
                     corner = out + (row * out_step + first + column)
                     panel = (panels + column * panel_step, b_step)
                     shape = (rows - row, lesser(count - column, width), depth)
-                    _any_tile(strip, panel, (corner, out_step), shape, start > 0)
+                    _any_tile(a_rows, panel, (corner, out_step), shape, start > 0)
     return 0
 
 
 @numba_subroutine
-def _pack(matrix: Any, scratch: Any, count: int, width: int, depth: int) -> int:
+def _pack(matrix: Matrix, scratch: Pointer, count: int, width: int, depth: int) -> int:
     """Copy to consecutive panels, each `depth` rows of `width` items."""
     (items, outer_step, inner_step), lanes = matrix, lanes_of(scratch)
     if outer_step == 1:
@@ -243,19 +239,19 @@ def _pack(matrix: Any, scratch: Any, count: int, width: int, depth: int) -> int:
     return 0
 
 
-def _strips(items: Pointer, step: Any, count: Any, height: int) -> list[Pointer]:
+def _rows_from(items: Pointer, step: int, count: int, height: int) -> list[Pointer]:
     """Those past `count` repeat the last, so they only write the same values to the same place."""
     return [items + lesser(row, count - 1) * step for row in range(height)]
 
 
-def _transpose_square(source: Pointer, step: Any, count: Any, target: Pointer, width: Any) -> None:
+def _transpose_square(source: Pointer, step: int, count: int, target: Pointer, width: int) -> None:
     lanes = lanes_of(source)
-    square = [load(strip, 0, lanes) for strip in _strips(source, step, count, lanes)]
+    square = [load(line, 0, lanes) for line in _rows_from(source, step, count, lanes)]
     for at, vector in enumerate(transpose(square)):
         store(target, at * width, lanes, vector)
 
 
-def _any_tile(a: Any, b: Any, out: Any, shape: Any, add: Any) -> None:
+def _any_tile(a: Matrix, b: Rows, out: Rows, shape: TileShape, add: bool) -> None:
     """Choose the smallest tile that covers `shape`, or the largest."""
 
     def tile(height: int, vectors: int) -> Callable[[], None]:
@@ -271,49 +267,41 @@ def _any_tile(a: Any, b: Any, out: Any, shape: Any, add: Any) -> None:
     chosen()
 
 
-def _tile(height: int, vectors: int, a: Any, b: Any, out: Any, shape: Any, add: Value) -> None:
+def _tile(
+    height: int, vectors: int, a: Matrix, b: Rows, out: Rows, shape: TileShape, add: bool
+) -> None:
     (panel, b_step), (corner, out_step), (rows, columns, depth) = b, out, shape
-    lanes, strips = lanes_of(corner), _strips(a[0], a[1], rows, height)
-    spans: list[Any] = [(vector * lanes, lanes) for vector in range(vectors)]
+    lanes, lines = lanes_of(corner), _rows_from(a[0], a[1], rows, height)
+    spans: list[tuple[int, Integer]] = [(vector * lanes, lanes) for vector in range(vectors)]
     spans[-1] = spans[-1][0], first_lanes(columns - spans[-1][0], lanes)
 
     def step(at: Value, *sums: Value) -> list[Value]:
         row, index = panel + at * b_step, at * a[2]
         rights = [load(row, offset, live if has_masks() else lanes) for offset, live in spans]
-        lefts = [splat(strip[index], lanes) for strip in strips]
+        lefts = [splat(line[index], lanes) for line in lines]
         terms = zip(product(lefts, rights), sums, strict=True)
         return [multiply_add(left, right, total) for (left, right), total in terms]
 
     sums = repeat(depth, step, [constant(0, corner.dtype, lanes)] * (height * vectors))
-    indices = list(product(_strips(corner, out_step, rows, height), spans))
+    targets = list(product(_rows_from(corner, out_step, rows, height), spans))
 
     def add_earlier(_: Value, *sums: Value) -> list[Value]:
-        return [load(row, *span) + total for (row, span), total in zip(indices, sums, strict=True)]
+        return [load(row, *span) + total for (row, span), total in zip(targets, sums, strict=True)]
 
     sums = repeat(int64(add), add_earlier, sums)
-    for (row, (offset, live)), total in zip(indices, sums, strict=True):
+    for (row, (offset, live)), total in zip(targets, sums, strict=True):
         store(row, offset, live, total)
 
 
 @numba_subroutine
 def _by_dots(
-    a: Any,
-    b: Any,
-    out: Any,
-    rows: int,
-    columns: int,
-    inner: int,
-    part: int,
-    parts: int,
-    scratch: Any,
-) -> int:
+    a: Matrix, b: Matrix, out: Matrix, rows: int, columns: int, inner: int,
+    part: int, parts: int, scratch: Pointer,
+) -> int:  # fmt: skip
     """For a few columns, where the rows of `a` are consecutive. Each lane sums one slice."""
     items, row_step, column_step = out
-    top, bottom, longest = (
-        rows * part // parts,
-        rows * (part + 1) // parts,
-        _SLICE * lanes_of(scratch),
-    )
+    top, bottom = rows * part // parts, rows * (part + 1) // parts
+    longest = _SLICE * lanes_of(scratch)
     for start in range(0, inner if top < bottom else 0, longest):
         depth, thin = lesser(inner - start, longest), _from(b, 0, start)
         if b[2] != 1:
@@ -329,23 +317,21 @@ def _by_dots(
     return 0
 
 
-def _dots(a: Any, vector: Pointer, out: Any, rows: Any, depth: Any, add: Any) -> None:
-    lanes, strips = lanes_of(vector), _strips(a[0], a[1], rows, _DOTS)
+def _dots(a: Matrix, vector: Pointer, out: Rows, rows: int, depth: int, add: Any) -> None:
+    lanes, lines = lanes_of(vector), _rows_from(a[0], a[1], rows, _DOTS)
 
-    def step(at: Value, live: Any, *sums: Value) -> list[Value]:
+    def step(at: Integer, live: Integer, *sums: Value) -> list[Value]:
         right = load(vector, at, live)
-        pairs = zip(strips, sums, strict=True)
-        return [multiply_add(load(strip, at, live), right, total) for strip, total in pairs]
+        pairs = zip(lines, sums, strict=True)
+        return [multiply_add(load(line, at, live), right, total) for line, total in pairs]
 
     zeros = [constant(0, vector.dtype, lanes)] * _DOTS
-    sums = repeat(
-        depth // lanes, lambda iteration, *sums: step(iteration * lanes, lanes, *sums), zeros
-    )
+    sums = repeat(depth // lanes, lambda at, *sums: step(at * lanes, lanes, *sums), zeros)
     sums = step(depth & -lanes, first_lanes(depth % lanes, lanes), *sums)
-    indices = _strips(out[0], out[1], rows, _DOTS)
+    targets = _rows_from(out[0], out[1], rows, _DOTS)
     totals = [
-        across_lanes(operator.add, total) + load(index, 0, add)
-        for index, total in zip(indices, sums, strict=True)
+        across_lanes(operator.add, total) + load(target, 0, add)
+        for target, total in zip(targets, sums, strict=True)
     ]
-    for index, total in zip(indices, totals, strict=True):
-        index[0] = total
+    for target, total in zip(targets, totals, strict=True):
+        target[0] = total

@@ -1,17 +1,17 @@
-"""Routines that find places. They stay in bounds whatever the data."""
+"""Routines that find indices. They stay in bounds whatever the data."""
 
-from typing import Any
-
+from symgrad.dialect.memory import Pointer
 from symgrad.dialect.primitives import int64, where
 from symgrad.dialect.source import numba_function
-from symgrad.ir.routines import ArrayLibrary, DeviceArray, Needs, routine
+from symgrad.ir.routines import DeviceArray, Needs, routine
 from symgrad.routines._keys import is_less, library_keys, to_tying_key
 from symgrad.routines._lanes import lesser
+from symgrad.routines._library import ArrayLibrary
 
 
 @routine(lambda dtype, total, count: Needs(total))
-def nonzero(mask: Any, indices: Any, total: int, count: int) -> int:
-    """Writes every place, and keeps it if its item is true, so that no branch is mispredicted."""
+def nonzero(mask: Pointer, indices: Pointer, total: int, count: int) -> int:
+    """Writes every index, and keeps it if its item is true, so that no branch is mispredicted."""
     found = at = 0
     while found < count and at < total:
         indices[found] = at
@@ -29,7 +29,9 @@ def nonzero_by_library(
 
 
 @routine(lambda dtype, count, after_ties: Needs(64))
-def search_sorted(ordered: Any, value: Any, out: Any, count: int, after_ties: int) -> int:
+def search_sorted(
+    ordered: Pointer, value: Pointer, out: Pointer, count: int, after_ties: int
+) -> int:
     key, low = value[0], 0
     while count > 0:
         half = count >> 1
@@ -42,7 +44,7 @@ def search_sorted(ordered: Any, value: Any, out: Any, count: int, after_ties: in
 
 
 @numba_function
-def _precedes(first: Any, second: Any, width: int) -> int:
+def _precedes(first: Pointer, second: Pointer, width: int) -> int:
     for at in range(width):
         left, right = to_tying_key(first[at]), to_tying_key(second[at])
         if left != right:
@@ -51,8 +53,8 @@ def _precedes(first: Any, second: Any, width: int) -> int:
 
 
 @routine(lambda dtype, count, width: Needs(100 * count, [("int64", count)]))
-def row_order(x: Any, order: Any, count: int, width: int, runs: Any) -> int:
-    """A stable merge sort. `runs` has room for `count` indices."""
+def row_order(x: Pointer, order: Pointer, count: int, width: int, runs: Pointer) -> int:
+    """A stable merge sort. `runs` holds `count` indices."""
     for at in range(count):
         order[at] = at
     span = 1

@@ -1,34 +1,27 @@
 """The most extreme items of one row."""
 
-from typing import Any
-
 from symgrad.core import sizes
 from symgrad.core.sizes import Size
-from symgrad.dialect.memory import load, store
+from symgrad.dialect.memory import Pointer, load, store
 from symgrad.dialect.primitives import first_lanes, int64, lane_bits, where
 from symgrad.dialect.source import numba_function
-from symgrad.ir.routines import ArrayLibrary, DeviceArray, Needs, routine
-from symgrad.routines._keys import (
-    is_less,
-    key_dtype,
-    key_lanes,
-    last_key,
-    library_keys,
-    scratch_for_keys,
-    to_tying_key,
-)
+from symgrad.dialect.value import Value
+from symgrad.ir.routines import DeviceArray, Needs, routine
+from symgrad.routines import _keys
+from symgrad.routines._keys import is_less, key_dtype, key_lanes, last_key, to_tying_key
 from symgrad.routines._lanes import bit_length, lesser
+from symgrad.routines._library import ArrayLibrary
 from symgrad.routines._merge_sort import block_length, sort_keys
 from symgrad.routines.sorting import scratch_for, sort_positions
 
 
-def _beats(x: Any, first: int, second: int, k: int) -> Any:
+def _beats(x: Pointer, first: int, second: int, k: int) -> Value:
     """Whether one position comes before another in topk's result."""
     low, high = (x[second], x[first]) if k > 0 else (x[first], x[second])
     return is_less(low, high) | ((first < second) & (not is_less(high, low)))
 
 
-def _sink(x: Any, heap: Any, size: int, hole: int, position: int, k: int) -> int:
+def _sink(x: Pointer, heap: Pointer, size: int, hole: int, position: int, k: int) -> int:
     """Fills a hole in a heap of positions, in which each beats its parent."""
     while 2 * hole + 1 < size:
         child = 2 * hole + 1
@@ -42,7 +35,7 @@ def _sink(x: Any, heap: Any, size: int, hole: int, position: int, k: int) -> int
     return 0
 
 
-def _topk_by_heap(x: Any, positions: Any, count: int, k: int) -> int:
+def _topk_by_heap(x: Pointer, positions: Pointer, count: int, k: int) -> int:
     """For a GPU's thread. The best so far are a heap, so most items cost one comparison."""
     wanted = abs(k)
     for at in range(wanted - 1, -1, -1):
@@ -62,7 +55,7 @@ def _needs(dtype: str, count: Size, k: Size) -> Needs:
 
 
 @routine(_needs, scalar_version=_topk_by_heap)
-def topk(x: Any, positions: Any, count: int, k: int, scratch: Any) -> int:
+def topk(x: Pointer, positions: Pointer, count: int, k: int, scratch: Pointer) -> int:
     """The positions of the k largest items, or of the -k smallest, with the most extreme first.
 
     Ties go to the lower position, and NaN is largest. Only items that pass a bound are sorted.
@@ -70,7 +63,7 @@ def topk(x: Any, positions: Any, count: int, k: int, scratch: Any) -> int:
     # Inverted keys make the largest items the least.
     flip, wanted = key_dtype(x)(where(k > 0, -1, 0)), where(k > 0, k, -k)
     bound = _bound(x, count, wanted, flip, scratch)
-    keys, lanes, found = scratch_for_keys(scratch + count, int64), key_lanes(x), 0
+    keys, lanes, found = _keys.scratch_for_keys(scratch + count, int64), key_lanes(x), 0
     for at in range(0, count, lanes):
         live = first_lanes(count - at, lanes)
         key = to_tying_key(load(x, at, live)) ^ flip
@@ -89,7 +82,7 @@ def topk(x: Any, positions: Any, count: int, k: int, scratch: Any) -> int:
 
 
 @numba_function
-def _bound(x: Any, count: int, wanted: int, flip: Any, scratch: Any) -> Any:
+def _bound(x: Pointer, count: int, wanted: int, flip: Value, scratch: Pointer) -> Value:
     """A key that at least `wanted` keys do not exceed, and seldom many more.
 
     Items are dealt into groups, and the bound is chosen from among the groups' least keys.
@@ -98,7 +91,7 @@ def _bound(x: Any, count: int, wanted: int, flip: Any, scratch: Any) -> Any:
     groups = (2 * wanted + block - 1) & -block
     if groups >= count:
         return key_dtype(x)(last_key(x))
-    least = scratch_for_keys(scratch, key_dtype(x))
+    least = _keys.scratch_for_keys(scratch, key_dtype(x))
     for at in range(0, groups, lanes):
         store(least, at, lanes, last_key(x))
     group = 0
@@ -107,7 +100,7 @@ def _bound(x: Any, count: int, wanted: int, flip: Any, scratch: Any) -> Any:
         store(least, group, lanes, lesser(load(least, group, lanes), key))
         group = where(group + lanes < groups, group + lanes, 0)
     # Widened, so that one sort is compiled and not two.
-    words = scratch_for_keys(scratch + groups, int64)
+    words = _keys.scratch_for_keys(scratch + groups, int64)
     for at in range(0, groups, lanes):
         store(words, at, lanes, int64(load(least, at, lanes)))
     return key_dtype(x)(sort_keys(words, groups)[wanted - 1])
@@ -115,6 +108,6 @@ def _bound(x: Any, count: int, wanted: int, flip: Any, scratch: Any) -> Any:
 
 def topk_by_library(library: ArrayLibrary, x: DeviceArray, k: DeviceArray) -> list[DeviceArray]:
     """Of a vector."""
-    keys, count = library_keys(library, x), int(library.download(k))
+    keys, count = _keys.library_keys(library, x), int(library.download(k))
     positions = library.xp.argsort(~keys if count > 0 else keys, kind="stable")[: abs(count)]
     return [x[positions], positions]

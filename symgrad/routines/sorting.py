@@ -1,29 +1,16 @@
 """Sorting of one row, with NaN last."""
 
-from typing import Any
-
 from symgrad.core.sizes import Size
+from symgrad.core.types import is_float
 from symgrad.dialect.memory import Pointer, dtype_of, load, store
-from symgrad.dialect.primitives import (
-    across_lanes,
-    first_lanes,
-    int64,
-    lane_numbers,
-    where,
-)
+from symgrad.dialect.primitives import across_lanes, first_lanes, int64, lane_numbers, where
 from symgrad.dialect.source import numba_function, numba_subroutine
-from symgrad.dialect.value import splat
-from symgrad.ir.routines import ArrayLibrary, DeviceArray, Needs, routine
-from symgrad.routines._keys import (
-    from_key,
-    key_dtype,
-    key_lanes,
-    library_keys,
-    scratch_for_keys,
-    to_key,
-    to_tying_key,
-)
+from symgrad.dialect.value import Value, splat
+from symgrad.ir.routines import DeviceArray, Needs, routine
+from symgrad.routines import _keys
+from symgrad.routines._keys import key_dtype, key_lanes, library_keys, scratch_for_keys
 from symgrad.routines._lanes import bit_length, greater, lesser
+from symgrad.routines._library import ArrayLibrary
 from symgrad.routines._merge_sort import sort_keys
 
 _SIGN = -(2**63)
@@ -34,22 +21,27 @@ def scratch_for(count: Size) -> list[tuple[str, Size]]:
 
 
 @routine(lambda dtype, count: Needs(40 * count, scratch_for(count)))
-def sort(x: Any, out: Any, count: int, scratch: Any) -> int:
+def sort(x: Pointer, out: Pointer, count: int, scratch: Pointer) -> int:
     keys, lanes = scratch_for_keys(scratch, key_dtype(x)), key_lanes(x)
     for at in range(0, count, lanes):
-        store(keys, at, lanes, to_key(load(x, at, first_lanes(count - at, lanes))))
+        store(keys, at, lanes, _keys.to_key(load(x, at, first_lanes(count - at, lanes))))
     keys = sort_keys(keys, count)
     for at in range(0, count, lanes):
-        store(out, at, first_lanes(count - at, lanes), from_key(load(keys, at, lanes), dtype_of(x)))
+        store(
+            out,
+            at,
+            first_lanes(count - at, lanes),
+            _keys.from_key(load(keys, at, lanes), dtype_of(x)),
+        )
     return _restore_zeros(x, out, keys, count) if _has_signed_zeros(x) else 0
 
 
 def _has_signed_zeros(x: Pointer) -> bool:
-    return x.dtype.startswith("float")
+    return is_float(x.dtype)
 
 
 @numba_function
-def _restore_zeros(x: Any, out: Any, keys: Any, count: int) -> int:
+def _restore_zeros(x: Pointer, out: Pointer, keys: Pointer, count: int) -> int:
     """-0.0, whose key is -1, has been put before 0.0, but a stable sort keeps their order."""
     start, stop = 0, count
     while start < stop:
@@ -64,18 +56,18 @@ def _restore_zeros(x: Any, out: Any, keys: Any, count: int) -> int:
 
 
 @routine(sort.needs)
-def argsort(x: Any, positions: Any, count: int, scratch: Any) -> int:
+def argsort(x: Pointer, positions: Pointer, count: int, scratch: Pointer) -> int:
     """Equal items keep their order."""
     keys, lanes = scratch_for_keys(scratch, int64), key_lanes(scratch)
     for at in range(0, count, lanes):
         live = first_lanes(count - at, lanes)
-        store(keys, at, lanes, int64(to_tying_key(load(x, at, live))))
+        store(keys, at, lanes, int64(_keys.to_tying_key(load(x, at, live))))
         store(positions, at, live, lane_numbers(lanes) + at)
     return sort_positions(x, key_dtype(x)(0), positions, keys, count) if count > 1 else 0
 
 
 @numba_subroutine
-def sort_positions(x: Any, flip: Any, positions: Any, words: Any, count: int) -> int:
+def sort_positions(x: Pointer, flip: Value, positions: Pointer, words: Pointer, count: int) -> int:
     """Reorder rising positions, below 2**32, by the tying keys of `x` with `flip`'s bits inverted.
 
     `words` comes with those keys in it. Each gets its position in its low bits, and is sorted.
@@ -102,7 +94,7 @@ def sort_positions(x: Any, flip: Any, positions: Any, words: Any, count: int) ->
             rising = True
             for at in range(stop - start):
                 index = positions[start + at] & mask
-                lost = (int64(to_tying_key(x[index]) ^ flip) - least) & ((1 << dropped) - 1)
+                lost = (int64(_keys.to_tying_key(x[index]) ^ flip) - least) & ((1 << dropped) - 1)
                 words[at] = (lost << shift ^ _SIGN) | index
                 rising &= words[greater(at - 1, 0)] <= words[at]
             if not rising:
@@ -115,7 +107,7 @@ def sort_positions(x: Any, flip: Any, positions: Any, words: Any, count: int) ->
 
 
 @numba_function
-def _sort_into(words: Any, out: Any, count: int) -> int:
+def _sort_into(words: Pointer, out: Pointer, count: int) -> int:
     ordered, lanes = sort_keys(words, count), key_lanes(words)
     for at in range(0, count, lanes):
         store(out, at, first_lanes(count - at, lanes), load(ordered, at, lanes))

@@ -1,32 +1,23 @@
 """Triangular solves. Our own code runs along the right-hand sides, in vectors."""
 
 import math
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from symgrad.core import sizes
 from symgrad.core.sizes import Size
-from symgrad.dialect.memory import dtype_of, load, store
+from symgrad.dialect.memory import Pointer, dtype_of, load, store
 from symgrad.dialect.primitives import multiply_add, repeat, where
 from symgrad.dialect.value import Value
-from symgrad.ir.routines import ArrayLibrary, DeviceArray, Needs, routine
+from symgrad.ir.routines import DeviceArray, Needs, routine
 from symgrad.routines._items import copy, lanes_of
 from symgrad.routines._lanes import lesser
-from symgrad.routines._lapack import (
-    LOWER,
-    NO,
-    RIGHT,
-    THREADS,
-    TRANSPOSED,
-    UNIT,
-    UPPER,
-    count_user,
-    externals,
-    fortran,
-    letter,
-)
-from symgrad.routines._library import stacked, unstacked
+from symgrad.routines._lapack import THREADS, Letter, count_user, externals, fortran, letter
+from symgrad.routines._library import ArrayLibrary, stacked, unstacked
+
+# Its first item, its steps down and across, its order, and whether its diagonal is 1.
+_Triangle: TypeAlias = tuple[Pointer, int, int, int, bool]
 
 # BLAS is quicker beyond these orders: the first for one right-hand side, the second for more.
 _SMALL, _MEDIUM = 128, 400
@@ -46,7 +37,7 @@ def _needs(dtype: str, order: Size, columns: Size, *flags: int) -> Needs:
 
 @routine(_needs)
 def solve(
-    a: Any, b: Any, x: Any, count: int, order: int, step: int,
+    a: Pointer, b: Pointer, x: Pointer, count: int, order: int, step: int,
     lower: int, flipped: int, unit: int, trsm: int, trsv: int, threads: int,
 ) -> int:  # fmt: skip
     """`count` columns of x, whose rows are `step` apart. A `flipped` a is in Fortran's order."""
@@ -54,17 +45,16 @@ def solve(
     if order > where(count == 1, _SMALL, _MEDIUM):
         for row in range(order):
             copy(b + row * step, x + row * step, count)
-        side, diagonal = letter(where(lower == flipped, LOWER, UPPER)), where(unit != 0, UNIT, NO)
+        triangle = letter(where(lower == flipped, Letter.LOWER, Letter.UPPER))
+        diagonal = letter(where(unit != 0, Letter.UNIT, Letter.NO))
         count_user(threads, 1)
         if count == 1:
-            iteration = letter(where(flipped != 0, NO, TRANSPOSED))
-            fortran(trsv, side, iteration, letter(diagonal), order, a, order, x, step)
+            form = letter(where(flipped != 0, Letter.NO, Letter.TRANSPOSED))
+            fortran(trsv, triangle, form, diagonal, order, a, order, x, step)
         else:
-            iteration, one = letter(where(flipped != 0, TRANSPOSED, NO)), dtype_of(x)(1)
-            right = letter(RIGHT)
-            fortran(
-                trsm, right, side, iteration, letter(diagonal), count, order, one, a, order, x, step
-            )
+            form = letter(where(flipped != 0, Letter.TRANSPOSED, Letter.NO))
+            side, one = letter(Letter.RIGHT), dtype_of(x)(1)
+            fortran(trsm, side, triangle, form, diagonal, count, order, one, a, order, x, step)
         return count_user(threads, -1)
     # Read from its last item backwards, an upper triangle is a lower one.
     way, start = where(lower != 0, 1, -1), where(lower != 0, 0, order - 1)
@@ -81,7 +71,9 @@ def solve(
     return 0
 
 
-def _substitute(matrix: Any, b: Any, x: Any, step: Any, vectors: int, lanes: int) -> None:
+def _substitute(
+    matrix: _Triangle, b: Pointer, x: Pointer, step: int, vectors: int, lanes: int
+) -> None:
     """Forward substitution, for a few rows at a time, which stay in registers."""
     a, down, across, order, unit = matrix
     offsets = range(0, vectors * lanes, lanes)
@@ -89,23 +81,23 @@ def _substitute(matrix: Any, b: Any, x: Any, step: Any, vectors: int, lanes: int
     def block(iteration: Value) -> list[Value]:
         # Rows past the end repeat the last one, whose true value is stored after theirs.
         rows = [lesser(iteration * _ROWS + row, order - 1) for row in range(_ROWS)]
-        strips = [a + row * down for row in rows]
+        starts = [a + row * down for row in rows]
 
         def subtract(earlier: Value, *sums: Value) -> list[Value]:
             known = [load(x + earlier * step, offset, lanes) for offset in offsets]
-            factors = [-strip[earlier * across] for strip in strips]
+            factors = [-start[earlier * across] for start in starts]
             pairs = [(factor, item) for factor in factors for item in known]
             return [multiply_add(*pair, total) for pair, total in zip(pairs, sums, strict=True)]
 
         given = [load(b + row * step, offset, lanes) for row in rows for offset in offsets]
         sums = repeat(iteration * _ROWS, subtract, given)
-        for index, strip in enumerate(strips):
-            pivot = where(unit, 1, strip[rows[index] * across])
+        for index, start in enumerate(starts):
+            pivot = where(unit, 1, start[rows[index] * across])
             for vector in range(vectors):
                 total = sums[index * vectors + vector]
                 for earlier in range(index):
                     known = sums[earlier * vectors + vector]
-                    total = multiply_add(-strip[rows[earlier] * across], known, total)
+                    total = multiply_add(-start[rows[earlier] * across], known, total)
                 sums[index * vectors + vector] = total / pivot
         for index in reversed(range(_ROWS)):
             for vector, offset in enumerate(offsets):

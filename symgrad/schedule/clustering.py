@@ -10,20 +10,20 @@ from typing import NamedTuple
 
 from symgrad.core import sizes
 from symgrad.ir.expressions import Buffer, Load
-from symgrad.ir.statements import Statement
+from symgrad.ir.statements import Computation
 
 _SIBLINGS_TRIED = 8
 _TYPICAL_LENGTH = 100
 
 
 class Access(NamedTuple):
-    place: int
-    statement: Statement
+    position: int
+    statement: Computation
     load: Load
     writes: bool
 
 
-def dependences(statements: Sequence[Statement]) -> Iterator[tuple[Access, Access]]:
+def dependences(statements: Sequence[Computation]) -> Iterator[tuple[Access, Access]]:
     """Pairs of accesses to one buffer that must keep their order."""
     written: dict[Buffer, Access] = {}
     readers: dict[Buffer, list[Access]] = defaultdict(list)
@@ -37,7 +37,7 @@ def dependences(statements: Sequence[Statement]) -> Iterator[tuple[Access, Acces
                     written[buffer] = access
                 else:
                     readers[buffer].append(access)
-                yield from ((item, access) for item in earlier if item.place != index)
+                yield from ((item, access) for item in earlier if item.position != index)
 
 
 def _saving(edge: tuple[Access, Access]) -> tuple[bool, int]:
@@ -54,7 +54,7 @@ class _Group:
 
     key: Hashable
     weight: int
-    places: list[int]
+    positions: list[int]
     members: int
     above: int = 0  # All that must run first.
     apart: int = 0  # Those of them that cannot share a group with this one.
@@ -62,18 +62,18 @@ class _Group:
 
 
 def clusters(
-    statements: Sequence[Statement],
-    key: Callable[[Statement], Hashable],
+    statements: Sequence[Computation],
+    key: Callable[[Computation], Hashable],
     may_join: Callable[[Access, Access], bool],
-    weight: Callable[[Statement], int],
+    weight: Callable[[Computation], int],
     heaviest: int,
-) -> list[list[Statement]]:
+) -> list[list[Computation]]:
     """Groups of statements with one key, in an order that they can run in."""
     groups = [_Group(key(item), weight(item), [at], 1 << at) for at, item in enumerate(statements)]
     edges = list(dependences(statements))
     for earlier, later in edges:
-        source, group = groups[earlier.place], groups[later.place]
-        group.needs.add(earlier.place)
+        source, group = groups[earlier.position], groups[later.position]
+        group.needs.add(earlier.position)
         group.above |= source.above | source.members
         group.apart |= 0 if may_join(earlier, later) else source.members
     live = dict.fromkeys(groups)
@@ -85,12 +85,15 @@ def clusters(
             between = (groups[at] for at in one.needs if groups[at] is not other)
             if one.apart & other.members or any(item.above & other.members for item in between):
                 return False
-        first.weight, first.places = first.weight + second.weight, first.places + second.places
+        first.weight, first.positions = (
+            first.weight + second.weight,
+            first.positions + second.positions,
+        )
         first.members, first.apart = first.members | second.members, first.apart | second.apart
         first.above = (first.above | second.above) & ~first.members
-        first.needs = (first.needs | second.needs).difference(first.places)
+        first.needs = (first.needs | second.needs).difference(first.positions)
         del live[second]
-        for at in second.places:
+        for at in second.positions:
             groups[at] = first
         for other in live:
             if other.above & first.members:
@@ -99,13 +102,14 @@ def clusters(
 
     # Producers first, since joining one saves memory traffic, and joining a sibling may forbid it.
     for earlier, later in sorted(edges, key=_saving, reverse=True):
-        join(groups[earlier.place], groups[later.place])
+        join(groups[earlier.position], groups[later.position])
     siblings: dict[Hashable, list[_Group]] = defaultdict(list)
     for group in list(live):
         if not any(join(other, group) for other in siblings[group.key][-_SIBLINGS_TRIED:]):
             siblings[group.key].append(group)
     return [
-        [statements[at] for at in sorted(group.places)] for group in _in_order(list(live), groups)
+        [statements[at] for at in sorted(group.positions)]
+        for group in _in_order(list(live), groups)
     ]
 
 
@@ -115,10 +119,10 @@ def _in_order(live: list[_Group], groups: list[_Group]) -> Iterator[_Group]:
     for group, sources in waiting.items():
         for source in sources:
             followers[source].append(group)
-    ready = sorted(max(group.places) for group in live if not waiting[group])
+    ready = sorted(max(group.positions) for group in live if not waiting[group])
     while ready:
         yield (group := groups[heapq.heappop(ready)])
         for follower in followers[group]:
             waiting[follower].remove(group)
             if not waiting[follower]:
-                heapq.heappush(ready, max(follower.places))
+                heapq.heappush(ready, max(follower.positions))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from symgrad.core import sizes
 from symgrad.core.sizes import Operation, Polynomial, Size
 from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import AXES, Load, Position
-from symgrad.ir.statements import Stage, Statement
+from symgrad.ir.statements import Computation, Stage, accesses, stages_in
 
 Bounds = tuple[Polynomial, Size, Size]  # A loop's axis, start and stop.
 _BAND = 64
@@ -18,11 +19,15 @@ _BAND = 64
 @dataclass
 class Nest:
     loops: Sequence[Bounds]
-    statements: list[Statement]
+    statements: Sequence[Computation]  # Stages, or one call of a routine.
     ahead: Sequence[Load] = ()  # What the next tile will need, to be fetched meanwhile.
 
+    @property
+    def stages(self) -> list[Stage]:
+        return stages_in(self.statements)
 
-def loops_of(statement: Statement) -> list[Bounds]:
+
+def loops_of(statement: Computation) -> list[Bounds]:
     return [(axis, 0, length) for axis, length in zip(AXES, statement.extents, strict=False)]
 
 
@@ -30,36 +35,31 @@ def row_items(load: Load) -> Size:
     return sizes.product(load.shape[1:])
 
 
-def written_a_row(target: Load, statement: Statement) -> Size:
+def written_a_row(target: Load, statement: Computation) -> Size:
     """The items that each row writes. A statement without loops is a single row."""
     return row_items(target) if statement.extents else target.buffer.size
 
 
 def collapsed(nest: Nest) -> Nest:
     """Two loops become one where every access runs straight on from one row to the next."""
-    loops, statements = list(nest.loops), nest.statements
-    for index in reversed(range(len(loops) - 1) if isinstance(statements[0], Stage) else ()):
+    loops, stages = list(nest.loops), nest.stages
+    for index in reversed(range(len(loops) - 1) if stages else ()):
         (outer, start, stop), (inner, _, width) = loops[index : index + 2]
-        if all(_runs_on(item, outer, inner, width) for item in statements):
-            zero = {outer.atom: 0}
-            statements = [
-                item.changed(lambda part, zero=zero: sizes.substitute(part, zero))
-                for item in statements
-            ]
+        if all(_runs_on(item, outer, inner, width) for item in stages):
+            at_zero = functools.partial(sizes.substitute, values={outer.atom: 0})
+            stages = [item.changed(at_zero) for item in stages]
             loops[index : index + 2] = [(inner, start * width, stop * width)]
-    return Nest(loops, statements)
+    return Nest(loops, stages or nest.statements)
 
 
 def _runs_on(stage: Stage, outer: Polynomial, inner: Polynomial, width: Size) -> bool:
-    guarded = (stage.guard.condition, stage.guard.culprit) if stage.guard else ()
-    for atom in sizes.all_atoms((stage.value, stage.target, guarded)):
-        if isinstance(atom, Operation) and {outer.atom, inner.atom} & atom.symbols:
+    axes = {outer.atom, inner.atom}
+    for atom in sizes.all_atoms((stage.value, stage.target, stage.guarded)):
+        if isinstance(atom, Operation) and axes & atom.symbols:
             return False
         if isinstance(atom, Load | Position):
             terms = sizes.terms_of(atom.offset if isinstance(atom, Load) else atom.size)
-            plain = {
-                key: item for key, item in terms.items() if {outer.atom, inner.atom} & set(key)
-            }
+            plain = {key: item for key, item in terms.items() if axes & set(key)}
             steps = [ir.linear_part(sizes.from_terms(plain), axis) for axis in (outer, inner)]
             if not steps[0] or not steps[1] or steps[0][0] != steps[1][0] * width:
                 return False
@@ -71,8 +71,8 @@ def in_bands(nest: Nest) -> Nest:
     if len(nest.loops) < 2 or not all(map(_takes_any_order, nest.statements)):
         return nest
     *others, rows, (inner, _, width) = nest.loops
-    accesses = (item for stage in nest.statements for item in (*stage.reads, *stage.writes))
-    steps = ([ir.linear_part(x.offset, axis) for axis in (rows[0], inner)] for x in accesses)
+    loads = (item for stage in nest.statements for item in accesses(stage))
+    steps = ([ir.linear_part(x.offset, axis) for axis in (rows[0], inner)] for x in loads)
     is_transposed = any(
         down and across and down[0] == 1 and sizes.less(across[0], 16) != 1
         for down, across in steps
@@ -85,7 +85,7 @@ def in_bands(nest: Nest) -> Nest:
     return Nest(loops, nest.statements, nest.ahead)
 
 
-def _takes_any_order(statement: Statement) -> bool:
+def _takes_any_order(statement: Computation) -> bool:
     if not isinstance(statement, Stage) or statement.guard:
         return False
     return not statement.fresh if statement.combine else statement.distinct

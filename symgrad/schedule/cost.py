@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from symgrad.core import sizes
 from symgrad.core.sizes import Atom, Operation
 from symgrad.ir.emitter import Thresholds
@@ -35,13 +33,10 @@ def _weight(atom: Atom) -> int:
         return cost_of_call(atom.name)
     if isinstance(atom, Load):
         return 8 if is_gather(atom) else 1
-    return (
-        8
-        if isinstance(atom, Operation) and atom.operands[0] in ("floor_divide", "remainder")
-        else 0
-    )
+    is_division = isinstance(atom, Operation) and atom.operands[0] in ("floor_divide", "remainder")
+    return 8 if is_division else 0
 
 
-def cost(item: Any, everything: bool = False) -> int:
+def cost(item: object, everything: bool = False) -> int:
     """Of one iteration of the loops. What no index changes is counted only with `everything`."""
     return sum(_weight(atom) for atom in sizes.all_atoms(item) if everything or varies(atom))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from symgrad.core import sizes
+from symgrad.core.sizes import Atom
 from symgrad.ir.arrays import Array
 from symgrad.ir.expressions import Buffer, Load, Storage
-from symgrad.ir.statements import Barrier, End, Loop, Stage, Statement, When, enclosing
+from symgrad.ir.statements import Barrier, End, Loop, Stage, Statement, When, accesses, enclosing
 
 
 def without_dead_code(statements: Sequence[Statement]) -> list[Statement]:
@@ -29,7 +29,7 @@ def without_dead_code(statements: Sequence[Statement]) -> list[Statement]:
 def _without_idle_blocks(statements: Sequence[Statement]) -> list[Statement]:
     """Empty blocks go, and neighbours with one condition join, so that their work can fuse."""
     kept: list[Statement] = []
-    replacements: dict[When, Any] = {}
+    replacements: dict[When | Loop, When | Loop] = {}
     for statement in statements:
         last = kept[-1] if kept else None
         if isinstance(statement, End) and isinstance(statement.begin, When):
@@ -42,7 +42,8 @@ def _without_idle_blocks(statements: Sequence[Statement]) -> list[Statement]:
             and isinstance(last, End)
             and getattr(last.begin, "condition", None) == statement.condition
         ):
-            replacements[statement] = kept.pop().begin
+            replacements[statement] = last.begin
+            kept.pop()
         else:
             kept.append(statement)
     return kept
@@ -53,44 +54,44 @@ def without_copies(statements: Sequence[Statement]) -> list[Statement]:
     last_use: dict[Buffer, Statement] = {}
     pinned: set[Buffer] = set()
     for statement in statements:
-        buffers = [item.buffer for item in (*statement.reads, *statement.writes)]
+        buffers = [item.buffer for item in accesses(statement)]
         last_use.update(dict.fromkeys(buffers, statement))
         pinned.update(buffers if isinstance(statement, Barrier) else ())
-    blocks = enclosing(statements, Loop | When)
+    blocks = enclosing(statements, Loop, When)
     written = {
         item.buffer: blocks[statement] for statement in statements for item in statement.writes
     }
     replacements: dict[Buffer, Buffer] = {}
-    kept = []
+    kept: list[Statement] = []
     for statement in reversed(statements):
-        source = _copied(statement)
         if (
-            written.get(source) == blocks[statement]
+            isinstance(statement, Stage)
+            and (source := _copied(statement))
+            and written.get(source) == blocks[statement]
             and source not in pinned
             and last_use[source] is statement
         ):
-            replacements[source] = replacements.get(
-                statement.target.buffer, statement.target.buffer
-            )
+            target = statement.target.buffer
+            replacements[source] = replacements.get(target, target)
         else:
             kept.append(statement)
 
-    def rename(atom: Any) -> Any:
+    def rename(atom: Atom) -> Atom:
         if isinstance(atom, Load) and atom.buffer in replacements:
             return Load(atom.dtype, replacements[atom.buffer], *atom.operands[2:])
         return atom
 
     return [
         statement.changed(lambda item: sizes.transform(item, rename, {}))
-        if any(item.buffer in replacements for item in (*statement.reads, *statement.writes))
+        if not isinstance(statement, Barrier)
+        and any(item.buffer in replacements for item in accesses(statement))
         else statement
         for statement in reversed(kept)
     ]
 
 
-def _copied(statement: Statement) -> Any:
-    if not isinstance(statement, Stage) or not statement.is_map or statement.guard:
-        return None
-    source = Array(statement.extents, statement.value).buffer
-    is_whole = source is not None and source.size == statement.target.buffer.size
-    return source if is_whole and source and source.storage is Storage.TEMPORARY else None
+def _copied(stage: Stage) -> Buffer | None:
+    """The temporary that the stage copies whole, if it does nothing else."""
+    source = Array(stage.extents, stage.value).buffer if stage.is_map and not stage.guard else None
+    is_temporary = source is not None and source.storage is Storage.TEMPORARY
+    return source if source and is_temporary and source.size == stage.target.buffer.size else None

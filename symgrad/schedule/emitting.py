@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import MutableMapping, Sequence
-from typing import Any
+from collections.abc import Hashable, MutableMapping, Sequence
 
 from symgrad.core import sizes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array
-from symgrad.ir.emitter import Emitter
+from symgrad.ir.emitter import Emitter, Sizes
 from symgrad.ir.expressions import Buffer, Storage
 from symgrad.ir.statements import End, Read, When
 from symgrad.ops.arithmetic import identity
 from symgrad.schedule.cost import THRESHOLDS
-from symgrad.schedule.specialisation import Specialisation, Step
+from symgrad.schedule.specialisation import GuardedNode, Specialisation
 
 
 class GraphEmitter(Emitter):
@@ -29,9 +28,9 @@ class GraphEmitter(Emitter):
         self.specialisation = specialisation
         self.arrays: dict[Variable, Array] = {}
         self._block: When | None = None
-        self._memories: dict[Size, MutableMapping[Any, Array]] = {1: self._stored}
+        self._memories: dict[Size, MutableMapping[Hashable, Array]] = {1: self._stored}
 
-    def simplest(self, item: Any) -> Any:
+    def simplest(self, item: Sizes) -> Sizes:
         return self.specialisation.simplest(item)
 
     def shape_of(self, variable: Variable) -> Shape:
@@ -62,7 +61,7 @@ class GraphEmitter(Emitter):
         assert buffer is not None
         return buffer
 
-    def run(self, steps: Sequence[Step], first_level: int) -> None:
+    def run(self, steps: Sequence[GuardedNode], first_level: int) -> None:
         """Lower a graph, or the body of a loop."""
         around = self._block, self._memories, self._stored
         self._block, self._memories = None, {1: ChainMap({}, self._stored)}

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TypeAlias
 
 from symgrad.core.sizes import Size
 from symgrad.core.variable import Apply
 from symgrad.ir.expressions import AXES, Buffer, Load, Storage
-from symgrad.ir.statements import Barrier, Product, Program, Stage, Statement
+from symgrad.ir.statements import Barrier, Computation, Product, Program, Stage, Statement, accesses
 from symgrad.schedule.clustering import Access, clusters
 from symgrad.schedule.dead_code import without_copies, without_dead_code
 from symgrad.schedule.inlining import inlined
@@ -26,17 +26,17 @@ _LARGEST_KERNEL, _LARGEST_NEST = 400, 200
 class Kernel:
     """Its nests may run one row, or any range of rows, at a time. A routine is a nest of its own.
 
-    Buffers in `private` are used nowhere else, so only the rows under way need room. Those in
+    Buffers in `private` are used nowhere else, so only the rows under way need memory. Those in
     `forwarded` never leave one nest, and need none.
     """
 
     rows: Size
-    nests: list[list[Statement]]
+    nests: list[list[Computation]]
     private: Sequence[Buffer] = ()
     forwarded: Sequence[Buffer] = ()
 
     @property
-    def statements(self) -> Iterator[Statement]:
+    def statements(self) -> Iterator[Computation]:
         return itertools.chain.from_iterable(self.nests)
 
     @cached_property
@@ -44,11 +44,19 @@ class Kernel:
         return list(dict.fromkeys(node for item in self.statements for node in item.nodes))
 
 
-def _rows_of(statement: Statement) -> Size:
+Step: TypeAlias = Kernel | Barrier  # A scheduled program is a list of these.
+_Test: TypeAlias = Callable[[Computation], bool]
+
+
+def nests_of(step: Step) -> Sequence[Sequence[Statement]]:
+    return step.nests if isinstance(step, Kernel) else [[step]]
+
+
+def _rows_of(statement: Computation) -> Size:
     return statement.extents[0] if statement.extents else 1
 
 
-def in_own_row(load: Load, statement: Statement) -> bool:
+def in_own_row(load: Load, statement: Computation) -> bool:
     if not statement.extents:
         return True
     return load.indices[:1] == AXES[:1] and load.shape[0] == statement.extents[0]
@@ -65,49 +73,52 @@ def _same_item(earlier: Access, later: Access) -> bool:
     return is_plain and earlier.writes and not later.writes and earlier.load is later.load
 
 
-def _is_lone_product(statement: Statement) -> bool:
+def _is_lone_product(statement: Computation) -> bool:
     return isinstance(statement, Product) and not statement.extents
 
 
-def _nest_key(statement: Statement) -> Any:
+def _nest_key(statement: Computation) -> Hashable:
     return statement.extents if isinstance(statement, Stage) else statement
 
 
-def _weight(statement: Statement) -> int:
+def _weight(statement: Computation) -> int:
     return len(statement.nodes)
 
 
-def _accesses(statements: Any) -> Counter[Buffer]:
-    return Counter(item.buffer for part in statements for item in (*part.reads, *part.writes))
+def _accesses(statements: Iterable[Statement]) -> Counter[Buffer]:
+    return Counter(item.buffer for part in statements for item in accesses(part))
 
 
-def _fused(statements: Sequence[Statement], runs_alone: Callable[[Statement], bool]) -> list[Any]:
+def _fused(statements: Sequence[Statement], runs_alone: _Test) -> list[Step]:
     """Kernels, and the barriers between them."""
 
-    def kernel_key(statement: Statement) -> Any:
+    def kernel_key(statement: Computation) -> Hashable:
         return statement if runs_alone(statement) else _rows_of(statement)
 
-    statements = without_copies(without_dead_code(inlined(without_dead_code(statements))))
-    steps: list[Any] = []
-    for is_barrier, run in itertools.groupby(statements, lambda item: isinstance(item, Barrier)):
-        if is_barrier:
-            steps += run
-            continue
-        ordered = list(map(in_memory_order, run))
-        for group in clusters(ordered, kernel_key, _same_row, _weight, _LARGEST_KERNEL):
+    def kernels(run: list[Computation]) -> Iterator[Kernel]:
+        for group in clusters(run, kernel_key, _same_row, _weight, _LARGEST_KERNEL) if run else ():
             nests = clusters(group, _nest_key, _same_item, _weight, _LARGEST_NEST)
-            steps.append(Kernel(_rows_of(group[0]), nests))
+            yield Kernel(_rows_of(group[0]), nests)
+
+    statements = without_copies(without_dead_code(inlined(without_dead_code(statements))))
+    steps: list[Step] = []
+    run: list[Computation] = []  # Since the last barrier.
+    for statement in statements:
+        if isinstance(statement, Barrier):
+            steps += [*kernels(run), statement]
+            run = []
+        else:
+            run.append(in_memory_order(statement))
+    steps += kernels(run)
     _mark_confined(steps)
     return steps
 
 
-def _mark_confined(steps: Sequence[Any]) -> None:
+def _mark_confined(steps: Sequence[Step]) -> None:
     """Tells each kernel which buffers never leave it, and which never leave one of its nests."""
-    everywhere = _accesses(
-        part for step in steps for part in (step.statements if isinstance(step, Kernel) else [step])
-    )
+    everywhere = _accesses(part for step in steps for nest in nests_of(step) for part in nest)
 
-    def confined(parts: Sequence[Statement]) -> list[Buffer]:
+    def confined(parts: Sequence[Computation]) -> list[Buffer]:
         written = {
             item.buffer: None
             for part in parts
@@ -126,7 +137,6 @@ def _mark_confined(steps: Sequence[Any]) -> None:
             ]
 
 
-def scheduled(
-    program: Program, runs_alone: Callable[[Statement], bool] = _is_lone_product
-) -> Program:
-    return replace(program, statements=_fused(program.statements, runs_alone))
+def scheduled(program: Program[Statement], runs_alone: _Test = _is_lone_product) -> Program[Step]:
+    steps = _fused(program.statements, runs_alone)
+    return Program(program.arguments, program.prelude, steps, program.results)

@@ -1,29 +1,29 @@
-"""In-place reuse: finds the maps that can write their result over an operand that is finished with."""
+"""In-place reuse: finds the maps that can write their result over a dead operand."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from symgrad.ir.expressions import Buffer, Load, Storage
-from symgrad.ir.statements import Loop, Stage, Statement, When, enclosing
-from symgrad.schedule.fusion import Kernel, in_own_row
+from symgrad.ir.statements import Barrier, Loop, Stage, Statement, When, accesses, enclosing
+from symgrad.schedule.fusion import Kernel, Step, in_own_row, nests_of
 from symgrad.schedule.reruns import steering
 
 
 class _Use(NamedTuple):
-    step: Any
+    step: Step
     nest: Sequence[Statement]
     statement: Statement
     load: Load
 
 
-def _uses(steps: Sequence[Any]) -> Iterator[_Use]:
+def _uses(steps: Sequence[Step]) -> Iterator[_Use]:
     for step in steps:
-        for nest in step.nests if isinstance(step, Kernel) else [[step]]:
+        for nest in nests_of(step):
             for statement in nest:
-                for load in (*statement.reads, *statement.writes):
+                for load in accesses(statement):
                     yield _Use(step, nest, statement, load)
 
 
@@ -31,8 +31,9 @@ def _is_out_of_the_way(use: _Use, write: _Use) -> bool:
     """Whether the use is over with any item by the time that the write comes to it."""
     if use.nest is write.nest:
         return use.load.operands[2:4] == write.load.operands[2:4]
-    return use.step is not write.step or (
-        in_own_row(use.load, use.statement) and in_own_row(write.load, write.statement)
+    return use.step is not write.step or all(
+        not isinstance(item.statement, Barrier) and in_own_row(item.load, item.statement)
+        for item in (use, write)
     )
 
 
@@ -45,14 +46,14 @@ def _may_take_over(write: _Use, is_in_block: bool) -> bool:
     )
 
 
-def reuses(steps: Sequence[Any]) -> dict[Buffer, Buffer]:
-    """For some temporaries, the last of the buffers that take over their memory in turn."""
+def reuses(steps: Sequence[Step]) -> dict[Buffer, Buffer]:
+    """For some temporaries, the last of the buffers that take over their memory."""
     uses: dict[Buffer, list[_Use]] = defaultdict(list)
     for use in _uses(steps):
         uses[use.load.buffer].append(use)
-    blocks = enclosing(steps, Loop | When)
+    blocks = enclosing(steps, Loop, When)
     kernels = [step for step in steps if isinstance(step, Kernel)]
-    steered_by = {kernel: steering(kernel) for kernel in kernels}
+    steered_by: dict[Step, set[Buffer]] = {kernel: steering(kernel) for kernel in kernels}
     taken = {item for kernel in kernels for item in (*kernel.private, *kernel.forwarded)}
     taken |= {buffer.base for buffer in uses if buffer.base}  # Its windows' uses are its own too.
 

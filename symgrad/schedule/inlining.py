@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from symgrad.core import sizes
+from symgrad.core.sizes import Atom
 from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import AXES, Buffer, Expression, Load, Position, Storage
 from symgrad.ir.statements import Loop, Stage, Statement, enclosing
@@ -16,7 +16,7 @@ from symgrad.schedule.cost import cost, is_gather, varies
 _DEEPEST = 48  # Substitution recurses over an expression, so its depth is bounded.
 _CHEAP = 6  # Less than a store and a load.
 _CHEAP_TO_GATHER = 12
-_CHEAP_TO_SHIFT = 40  # Storing a value that is read at several places takes one more pass.
+_CHEAP_TO_SHIFT = 40  # Storing a value that is read at several indices takes one more pass.
 
 
 def inlined(statements: Sequence[Statement]) -> list[Statement]:
@@ -28,7 +28,7 @@ def inlined(statements: Sequence[Statement]) -> list[Statement]:
             uses[item.buffer].append((statement, item))
     loops = enclosing(statements, Loop)
     producers: dict[Buffer, Stage] = {}
-    result = []
+    result: list[Statement] = []
     for statement in statements:
         if isinstance(statement, Stage):
             depth, statement = len(loops[statement]), _absorbing(statement, producers)
@@ -48,7 +48,7 @@ def _absorbing(stage: Stage, producers: dict[Buffer, Stage]) -> Stage:
     if not absorbed:
         return stage
 
-    def expand(atom: Any) -> Any:
+    def expand(atom: Atom) -> Atom:
         if isinstance(atom, Load) and atom.buffer in producers:
             value = _value_at(producers[atom.buffer], atom)
             return atom if value is None else ir.masked(value, atom.mask)
@@ -74,8 +74,8 @@ def _value_at(producer: Stage, load: Load) -> Expression | None:
         if isinstance(atom, Load | Position) and varies(atom)
     ]
     if all(isinstance(item, Load) and item.operands[2:] == target.operands[2:] for item in leaves):
-        moved: Any = {
-            item: Load(*item.operands[:2], load.shape, load.indices, 1) for item in leaves
+        moved: dict[Atom, Load] = {
+            x: Load(*x.operands[:2], load.shape, load.indices, 1) for x in leaves
         }
         return sizes.substitute(producer.value, moved)
     return None
@@ -97,16 +97,12 @@ def _pays(producer: Stage, uses: list[tuple[Statement, Load]]) -> bool:
     )
     if is_stored or producer.value.depth > _DEEPEST:
         return work == 0 and producer.value.depth <= _DEEPEST
-    if any(_repeats(reader, load) for reader, load in uses):
+    if any(isinstance(reader, Stage) and _repeats(reader, load) for reader, load in uses):
         return work <= 2
     if any(is_gather(load) for _, load in uses):
         return work <= _CHEAP_TO_GATHER
-    indices = len({load.indices for _, load in uses})
-    return (
-        len(uses) == 1
-        or work <= _CHEAP
-        or (indices > 1 and work * (indices - 1) <= _CHEAP_TO_SHIFT)
-    )
+    shifts = len({load.indices for _, load in uses}) - 1
+    return len(uses) == 1 or work <= _CHEAP or (shifts > 0 and work * shifts <= _CHEAP_TO_SHIFT)
 
 
 def _pays_in_loops(producer: Stage, entered: list[tuple[Load, tuple[Loop, ...]]]) -> bool:

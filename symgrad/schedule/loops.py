@@ -1,9 +1,9 @@
-"""Lowers a scan. Each iteration reads and writes windows, so that no state is copied between iterations."""
+"""Lowers a scan. Each iteration reads and writes windows of a buffer, so no state is copied."""
 
 from __future__ import annotations
 
 from symgrad.core import sizes
-from symgrad.core.sizes import Shape, Size
+from symgrad.core.sizes import Polynomial, Shape, Size
 from symgrad.core.variable import Apply, Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
@@ -22,20 +22,19 @@ def _row(array: Array, row: Size) -> Array:
 
 
 class LoopLowering:
-    """A carry has two rows, which alternate, unless its history is wanted."""
+    """A carry has a row for each iteration if its history is read, and else two that alternate."""
 
     def __init__(self, emit: GraphEmitter, node: Apply, op: Scan) -> None:
         self.emit, self.node, self.op, self._stacked = emit, node, op, set(op.stacked)
+        self.iteration = sizes.symbol("iteration")
         # Not the simplest count, which is true only once the checks after the loop have passed.
-        self.iteration, self.count = (
-            sizes.symbol("iteration"),
-            emit.specialisation.values[node.outputs[0]],
-        )
+        self.count = emit.specialisation.values[node.outputs[0]]
         if op.stop is None:
             self.count = emit.simplest(self.count)
         initials, sequences, _ = op.split([emit.array(item) for item in node.inputs[1:]])
         if op.stop is not None:
-            emit.statements.append(Let(self.count, sizes.maximum(emit.value(0), 0)))  # type: ignore[arg-type]
+            assert isinstance(self.count, Polynomial)
+            emit.statements.append(Let(self.count, sizes.maximum(emit.value(0), 0)))
         self.histories: dict[Variable, tuple[Buffer, int]] = {}
         pairs = list(map(self._carry, op.carries, op.updated, initials))
         carried, finals = tuple(windows for windows, _ in pairs), [last for _, last in pairs]
@@ -45,10 +44,8 @@ class LoopLowering:
 
         emit.statements.append(loop := Loop(self.iteration, self.count, carried))
         body = emit.specialisation.bodies[node]
-        arrays = [
-            *(Array.of(old) for old, _ in carried),
-            *(_row(x, self.iteration) for x in sequences),
-        ]
+        arrays = [Array.of(old) for old, _ in carried]
+        arrays += [_row(sequence, self.iteration) for sequence in sequences]
         emit.arrays.update(zip(body.inputs, arrays, strict=True))
         start = len(emit.statements)  # Histories grow here, before the iteration reads its windows.
         emit.run(body.steps, body.level)
@@ -77,7 +74,7 @@ class LoopLowering:
     def _carry(
         self, before: Variable, after: Variable, initial: Array
     ) -> tuple[tuple[Buffer, Buffer], Array]:
-        """The windows that a iteration reads and writes, and the last value."""
+        """The windows that an iteration reads and writes, and the last value."""
         shape, rows = initial.shape, [self.iteration, self.iteration + 1, self.count]
         if before in self._stacked or (after in self._stacked and after not in self.histories):
             storage = Storage.TEMPORARY if self.op.stop is None else Storage.GROWING
@@ -102,9 +99,8 @@ class LoopLowering:
         base = Buffer(value.dtype, shape, Storage.GROWING if is_growing else Storage.TEMPORARY)
         window = _window(base, self.iteration, value.shape)
         for item in late:
-            steady = sizes.maximum(
-                sizes.equal(self.iteration, 0), sizes.equal(item.symbol, item.size)
-            )
+            is_first = sizes.equal(self.iteration, 0)
+            steady = sizes.maximum(is_first, sizes.equal(item.symbol, item.size))
             failure = emit.failure(ValueError, Scan.UNSTEADY_OUTPUT, item.symbol, item.size)
             emit.statements += [Check(steady, failure), item]
         if late:

@@ -13,7 +13,7 @@ from symgrad.core.variable import Apply, Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.expressions import Buffer, Storage
-from symgrad.ir.statements import LibraryStep, Program, PythonStep, Read
+from symgrad.ir.statements import Barrier, LibraryStep, Program, PythonStep, Read, Statement
 from symgrad.loops.scan import Scan
 from symgrad.ops.primitive import Primitive, as_list
 from symgrad.schedule.emitting import GraphEmitter, author
@@ -56,12 +56,8 @@ class Lowering(GraphEmitter):
         self.statements += self.specialisation.late_lengths.get(self.node.outputs[0], ())
         for side, is_first in zip(sides, (True, False), strict=True):
             self.only_if(guard * taken(self.value(0), is_first))
-            self.stage(
-                side.shape,
-                ir.load(buffer, axes_of(side.shape), side.shape),
-                side.element,
-                fresh=False,
-            )
+            target = ir.load(buffer, axes_of(side.shape), side.shape)
+            self.stage(side.shape, target, side.element, fresh=False)
         self.only_if(guard)
         self._unowned.add(buffer)
         return Array.of(buffer, self.shape)
@@ -70,10 +66,8 @@ class Lowering(GraphEmitter):
         """A buffer that nothing else owns."""
         array = self.array(output)
         self.node = author(output)
-        own = array.buffer
-        is_free = (
-            own and own.storage is Storage.TEMPORARY and own.size == sizes.product(array.shape)
-        )
+        own, count = array.buffer, sizes.product(array.shape)
+        is_free = own and own.storage is Storage.TEMPORARY and own.size == count
         # A result with a late length is made at its first write, which must not be skipped.
         is_late = own in self._unowned and self.specialisation.level(array.shape)
         if not is_free or is_late:
@@ -89,7 +83,7 @@ def lower(
     example: Sequence[np.ndarray] | None = None,
     guesses: bool = True,
     has_library: bool = False,
-) -> Program:
+) -> Program[Statement]:
     """The program for arguments that broadcast as the `example` ones do.
 
     For a target that `has_library`, an op that has a library call is not lowered.
@@ -101,5 +95,5 @@ def lower(
     lowering.run(steps, FIRST_LEVEL)
     results = [lowering.result(output) for output in outputs]
     reads = [Read(symbol, arguments[variable]) for variable, symbol in specialisation.reads[0]]
-    prelude = [*reads, *specialisation.checks[0]]
+    prelude: list[Barrier] = [*reads, *specialisation.checks[0]]
     return Program(list(arguments.values()), prelude, lowering.statements, results)

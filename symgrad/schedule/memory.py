@@ -6,11 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any
+from typing import TypeVar
 
 from symgrad.core.sizes import Size
 from symgrad.ir.expressions import Buffer, Storage
 from symgrad.ir.statements import End, Loop
+
+_Step = TypeVar("_Step")
 
 
 @dataclass(eq=False)
@@ -18,7 +20,7 @@ class Block:
     byte_count: Size
 
 
-def _lasting(steps: Sequence[Any], uses: list[dict[Buffer, None]]) -> None:
+def _lasting(steps: Sequence[object], uses: list[dict[Buffer, None]]) -> None:
     """What a loop shares with the steps around it is in use from its start to its end."""
     counts = Counter(buffer for buffers in uses for buffer in buffers)
     indices = {step: index for index, step in enumerate(steps)}
@@ -32,10 +34,10 @@ def _lasting(steps: Sequence[Any], uses: list[dict[Buffer, None]]) -> None:
 
 
 def planned(
-    program: Sequence[Any],
-    used_by: Callable[[Any], list[Buffer]],
+    program: Sequence[_Step],
+    used_by: Callable[[_Step], list[Buffer]],
     reuses: Mapping[Buffer, Buffer] = MappingProxyType({}),
-) -> dict[Buffer, Any]:
+) -> dict[Buffer, Block | Buffer]:
     """A block for each temporary, or the result that is among its `reuses`.
 
     Only buffers of one size share, so none ever moves.
@@ -54,4 +56,5 @@ def planned(
         for buffer in buffers:
             if last_use[buffer] == index:
                 free[blocks[buffer].byte_count].append(blocks[buffer])
-    return blocks | {buffer: blocks.get(reuser, reuser) for buffer, reuser in reuses.items()}
+    shared = {buffer: blocks.get(reuser, reuser) for buffer, reuser in reuses.items()}
+    return {**blocks, **shared}

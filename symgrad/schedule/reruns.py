@@ -1,22 +1,21 @@
 """What a kernel must leave as it found it, so that it can be run again after a failure.
 
-Threads meet failures in any order, so the first is found by running the tasks once more, in turn.
+Threads meet failures in any order, so the first is found by running the tasks again, in order.
 That run's results are dropped, but its checks and indices must be those of the first.
 """
 
 from __future__ import annotations
 
 from symgrad.ir.expressions import Buffer, Load, loads_in
-from symgrad.ir.statements import Stage, Statement
+from symgrad.ir.statements import Computation, Stage, accesses
 from symgrad.schedule.fusion import Kernel
 
 
-def _deciding_loads(statement: Statement) -> list[Load]:
+def _deciding_loads(statement: Computation) -> list[Load]:
     if not isinstance(statement, Stage) and statement.can_fail:
         return statement.reads
-    indices = tuple((item.indices, item.mask) for item in (*statement.reads, *statement.writes))
-    guard = statement.guard if isinstance(statement, Stage) else None
-    return loads_in((indices, (guard.condition, guard.culprit) if guard else ()))
+    indices = tuple((item.indices, item.mask) for item in accesses(statement))
+    return loads_in((indices, statement.guarded if isinstance(statement, Stage) else ()))
 
 
 def steering(kernel: Kernel) -> set[Buffer]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,8 @@ from symgrad.core.sizes import Atom, Polynomial, Shape, Size
 from symgrad.core.types import is_signed_integer
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ir.arrays import either
-from symgrad.ir.statements import Check, Let, Statement
+from symgrad.ir.emitter import Sizes
+from symgrad.ir.statements import Barrier, Check, Let
 from symgrad.loops.scan import Scan
 from symgrad.ops.primitive import Primitive
 
@@ -37,7 +38,7 @@ def taken(truth: Size, side: bool) -> Size:
     return truth if side else sizes.equal(truth, 0)
 
 
-class Step(NamedTuple):
+class GuardedNode(NamedTuple):
     """A node that runs if `guard` is 1. What it computes becomes known at `level`."""
 
     node: Apply
@@ -49,7 +50,7 @@ class Body(NamedTuple):
     """A copy of a loop's graph. Its carries and items become known at `level`."""
 
     inputs: list[Variable]
-    steps: list[Step]
+    steps: list[GuardedNode]
     outputs: list[Variable]
     level: int
 
@@ -64,18 +65,18 @@ class Specialisation(Shapes):
         self, inputs: Sequence[Variable], example: Sequence[np.ndarray] | None, guesses: bool
     ) -> None:
         super().__init__()
-        self.checks: dict[int, list[Statement]] = defaultdict(list)
+        self.checks: dict[int, list[Barrier]] = defaultdict(list)
         self.reads: dict[int, list[tuple[Variable, Polynomial]]] = defaultdict(list)
-        self.levels: dict[Any, int] = dict.fromkeys(inputs, FIRST_LEVEL)  # Also of variables.
+        self.levels: dict[Atom | Variable, int] = dict.fromkeys(inputs, FIRST_LEVEL)
         self.bodies: dict[Apply, Body] = {}
         self.late_lengths: dict[Variable, list[Let]] = defaultdict(list)
         self.settled: dict[Variable, Variable] = {}  # The side that a choice is known to take.
         self.guesses, self._latest = guesses, FIRST_LEVEL
         self._guard: Size = 1
-        self._equal: dict[Any, Size] = {}
+        self._equal: dict[Atom | Size, Size] = {}
         self._read: set[Atom] = set()  # Unlike lengths, these may have saturated.
         self._simplest: dict[Any, Any] = {}
-        self._weights: Counter[Any] = Counter()
+        self._weights: Counter[Hashable] = Counter()
         self._arguments: dict[Variable, Any] = dict(itertools.zip_longest(inputs, example or ()))
         self._observed: dict[Atom, int] | None = None if example is None else {}
         for variable, array in self._arguments.items():
@@ -85,7 +86,7 @@ class Specialisation(Shapes):
 
     def learn(
         self, outputs: Sequence[Variable], given: Mapping[Variable, Variable]
-    ) -> tuple[list[Step], list[Variable]]:
+    ) -> tuple[list[GuardedNode], list[Variable]]:
         nodes, results = sequenced(outputs, given)
         steps, around = [], self._guard
         guards: dict[tuple[Size, Variable, bool], Size] = {}
@@ -97,7 +98,7 @@ class Specialisation(Shapes):
                 guard = guards[key]
             self._guard = around * guard
             if guard != 0:
-                steps.append(Step(node, guard, self._learn_node(node)))
+                steps.append(GuardedNode(node, guard, self._learn_node(node)))
         self._guard = around
         return steps, results
 
@@ -158,7 +159,7 @@ class Specialisation(Shapes):
         stacked = [self.of(item) for item in outputs[len(initials) :]]
         return op.output_shapes(count, [*map(self.of, initials)], stacked)
 
-    def level(self, item: Any) -> int:
+    def level(self, item: object) -> int:
         return max((self.levels.get(symbol, 0) for symbol in sizes.symbols_in(item)), default=0)
 
     def _shallow(self, shape: Shape) -> Shape:
@@ -178,10 +179,10 @@ class Specialisation(Shapes):
         item = sizes.transform(item, self._replaced, self._simplest) if self._equal else item
         return self._replaced(item)
 
-    def _replaced(self, item: Any) -> Any:
+    def _replaced(self, item: Atom | Size) -> Atom | Size:
         return self.simplest(self._equal[item]) if item in self._equal else item
 
-    def _seen(self, item: Any) -> Any:
+    def _seen(self, item: Sizes) -> Sizes:
         return sizes.substitute(item, self._observed or {})
 
     def of(self, variable: Variable) -> Shape:
@@ -221,7 +222,7 @@ class Specialisation(Shapes):
         return symbol
 
     def require(
-        self, condition: Size, template: str, *details: Any, error: type[Exception] = ValueError
+        self, condition: Size, template: str, *details: object, error: type[Exception] = ValueError
     ) -> None:
         if (condition := self.simplest(condition)) == 1:
             return
@@ -233,7 +234,7 @@ class Specialisation(Shapes):
             raise Undecided if self._observed is None else failure.exception(self._seen)
         self.checks[self.level(condition)].append(Check(condition, failure))
 
-    def same(self, left: Size, right: Size, template: str, *details: Any) -> Size:
+    def same(self, left: Size, right: Size, template: str, *details: object) -> Size:
         # In code that may not run, the lengths need not be equal.
         if self._guard == 1 or not self._guess((left, right)):
             super().same(left, right, template, *details)
@@ -246,7 +247,7 @@ class Specialisation(Shapes):
         if len(set(pair := self.simplest(pair))) == 1:
             return
 
-        def eagerness(size: Any) -> tuple[Any, ...]:
+        def eagerness(size: Size) -> tuple[int, ...]:
             if isinstance(size, int):
                 return (-1,)
             doubts = not sizes.never_negative(size), len(sizes.all_atoms(size)), size.atom is None
@@ -287,7 +288,7 @@ class Specialisation(Shapes):
             self.require(fits, CANNOT_BROADCAST, left, right)
         return either(*self.simplest((left, right)))
 
-    def stretch(self, length: Size, target: Size, template: str, *details: Any) -> None:
+    def stretch(self, length: Size, target: Size, template: str, *details: object) -> None:
         if not self._guess((length, target), (length, 1)):
             super().stretch(length, target, template, *details)
 

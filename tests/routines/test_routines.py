@@ -20,13 +20,13 @@ class Guarded:
     """An array full of junk, between bytes that must stay as they are."""
 
     def __init__(self, count, dtype):
-        self.room = np.full(count * np.dtype(dtype).itemsize + 2 * GUARD, 0xFF, "uint8")
-        self.items = self.room[GUARD:][:-GUARD].view(dtype)
+        self.memory = np.full(count * np.dtype(dtype).itemsize + 2 * GUARD, 0xFF, "uint8")
+        self.items = self.memory[GUARD:][:-GUARD].view(dtype)
         # An empty view does not keep its offset.
-        self.start = self.room[GUARD:].view(dtype)
+        self.start = self.memory[GUARD:].view(dtype)
 
     def checked(self):
-        assert (self.room[:GUARD] == 0xFF).all() and (self.room[-GUARD:] == 0xFF).all()
+        assert (self.memory[:GUARD] == 0xFF).all() and (self.memory[-GUARD:] == 0xFF).all()
         return self.items
 
 
@@ -34,11 +34,11 @@ def product(a, b, parts=1):
     (rows, inner), columns = a.shape, b.shape[1]
     out = Guarded(rows * columns, a.dtype)
     steps = [stride // a.itemsize for stride in a.strides + b.strides]
-    room = Guarded(PACKING_BYTES // a.itemsize, a.dtype)
+    memory = Guarded(PACKING_BYTES // a.itemsize, a.dtype)
     for part in range(parts):
-        arguments = a, b, out.start, rows, columns, inner, *steps, part, parts, room.start
+        arguments = a, b, out.start, rows, columns, inner, *steps, part, parts, memory.start
         assert run_native(matmul, *arguments) == 0
-    room.checked()
+    memory.checked()
     return out.checked().reshape(rows, columns)
 
 
@@ -46,8 +46,8 @@ def layouts(matrix):
     """Equal matrices, each with NaN around its items so that a stray read shows."""
     rows, columns = matrix.shape
     for order, step in [("C", 1), ("F", 1), ("C", -2)]:
-        room = np.full((2 * rows + 4, 2 * columns + 4), np.nan, matrix.dtype, order)
-        view = room[1:-1, 1:-1][::step, ::step][:rows, :columns]
+        memory = np.full((2 * rows + 4, 2 * columns + 4), np.nan, matrix.dtype, order)
+        view = memory[1:-1, 1:-1][::step, ::step][:rows, :columns]
         view[...] = matrix
         yield view
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import marshal
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,40 +14,43 @@ from symgrad.backends.cpu.vm.executable import Executable, linked
 from symgrad.backends.cpu.vm.frame import Frame
 from symgrad.backends.description import Described
 from symgrad.backends.fingerprint import Fingerprint
+from symgrad.backends.runner import Convert
 from symgrad.backends.variants import Variants
 from symgrad.core.critical_sections import imported
 from symgrad.core.disk_cache import cached
 from symgrad.core.variable import Variable
 
+if TYPE_CHECKING:
+    from symgrad.backends.cpu.vm.compiler import Compilation
+
 
 class Shortcut(NamedTuple):
     """Lets `owner` be called straight into native code, which leaves the rest to `fallback`."""
 
-    owner: Any
+    owner: Any  # Its `__call__` is a slot.
     unwrap: bool
-    fallback: Callable[..., Any]
+    fallback: Callable[..., object]
 
 
-def _misfit(*_: Any) -> None:
+def _misfit(*_: object) -> None:
     return None
 
 
-def _occupied(*_: Any) -> bool:
+def _occupied(*_: object) -> bool:
     return False
 
 
-# These two import late, so that a warm start loads no pass.
-def _compiled(*request: Any) -> Any:
-    return imported("symgrad.backends.cpu.vm.compiler").compiled(*request)
-
-
+# The compiler and the descriptions are imported late, so that a warm start loads no pass.
 def _described(variant: _Variant) -> Iterator[Described]:
     return imported("symgrad.backends.cpu.vm.describing").described(variant.frames)
 
 
 class _Variant:
     def __init__(
-        self, executable: Executable, compilation: Callable[[], Any], shortcut: Shortcut | None
+        self,
+        executable: Executable,
+        compilation: Callable[[], Compilation],
+        shortcut: Shortcut | None,
     ) -> None:
         self.executable, self.compilation = executable, compilation
         frame = Frame(executable, compilation)
@@ -66,14 +69,14 @@ class _Variant:
             self.entries.append(frame.entry(_misfit, _occupied))
 
 
-class Runner(Variants):
-    """With `recalls`, the first variant's executable may come from the cache, and no pass then runs."""
+class CpuRunner(Variants[_Variant]):
+    """With `recalls`, the first executable may come from the cache, and then no pass runs."""
 
     def __init__(
         self,
         inputs: Sequence[Variable],
         outputs: Sequence[Variable],
-        convert: Callable[[int, Any], np.ndarray],
+        convert: Convert,
         shortcut: Shortcut | None,
         *,
         is_timed: bool,
@@ -83,35 +86,36 @@ class Runner(Variants):
         self.convert, self.shortcut, self.is_timed = convert, shortcut, is_timed
         if is_timed:  # Or starting the threads would count as a kernel's time.
             system.start_pool()
-        self._entry: Callable[..., Any] = _misfit
+        self._entry: Callable[..., object] = _misfit
         super().__init__(inputs, outputs)
 
     def compile(self, example: Sequence[np.ndarray] | None, guesses: bool) -> _Variant:
         text, constants = self.fingerprint.text, self.fingerprint.constants
-        request = self.inputs, self.outputs, example, guesses, constants, self.is_timed
-        compilation: Callable[[], Any]
+        request = self.inputs, self.outputs, example, guesses, constants
+
+        def compiled() -> Compilation:
+            return imported("symgrad.backends.cpu.vm.compiler").compiled(*request, self.is_timed)
+
         if example is None and self.recalls and text:
-            compilation = functools.cache(lambda: _compiled(*request))
-            executable = Executable(
-                *marshal.loads(cached(text, lambda: marshal.dumps(tuple(compilation().executable))))
-            )
-        else:
-            made = _compiled(*request)
-            executable, compilation = made.executable, lambda: made
-        return _Variant(linked(executable, constants), compilation, self.shortcut)
+            compilation = functools.cache(compiled)
+            stored = cached(text, lambda: marshal.dumps(tuple(compilation().executable)))
+            executable = Executable(*marshal.loads(stored))
+            return _Variant(linked(executable, constants), compilation, self.shortcut)
+        made = compiled()  # Not kept as a closure, which would keep the example alive.
+        return _Variant(linked(made.executable, constants), lambda: made, self.shortcut)
 
     def prefer(self, variant: _Variant) -> None:
         self.current, self._entry = variant, variant.entries[0]
         if self.shortcut:
             self.shortcut.owner.__call__ = variant.direct
 
-    def run(self, *values: Any) -> list[np.ndarray]:
+    def run(self, *values: object) -> list[np.ndarray]:
         if type(results := self._entry(*values)) is list:
             return results
-        return self.run_a_variant([self.convert(*pair) for pair in enumerate(values)])
+        return self.run_a_variant(self.arrays(values))
 
-    def kernel_sources(self) -> list[str]:
-        return [step.source for step in self.current.compilation().steps if hasattr(step, "source")]
+    def kernel_sources(self, variant: _Variant) -> list[str]:
+        return [step.source for step in variant.compilation().steps if hasattr(step, "source")]
 
     def steps(self) -> Iterator[Described]:
         yield from _described(self.current) if self.current else ()

@@ -6,17 +6,11 @@ then on no kernel follows an index that comes from data.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple, TypeAlias
 
-from symgrad.backends.codegen import (
-    INFIX,
-    KernelNames,
-    Scalars,
-    dtype_text,
-    indented,
-    literal_text,
-)
+from symgrad.backends import codegen
+from symgrad.backends.codegen import INFIX, dtype_text, indented, literal_text
 from symgrad.backends.cuda import routines
 from symgrad.backends.cuda.mapping import BLOCK, FIRST, LAST, Mapping, Phase
 from symgrad.core import sizes
@@ -25,6 +19,7 @@ from symgrad.core.sizes import Size
 from symgrad.core.types import is_integer
 from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import Buffer, Call, Load, Storage
+from symgrad.ir.routines import External
 from symgrad.ir.statements import RoutineCall, Stage, identity_of
 from symgrad.schedule.collapsing import Bounds, loops_of
 
@@ -33,31 +28,36 @@ _BARRIER = "cuda.syncthreads()"
 _MOST_ROUTINE_BLOCKS = 64
 
 
+KernelArgument: TypeAlias = Buffer | Size | str  # A string is ERRORS or FIRST_ERROR.
+
+
 class Generated(NamedTuple):
     source: str
     blocks: Size
-    arguments: list[Any]  # Buffers, sizes, ERRORS and FIRST_ERROR.
+    arguments: list[KernelArgument]
     failures: list[Failure]
 
 
-class _Names(KernelNames):
-    def __init__(self, indices: dict[Buffer, tuple[Buffer, Size]]) -> None:
+class _Names(codegen.KernelNames[KernelArgument]):
+    def __init__(self, locations: dict[Buffer, tuple[Buffer, Size]]) -> None:
         super().__init__((BLOCK, FIRST, LAST))
-        self.locations = indices
-        self.shared: dict[Any, str] = {}
+        self.locations = locations
+        self.shared: dict[Hashable, str] = {}
         self.header.append("thread, block = int64(cuda.threadIdx.x), int64(cuda.blockIdx.x)")
 
-    def argument(self, item: Any) -> str:
+    def argument(self, item: KernelArgument) -> str:
         if item not in self.arguments:
             prefix = "array" if isinstance(item, Buffer) else "n"
             self.arguments[item] = item if isinstance(item, str) else self.new(prefix)
         return self.arguments[item]
 
-    def in_shared_memory(self, key: Any, dtype: str, count: Any) -> str:
+    def in_shared_memory(self, key: Hashable, dtype: str, count: Size) -> str:
         if key not in self.shared:
             self.shared[key] = name = self.new("shared")
             kind = dtype.replace("bool", "bool_")
-            self.header.append(f"{name} = cuda.shared.array({max(count, 1)}, numpy.{kind})")
+            self.header.append(
+                f"{name} = cuda.shared.array({sizes.maximum(count, 1)}, numpy.{kind})"
+            )
         return self.shared[key]
 
     def located(self, item: Load) -> tuple[str, Size]:
@@ -72,19 +72,15 @@ class _Names(KernelNames):
         return [f"{self.argument(ERRORS)}[{number}] = {culprit}", f"errors[0] = {number}"]
 
     def generated(self, body: list[str], blocks: Size, before: str = "") -> Generated:
-        lines = [
-            f"def kernel({', '.join(self.arguments.values())}):",
-            *indented(self.header + body),
-        ]
-        return Generated(
-            before + "\n".join(lines) + "\n", blocks, list(self.arguments), self.failures
-        )
+        lines = [f"def kernel({', '.join(self.arguments.values())}):"]
+        source = before + "\n".join(lines + indented(self.header + body)) + "\n"
+        return Generated(source, blocks, list(self.arguments), self.failures)
 
 
-class _Values(Scalars):
+class _Values(codegen.Scalars[_Names]):
     """Nothing is hoisted, as a thread's loops are flat. All goes to `lines[0]`, in order."""
 
-    def level(self, item: Any) -> int:
+    def level(self, item: object) -> int:
         return 0
 
     def item(self, load: Load) -> str:
@@ -102,12 +98,8 @@ class _Values(Scalars):
             return f"{item.name}({', '.join(map(self.value, item.arguments))})"
         if item.name == "invert" and item.dtype == "bool":
             return f"not {self.value(item.arguments[0])}"
-        text = super().call(item)
-        return (
-            f"{item.dtype}({text})"
-            if item.dtype != "bool" and item.name in (*INFIX, "invert")
-            else text
-        )
+        text, may_widen = super().call(item), item.name in (*INFIX, "invert")
+        return f"{item.dtype}({text})" if may_widen and item.dtype != "bool" else text
 
 
 def _decoding(values: _Values, flat: str, loops: Sequence[Bounds]) -> list[str]:
@@ -116,7 +108,7 @@ def _decoding(values: _Values, flat: str, loops: Sequence[Bounds]) -> list[str]:
     for position, (axis, start, stop) in reversed(list(enumerate(loops))):
         extent = f"({values.size(stop - start)})"
         index = f"{flat} % {extent}" if position else flat
-        lines.append(f"{axis} = {index}" + f" + {values.size(start)}" * (start != 0))
+        lines.append(f"{axis} = {index}" + ("" if start == 0 else f" + {values.size(start)}"))
         if position:
             lines.append(f"rest = {flat} // {extent}")
             flat = "rest"
@@ -127,7 +119,7 @@ def _count(loops: Sequence[Bounds]) -> Size:
     return sizes.product(stop - start for _, start, stop in loops)
 
 
-class _KernelGenerator:
+class KernelGenerator:
     def __init__(self, mapping: Mapping, threads: int, heeds_errors: bool) -> None:
         self.mapping, self.threads, self.names = mapping, threads, _Names(mapping.locations)
         for scratch in mapping.shared:
@@ -180,7 +172,7 @@ class _KernelGenerator:
                 needed.update(item.buffer for item in stage.reads)
         for stage in phase.stages:
             if stage in phase.stored and stage.guard:
-                condition, culprit = map(values.value, (stage.guard.condition, stage.guard.culprit))
+                condition, culprit = map(values.value, stage.guarded)
                 report = self.names.reporting(stage.guard.failure, culprit)
                 report += [] if self.mapping.is_flat else [f"{self._flag}[0] = 1"]
                 values.lines[0] += [f"if not {condition}:", *indented(report)]
@@ -207,16 +199,13 @@ class _KernelGenerator:
     def _map(self, phase: Phase) -> list[str]:
         values = self._values(phase)
         self._stages(phase, values)
-        start, stop = (
-            ("first", "last") if self.mapping.is_flat else ("0", values.size(_count(phase.loops)))
-        )
+        start = "first" if self.mapping.is_flat else "0"
+        stop = "last" if self.mapping.is_flat else values.size(_count(phase.loops))
         body = indented(_decoding(values, "item", phase.loops) + values.lines[0])
         if phase.is_serial:
             return ["if thread == 0:", *indented([f"for item in range({start}, {stop}):", *body])]
-        return [
-            f"for item in range({start} + thread, {stop}, {self.threads}):".replace("(0 + ", "("),
-            *body,
-        ]
+        start = "thread" if start == "0" else f"{start} + thread"
+        return [f"for item in range({start}, {stop}, {self.threads}):", *body]
 
     def _reduction(self, phase: Phase) -> list[str]:
         """The threads form a grid of kept items by shares of the reduction, which a tree joins."""
@@ -256,7 +245,7 @@ class _KernelGenerator:
             "half = shares // 2",
             "while half > 0:",
             "    if share < half:",
-            f"        other = thread + half{' * keeps' * phase.kept_are_near}",
+            f"        other = thread + half{' * keeps' if phase.kept_are_near else ''}",
             *indented(indented(joins)),
             f"    {_BARRIER}",
             "    half //= 2",
@@ -273,10 +262,6 @@ class _KernelGenerator:
             f"for base in range(0, {kept_count}, keeps):",
             *indented(iteration),
         ]
-
-
-def generated_kernel(mapping: Mapping, threads: int, heeds_errors: bool) -> Generated:
-    return _KernelGenerator(mapping, threads, heeds_errors).generated()
 
 
 def generated_routine(routine: RoutineCall, threads: int) -> Generated:
@@ -298,8 +283,12 @@ def generated_routine(routine: RoutineCall, threads: int) -> Generated:
     values = _Values(names, [axis for axis, _, _ in loops])
     texts = []
     for item in routine.arguments[: function.__code__.co_argcount]:
-        array, offset = names.located(item) if isinstance(item, Load) else (None, item)
-        texts.append(f"{array}[{values.size(offset)} :]" if array else values.integer(offset))
+        if isinstance(item, Load):
+            array, offset = names.located(item)
+            texts.append(f"{array}[{values.size(offset)} :]")
+        else:
+            assert not isinstance(item, External)
+            texts.append(values.integer(item))
     body = [*_decoding(values, "item", loops), *values.lines[0]]
     body.append(f"status = {function.__name__}({', '.join(texts)})")
     for number, failure in enumerate(routine.failures, 1):

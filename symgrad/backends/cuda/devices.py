@@ -9,12 +9,15 @@ import os
 import re
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from symgrad.backends.cuda import vocabulary
 from symgrad.core.critical_sections import critical_section
+from symgrad.ir.routines import DeviceArray
 from symgrad.ops.linalg.triangular import SolveTriangular
 
 Launcher = Callable[..., None]  # Takes the count of blocks, and then the kernel's arguments.
@@ -29,7 +32,7 @@ def defined(source: str, scope: dict[str, Any]) -> dict[str, Any]:
 class Device:
     """`xp` is the module of the device's arrays. A block has `threads` threads, a power of 2."""
 
-    xp: Any
+    xp: ModuleType
     threads = 256
 
     def __init__(self) -> None:
@@ -38,30 +41,33 @@ class Device:
     def compile(self, source: str) -> Launcher:
         raise NotImplementedError
 
-    def holds(self, value: Any) -> bool:
+    def holds(self, value: object) -> bool:
         """Whether it is an array of some library that is on the device already."""
         return hasattr(value, "__cuda_array_interface__")
 
-    def upload(self, array: np.ndarray) -> Any:
+    def upload(self, array: np.ndarray) -> DeviceArray:
         return self.xp.array(array)
 
-    def download(self, array: Any) -> np.ndarray:
+    def download(self, array: DeviceArray) -> np.ndarray:
         return np.array(array)
 
-    def handle(self, flat: Any) -> Any:
+    def handle(self, flat: DeviceArray) -> object:
         """What a launch takes for a flat array."""
         return flat
 
-    def raising_linalg_errors(self) -> Any:
+    def raising_linalg_errors(self) -> AbstractContextManager[object]:
         return contextlib.nullcontext()
 
-    def lu_factor(self, a: Any) -> Any:
+    def lu_factor(self, a: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
         """The factors of one matrix, and the row that each row was swapped with."""
         from scipy.linalg import lu_factor
 
-        return tuple(map(self.upload, lu_factor(self.download(a), check_finite=False)))
+        factors, swaps = lu_factor(self.download(a), check_finite=False)
+        return self.upload(factors), self.upload(swaps)
 
-    def solve_triangular(self, a: Any, b: Any, lower: bool, unit_diagonal: bool) -> Any:
+    def solve_triangular(
+        self, a: DeviceArray, b: DeviceArray, lower: bool, unit_diagonal: bool
+    ) -> DeviceArray:
         """Of two matrices, or two equal stacks. Unlike SciPy's, it divides by a zero pivot."""
         op = SolveTriangular(lower, unit_diagonal)
         return self.upload(op.compute(self.download(a), self.download(b)))
@@ -107,32 +113,34 @@ class Gpu(Device):
         jit = self.cuda.jit(launch_bounds=self.threads, lto=False)
         kernel = jit(defined(source, self.scope)["kernel"])
 
-        def launch(blocks: int, *arguments: Any) -> None:
+        def launch(blocks: int, *arguments: object) -> None:
             # Kernels must queue with CuPy's work, on whichever stream the caller has chosen.
             address = self.xp.cuda.get_current_stream().ptr
             kernel[blocks, self.threads, address and self.stream_at(address)](*arguments)
 
         return launch
 
-    def download(self, array: Any) -> np.ndarray:
-        return array.get()
+    def download(self, array: DeviceArray) -> np.ndarray:
+        return array.get()  # type: ignore[attr-defined]
 
-    def raising_linalg_errors(self) -> Any:
+    def raising_linalg_errors(self) -> AbstractContextManager[object]:
         import cupyx
 
         return cupyx.errstate(linalg="raise")
 
-    def lu_factor(self, a: Any) -> Any:
+    def lu_factor(self, a: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
         from cupyx.scipy.linalg import lu_factor
 
         return lu_factor(a, check_finite=False)
 
-    def solve_triangular(self, a: Any, b: Any, lower: bool, unit_diagonal: bool) -> Any:
+    def solve_triangular(
+        self, a: DeviceArray, b: DeviceArray, lower: bool, unit_diagonal: bool
+    ) -> DeviceArray:
         from cupyx.scipy.linalg import solve_triangular
 
         return solve_triangular(a, b, lower=lower, unit_diagonal=unit_diagonal)
 
-    def handle(self, flat: Any) -> Any:
+    def handle(self, flat: DeviceArray) -> object:
         # All work is on one stream, so nothing has to be waited for.
         return self.cuda.as_cuda_array(
             flat if flat.size else self.xp.empty(1, flat.dtype), sync=False
@@ -164,7 +172,7 @@ class Simulator(Device):
         source = re.sub(r"\w+ = cuda\.shared\.array", r"with lock: \g<0>", source)
         kernel = self.cuda.jit(defined(source + _QUIETLY, self.scope)["quietly"])
 
-        def launch(blocks: int, *arguments: Any) -> None:
+        def launch(blocks: int, *arguments: object) -> None:
             with self.lock:  # The simulator keeps its state in globals.
                 kernel[blocks, self.threads](*arguments)
 

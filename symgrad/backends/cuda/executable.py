@@ -4,28 +4,19 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import TypeAlias
 
-from symgrad.backends.cuda.codegen import Generated, generated_kernel, generated_routine
+from symgrad.backends.cuda.codegen import Generated, KernelGenerator, generated_routine
 from symgrad.backends.cuda.devices import Device
 from symgrad.backends.cuda.mapping import mapped
 from symgrad.backends.cuda.size_functions import as_function
 from symgrad.backends.description import Described, byte_text, op_names
 from symgrad.core.shapes import Failure
 from symgrad.core.variable import Apply
+from symgrad.ir import statements
 from symgrad.ir.expressions import Buffer
-from symgrad.ir.statements import (
-    End,
-    LibraryStep,
-    Loop,
-    Product,
-    Program,
-    PythonStep,
-    Read,
-    RoutineCall,
-    When,
-)
-from symgrad.schedule.fusion import Kernel
+from symgrad.ir.statements import End, Loop, Product, Program, RoutineCall, When
+from symgrad.schedule.fusion import Kernel, Step
 from symgrad.schedule.memory import planned
 
 
@@ -35,19 +26,22 @@ class Launch:
         self.first_error, self.nodes = first_error, nodes
 
 
-def _buffers(step: Any) -> list[Buffer]:
+HostStep: TypeAlias = Launch | Product | statements.Barrier
+
+
+def _buffers(step: HostStep) -> list[Buffer]:
     if isinstance(step, Launch):
         return [item for item in step.arguments if isinstance(item, Buffer)]
-    return [item.buffer.base or item.buffer for item in (*step.reads, *step.writes)]
+    return [item.buffer.base or item.buffer for item in statements.accesses(step)]
 
 
 class Executable:
     """`failures` are numbered from 1, as kernels report them. `partners` joins a block's ends."""
 
-    def __init__(self, program: Program, device: Device) -> None:
+    def __init__(self, program: Program[Step], device: Device) -> None:
         self.program, self.device = program, device
         self.failures: list[Failure] = []
-        self.steps: list[Any] = list(program.prelude)
+        self.steps: list[HostStep] = list(program.prelude)
         kernels = [step for step in program.statements if isinstance(step, Kernel)]
         may_fail = any(item.can_fail for kernel in kernels for item in kernel.statements)
         for step in program.statements:
@@ -55,9 +49,9 @@ class Executable:
         self.blocks = planned(self.steps, _buffers)
         self.partners: dict[int, int] = {}
         indices = {step: index for index, step in enumerate(self.steps)}
-        for index, step in enumerate(self.steps):
-            if isinstance(step, End):
-                self.partners |= {index: indices[step.begin], indices[step.begin]: index}
+        for index, end in enumerate(self.steps):
+            if isinstance(end, End):
+                self.partners |= {index: indices[end.begin], indices[end.begin]: index}
         self.constants = {
             buffer: device.upload(buffer.data.reshape(-1))
             for step in self.steps
@@ -66,7 +60,7 @@ class Executable:
         }
         self.function_for = functools.cache(as_function)
 
-    def _launches(self, kernel: Kernel, may_fail: bool) -> Iterator[Any]:
+    def _launches(self, kernel: Kernel, may_fail: bool) -> Iterator[HostStep]:
         first, threads = kernel.nests[0][0], self.device.threads
         if isinstance(first, Product):
             yield first
@@ -74,7 +68,9 @@ class Executable:
         if isinstance(first, RoutineCall):
             parts = [generated_routine(first, threads)]
         else:
-            parts = [generated_kernel(item, threads, may_fail) for item in mapped(kernel, threads)]
+            parts = [
+                KernelGenerator(x, threads, may_fail).generated() for x in mapped(kernel, threads)
+            ]
         for generated in parts:
             yield Launch(generated, len(self.failures) + 1, kernel.nodes)
             self.failures += generated.failures
@@ -83,9 +79,8 @@ class Executable:
         count = 0
         for step in self.steps[len(self.program.prelude) :]:
             if isinstance(step, Launch):
-                blocks = (
-                    step.blocks if isinstance(step.blocks, int) else "as many as the sizes need"
-                )
+                is_known = isinstance(step.blocks, int)
+                blocks = step.blocks if is_known else "as many as the sizes need"
                 scratch = sum(x.size * x.item_bytes for x in _buffers(step) if x in self.blocks)
                 details = (
                     f"blocks of {self.device.threads} threads: {blocks}",
@@ -95,12 +90,12 @@ class Executable:
                 count += 1
             elif isinstance(step, Product):
                 yield Described(f"CuPy: matmul, for {step.nodes[-1].op}", step.nodes)
-            elif isinstance(step, LibraryStep):
+            elif isinstance(step, statements.LibraryStep):
                 title = f"CuPy: {step.node.op}, with waits for errors and any integers it needs"
                 yield Described(title, [step.node])
-            elif isinstance(step, Read):
+            elif isinstance(step, statements.Read):
                 yield Described("wait, and transfer one integer to the host")
-            elif isinstance(step, PythonStep):
+            elif isinstance(step, statements.PythonStep):
                 title = f"wait, transfer to the host and back, for Python: {step.node.op}"
                 yield Described(title, [step.node])
             elif isinstance(step, Loop | When | End):

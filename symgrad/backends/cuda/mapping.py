@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from symgrad.core import sizes
 from symgrad.core.sizes import Polynomial, Size
 from symgrad.ir.expressions import AXES, Buffer, Load
-from symgrad.ir.statements import Stage, identity_of
+from symgrad.ir.statements import Stage, identity_of, stages_in
 from symgrad.schedule.collapsing import Bounds, Nest, collapsed, loops_of, written_a_row
 from symgrad.schedule.fusion import Kernel, in_own_row
 
@@ -63,9 +63,8 @@ def _is_atomic(stage: Stage) -> bool:
 
 
 def _reduces(stage: Stage) -> bool:
-    return (
-        not stage.distinct and _is_plain(stage) and len(stage.target.indices) < len(stage.extents)
-    )
+    drops_axes = len(stage.target.indices) < len(stage.extents)
+    return not stage.distinct and _is_plain(stage) and drops_axes
 
 
 def _is_serial(stage: Stage) -> bool:
@@ -99,22 +98,19 @@ class Mapping:
     shared: list[Buffer] = field(default_factory=list)
 
     def cut(self, wanted: Size) -> Mapping:
-        self.span = sizes.maximum(
-            sizes.ceiling_divide(self.rows, sizes.clamp(wanted, 1, _MOST_BLOCKS)), 1
-        )
+        wanted = sizes.clamp(wanted, 1, _MOST_BLOCKS)
+        self.span = sizes.maximum(sizes.ceiling_divide(self.rows, wanted), 1)
         self.blocks = sizes.maximum(sizes.ceiling_divide(self.rows, self.span), 1)
         return self
 
 
 def _flat(phase: Phase, threads: int, forwarded: Sequence[Buffer] = ()) -> Mapping:
     rows = sizes.product(stop for _, _, stop in phase.loops)
-    mapping = Mapping(rows, [phase], is_flat=True, forwarded=forwarded)
-    return mapping.cut(
-        1 if phase.is_serial else sizes.ceiling_divide(rows, threads * _ITEMS_A_THREAD)
-    )
+    wanted = 1 if phase.is_serial else sizes.ceiling_divide(rows, threads * _ITEMS_A_THREAD)
+    return Mapping(rows, [phase], is_flat=True, forwarded=forwarded).cut(wanted)
 
 
-def _sweeps(stages: list[Stage], loops: Sequence[Bounds]) -> list[Phase]:
+def _phases(stages: list[Stage], loops: Sequence[Bounds]) -> list[Phase]:
     """One for each set of axes that reductions keep. Each recomputes the values it needs."""
     is_serial = any(map(_is_serial, stages))
     flags = [_reduces(stage) and not is_serial for stage in stages]
@@ -126,29 +122,22 @@ def _sweeps(stages: list[Stage], loops: Sequence[Bounds]) -> list[Phase]:
     ]
     nest = collapsed(Nest(loops, settled))
     groups: dict[tuple[Polynomial, ...], list[Stage]] = defaultdict(list)
-    for stage, flag in zip(nest.statements, flags, strict=True):
+    for stage, flag in zip(nest.stages, flags, strict=True):
         used = sizes.symbols_in(stage.target.offset)
         if flag:
             groups[tuple(axis for axis, _, _ in nest.loops if axis.atom in used)].append(stage)
-    others = [stage for stage, flag in zip(nest.statements, flags, strict=True) if not flag]
+    others = [stage for stage, flag in zip(nest.stages, flags, strict=True) if not flag]
     phases: list[Phase] = []
     for kept, totals in groups.items():
         for start in range(0, len(totals), _MOST_TOTALS):
-            phase = Phase(
-                nest.loops,
-                others,
-                () if phases else others,
-                totals[start : start + _MOST_TOTALS],
-                kept,
-            )
-            phase.kept_are_near, phase.carries_over = (
-                nest.loops[-1][0] in kept,
-                nest.loops[0][0] not in kept,
-            )
+            some = totals[start : start + _MOST_TOTALS]
+            phase = Phase(nest.loops, others, () if phases else others, some, kept)
+            phase.kept_are_near = nest.loops[-1][0] in kept
+            phase.carries_over = nest.loops[0][0] not in kept
             phases.append(phase)
     phases = phases or [Phase(nest.loops, others, others, is_serial=is_serial)]
     if not is_serial:
-        pairs = zip(nest.statements, stages, strict=True)
+        pairs = zip(nest.stages, stages, strict=True)
         phases[0].atomic = [stage for stage, original in pairs if _scatters(original)]
     return phases
 
@@ -160,16 +149,17 @@ def _needs_filling(stage: Stage, nest: list[Stage]) -> bool:
 
 def mapped(kernel: Kernel, threads: int) -> list[Mapping]:
     """The kernel's launch, after any that fill its targets and before any that join partials."""
-    fills = [item for nest in kernel.nests for item in nest if _needs_filling(item, nest)]
+    nests = [stages_in(nest) for nest in kernel.nests]
+    fills = [item for nest in nests for item in nest if _needs_filling(item, nest)]
     is_lone = len(kernel.nests) == 1 and not kernel.private
     early = [item for item in fills if is_lone or not in_own_row(item.target, item)]
     before = [_flat(_filling(item, 0, item.target.buffer.size), threads) for item in early]
     phases: list[Phase] = []
     rows = kernel.rows
-    for nest in kernel.nests:
+    for nest in nests:
         loops = loops_of(nest[0])
         if is_lone:
-            phases = _sweeps(nest, loops)
+            phases = _phases(nest, loops)
             if not phases[0].totals:
                 return [*before, _flat(phases[0], threads, kernel.forwarded)]
             axis, _, rows = phases[0].loops[0]
@@ -181,7 +171,7 @@ def mapped(kernel: Kernel, threads: int) -> list[Mapping]:
             if item in fills and item not in early:
                 width = written_a_row(item.target, item)
                 phases.append(_filling(item, FIRST * width, LAST * width))
-        phases += _sweeps(nest, [(AXES[0], FIRST, LAST), *loops[1:]] if loops else [])
+        phases += _phases(nest, [(AXES[0], FIRST, LAST), *loops[1:]] if loops else [])
     mapping = Mapping(rows, phases, forwarded=kernel.forwarded)
     totals = [item for phase in phases if phase.carries_over for item in phase.totals]
     items = sum(sizes.product(nest[0].extents) for nest in kernel.nests)
@@ -189,7 +179,7 @@ def mapped(kernel: Kernel, threads: int) -> list[Mapping]:
     wanted = sizes.floor_divide(items, sizes.maximum(threads * _ITEMS_A_THREAD, 4 * copied))
     is_ordered = any(
         not item.distinct and not in_own_row(item.target, item)
-        for nest in kernel.nests
+        for nest in nests
         for item in nest
         if any(map(_is_serial, nest))
     )
@@ -202,7 +192,7 @@ def mapped(kernel: Kernel, threads: int) -> list[Mapping]:
 def _tile(mapping: Mapping, kernel: Kernel, threads: int) -> None:
     widths = {
         item.target.buffer: written_a_row(item.target, item)
-        for item in kernel.statements
+        for item in stages_in(kernel.statements)
         if item.target.buffer in kernel.private
     }
     row_bytes = sum(width * buffer.item_bytes for buffer, width in widths.items())
@@ -222,7 +212,7 @@ def _tile(mapping: Mapping, kernel: Kernel, threads: int) -> None:
         count = tile * width if fits else sizes.minimum(tile, mapping.span) * width
         scratch = Buffer(buffer.dtype, (count,) if fits else (mapping.blocks, count))
         mapping.locations[buffer] = scratch, (0 if fits else BLOCK * count) - FIRST * width
-        mapping.shared += [scratch] * fits
+        mapping.shared += [scratch] if fits else []
 
 
 def _joining(mapping: Mapping, threads: int) -> list[Mapping]:
@@ -238,9 +228,8 @@ def _joining(mapping: Mapping, threads: int) -> list[Mapping]:
             join = Stage((), target, value, total.nodes[-1:], total.combine, total.fresh)
             loops: list[Bounds] = [(AXES[0], FIRST, LAST), (AXES[1], 0, mapping.blocks)]
             joined = Phase(loops, [], (), [join], AXES[:1], kept_are_near=True)
-            launches.append(
-                Mapping(count, [joined]).cut(sizes.ceiling_divide(count, min(threads, 32)))
-            )
+            wanted = sizes.ceiling_divide(count, min(threads, 32))
+            launches.append(Mapping(count, [joined]).cut(wanted))
         if phase.carries_over:
             phase.totals = [replace(total, fresh=True) for total in phase.totals]
     return launches

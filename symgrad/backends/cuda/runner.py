@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from symgrad.backends.cuda import devices
 from symgrad.backends.cuda.executable import Executable, Launch
 from symgrad.backends.cuda.frame import Frame
 from symgrad.backends.description import Described
+from symgrad.backends.runner import Convert
 from symgrad.backends.variants import Variants
 from symgrad.core.casting import cast_array
 from symgrad.core.conversion import Outline
 from symgrad.core.shared import SharedVariable
 from symgrad.core.variable import Variable
+from symgrad.ir.routines import DeviceArray
 from symgrad.ir.statements import RoutineCall
 from symgrad.schedule.fusion import scheduled
 from symgrad.schedule.lowering import lower
@@ -24,13 +27,13 @@ from symgrad.schedule.lowering import lower
 class Resident:
     """A shared variable's value while it is on the device. NumPy sees a copy of it."""
 
-    def __init__(self, array: Any, device: devices.Device) -> None:
+    def __init__(self, array: DeviceArray, device: devices.Device) -> None:
         self.array, self.device = array, device
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.device.download(self.array), dtype)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> str | tuple[object, ...]:
         return np.asarray(self).__reduce__()
 
 
@@ -39,7 +42,7 @@ class _Variant:
         self.executable = executable
         self.idle: list[Frame] = []
 
-    def run(self, arrays: Sequence[Any]) -> list[Any] | None:
+    def run(self, arrays: Sequence[DeviceArray]) -> list[DeviceArray] | None:
         try:
             frame = self.idle.pop()
         except IndexError:
@@ -50,28 +53,23 @@ class _Variant:
             self.idle.append(frame)
 
 
-class DeviceRunner(Variants):
+class DeviceRunner(Variants[_Variant]):
     """The first `count` outputs go to the caller, and the others to shared variables."""
 
     def __init__(
-        self,
-        inputs: Sequence[Variable],
-        outputs: Sequence[Variable],
-        convert: Callable[[int, Any], np.ndarray],
-        count: int,
+        self, inputs: Sequence[Variable], outputs: Sequence[Variable], convert: Convert, count: int
     ) -> None:
         self.device, self.convert, self.count = devices.current(), convert, count
         super().__init__(inputs, outputs)
 
-    def compile(self, example: Sequence[Any] | None, guesses: bool) -> _Variant:
+    def compile(self, example: Sequence[DeviceArray] | None, guesses: bool) -> _Variant:
         if example is not None:  # The lowering reads scalars, and the shapes of the rest.
             example = [array if array.ndim else self.device.download(array) for array in example]
         program = lower(self.inputs, self.outputs, example, guesses, has_library=True)
-        return _Variant(
-            Executable(scheduled(program, lambda item: isinstance(item, RoutineCall)), self.device)
-        )
+        steps = scheduled(program, lambda item: isinstance(item, RoutineCall))
+        return _Variant(Executable(steps, self.device))
 
-    def _on_device(self, index: int, value: Any) -> Any:
+    def _on_device(self, index: int, value: object) -> DeviceArray:
         variable, xp = self.inputs[index], self.device.xp
         if isinstance(value, Resident):
             return value.array
@@ -87,7 +85,7 @@ class DeviceRunner(Variants):
             variable.storage = resident
         return array
 
-    def run(self, *values: Any) -> list[Any]:
+    def run(self, *values: object) -> list[Any]:
         results = self.run_a_variant([self._on_device(*pair) for pair in enumerate(values)])
         stays = any(map(self.device.holds, values))
         return [
@@ -95,8 +93,8 @@ class DeviceRunner(Variants):
             *(Resident(array, self.device) for array in results[self.count :]),
         ]
 
-    def kernel_sources(self) -> list[str]:
-        return [step.source for step in self.current.executable.steps if isinstance(step, Launch)]
+    def kernel_sources(self, variant: _Variant) -> list[str]:
+        return [step.source for step in variant.executable.steps if isinstance(step, Launch)]
 
     def steps(self) -> Iterator[Described]:
         yield Described("transfer to the device the arguments that are not there")

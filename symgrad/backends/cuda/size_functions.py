@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 from symgrad.core import sizes
-from symgrad.core.sizes import Operation, Size
+from symgrad.core.sizes import Atom, Operation, Size
 
 _TEMPLATES = {
     "maximum": "max({0}, {1})",
@@ -19,7 +18,7 @@ _TEMPLATES = {
 }
 
 
-def as_function(items: tuple[Size, ...]) -> Callable[[dict[Any, int]], tuple[int, ...]]:
+def as_function(items: tuple[Size, ...]) -> Callable[[dict[Atom, int]], tuple[int, ...]]:
     atoms = sizes.all_atoms(items)
     names = {atom: f"v{index}" for index, atom in enumerate(atoms)}
 
@@ -35,5 +34,6 @@ def as_function(items: tuple[Size, ...]) -> Callable[[dict[Any, int]], tuple[int
             value = _TEMPLATES[atom.operands[0]].format(*map(text, atom.operands[1:]))
         lines.append(f"    {names[atom]} = {value}")
     lines.append(f"    return ({''.join(text(item) + ', ' for item in items)})")
-    exec("\n".join(lines), scope := {})  # type: ignore[var-annotated]
+    scope: dict[str, Callable[..., tuple[int, ...]]] = {}
+    exec("\n".join(lines), scope)
     return functools.partial(scope["function"], atoms)

@@ -6,18 +6,22 @@ import ctypes
 import functools
 import inspect
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from types import ModuleType
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
+from numpy.typing import ArrayLike
 
 from symgrad.dialect import primitives
 from symgrad.dialect.primitives import Dtype
 from symgrad.dialect.source import SCALAR_FUNCTIONS
 from symgrad.dialect.value import Value, llvm_type, writing_to
 
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+_Traced: TypeAlias = Callable[..., Value]
+_FUNCTIONS: dict[str, _Traced] = {
     **SCALAR_FUNCTIONS,
     **{name: item for name, item in vars(primitives).items() if isinstance(item, Dtype)},
     "where": primitives.where,
@@ -34,29 +38,33 @@ _WITH_ARITY: dict[int, Callable[[Any], Any]] = {
 }
 
 
-def _arity(function: Callable[..., Any]) -> int:
+def _arity(function: _Traced) -> int:
     return getattr(function, "arity", None) or len(inspect.signature(function).parameters)
 
 
-def _traced(function: Callable[..., Any], dtypes: tuple[str, ...]) -> tuple[ir.IRBuilder, Value]:
+def _traced(function: _Traced, dtypes: tuple[str, ...]) -> tuple[ir.IRBuilder, Value]:
     """The function's instructions in a module of their own, on operands given by address."""
     parameters = [llvm_type(dtype).as_pointer() for dtype in dtypes] + [ir.IntType(8).as_pointer()]
     entry = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), parameters), "entry")
     with writing_to(builder := ir.IRBuilder(entry.append_basic_block())):
         pairs = zip(entry.args, dtypes, strict=False)
-        return builder, function(*(Value(builder.load(index), dtype) for index, dtype in pairs))
+        return builder, function(*(Value(builder.load(at), dtype) for at, dtype in pairs))
 
 
-def for_numba(intrinsic: Any, types: Any, on_gpu: bool) -> dict[str, Any]:
+def for_numba(
+    intrinsic: Callable[..., object], types: ModuleType, on_gpu: bool
+) -> dict[str, object]:
     """The vocabulary as intrinsics of one of Numba's targets."""
 
-    def as_intrinsic(name: str, function: Callable[..., Any]) -> Any:
+    def as_intrinsic(name: str, function: _Traced) -> object:
         def rule(*kinds: Any) -> Any:
             kinds = tuple(map(types.unliteral, kinds))
             dtypes = tuple(kind.name for kind in kinds)
             result = _traced(function, dtypes)[1].dtype
 
-            def emit(_: Any, builder: ir.IRBuilder, __: Any, raws: Any) -> Any:
+            def emit(
+                _: object, builder: ir.IRBuilder, __: object, raws: Sequence[ir.Value]
+            ) -> ir.Value:
                 with writing_to(builder, on_gpu):
                     return function(*map(Value, raws, dtypes)).raw
 
@@ -70,7 +78,7 @@ def for_numba(intrinsic: Any, types: Any, on_gpu: bool) -> dict[str, Any]:
 
 
 @functools.cache
-def _native(name: str, dtypes: tuple[np.dtype, ...]) -> tuple[Any, str]:
+def _native(name: str, dtypes: tuple[np.dtype, ...]) -> tuple[Callable[..., None], str]:
     from symgrad.backends.cpu.runtime import loader, machine_code
 
     builder, result = _traced(_FUNCTIONS[name], tuple(dtype.name for dtype in dtypes))
@@ -81,10 +89,10 @@ def _native(name: str, dtypes: tuple[np.dtype, ...]) -> tuple[Any, str]:
     return ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * (len(dtypes) + 1))(address), result.dtype
 
 
-def for_simulator(lock: Any) -> dict[str, Any]:
+def for_simulator(lock: AbstractContextManager[object]) -> dict[str, object]:
     """The vocabulary as functions of NumPy scalars, which run the same instructions on the CPU."""
 
-    def call(name: str, *operands: Any) -> Any:
+    def call(name: str, *operands: ArrayLike) -> np.generic:
         items = [item if isinstance(item, np.generic) else np.array(item)[()] for item in operands]
         with lock:
             function, dtype = _native(name, tuple(item.dtype for item in items))

@@ -5,11 +5,7 @@ from __future__ import annotations
 import math
 
 from symgrad.dialect.maths.arithmetic import absolute, ceil, floor, rint
-from symgrad.dialect.maths.exponential import (
-    exp_parts,
-    expm1_near_zero,
-    times_power_of_two,
-)
+from symgrad.dialect.maths.exponential import exp_parts, expm1_near_zero, times_power_of_two
 from symgrad.dialect.maths.floats import (
     at_most,
     fraction_bits,
@@ -33,14 +29,7 @@ from symgrad.dialect.maths.special_coefficients import (
     TRIGAMMA_ABOVE,
     TRIGAMMA_BELOW,
 )
-from symgrad.dialect.primitives import (
-    any_lane,
-    convert,
-    loop_while,
-    multiply_add,
-    repeat,
-    where,
-)
+from symgrad.dialect.primitives import any_lane, convert, loop_while, multiply_add, repeat, where
 from symgrad.dialect.source import scalar_function
 from symgrad.dialect.value import Value, constant, unify
 

@@ -18,7 +18,7 @@ from symgrad.dialect.primitives import (
     reinterpret,
     where,
 )
-from symgrad.dialect.value import Value
+from symgrad.dialect.value import Operand, Value
 
 
 def fraction_bits(x: Value) -> int:
@@ -45,7 +45,7 @@ def bits_of(number: float, dtype: str) -> int:
     return int(np.array(number, dtype).view(dtype.replace("float", "uint")))
 
 
-def copysign(magnitude: Any, source: Value) -> Value:
+def copysign(magnitude: Operand, source: Value) -> Value:
     return intrinsic("copysign", magnitude, source)
 
 
@@ -62,7 +62,7 @@ def at_least(x: Value, limit: float) -> Value:
     return where(x < limit, limit, x)
 
 
-def fused(left: Any, right: Any, addend: Any) -> Value:
+def fused(left: Operand, right: Operand, addend: Operand) -> Value:
     """`multiply_add` for steps that are wrong unless rounded once, whatever that costs."""
     return intrinsic("fma", left, right, addend)
 
@@ -76,7 +76,7 @@ def nearest_whole(x: Value, factor: float, offset: int = 0) -> tuple[Value, Valu
 
 
 def polynomial(x: Value, table: Mapping[str, Sequence[float]]) -> Value:
-    terms: Sequence[Any] = table[x.dtype]
+    terms: Sequence[float] = table[x.dtype]
     if len(terms) > 7:
         # A long chain leaves the processor waiting, so all but the leading terms go in pairs.
         # That is one more instruction, and about half the latency.

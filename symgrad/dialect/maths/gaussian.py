@@ -5,11 +5,7 @@ from __future__ import annotations
 import math
 
 from symgrad.dialect.maths.arithmetic import absolute, sqrt
-from symgrad.dialect.maths.exponential import (
-    exp_parts,
-    expm1_near_zero,
-    times_power_of_two,
-)
+from symgrad.dialect.maths.exponential import exp_parts, expm1_near_zero, times_power_of_two
 from symgrad.dialect.maths.floats import (
     at_most,
     by_dtype,
@@ -31,14 +27,7 @@ from symgrad.dialect.maths.special_coefficients import (
     ERFINV_TAIL_ABOVE,
     ERFINV_TAIL_BELOW,
 )
-from symgrad.dialect.primitives import (
-    any_lane,
-    convert,
-    loop_while,
-    multiply_add,
-    repeat,
-    where,
-)
+from symgrad.dialect.primitives import any_lane, convert, loop_while, multiply_add, repeat, where
 from symgrad.dialect.source import scalar_function
 from symgrad.dialect.value import Value, constant, unify
 

@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 from symgrad.dialect.maths.arithmetic import absolute
-from symgrad.dialect.maths.exponential import (
-    exp_parts,
-    expm1_near_zero,
-    times_power_of_two,
-)
+from symgrad.dialect.maths.exponential import exp_parts, expm1_near_zero, times_power_of_two
 from symgrad.dialect.maths.floats import copysign
 from symgrad.dialect.maths.logarithmic import LOG_2, log, log1p
 from symgrad.dialect.primitives import multiply_add, where

@@ -4,22 +4,10 @@ from __future__ import annotations
 
 import math
 
-from symgrad.dialect.maths.arithmetic import (
-    absolute,
-    isfinite,
-    isinf,
-    maximum,
-    sqrt,
-    trunc,
-)
+from symgrad.dialect.maths.arithmetic import absolute, isfinite, isinf, maximum, sqrt, trunc
 from symgrad.dialect.maths.coefficients import EXP, LOG_RATIO_TAIL
 from symgrad.dialect.maths.exponential import exp, exp_parts, times_power_of_two
-from symgrad.dialect.maths.floats import (
-    copysign,
-    exponent_bias,
-    fused,
-    polynomial,
-)
+from symgrad.dialect.maths.floats import copysign, exponent_bias, fused, polynomial
 from symgrad.dialect.maths.logarithmic import log, log_2_parts, log_parts, with_log_edges
 from symgrad.dialect.primitives import any_lane, convert, loop_while, multiply_add, where
 from symgrad.dialect.source import scalar_function

@@ -1,7 +1,7 @@
 """Polynomials P and their ratios R for the special functions, with the constant term first.
 
 A ratio is two tables, for above and below the line, and the one below starts with 1.
-The program that fits them, `tests/dialect/fit_coefficients.py`, states each one's interval and error.
+`tests/dialect/fit_coefficients.py` fits them, and states each one's interval and error.
 """
 
 # erf(x) = 1 - exp(-x - x P(x)), from 0 to where it rounds to 1: 4 in float32, and 6 in float64.

@@ -94,20 +94,20 @@ def test_room_left_by_a_larger_call_is_out_of_bounds():
         for length in (1000, 1):
             compiled(np.ones(length))
     extents = monitor.words[monitor.TABLE :][2 : 2 * monitor.OUTBOX_TAG].reshape(-1, 2)
-    places = re.findall(r"pointer\(arguments\[(\d+)\], float64", compiled.source.split("def ")[-1])
-    assert {int(np.diff(extents[int(place) - 1])[0]) for place in places} == {8}
+    indices = re.findall(r"pointer\(arguments\[(\d+)\], float64", compiled.source.split("def ")[-1])
+    assert {int(np.diff(extents[int(index) - 1])[0]) for index in indices} == {8}
 
 
 @numba_function
-def _write_to_the_stack(place):
-    on_stack(int32, 5)[place] = 1
+def _write_to_the_stack(index):
+    on_stack(int32, 5)[index] = 1
     return 0
 
 
-@pytest.mark.parametrize(("place", "is_stray"), [(-1, True), (0, False), (4, False), (5, True)])
-def test_the_stack_of_a_routine(place, is_stray):
+@pytest.mark.parametrize(("index", "is_stray"), [(-1, True), (0, False), (4, False), (5, True)])
+def test_the_stack_of_a_routine(index, is_stray):
     source = checked_routine(to_llvm(_write_to_the_stack, ("int64",)))
     monitor.start()
     before = monitor.words[monitor.FAULTS]
-    ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(monitor.loaded(source, lambda: source))(place)
+    ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(monitor.loaded(source, lambda: source))(index)
     assert monitor.words[monitor.FAULTS] - before == is_stray

@@ -1,4 +1,4 @@
-"""A graph that the cache knows runs from its stored executable, and behaves as if it were compiled."""
+"""A graph that the cache knows runs from its stored executable, and behaves as if compiled."""
 
 import io
 import sys
@@ -30,11 +30,11 @@ except IndexError as error:
 
 def test_graphs_that_differ_only_in_constants_keep_their_own():
     x = st.dvector()
-    for factors, places in [([1, 2], [0, 1]), ([3, 3], [0, 1]), ([0, 5], [1, 1]), ([2], [1, 0])]:
+    for factors, indices in [([1, 2], [0, 1]), ([3, 3], [0, 1]), ([0, 5], [1, 1]), ([2], [1, 0])]:
         factors = np.array(factors, "float64")
-        y = (x * factors)[places] ** factors
+        y = (x * factors)[indices] ** factors
         data = np.array([2.0, 3.0])
-        assert_allclose(symgrad.function([x], y)(data), (data * factors)[places] ** factors)
+        assert_allclose(symgrad.function([x], y)(data), (data * factors)[indices] ** factors)
 
 
 def test_a_constant_may_have_a_type_that_leaves_its_length_open():
@@ -44,7 +44,7 @@ def test_a_constant_may_have_a_type_that_leaves_its_length_open():
         assert_allclose(f([2]), 2 * np.array(data))
 
 
-def test_a_subclass_of_a_built_in_op_has_no_stored_plan():
+def test_a_subclass_of_a_built_in_op_has_no_stored_executable():
     x = st.dvector()
 
     class Own(type(st.cumsum(x).owner.op)):

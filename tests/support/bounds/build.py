@@ -14,8 +14,9 @@ from unittest import mock
 from symgrad.backends.cpu import runner
 from symgrad.backends.cpu.codegen.launches import Launch
 from symgrad.backends.cpu.codegen.names import Callee
-from symgrad.backends.cpu.runtime import layout, linking
+from symgrad.backends.cpu.runtime import linking
 from symgrad.backends.cpu.vm import compiler
+from symgrad.backends.cpu.vm.bytecode import Opcode
 from symgrad.core import sizes
 from symgrad.dialect.frontend import to_llvm
 from symgrad.dialect.vocabulary import defined
@@ -75,7 +76,7 @@ class _Compilation(compiler.Compilation):
         if isinstance(step, Grow):
             wanted = self.register(step.count * step.buffer.item_bytes)
             grown = self._grown.setdefault(step.buffer, self._new())
-            self._emit(section, layout.MAXIMUM, grown, wanted, wanted)
+            self._arithmetic(section, Opcode.MAXIMUM, grown, wanted, wanted)
 
     def _checked_launch(self, step, section):
         extents = [word for item in step.arguments for word in self._extent(item, step, section)]
@@ -92,10 +93,12 @@ class _Compilation(compiler.Compilation):
             return size, size, 0, 0
         whole = _Register(self._allocated(item, section))
         for mapping in step.kernels:
-            for buffer, room in mapping.scratch.items():
-                if room is item and not (mapping.is_lone_product and buffer in mapping.partials):
+            for buffer, copies in mapping.scratch.items():
+                if copies is item and not (mapping.is_lone_product and buffer in mapping.partials):
                     own = mapping.tile_items(buffer) if buffer in mapping.tiles else buffer.size
-                    steps = (0, room.shape[1]) if buffer in mapping.partials else (room.shape[1], 0)
+                    steps = (
+                        (0, copies.shape[1]) if buffer in mapping.partials else (copies.shape[1], 0)
+                    )
                     return whole, *(count * item.item_bytes for count in (own, *steps))
         return whole, whole, 0, 0
 
@@ -107,7 +110,7 @@ class _Compilation(compiler.Compilation):
         shape = self._results[buffer][1] if buffer in self._results else buffer.shape
         size = self._grown.get(buffer) or self.register(sizes.product(shape) * buffer.item_bytes)
         held = self._held.get(self._blocks.get(buffer, buffer), size)
-        self._emit(section, layout.MINIMUM, least := self._new(), size, held)
+        self._arithmetic(section, Opcode.MINIMUM, least := self._new(), size, held)
         return least
 
 

@@ -23,7 +23,7 @@ from symgrad.dialect.source import numba_function
 # Places among the monitor's words. A fault is its kernel, tag, first and last byte, and extent.
 CHECK, CHECK_LANES, TAG, LAUNCH, LOCK, UNLOCK, KERNEL, FAULTS, FAULT = range(9)
 _MUTEX, ADDRESSES, MASK, _SINK, TABLE, _WORDS = 16, 1024, 2048, 4096, 8192, 8192 + 2 * 2**16
-# A kernel's arguments are tagged by their places. Pointers without a tag have the empty extent 0.
+# A kernel's arguments are tagged by position. Pointers without a tag have the empty extent 0.
 OUTBOX_TAG, KERNEL_STACK_TAGS, ROUTINE_STACK_TAGS = 2**13, 2**13 + 1, 2**14
 _UNTAGGED = 2**48 - 1
 EXTENT_WORDS = 4
@@ -75,14 +75,14 @@ def _launch(kernel, count, arguments, task, thread):
     state, given = pointer(BASE, int64), pointer(arguments, int64)
     call(state[LOCK], state + _MUTEX)
     state[KERNEL] = given[1 + count + EXTENT_WORDS * count]
-    for place in range(1, count + 1):
-        extent = given + (1 + count + EXTENT_WORDS * (place - 1))
+    for position in range(1, count + 1):
+        extent = given + (1 + count + EXTENT_WORDS * (position - 1))
         whole, own, by_thread, by_chunk = extent[0], extent[1], extent[2], extent[3]
         if whole >= 0:
             # The last call, with task -1, joins the partial results of all the tasks.
             start = where(task < 0, int64(0), thread * by_thread + (task - 1) * by_chunk)
             stop = where(task < 0, whole, minimum(start + own, whole))
-            given[place] = _tag(given[place], place, maximum(start, int64(0)), stop)
+            given[position] = _tag(given[position], position, maximum(start, int64(0)), stop)
     outbox = _tag(arguments, int64(OUTBOX_TAG), int64(0), 8 * (1 + count + EXTENT_WORDS * count))
     status = call(kernel, outbox, task, thread)
     call(state[UNLOCK], state + _MUTEX)
@@ -98,8 +98,8 @@ def loaded(description, llvm_source):
 @functools.cache
 def start():
     functions = {CHECK: _check, CHECK_LANES: _check_lanes, TAG: _tag, LAUNCH: _launch}
-    for place, function in functions.items():
+    for position, function in functions.items():
         parameters = ("int64",) * function.function.__code__.co_argcount
-        words[place] = loaded(place, functools.partial(to_llvm, function, parameters))
-    for place, name in {LOCK: "pthread_mutex_lock", UNLOCK: "pthread_mutex_unlock"}.items():
-        words[place] = ctypes.cast(_library[name], ctypes.c_void_p).value
+        words[position] = loaded(position, functools.partial(to_llvm, function, parameters))
+    for position, name in {LOCK: "pthread_mutex_lock", UNLOCK: "pthread_mutex_unlock"}.items():
+        words[position] = ctypes.cast(_library[name], ctypes.c_void_p).value

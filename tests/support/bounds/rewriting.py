@@ -24,7 +24,7 @@ def _bytes(kind):
     return int(lanes or 1) * ({"float": 4, "double": 8}.get(item) or int(item[1:]) // 8)
 
 
-def _place(word):
+def _word(word):
     return f"ptr inttoptr (i64 {monitor.BASE + 8 * word} to ptr)"
 
 
@@ -40,7 +40,7 @@ class _Rewriter:
         return f"%check{len(self.lines) - 1}"
 
     def ask(self, function, *words):
-        callee = self.value(f"load ptr, {_place(function)}")
+        callee = self.value(f"load ptr, {_word(function)}")
         return self.value(f"call i64 {callee}({', '.join(f'i64 {word}' for word in words)})")
 
     def checked(self, line, pointer, start, stop):
@@ -49,8 +49,8 @@ class _Rewriter:
         return plain.join(line.rsplit(pointer["name"], 1))
 
     def stack_array(self, name, item, count, rest):
-        room = self.value(f"alloca {item}, i32 {count}{rest}")
-        address, size = self.value(f"ptrtoint ptr {room} to i64"), int(count) * _bytes(item)
+        memory = self.value(f"alloca {item}, i32 {count}{rest}")
+        address, size = self.value(f"ptrtoint ptr {memory} to i64"), int(count) * _bytes(item)
         tagged = self.ask(monitor.TAG, address, next(self.tags), 0, size)
         return f"  {name} = inttoptr i64 {tagged} to ptr"
 
@@ -72,10 +72,10 @@ class _Rewriter:
         pointers = _POINTERS.search(line)
         lanes, name = pointers["lanes"], pointers["name"]
         mask = self.value(f"zext {_MASK.search(line)[0]} to <{lanes} x i64>")
-        self.lines.append(f"  store <{lanes} x i64> {mask}, {_place(monitor.MASK)}")
-        self.lines.append(f"  store <{lanes} x ptr> {name}, {_place(monitor.ADDRESSES)}")
+        self.lines.append(f"  store <{lanes} x i64> {mask}, {_word(monitor.MASK)}")
+        self.lines.append(f"  store <{lanes} x ptr> {name}, {_word(monitor.ADDRESSES)}")
         self.ask(monitor.CHECK_LANES, lanes, _bytes(pointers["type"]))
-        return line.replace(name, self.value(f"load <{lanes} x ptr>, {_place(monitor.ADDRESSES)}"))
+        return line.replace(name, self.value(f"load <{lanes} x ptr>, {_word(monitor.ADDRESSES)}"))
 
     def rewritten(self, line):
         if line.startswith("define"):
@@ -106,7 +106,7 @@ def checked_kernel(source, count):
     inner = _rewritten(source, False).replace('define i64 @"entry"', "define internal i64 @inner")
     return f"""{inner}
 define i64 @entry(i64 %arguments, i64 %task, i64 %thread) {{
-  %launch = load ptr, {_place(monitor.LAUNCH)}
+  %launch = load ptr, {_word(monitor.LAUNCH)}
   %status = call i64 %launch(ptr @inner, i64 {count}, i64 %arguments, i64 %task, i64 %thread)
   ret i64 %status
 }}

@@ -61,18 +61,18 @@ class StandIn(devices.Device):
     def compile(self, source):
         assert shared_bytes(source) <= 48 * 1024
         kernel = self.generator(_as_generator(source))
-        rooms = [(int(count), kind) for _, count, kind in _SHARED.findall(source)]
+        declarations = [(int(count), kind) for _, count, kind in _SHARED.findall(source)]
         names = re.search(r"def kernel\((.*)\):", source)[1].split(", ")
 
         def launch(blocks, *arguments):
             assert 1 <= blocks < 2**31
             self.most_blocks = max(self.most_blocks, blocks)
-            now = types.SimpleNamespace(block=0, thread=0, turn=0, reads={}, writes={})
+            now = types.SimpleNamespace(block=0, thread=0, phase=0, reads={}, writes={})
             arguments = [
                 self.seen(item.hidden, now, name) if isinstance(item, OnDevice) else np.int64(item)
                 for name, item in zip(names, arguments, strict=False)
             ]
-            kept = [[junk(*room) for room in rooms] for _ in range(blocks)]
+            kept = [[junk(*declared) for declared in declarations] for _ in range(blocks)]
             try:
                 with np.errstate(all="ignore"):
                     for now.block in range(blocks)[:: self.order]:
@@ -89,7 +89,7 @@ class StandIn(devices.Device):
         order = range(self.threads)[:: self.order]
         threads = {thread: kernel(thread, now.block, *arguments) for thread in order}
         while True:
-            now.turn += 1
+            now.phase += 1
             barriers = {next(threads[now.thread], 0) for now.thread in order}
             if len(barriers) > 1:
                 raise KernelFault(f"a divergent barrier: threads wait at {sorted(barriers)}")
@@ -113,12 +113,12 @@ class _Watched:
         earlier = now.writes.get(address, {}).items()
         if kind != "read":
             earlier = [*earlier, *now.reads.get(address, {}).items()]
-        for (block, thread), (turn, other) in earlier:
-            is_unordered = block != now.block or (turn == now.turn and thread != now.thread)
+        for (block, thread), (phase, other) in earlier:
+            is_unordered = block != now.block or (phase == now.phase and thread != now.thread)
             if is_unordered and not kind == other == "atomic":
                 raise KernelFault(f"a race: {other} and {kind} of item {index}")
         uses = now.reads if kind == "read" else now.writes
-        uses.setdefault(address, {})[now.block, now.thread] = now.turn, kind
+        uses.setdefault(address, {})[now.block, now.thread] = now.phase, kind
 
     def __getitem__(self, index):
         if isinstance(index, slice):

@@ -7,39 +7,40 @@ runs a strip of a loop leaves the loop's limit in the first argument.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from symgrad.backends.codegen import dtype_text, indented
 from symgrad.backends.cpu.codegen.kernels import KernelGenerator, window_address, window_lines
 from symgrad.backends.cpu.codegen.mapping import Mapping
-from symgrad.backends.cpu.codegen.names import Names
+from symgrad.backends.cpu.codegen.names import KernelArgument, Names
 from symgrad.backends.cpu.codegen.values import Values
 from symgrad.core import sizes
 from symgrad.core.shapes import Failure
 from symgrad.core.sizes import Size, Symbol
-from symgrad.ir.statements import Check, End, Let, Loop, Read, When
+from symgrad.ir.statements import Barrier, Check, End, Let, Loop, Read, When
 
 
 class Generated(NamedTuple):
     source: str
-    arguments: list[Any]
+    arguments: list[KernelArgument]
     failures: list[Failure]
     reported: dict[Failure, list[Symbol]]  # The kernel's own symbols, left in its arguments.
 
 
-def generated(parts: Sequence[Any]) -> Generated:
+def generated(parts: Sequence[Mapping | Barrier]) -> Generated:
     """One function for a mapped kernel, for several that have one task each, or for a loop."""
     names = Names()
     reported: dict[Failure, list[Symbol]] = {}
-    if isinstance(parts[0], Loop):
-        body = _LoopGenerator(names, reported).lines(parts[0], parts[1:-1], parts[-1].stop)
+    generator, first, last = _StepGenerator(names, reported), parts[0], parts[-1]
+    if isinstance(first, Loop) and isinstance(last, End):
+        body = generator.loop(first, parts[1:-1], last.stop)
     else:
-        body = [line for part in parts for line in KernelGenerator(names, part).lines()]
+        body = [line for part in parts for line in generator.step(part)]
     lines = ["def kernel(arguments, task, thread):", *indented([*names.header, *body, "return 0"])]
     return Generated("\n".join(lines) + "\n", list(names.arguments), names.failures, reported)
 
 
-class _LoopGenerator:
+class _StepGenerator:
     def __init__(self, names: Names, reported: dict[Failure, list[Symbol]]) -> None:
         self.names, self.reported = names, reported
         self.own: list[Symbol] = []
@@ -49,36 +50,33 @@ class _LoopGenerator:
         text = values.integer(size)
         return [*values.lines[0], *(template.format(text) for template in templates)]
 
-    def lines(self, loop: Loop, body: Sequence[Any], stop: Size) -> list[str]:
+    def loop(self, loop: Loop, body: Sequence[Mapping | Barrier], stop: Size) -> list[str]:
         names, before, after = self.names, self._with(loop.limit, "arguments[0] = {}"), []
-        start, end = map(
-            Values(names).size, (loop.counter, sizes.minimum(loop.counter + loop.step, loop.limit))
-        )
+        last = sizes.minimum(loop.counter + loop.step, loop.limit)
+        start, end = map(Values(names).size, (loop.counter, last))
         # A scalar carry stays in a register, or each iteration would wait for a store and a load.
         scalars = [pair for pair in loop.carried if pair[0].size == 1]
         firsts = [window_address(names, old)[1] for old, _ in scalars]
         names.symbols[loop.counter.atom] = "iteration"
         for (old, new), first in zip(scalars, firsts, strict=True):
-            lines, index = window_address(names, new)
+            lines, address = window_address(names, new)
             this, following = names.new("cell"), names.new("cell")
             names.cells[old], names.cells[new] = this, following
-            before += [
-                f"{cell} = on_stack({dtype_text(old.dtype)}, 1)" for cell in (this, following)
-            ]
+            before += [f"{x} = on_stack({dtype_text(old.dtype)}, 1)" for x in (this, following)]
             before.append(f"{this}[0] = ({first})[0]")
-            after += [*lines, f"({index})[0] = {this}[0] = {following}[0]"]
+            after += [*lines, f"({address})[0] = {this}[0] = {following}[0]"]
         blocks: list[list[str]] = [[]]
         for step in body:
             if isinstance(step, End):
                 inner = blocks.pop()
                 blocks[-1] += indented(inner)
             else:
-                blocks[-1] += self._step(step)
-                blocks += [[]] * isinstance(step, When)
+                blocks[-1] += self.step(step)
+                if isinstance(step, When):
+                    blocks.append([])
         if stop != 0:
-            after += self._with(
-                stop, "if {} != 0:", "    arguments[0] = iteration + 1", "    return 0"
-            )
+            leave = "    arguments[0] = iteration + 1", "    return 0"
+            after += self._with(stop, "if {} != 0:", *leave)
         return [*before, f"for iteration in range({start}, {end}):", *indented(blocks[0] + after)]
 
     def _define(self, symbol: Symbol) -> str:
@@ -87,7 +85,7 @@ class _LoopGenerator:
         self.own.append(symbol)
         return name
 
-    def _step(self, step: Any) -> list[str]:
+    def step(self, step: Mapping | Barrier) -> list[str]:
         names = self.names
         if isinstance(step, Mapping):
             return KernelGenerator(names, step).lines()
@@ -98,19 +96,13 @@ class _LoopGenerator:
         if isinstance(step, Read):
             lines = window_lines(names, [step.buffer])
             value = f"minimum({names.pointer(step.buffer)}[0], int64({sizes.LIMIT}))"
-            return [
-                *lines,
-                f"{self._define(step.symbol.atom)} = maximum({value}, int64({-sizes.LIMIT}))",
-            ]
+            name = self._define(step.symbol.atom)
+            return [*lines, f"{name} = maximum({value}, int64({-sizes.LIMIT}))"]
         assert isinstance(step, Check) and step.failure
         names.failures.append(step.failure)
-        shown = sizes.symbols_in(
-            (step.failure.details, tuple(shape for _, shape in step.failure.operands))
-        )
+        shapes = tuple(shape for _, shape in step.failure.operands)
+        shown = sizes.symbols_in((step.failure.details, shapes))
         self.reported[step.failure] = symbols = [symbol for symbol in self.own if symbol in shown]
-        report = [
-            f"    arguments[{at}] = {names.symbols[symbol]}" for at, symbol in enumerate(symbols)
-        ]
-        return self._with(
-            step.condition, "if {} == 0:", *report, f"    return {len(names.failures)}"
-        )
+        report = [f"arguments[{at}] = {names.symbols[x]}" for at, x in enumerate(symbols)]
+        report.append(f"return {len(names.failures)}")
+        return self._with(step.condition, "if {} == 0:", *indented(report))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 from symgrad.backends.codegen import dtype_text, indented
 from symgrad.backends.cpu.codegen.mapping import FIRST, Mapping
@@ -11,11 +10,12 @@ from symgrad.backends.cpu.codegen.names import Callee, Names
 from symgrad.backends.cpu.codegen.nests import nest_lines
 from symgrad.backends.cpu.codegen.partitioning import TASK, THREAD
 from symgrad.backends.cpu.codegen.values import Values
+from symgrad.backends.cpu.runtime.linking import path_of
 from symgrad.core import sizes
 from symgrad.core.sizes import Size
 from symgrad.ir.expressions import AXES, Buffer, Load, load
 from symgrad.ir.routines import External
-from symgrad.ir.statements import Product, RoutineCall, Stage
+from symgrad.ir.statements import Argument, Product, RoutineCall, Stage, accesses
 from symgrad.schedule.collapsing import Nest
 
 
@@ -47,12 +47,10 @@ class KernelGenerator:
 
     def lines(self) -> list[str]:
         mapping, size = self.mapping, self._size
-        accesses = (
-            item for part in mapping.kernel.statements for item in (*part.reads, *part.writes)
-        )
-        lines = window_lines(self.names, (item.buffer for item in accesses)) + self._partials()
+        buffers = (item.buffer for part in mapping.kernel.statements for item in accesses(part))
+        lines = window_lines(self.names, buffers) + self._partials()
         for fill in mapping.fills:
-            if fill.statements[0].fresh:
+            if fill.stages[0].fresh:
                 lines += self._nest(fill)
             elif mapping.partials:
                 lines += ["if task > 0:", *indented(self._nest(fill))]
@@ -67,12 +65,9 @@ class KernelGenerator:
             lines.append(f"{stop} = minimum({start} + {size(mapping.span)}, {rows})")
         if mapping.tile is None:
             return lines + body
+        lines.append(f"for first in range({start}, {stop}, {size(mapping.tile)}):")
         last = f"last = minimum(first + {size(mapping.tile)}, int64({stop}))"
-        return [
-            *lines,
-            f"for first in range({start}, {stop}, {size(mapping.tile)}):",
-            *indented([last, *body]),
-        ]
+        return lines + indented([last, *body])
 
     def _partials(self) -> list[str]:
         mapping, names = self.mapping, self.names
@@ -93,7 +88,7 @@ class KernelGenerator:
         return ["if task < 0:", *indented([*finish, "return 0"]), *lines] if lines else []
 
     def _tiles(self) -> list[str]:
-        """Pointers that put the tile's first row at the start of this thread's room."""
+        """Pointers that put the tile's first row at the start of this thread's scratch."""
         mapping, names, lines = self.mapping, self.names, []
         for buffer in dict.fromkeys([*mapping.tiles, *mapping.scratch]):
             if buffer in mapping.partials:
@@ -105,7 +100,7 @@ class KernelGenerator:
                 count = sizes.maximum(mapping.tile_items(buffer), 1)
                 base = f"on_stack({dtype_text(buffer.dtype)}, {count})"
             names.pointers[buffer] = name = names.new("tile")
-            lines.append(f"{name} = {base}" + f" + ({self._size(offset)})" * (offset != 0))
+            lines.append(f"{name} = {Values(names).address(base, offset)}")
         return lines
 
     def _nest(self, nest: Nest) -> list[str]:
@@ -116,32 +111,22 @@ class KernelGenerator:
     def _routine(self, nest: Nest, routine: RoutineCall) -> list[str]:
         names, arguments = self.names, routine.arguments
         if isinstance(routine, Product):
-            arguments = (
-                partition.arguments()
-                if (partition := self.mapping.partition)
-                else (*arguments, 0, 1)
-            )
+            partition = self.mapping.partition
+            arguments = partition.arguments() if partition else (*arguments, 0, 1)
             arguments += (load(self.mapping.packing[routine.writes[0].dtype], (0,)),)
         values = Values(names, [axis for axis, _, _ in nest.loops])
 
-        def text(item: Any) -> str:
+        def text(item: Argument) -> str:
             if isinstance(item, Load):
                 return values.address(names.pointer(item.buffer), item.offset)
             return names.argument(item) if isinstance(item, External) else values.size(item)
 
-        texts = list(map(text, arguments))
-        parameters = tuple(
-            f"{item.dtype}*" if isinstance(item, Load) else "int64" for item in arguments
-        )
-        lines = [
-            f"call({names.argument(Callee.of(routine.routine, parameters))}, {', '.join(texts)})"
-        ]
+        texts = ", ".join(map(text, arguments))
+        parameters = tuple(f"{x.dtype}*" if isinstance(x, Load) else "int64" for x in arguments)
+        call = f"call({names.argument(Callee(path_of(routine.routine), parameters))}, {texts})"
+        lines = [f"status = {call}" if routine.failures else call]
         if routine.failures:
-            lines = [
-                f"status = {lines[0]}",
-                "if status != 0:",
-                f"    return status + {len(names.failures)}",
-            ]
+            lines += "if status != 0:", f"    return status + {len(names.failures)}"
             names.failures += routine.failures
         for depth, (axis, start, stop) in reversed(list(enumerate(nest.loops))):
             head = f"for {axis} in range({values.size(start)}, {values.size(stop)}):"

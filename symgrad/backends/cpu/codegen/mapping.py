@@ -7,30 +7,26 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-from symgrad.backends.cpu.codegen.partitioning import (
-    MOST_TASKS,
-    TASK,
-    TASK_WORK,
-    THREADS,
-    Partition,
-)
+from symgrad.backends.cpu.codegen import partitioning
+from symgrad.backends.cpu.codegen.partitioning import TASK, THREADS, Partition
 from symgrad.backends.cpu.runtime.layout import TASKS_A_ROUND
 from symgrad.core import sizes
 from symgrad.core.sizes import Size
 from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import AXES, Buffer, Storage
-from symgrad.ir.statements import Product, RoutineCall, Stage, Statement, identity_of
-from symgrad.routines.products import PACKING_BYTES
-from symgrad.schedule.collapsing import (
-    Nest,
-    collapsed,
-    in_bands,
-    loops_of,
-    row_items,
-    written_a_row,
+from symgrad.ir.statements import (
+    Computation,
+    Product,
+    RoutineCall,
+    Stage,
+    accesses,
+    identity_of,
+    stages_in,
 )
+from symgrad.routines.products import PACKING_BYTES
+from symgrad.schedule import collapsing
+from symgrad.schedule.collapsing import Nest, collapsed, row_items, written_a_row
 from symgrad.schedule.cost import cost
 from symgrad.schedule.fusion import Kernel, in_own_row
 from symgrad.schedule.reruns import can_rerun
@@ -48,12 +44,12 @@ def _padded(count: Size, buffer: Buffer) -> Size:
     return sizes.ceiling_divide(count, line) * line
 
 
-def work_of(nest: Sequence[Statement]) -> Size:
+def work_of(nest: Sequence[Computation]) -> Size:
     first = nest[0]
     if isinstance(first, RoutineCall):
         each = sizes.floor_divide(first.work, 4) if isinstance(first, Product) else first.work
     else:
-        each = _cost(nest)
+        each = _cost(stages_in(nest))
     return each * sizes.product(first.extents)
 
 
@@ -61,7 +57,7 @@ def _cost(stages: Sequence[Stage]) -> int:
     return 1 + cost(tuple((stage.value, stage.target) for stage in stages))
 
 
-def _index_in_rows(nest: Nest, width: Size) -> Any:
+def _index_in_rows(nest: Nest, width: Size) -> Size | None:
     """The item that the loops are at, if they go through a tile of rows so wide."""
     if not nest.loops or not isinstance(nest.statements[0], Stage):
         return None
@@ -71,17 +67,16 @@ def _index_in_rows(nest: Nest, width: Size) -> Any:
     return ir.flat_index(tuple(axis for axis, _, _ in nest.loops), (1, *lengths))
 
 
-def _collides(statement: Statement) -> bool:
+def _collides(stage: Stage) -> bool:
     """Whether different rows may write one item."""
-    is_repeating = isinstance(statement, Stage) and not statement.distinct
-    return is_repeating and not in_own_row(statement.target, statement)
+    return not stage.distinct and not in_own_row(stage.target, stage)
 
 
 class Mapping:
     """`span` rows make a task, and `tile` rows, if that is not None, a tile.
 
     A buffer in `partials` is combined from so many `groups` of tasks, and each `group` but the
-    first fills a copy in its room. One in `tiles` holds only so many items a row, of one tile.
+    first fills its own copy. One in `tiles` holds only so many items a row, of one tile.
     """
 
     span: Size
@@ -95,16 +90,17 @@ class Mapping:
         self.partials: dict[Buffer, str | None] = {}
         self.work: Size = sum(map(work_of, kernel.nests))
         self.rows = kernel.rows
-        crossing = [item for item in kernel.statements if _collides(item)]
-        self.is_lone_product = isinstance(kernel.nests[0][0], Product) and self.rows == 1
+        crossing = [item for item in stages_in(kernel.statements) if _collides(item)]
+        first = kernel.nests[0][0]
+        self.is_lone_product = isinstance(first, Product) and self.rows == 1
         nests = [self._nest(nest) for nest in kernel.nests]
         row_fills = [self._row_fills(nest) for nest in kernel.nests]
         if len(nests) == 1 and not kernel.private and not row_fills[0]:
             # A lone nest can be cut anywhere, also across the ends of short rows.
             nests = [collapsed(nests[0])]
             self.rows = nests[0].loops[0][2] if nests[0].loops else 1
-        if self.is_lone_product:
-            self._share(*kernel.statements)
+        if self.is_lone_product and isinstance(first, Product):
+            self._partition(first)
         else:
             self._cut(crossing)
         self.tiles = {
@@ -130,23 +126,24 @@ class Mapping:
 
         if self.tile is not None and self.tasks != 1:
             self._look_ahead(self.tile)
-        self.nests = list(map(in_bands, self.nests))
+        self.nests = list(map(collapsing.in_bands, self.nests))
 
     def _look_ahead(self, tile: Size) -> None:
         """Later nests find a tile in the cache, and would leave the memory idle while they work."""
         rows = {
             item.buffer: row_items(item)
             for statement in self.kernel.statements
-            for item in (*statement.reads, *statement.writes)
+            for item in accesses(statement)
             if in_own_row(item, statement)
             and item.buffer not in (*self.kernel.private, *self.kernel.forwarded)
             and sizes.less(item.buffer.size * item.buffer.item_bytes, _CACHED_BYTES) != 1
         }
         for width in dict.fromkeys(rows.values()):
-            fitting = [nest for nest in self.nests if _index_in_rows(nest, width) is not None]
+            pairs = ((nest, _index_in_rows(nest, width)) for nest in self.nests)
+            fitting = [(nest, index) for nest, index in pairs if index is not None]
             if len(fitting) > 1 and width != 1:
-                nest = max(fitting, key=lambda nest: _cost(nest.statements))
-                index = _index_in_rows(nest, width) + tile * width
+                nest, index = max(fitting, key=lambda pair: _cost(pair[0].stages))
+                index += tile * width
                 nest.ahead = [ir.load(x, (index,), (x.size,)) for x in rows if rows[x] == width]
 
     @property
@@ -154,16 +151,16 @@ class Mapping:
         """Whether all the rows go at once."""
         return self.tasks == 1 and self.tile is None
 
-    def _nest(self, statements: list[Statement]) -> Nest:
+    def _nest(self, statements: list[Computation]) -> Nest:
         """Its stages are fresh only where they need not read their target."""
         settled = [
-            replace(item, fresh=_writes_once(item)) if getattr(item, "combine", None) else item
-            for item in statements
+            replace(x, fresh=_writes_once(x)) if isinstance(x, Stage) and x.combine else x
+            for x in statements
         ]
-        return Nest(loops_of(statements[0]), settled)
+        return Nest(collapsing.loops_of(statements[0]), settled)
 
     def _cut(self, crossing: list[Stage]) -> None:
-        wanted = sizes.floor_divide(self.work, TASK_WORK)
+        wanted = sizes.floor_divide(self.work, partitioning.TASK_WORK)
         copied = sum(item.target.buffer.size for item in crossing)
         if crossing:
             wanted = sizes.minimum(wanted, sizes.floor_divide(self.work, 32 * copied + 1))
@@ -175,7 +172,9 @@ class Mapping:
             return
         # Ctrl-C waits for a round of tasks, so a very long kernel gets more rounds.
         long_tasks = sizes.floor_divide(self.work, _LONG_TASK_WORK + 2**14 * copied)
-        wanted = sizes.clamp(wanted, 1, sizes.clamp(long_tasks, TASKS_A_ROUND, MOST_TASKS))
+        wanted = sizes.clamp(
+            wanted, 1, sizes.clamp(long_tasks, TASKS_A_ROUND, partitioning.MOST_TASKS)
+        )
         span = sizes.maximum(sizes.ceiling_divide(self.rows, wanted), 1)
         granule = 1 + 31 * sizes.less(127, span)
         self.span = sizes.ceiling_divide(span, granule) * granule
@@ -183,7 +182,7 @@ class Mapping:
         if self.tasks != 1:
             self.partials = {item.target.buffer: item.combine for item in crossing}
 
-    def _share(self, product: Product) -> None:
+    def _partition(self, product: Product) -> None:
         self.partition = partition = Partition(product, self.work)
         self.span, self.tasks = 1, partition.groups * partition.parts
         self.groups, self.group = partition.groups, partition.group
@@ -194,17 +193,14 @@ class Mapping:
         row_bytes = {
             item.buffer: row_items(item) * item.buffer.item_bytes
             for statement in self.kernel.statements
-            for item in (*statement.reads, *statement.writes)
+            for item in accesses(statement)
             if in_own_row(item, statement) and item.buffer not in self.kernel.forwarded
         }
         tile = sizes.maximum(sizes.floor_divide(_TILE_BYTES, sum(row_bytes.values())), 1)
         # Work that is done once a row goes in vectors too.
         tile -= sizes.remainder(tile, 1 + 7 * sizes.less(7, tile) + 8 * sizes.less(15, tile))
-        return (
-            None
-            if self.rows == 1 or sizes.at_most(self.span, tile) == 1
-            else sizes.maximum(tile, 1)
-        )
+        is_whole = self.rows == 1 or sizes.at_most(self.span, tile) == 1
+        return None if is_whole else sizes.maximum(tile, 1)
 
     def tile_items(self, buffer: Buffer) -> Size:
         return self.tiles[buffer] * (self.span if self.tile is None else self.tile)
@@ -229,24 +225,16 @@ class Mapping:
         assert stage.combine is not None
         target = ir.Load(stage.target.dtype, stage.target.buffer, (stop,), AXES[:1], 1)
         identity = identity_of(stage.combine, target.dtype)
-        return Nest(
-            [(AXES[0], start, stop)], [Stage((stop,), target, identity, (), fresh=stage.fresh)]
-        )
+        fill = Stage((stop,), target, identity, (), fresh=stage.fresh)
+        return Nest([(AXES[0], start, stop)], [fill])
 
-    def _row_fills(self, statements: list[Statement]) -> list[Stage]:
-        return [
-            item
-            for item in statements
-            if isinstance(item, Stage)
-            and item.fresh
-            and item.combine
-            and in_own_row(item.target, item)
-            and not _writes_once(item)
-        ]
+    def _row_fills(self, statements: list[Computation]) -> list[Stage]:
+        fresh = (item for item in stages_in(statements) if item.fresh and item.combine)
+        return [item for item in fresh if in_own_row(item.target, item) and not _writes_once(item)]
 
     def _over_tile(self, nest: Nest, fills: list[Stage]) -> list[Nest]:
         first, last = (0, self.rows) if self.is_whole else (FIRST, LAST)
-        parts: list[Any] = []
+        parts = []
         for item in fills:
             width = written_a_row(item.target, item)
             parts.append(self._fill(item, first * width, last * width))
@@ -255,7 +243,7 @@ class Mapping:
 
 
 def _writes_once(stage: Stage) -> bool:
-    """Whether a fresh target's items are the outer loops' iterations, so that it needs no filling."""
+    """Whether a fresh target's items are the outer loops' iterations, so it needs no filling."""
     count = len(stage.target.indices)
     is_prefix = (stage.target.indices, stage.target.shape) == (AXES[:count], stage.extents[:count])
     return stage.fresh and is_prefix and (count > 0 or not stage.extents)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from symgrad.backends.codegen import KernelNames, dtype_text
 from symgrad.backends.cpu.codegen.mapping import FIRST, LAST
 from symgrad.backends.cpu.codegen.partitioning import TASK, THREAD
-from symgrad.backends.cpu.runtime.linking import path_of
+from symgrad.core.sizes import Size
 from symgrad.ir.expressions import Buffer
-from symgrad.ir.routines import External, Routine
+from symgrad.ir.routines import External
 
 
 class Callee(NamedTuple):
@@ -18,30 +18,27 @@ class Callee(NamedTuple):
     name: str
     parameters: tuple[str, ...]
 
-    @classmethod
-    def of(cls, routine: Routine, parameters: tuple[str, ...]) -> Callee:
-        return cls(path_of(routine), parameters)
+
+KernelArgument: TypeAlias = Buffer | Callee | External | Size
 
 
-class Names(KernelNames):
-    """`arguments` are buffers, sizes, callees and externals, from word 1 on.
-
-    Word 0 is for the value that a failed check shows.
-    """
+class Names(KernelNames[KernelArgument]):
+    """The `arguments` start at word 1. Word 0 is for the value that a failed check shows."""
 
     def __init__(self) -> None:
         super().__init__((TASK, THREAD, FIRST, LAST))
-        self.pointers: dict[Buffer, str] = {}  # Buffers that the source itself places.
+        self.pointers: dict[Buffer, str] = {}  # Buffers whose address the source works out.
         self.cells: dict[Buffer, str] = {}  # Windows that are kept in registers.
 
-    def argument(self, item: Any) -> str:
+    def argument(self, item: KernelArgument) -> str:
         if item not in self.arguments:
             word = f"arguments[{len(self.arguments) + 1}]"
             if isinstance(item, Buffer):
                 name, word = self.new("array"), f"pointer({word}, {dtype_text(item.dtype)})"
+            elif isinstance(item, Callee | External):
+                name = self.new(item.name.rpartition(".")[2])
             else:
-                is_named = isinstance(item, Callee | External)
-                name = self.new(item.name.rpartition(".")[2] if is_named else "n")
+                name = self.new("n")
             self.arguments[item] = name
             self.header.append(f"{name} = {word}")
         return self.arguments[item]

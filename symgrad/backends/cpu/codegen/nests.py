@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 
@@ -11,10 +10,11 @@ from symgrad.backends.codegen import indented, literal_text
 from symgrad.backends.cpu.codegen.names import Names
 from symgrad.backends.cpu.codegen.values import Values
 from symgrad.core import sizes
-from symgrad.core.sizes import Operation, Polynomial, Size
+from symgrad.core.sizes import Atom, Operation, Polynomial, Size
+from symgrad.core.types import is_float
 from symgrad.dialect.machine import has_masks, vector_bytes
 from symgrad.ir import expressions as ir
-from symgrad.ir.expressions import Buffer, Expression
+from symgrad.ir.expressions import Buffer, Expression, Load
 from symgrad.ir.statements import Guard, Stage, identity_of
 from symgrad.schedule.collapsing import Nest
 from symgrad.schedule.cost import cost, varies
@@ -23,8 +23,8 @@ _REGISTERS_AN_ITERATION = 2  # Two chains of dependent instructions hide each ot
 _HEAVY = 100  # In a body this costly, testing a mask at each access goes unnoticed.
 
 
-def _expressions(nest: Nest) -> tuple[Any, ...]:
-    return tuple((stage.value, stage.target) for stage in nest.statements)
+def _expressions(nest: Nest) -> tuple[tuple[Expression, Load], ...]:
+    return tuple((stage.value, stage.target) for stage in nest.stages)
 
 
 def _lanes(nest: Nest) -> int:
@@ -32,21 +32,21 @@ def _lanes(nest: Nest) -> int:
         return 0
     atoms = sizes.all_atoms(_expressions(nest))
     names = {atom.dtype for atom in atoms if isinstance(atom, Expression) and varies(atom)}
-    dtypes = [np.dtype(name) for name in names or ["int64"]]
-    floats = [dtype.itemsize for dtype in dtypes if dtype.kind == "f"]
-    width = min(floats) if floats else max(2, *(dtype.itemsize for dtype in dtypes))
+    widths = {name: np.dtype(name).itemsize for name in names or ["int64"]}
+    floats = [width for name, width in widths.items() if is_float(name)]
+    width = min(floats) if floats else max(2, *widths.values())
     lanes = _REGISTERS_AN_ITERATION * vector_bytes() // width
     _, start, stop = nest.loops[-1]
     # A short row gets a vector of just its length. A masked store would stall the next row's load.
     return min(max(count, 2), lanes) if isinstance(count := stop - start, int) else lanes
 
 
-def _interior(nest: Nest) -> dict[Any, tuple[Polynomial, Size, Size]]:
+def _interior(nest: Nest) -> dict[Atom, tuple[Polynomial, Size, Size]]:
     """The conditions on indices that probably hold except at the edges.
 
     Each maps to (axis, 1, low) or to (axis, -1, high), for low <= axis < high.
     """
-    found = {}
+    found: dict[Atom, tuple[Polynomial, Size, Size]] = {}
     for atom in sizes.all_atoms(_expressions(nest)):
         axes = [axis for axis, _, _ in nest.loops if axis.atom in atom.symbols]
         if isinstance(atom, Operation) and atom.operands[0] == "less" and axes:
@@ -62,18 +62,20 @@ def _interior(nest: Nest) -> dict[Any, tuple[Polynomial, Size, Size]]:
     return {atom: bound for atom, bound in found.items() if bound[0] not in empty}
 
 
-def _inside(nest: Nest, interior: dict[Any, tuple[Polynomial, Size, Size]]) -> dict[Any, Any]:
+def _inside(
+    nest: Nest, interior: dict[Atom, tuple[Polynomial, Size, Size]]
+) -> dict[Atom, Size | Load]:
     """What to substitute where the interior conditions hold.
 
     A load that the last axis does not move is hoisted above the test of those conditions, so it
     keeps the ones on outer axes.
     """
     last = nest.loops[-1][0]
-    true: dict[Any, Any] = dict.fromkeys(interior, 1)
-    by_lane = {atom: 1 for atom, (axis, _, _) in interior.items() if axis == last}
+    true: dict[Atom, Size | Load] = dict.fromkeys(interior, 1)
+    by_lane: dict[Atom, int] = {atom: 1 for atom, (axis, _, _) in interior.items() if axis == last}
     return true | {
         load: sizes.substitute(load, by_lane)
-        for stage in nest.statements
+        for stage in nest.stages
         for load in stage.reads
         if last.atom not in sizes.symbols_in(sizes.substitute(load.indices, true))
     }
@@ -101,11 +103,11 @@ class _NestGenerator:
 
     def lines(self) -> list[str]:
         if not self.nest.loops:
-            self._statements(self.nest.statements)
+            self._statements(self.nest.stages)
             return self.values.lines[0]
         size, lines = self.values.size, self._innermost()
         for depth, (axis, start, stop) in reversed(list(enumerate(self.nest.loops))):
-            step = f", {self.lanes}" * (depth == len(self.nest.loops) - 1)
+            step = f", {self.lanes}" if depth == len(self.nest.loops) - 1 else ""
             head = f"for {axis} in range({size(start)}, {size(stop)}{step}):"
             lines = [*self.values.lines[depth], head, *indented(lines), *self.after[depth]]
         return lines
@@ -116,37 +118,35 @@ class _NestGenerator:
         count, interior = stop - start, _interior(self.nest)
         is_even = sizes.remainder(count, self.lanes) == 0
         if is_even and not interior:
-            return self._body(self.nest.statements, masked=False)
+            return self._body(self.nest.stages, masked=False)
         is_short = isinstance(count, int) and count < self.lanes
-        if is_short or not (
-            interior or (not has_masks() and cost(_expressions(self.nest)) < _HEAVY)
-        ):
-            return self._body(self.nest.statements, masked=True, is_edge=is_short)
+        if is_short or (not interior and (has_masks() or cost(_expressions(self.nest)) >= _HEAVY)):
+            return self._body(self.nest.stages, masked=True, is_edge=is_short)
         tests: dict[str, None] = {}
-        for index, side, bound in [*interior.values(), *[(axis, -1, stop)] * (not is_even)]:
+        for index, side, bound in [*interior.values(), *([] if is_even else [(axis, -1, stop)])]:
             below = f"+ {self.lanes} <=" if index == axis else "<"
             tests[f"({index} {'>=' if side == 1 else below} {self.values.size(bound)})"] = None
         true = _inside(self.nest, interior)
         inner = [
-            item.changed(lambda part: sizes.substitute(part, true)) for item in self.nest.statements
+            item.changed(lambda part: sizes.substitute(part, true)) for item in self.nest.stages
         ]
         return [
             f"if {' & '.join(tests)}:",
             *indented(self._body(inner, masked=False)),
             "else:",
-            *indented(self._body(self.nest.statements, masked=not is_even, is_edge=True)),
+            *indented(self._body(self.nest.stages, masked=not is_even, is_edge=True)),
         ]
 
     def _body(self, statements: list[Stage], masked: bool, is_edge: bool = False) -> list[str]:
         values, (axis, _, stop) = self.values, self.nest.loops[-1]
         values.live = f"live{self.lanes}" if masked else None
-        values.access = "masked_" * (masked and is_edge)
+        values.access = "masked_" if masked and is_edge else ""
         self.count = f"{values.size(stop)} - {axis}"
         if masked:
             values.lines[-1].append(f"{values.live} = first_lanes({self.count}, {self.lanes})")
         for item in self.nest.ahead:
-            index = f"{self.names.pointer(item.buffer)}, {values.start_and_step(item)[0]}"
-            values.lines[-1].append(f"prefetch({index}, {self.lanes})")
+            start = f"{self.names.pointer(item.buffer)}, {values.start_and_step(item)[0]}"
+            values.lines[-1].append(f"prefetch({start}, {self.lanes})")
         self._statements(statements)
         return values.take_body()
 

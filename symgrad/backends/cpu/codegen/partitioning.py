@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from symgrad.backends.cpu.runtime.layout import LONE_TASK_WORK, TASKS_A_ROUND
 from symgrad.core import sizes
 from symgrad.core.sizes import Size
 from symgrad.ir.expressions import load
-from symgrad.ir.statements import Product
+from symgrad.ir.statements import Argument, Product
 
 THREADS = sizes.symbol("threads")
 TASK, THREAD = sizes.symbol("task"), sizes.symbol("thread")  # A kernel's own parameters.
@@ -27,7 +25,7 @@ class Partition:
 
     def __init__(self, product: Product, work: Size) -> None:
         self.product = product
-        rows, columns, inner = product.arguments[3:6]
+        rows, columns, inner = product.named.rows, product.named.columns, product.named.inner
         wanted = sizes.floor_divide(work, TASK_WORK)
         # Each group has a copy of the result, which must be small beside what the group reads.
         deep = sizes.floor_divide(inner, _SHORTEST_SUM + 4 * (rows + columns))
@@ -39,13 +37,13 @@ class Partition:
         self.parts = sizes.ceiling_divide(tasks, self.groups)
         self.group = 0 if self.groups == 1 else sizes.floor_divide(TASK, self.parts)
 
-    def arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[Argument, ...]:
         """Those of the product for one task, and then its part and the number of parts."""
-        a, b, out, rows, columns, inner, *steps = self.product.arguments
-        start, stop = (sizes.floor_divide(inner * (self.group + k), self.groups) for k in (0, 1))
-        a, b = (
-            load(x.buffer, (x.offset + start * step,), (x.buffer.size,))
-            for x, step in ((a, steps[1]), (b, steps[2]))
+        whole = self.product.named
+        start, stop = (
+            sizes.floor_divide(whole.inner * (self.group + k), self.groups) for k in (0, 1)
         )
+        sides = (whole.left, whole.left_inner_step), (whole.right, whole.right_inner_step)
+        left, right = (load(x.buffer, (x.offset + start * n,), (x.buffer.size,)) for x, n in sides)
         part = 0 if self.parts == 1 else TASK - self.group * self.parts
-        return a, b, out, rows, columns, stop - start, *steps, part, self.parts
+        return *whole._replace(left=left, right=right, inner=stop - start), part, self.parts

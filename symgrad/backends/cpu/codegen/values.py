@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from symgrad.backends.codegen import Scalars
 from symgrad.backends.cpu.codegen.names import Names
@@ -12,7 +11,7 @@ from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import Expression, Load
 
 
-class Values(Scalars):
+class Values(Scalars[Names]):
     """`live` names the mask of the lanes in use, or is None if they all are."""
 
     def __init__(self, names: Names, axes: Sequence[Polynomial] = (), lanes: int = 0) -> None:
@@ -21,7 +20,7 @@ class Values(Scalars):
         self.live: str | None = None
         self.access = ""  # The prefix of the functions that load and store.
 
-    def is_vector(self, item: Any) -> bool:
+    def is_vector(self, item: object) -> bool:
         return bool(self.lanes) and self.level(item) == len(self.axes)
 
     def take_body(self) -> list[str]:
@@ -30,17 +29,14 @@ class Values(Scalars):
         self.known = {key: name for key, name in self.known.items() if not self.is_vector(key)}
         return body
 
-    def vector(self, item: Any) -> str:
+    def vector(self, item: Expression | Size) -> str:
         text = self.value(item) if isinstance(item, Expression) else self.integer(item)
         return text if self.is_vector(item) or not self.lanes else f"splat({text}, {self.lanes})"
 
     def symbol(self, atom: Symbol) -> str:
         name = super().symbol(atom)
-        return (
-            self._named(atom, f"lane_numbers({self.lanes}) + {name}")
-            if self.is_vector(atom)
-            else name
-        )
+        is_vector = self.is_vector(atom)
+        return self._named(atom, f"lane_numbers({self.lanes}) + {name}") if is_vector else name
 
     def address(self, pointer: str, offset: Size) -> str:
         return pointer if offset == 0 else f"{pointer} + ({self.size(offset)})"

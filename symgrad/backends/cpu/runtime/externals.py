@@ -11,7 +11,7 @@ import re
 import sys
 import threading
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 from symgrad.core.critical_sections import critical_section
 from symgrad.routines._lapack import GET_COUNT, LOCKED, SET_COUNT, THREADS, USERS, USUAL_COUNT
@@ -31,7 +31,7 @@ os.register_at_fork(after_in_child=_forget_users)
 
 @functools.cache
 @critical_section()
-def _module(name: str) -> Any:
+def _module(name: str) -> ModuleType:
     """One of scipy.linalg's extensions, without the slow import of that package."""
     import scipy
 

@@ -1,32 +1,14 @@
-"""The numbers that Python and the native runtime agree on. Each is a place among 64-bit words."""
+"""The numbers that Python and the native runtime agree on. Offsets are in 64-bit words."""
 
 import platform
 import sys
 
 IS_X86_ELF = sys.platform == "linux" and platform.machine() == "x86_64"
 
-# An instruction is its kind, its length and its operands, which are mostly registers.
-ADD, MULTIPLY, MAXIMUM, MINIMUM, FLOOR_DIVIDE, REMAINDER, LESS, EQUAL = range(8)
-KERNEL, ARGUMENT, RESULT, JUMP_UNLESS, READ, RESERVE = range(8, 14)
-CHECK, GUESS, PYTHON, REPEAT, CLOCK, END = range(14, 20)
-
-# A frame's first registers.
-CODE, SYSTEM, OUTBOX, ARGUMENT_COUNT, RESULT_COUNT, THREAD_COUNT = range(6)
-BUSY, STALE, COUNTER, STATUS, SAVED_THREAD, WORK, TIME, FIRST_REGISTER = range(6, 14)
-
-# The table of this process's addresses.
-ARRAY_TYPE, FLOAT_TYPE, FLOAT64_TYPE, NONE, NEW_ARRAY, POOL = range(6)
+# The C functions at the end of the `System` table, in its order.
 PYTHON_FUNCTIONS = """PyList_New Py_IncRef Py_DecRef PyObject_Vectorcall PyErr_CheckSignals
 PyEval_SaveThread PyEval_RestoreThread PyThread_acquire_lock PyThread_release_lock
 sched_yield clock_gettime""".split()
-NEW_LIST, INCREF, DECREF, CALL, CHECK_SIGNALS = range(6, 11)
-SAVE, RESTORE, ACQUIRE, RELEASE, YIELD, GET_TIME = range(11, 17)
-
-# The pool. Words that different threads write are on cache lines of their own.
-SERVE, POOL_SYSTEM, POOL_THREADS, OWNED = 0, 1, 2, 8
-JOB, JOB_ARGUMENTS, UNFINISHED, FAILED = 16, 17, 24, 25
-FIRST_QUEUE, QUEUE_WORDS = 32, 16
-TASKS, ASLEEP, LOCK = range(3)
 
 # A kernel has more tasks than this only if it is very long. Signals are seen between rounds.
 TASKS_A_ROUND = 64
@@ -39,5 +21,21 @@ DATA, RANK, SHAPE, DTYPE, FLAGS = HEAD, HEAD + 1, HEAD + 2, HEAD + 5, HEAD + 6
 CONTIGUOUS_AND_ALIGNED = 0x101
 NEW_FROM_DESCR = 94  # In NumPy's table of functions.
 
-# What an entry is bound to: a tuple of the registers, three callables, and a flag.
-SERVICE, MISFIT, OCCUPIED, UNWRAP = range(TUPLE_ITEMS + 1, TUPLE_ITEMS + 5)
+
+class System:  # The table of this process's addresses.
+    ARRAY_TYPE, FLOAT_TYPE, FLOAT64_TYPE, NONE, NEW_ARRAY, POOL = range(6)
+    NEW_LIST, INCREF, DECREF, CALL, CHECK_SIGNALS = range(6, 11)
+    SAVE, RESTORE, ACQUIRE, RELEASE, YIELD, GET_TIME = range(11, 17)
+
+
+class Pool:  # Words that different threads write are on cache lines of their own.
+    SERVE, SYSTEM, THREADS, OWNED = 0, 1, 2, 8
+    JOB, JOB_ARGUMENTS, UNFINISHED, FAILED, QUEUES = 16, 17, 24, 25, 32
+
+
+class Queue:  # One thread's work queue.
+    TASKS, ASLEEP, LOCK, WORDS = 0, 1, 2, 16
+
+
+class State:  # The tuple that an entry is bound to: the registers, three callables and a flag.
+    REGISTERS, SERVICE, MISFIT, OCCUPIED, UNWRAP = range(TUPLE_ITEMS, TUPLE_ITEMS + 5)

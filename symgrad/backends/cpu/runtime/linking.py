@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable
-from typing import Any
 
 from symgrad.backends.cpu.runtime.loader import load
 from symgrad.core.critical_sections import critical_section
 from symgrad.core.disk_cache import cached
-from symgrad.dialect.source import Compiled
+from symgrad.dialect.source import Compiled, Parameters
 
 KERNEL_PARAMETERS = ("int64*", "int64", "int64")
 
-_addresses: dict[tuple[str, tuple[Any, ...]], int] = {}
+_addresses: dict[tuple[str, Parameters], int] = {}
 
 
-def _address(text: str, parameters: tuple[Any, ...], find: Callable[[], Any]) -> int:
+def _address(text: str, parameters: Parameters, find: Callable[[], Compiled]) -> int:
     def build() -> bytes:
         from symgrad.backends.cpu.runtime.machine_code import object_code
         from symgrad.dialect.frontend import to_llvm
@@ -30,7 +29,7 @@ def _address(text: str, parameters: tuple[Any, ...], find: Callable[[], Any]) ->
 
 
 def kernel_address(source: str) -> int:
-    def find() -> Any:
+    def find() -> Compiled:
         from symgrad.dialect.vocabulary import defined
 
         return defined(source)
@@ -43,6 +42,6 @@ def path_of(code: Compiled) -> str:
     return f"{code.function.__module__}.{code.function.__name__}"
 
 
-def function_address(path: str, parameters: tuple[Any, ...]) -> int:
+def function_address(path: str, parameters: Parameters) -> int:
     module, _, function = path.rpartition(".")
     return _address(path, parameters, lambda: getattr(importlib.import_module(module), function))

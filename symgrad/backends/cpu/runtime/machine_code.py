@@ -1,7 +1,6 @@
 """From LLVM source to object code."""
 
 import functools
-from typing import Any
 
 import llvmlite.binding as llvm
 
@@ -9,7 +8,7 @@ from symgrad.backends.cpu.runtime.layout import IS_X86_ELF
 from symgrad.dialect.machine import processor
 
 
-def _target_machine() -> Any:
+def _target_machine() -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(llvm.get_process_triple())
@@ -20,7 +19,7 @@ def _target_machine() -> Any:
 _compiler = functools.cache(_target_machine)
 
 
-def _optimize(source: str) -> Any:
+def _optimize(source: str) -> llvm.ModuleRef:
     module = llvm.parse_assembly(source)
     module.triple, module.data_layout = _compiler().triple, str(_compiler().target_data)
     module.verify()

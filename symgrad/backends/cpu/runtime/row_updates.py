@@ -4,38 +4,69 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, repeat
-from typing import Any
 
 import numpy as np
 
+from symgrad.backends.cpu.runtime.layout import DATA, LIST_ITEMS, SHAPE
 from symgrad.backends.cpu.runtime.linking import function_address
 from symgrad.core.shared import SharedVariable
+from symgrad.dialect.memory import Pointer, call, words
+from symgrad.dialect.primitives import int32
+from symgrad.dialect.source import numba_function
+from symgrad.dialect.value import Integer
 
 _COPY = ctypes.cast(ctypes.memmove, ctypes.c_void_p).value
+_OWNERS = 2  # The list, and the shared variable.
+
+
+def _item(items: Pointer, index: Integer) -> Pointer:
+    return words(words(items[LIST_ITEMS])[index])
+
+
+@numba_function
+def _store(tables: Pointer, changes: Pointer, row_bytes: Pointer, count: int, copy: int) -> int:
+    """`changes` holds each table's indices and rows. Returns 1 if a table is held elsewhere.
+
+    `copy` is `memmove`. Rows go in from the last, so of a repeated index the first stays.
+    """
+    for table in range(count):
+        if int32(_item(tables, table)[0]) != _OWNERS:  # Its reference count.
+            return 1
+    for table in range(count):
+        indices, rows = _item(changes, 2 * table), _item(changes, 2 * table + 1)
+        width = row_bytes[table]
+        for row in range(words(indices[SHAPE])[0] - 1, -1, -1):
+            target = _item(tables, table)[DATA] + words(indices[DATA])[row] * width
+            call(copy, target, rows[DATA] + row * width, width)
+    return 0
 
 
 @functools.cache
-def _native() -> Any:
-    address = function_address(f"{__package__}.row_stores.store", ("int64*",) * 3 + ("int64",) * 2)
+def _native() -> Callable[..., int]:
+    address = function_address(f"{__name__}._store", ("int64*",) * 3 + ("int64",) * 2)
     lists, word = [ctypes.py_object] * 2, ctypes.c_int64
     return ctypes.PYFUNCTYPE(word, *lists, ctypes.c_void_p, word, word)(address)
 
 
-def _own(table: Any) -> np.ndarray:
-    is_plain = type(table) is np.ndarray and table.flags.owndata and table.flags.carray
-    return table if is_plain else np.array(table, order="C")
+def _own(table: object) -> np.ndarray:
+    if type(table) is np.ndarray and table.flags.owndata and table.flags.carray:
+        return table
+    return np.array(table, order="C")
 
 
 def store_rows(
-    variables: Iterable[SharedVariable], tables: list[Any], changes: list[Any], rest: Iterator[None]
+    variables: Iterable[SharedVariable],
+    tables: list[np.ndarray],
+    changes: list[np.ndarray],
+    rest: Iterator[None],
 ) -> None:
     """Gives each variable its table, with two of `changes` applied, and then runs through `rest`.
 
     A table that something besides the list and its variable holds, such as a caller who borrowed
-    it or a call under way, is copied first. No bytecode runs between the stores, so neither Ctrl-C
-    nor another thread comes between them.
+    it or a call under way, is copied first. No bytecode runs between the stores, and they keep the
+    GIL, so neither Ctrl-C nor another thread comes between them.
     """
     tables[:] = map(_own, tables)
     widths = (ctypes.c_int64 * len(tables))(*(x.nbytes // max(len(x), 1) for x in tables))

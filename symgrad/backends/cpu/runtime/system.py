@@ -8,26 +8,28 @@ import ctypes
 import functools
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from symgrad.backends.cpu.runtime import layout, quotas
+from symgrad.backends.cpu.runtime.layout import Pool, Queue, System
 from symgrad.backends.cpu.runtime.linking import function_address
 from symgrad.core.critical_sections import critical_section
 
 _WORD, _OBJECT = ctypes.c_void_p, ctypes.py_object
 _FAST_CALL_WITH_KEYWORDS = 0x82
 _MOST_THREADS = 64
+_Item = TypeVar("_Item")
 
 
-def _python_function(name: str, result: Any, *parameters: Any) -> Any:
+def _python_function(name: str, result: type | None, *parameters: type) -> Callable[..., Any]:
     # Those in ctypes.pythonapi are shared with other libraries, which may change their prototypes.
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
-def _forever(item: Any) -> Any:
+def _forever(item: _Item) -> _Item:
     """Workers may still use it while the interpreter shuts down."""
     _python_function("Py_IncRef", None, _OBJECT)(item)
     return item
@@ -35,9 +37,9 @@ def _forever(item: Any) -> Any:
 
 def aligned(count: int, dtype: str) -> np.ndarray:
     """Items that start a cache line. They are not initialised."""
-    scratch = np.empty(count * np.dtype(dtype).itemsize + 64, "uint8")
-    start = -scratch.ctypes.data % 64
-    return scratch[start : start + scratch.size - 64].view(dtype)
+    memory = np.empty(count * np.dtype(dtype).itemsize + 64, "uint8")
+    start = -memory.ctypes.data % 64
+    return memory[start : start + memory.size - 64].view(dtype)
 
 
 def _addresses() -> np.ndarray:
@@ -71,23 +73,23 @@ def start_pool() -> None:
     address = function_address(f"{__package__}.thread_pool.serve", ("int64*", *["int64"] * 5))
     serve = _forever(ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 6)(address))
     with critical_section():
-        if TABLE[layout.POOL]:
+        if TABLE[System.POOL]:
             return
-        pool = _forever(aligned(layout.FIRST_QUEUE + layout.QUEUE_WORDS * thread_count(), "int64"))
+        pool = _forever(aligned(Pool.QUEUES + Queue.WORDS * thread_count(), "int64"))
         pool[:] = 0
-        pool[:3] = address, TABLE.ctypes.data, thread_count()
+        pool[[Pool.SERVE, Pool.SYSTEM, Pool.THREADS]] = address, TABLE.ctypes.data, thread_count()
         for thread in range(1, thread_count()):
             lock = _python_function("PyThread_allocate_lock", _WORD)()
             _python_function("PyThread_acquire_lock", ctypes.c_int, _WORD, ctypes.c_int)(lock, 1)
-            pool[layout.FIRST_QUEUE + layout.QUEUE_WORDS * thread + layout.LOCK] = lock
+            pool[Pool.QUEUES + Queue.WORDS * thread + Queue.LOCK] = lock
             # Where a thread is refused, as at exit, the others take the tasks of its queue.
             with contextlib.suppress(RuntimeError):
                 _thread.start_new_thread(serve, (pool.ctypes.data, thread, 0, 0, 0, 0))
-        TABLE[layout.POOL] = pool.ctypes.data
+        TABLE[System.POOL] = pool.ctypes.data
 
 
 def _forget_pool() -> None:
-    TABLE[layout.POOL] = 0
+    TABLE[System.POOL] = 0
 
 
 os.register_at_fork(after_in_child=_forget_pool)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any
 
 from symgrad.backends.cpu.codegen.launches import Launch
 from symgrad.backends.cpu.codegen.mapping import work_of
 from symgrad.core import sizes
+from symgrad.core.sizes import Atom
 from symgrad.core.variable import Apply
 from symgrad.ir.expressions import Buffer, load
 from symgrad.ops.elementwise import Elementwise
@@ -16,12 +16,12 @@ from symgrad.schedule.cost import cost
 _UNKNOWN_LENGTH = 100
 
 
-def work_by_node(launch: Launch, values: dict[Any, int]) -> dict[Apply, float]:
+def work_by_node(launch: Launch, values: dict[Atom, int]) -> dict[Apply, float]:
     """Each statement's work, at the sizes in `values`, is shared among the nodes that it covers."""
     totals: dict[Apply, float] = defaultdict(float)
     for statement in (item for part in launch.kernels for item in part.kernel.statements):
         work = work_of([statement])
-        lengths: dict[Any, int] = dict.fromkeys(sizes.symbols_in(work), _UNKNOWN_LENGTH)
+        lengths: dict[Atom, int] = dict.fromkeys(sizes.symbols_in(work), _UNKNOWN_LENGTH)
         weights = {node: _weight(node) for node in statement.nodes}
         unit = max(sizes.substitute(work, lengths | values), 1) / sum(weights.values())
         for node, weight in weights.items():

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from symgrad.backends.cpu.codegen.launches import Launch
 from symgrad.backends.cpu.codegen.names import Callee
 from symgrad.backends.cpu.codegen.partitioning import THREADS
-from symgrad.backends.cpu.runtime import layout, system
+from symgrad.backends.cpu.runtime import system
 from symgrad.backends.cpu.vm.attribution import work_by_node
+from symgrad.backends.cpu.vm.bytecode import Register
 from symgrad.backends.cpu.vm.frame import Frame
 from symgrad.backends.description import Described, byte_text, op_names
 from symgrad.core import sizes
+from symgrad.core.sizes import Atom
 from symgrad.ir.expressions import Buffer, Storage
 from symgrad.ir.routines import External
 from symgrad.ir.statements import End, Loop, PythonStep, When
@@ -28,12 +29,12 @@ def _short(path: str) -> str:
     return ".".join(path.split(".")[-2:])
 
 
-def _details(step: Launch, values: dict[Any, int]) -> Iterator[str]:
+def _details(step: Launch, values: dict[Atom, int]) -> Iterator[str]:
     tasks, threads = sizes.substitute(step.tasks, values), system.thread_count()
     if not isinstance(tasks, int):
         yield f"threads: up to {threads}, as the sizes allow"
     else:
-        yield f"threads: {min(tasks, threads)}" + f", on {tasks} tasks" * (tasks > 1)
+        yield f"threads: {min(tasks, threads)}" + (f", on {tasks} tasks" if tasks > 1 else "")
     buffers = [item for item in step.arguments if isinstance(item, Buffer)]
     amounts = {
         home: sizes.substitute(
@@ -52,7 +53,7 @@ def _details(step: Launch, values: dict[Any, int]) -> Iterator[str]:
 def described(frames: Sequence[Frame]) -> Iterator[Described]:
     compilation, registers = frames[0].compilation(), frames[0].registers
     values = {THREADS.atom: system.thread_count()}
-    if not registers[layout.STALE]:
+    if not registers[Register.STALE]:
         values |= frames[0].symbols()
     count = 0
     for step in compilation.steps:

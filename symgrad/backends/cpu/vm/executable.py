@@ -5,29 +5,30 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from symgrad.backends.cpu.runtime.linking import function_address, kernel_address
 from symgrad.core.critical_sections import imported
 
-# A word that differs between processes is a *link*: a tuple of one of these, and what it names.
+# The kinds of `Link`.
 DTYPE, CONSTANT, KERNEL, ROUTINE, EXTERNAL = range(5)
 _SILENT_SECONDS = 2
+# Whether it grows, and the registers of the bytes wanted, the bytes held and the address.
+Reservation: TypeAlias = tuple[bool, int, int, int]
 
 
 class Executable(NamedTuple):
-    """`code` and `registers` are lists of words, and arrays once linked.
+    """`code` and `registers` are lists of `Word`s, and arrays once linked.
 
-    Each dict is keyed by the place of an instruction that may ask for Python.
+    Each dict is keyed by the program counter at an instruction that may ask for Python.
     """
 
     code: Any
     registers: Any
-    # Whether it grows, and the registers of the bytes wanted, the bytes held and the address.
-    reservations: dict[int, tuple[bool, int, int, int]]
-    subjects: dict[int, int]  # Places in the compilation's `subjects`.
+    reservations: dict[int, Reservation]
+    subjects: dict[int, int]  # Indices into the compilation's `subjects`.
     symbols: list[int]  # The register of each of the compilation's `symbols`.
     counts: tuple[int, int]  # Of arguments and of results.
     outbox_words: int

@@ -1,4 +1,4 @@
-"""The native code of a call, which is the same for every graph: it runs a table of instructions.
+"""The native code of a call, which is the same for every graph: it interprets the bytecode.
 
 It is a CPython built-in function. It calls back into Python only to word an error, to grow the
 workspace, to start the threads, or for an op that has no kernel.
@@ -7,156 +7,109 @@ workspace, to start the threads, or for an op that has no kernel.
 import time
 from typing import Any
 
-from symgrad.backends.cpu.runtime.layout import (
-    ADD,
-    ARGUMENT,
-    ARGUMENT_COUNT,
-    ARRAY_TYPE,
-    BUSY,
-    CALL,
-    CHECK_SIGNALS,
-    CLOCK,
-    CODE,
-    CONTIGUOUS_AND_ALIGNED,
-    COUNTER,
-    DATA,
-    DECREF,
-    DTYPE,
-    END,
-    EQUAL,
-    FLAGS,
-    FLOAT64_TYPE,
-    FLOAT_TYPE,
-    FLOOR_DIVIDE,
-    GET_TIME,
-    GUESS,
-    HEAD,
-    INCREF,
-    JUMP_UNLESS,
-    KERNEL,
-    LESS,
-    LIST_ITEMS,
-    LONE_TASK_WORK,
-    MAXIMUM,
-    MINIMUM,
-    MISFIT,
-    NEW_ARRAY,
-    NEW_LIST,
-    NONE,
-    OCCUPIED,
-    OUTBOX,
-    POOL,
-    PYTHON,
-    RANK,
-    READ,
-    REMAINDER,
-    REPEAT,
-    RESERVE,
-    RESTORE,
-    RESULT,
-    RESULT_COUNT,
-    SAVE,
-    SAVED_THREAD,
-    SERVE,
-    SERVICE,
-    SHAPE,
-    STALE,
-    STATUS,
-    SYSTEM,
-    TASKS_A_ROUND,
-    THREAD_COUNT,
-    TIME,
-    TUPLE_ITEMS,
-    TYPE,
-    UNWRAP,
-    WORK,
-)
+from symgrad.backends.cpu.runtime import layout
+from symgrad.backends.cpu.runtime.layout import Pool, State, System
+from symgrad.backends.cpu.vm import bytecode
+from symgrad.backends.cpu.vm.bytecode import Argument, Arithmetic, Axis, Opcode, Register, Result
 from symgrad.core.sizes import LIMIT
 from symgrad.dialect.maths.arithmetic import absolute, floor_divide, maximum, minimum, remainder
-from symgrad.dialect.memory import address_of, atomic_read, call, on_stack, pointer, words
+from symgrad.dialect.memory import Pointer, address_of, atomic_read, call, on_stack, pointer, words
 from symgrad.dialect.primitives import float64, int8, int16, int32, int64, where
 from symgrad.dialect.source import numba_function, numba_subroutine
+from symgrad.dialect.value import Integer, Value
 
 _RUNNING, _DONE, _RAISED, _UNFIT = range(4)
 # Taking the GIL back from a busy thread costs 5 ms, so a short call keeps it.
 _WORK_WITH_GIL = 2**22
 _WORK_BETWEEN_SIGNALS = 2**28
-_WORK_OF_A_STEP = 256
+_INSTRUCTION_WORK = 256
 _KEPT_BYTES = 2**20
 
 
-def _arithmetic(kind: Any, left: Any, right: Any) -> Any:
-    """For the cheap kinds. Sizes saturate, so that an absurd one cannot wrap to a plausible one."""
+def _arithmetic(opcode: Value, left: Value, right: Value) -> Value:
+    """For the cheap opcodes. Sizes saturate, so that an absurd one cannot wrap to a sane one."""
     is_huge = absolute(float64(left) * float64(right)) > float(LIMIT)
     result = where(is_huge, where((left ^ right) < 0, -LIMIT, LIMIT), left * right)
-    result = where(kind == ADD, maximum(minimum(left + right, int64(LIMIT)), int64(-LIMIT)), result)
-    result = where(kind == MAXIMUM, maximum(left, right), result)
-    result = where(kind == MINIMUM, minimum(left, right), result)
-    result = where(kind == LESS, int64(left < right), result)
-    return where(kind == EQUAL, int64(left == right), result)
+    result = where(
+        opcode == Opcode.ADD, maximum(minimum(left + right, int64(LIMIT)), int64(-LIMIT)), result
+    )
+    result = where(opcode == Opcode.MAXIMUM, maximum(left, right), result)
+    result = where(opcode == Opcode.MINIMUM, minimum(left, right), result)
+    result = where(opcode == Opcode.LESS, int64(left < right), result)
+    return where(opcode == Opcode.EQUAL, int64(left == right), result)
+
+
+def _operands(instruction: Pointer, registers: Pointer) -> tuple[Value, Value]:
+    return registers[instruction[Arithmetic.LEFT]], registers[instruction[Arithmetic.RIGHT]]
+
+
+def _fails(instruction: Pointer, registers: Pointer) -> Value:
+    return registers[instruction[bytecode.Test.CONDITION]] == 0
 
 
 @numba_subroutine
-def _hold_gil(registers: Any, system: Any) -> int:
-    if registers[SAVED_THREAD] != 0:
-        call(system[RESTORE], registers[SAVED_THREAD])
-        registers[SAVED_THREAD] = 0
+def _hold_gil(registers: Pointer, system: Pointer) -> int:
+    if registers[Register.SAVED_THREAD] != 0:
+        call(system[System.RESTORE], registers[Register.SAVED_THREAD])
+        registers[Register.SAVED_THREAD] = 0
     return 0
 
 
 @numba_subroutine
-def _ask_python(state: Any, registers: Any, system: Any) -> int:
+def _ask_python(state: Pointer, registers: Pointer, system: Pointer) -> int:
     _hold_gil(registers, system)
-    answer = call(system[CALL], state[SERVICE], 0, 0, 0)
-    call(system[DECREF], answer)
+    answer = call(system[System.CALL], state[State.SERVICE], 0, 0, 0)
+    call(system[System.DECREF], answer)
     return where(answer == 0, _RAISED, _RUNNING)
 
 
 @numba_function
-def _heed_signals(registers: Any, system: Any) -> int:
-    if registers[WORK] <= _WORK_BETWEEN_SIGNALS:
+def _heed_signals(registers: Pointer, system: Pointer) -> int:
+    if registers[Register.WORK] <= _WORK_BETWEEN_SIGNALS:
         return _RUNNING
-    registers[WORK] = 0
+    registers[Register.WORK] = 0
     _hold_gil(registers, system)
-    return where(int32(call(system[CHECK_SIGNALS])) != 0, _RAISED, _RUNNING)
+    return where(int32(call(system[System.CHECK_SIGNALS])) != 0, _RAISED, _RUNNING)
 
 
-def _clock(timer: Any, registers: Any, system: Any) -> None:
+def _clock(timer: Pointer, registers: Pointer, system: Pointer) -> None:
     """Adds to a timer's two words the nanoseconds since the last reading, and 1."""
     now = on_stack(int64, 2)
-    call(system[GET_TIME], time.CLOCK_MONOTONIC, now)
+    call(system[System.GET_TIME], time.CLOCK_MONOTONIC, now)
     nanoseconds = now[0] * 10**9 + now[1]
-    timer[0], timer[1] = timer[0] + nanoseconds - registers[TIME], timer[1] + 1
-    registers[TIME] = nanoseconds
+    timer[0], timer[1] = timer[0] + nanoseconds - registers[Register.TIME], timer[1] + 1
+    registers[Register.TIME] = nanoseconds
 
 
-def _assign(registers: Any, register: Any, value: Any, matters: Any) -> None:
+def _assign(registers: Pointer, register: Value, value: Value, matters: Integer) -> None:
     """The prelude is skipped while the lengths and integers that it read stay the same."""
-    registers[STALE] = registers[STALE] | (matters & int64(registers[register] != value))
+    registers[Register.STALE] |= matters & int64(registers[register] != value)
     registers[register] = value
 
 
 @numba_function
-def _take_argument(step: Any, item: Any, registers: Any, system: Any) -> int:
-    """Operands: place, dtype, address, rank, whether a float fits, and (length, is fixed) pairs."""
-    if item[TYPE] != system[ARRAY_TYPE]:
-        is_float = (item[TYPE] == system[FLOAT_TYPE]) | (item[TYPE] == system[FLOAT64_TYPE])
-        registers[step[4]] = address_of(item + HEAD)
-        return where(is_float & (step[6] != 0), _RUNNING, _UNFIT)
-    is_plain = (item[FLAGS] & CONTIGUOUS_AND_ALIGNED) == CONTIGUOUS_AND_ALIGNED
-    if ~is_plain | (item[DTYPE] != step[3]) | (int64(int32(item[RANK])) != step[5]):
+def _take_argument(instruction: Pointer, item: Pointer, registers: Pointer, system: Pointer) -> int:
+    if item[layout.TYPE] != system[System.ARRAY_TYPE]:
+        kind = item[layout.TYPE]
+        is_number = (kind == system[System.FLOAT_TYPE]) | (kind == system[System.FLOAT64_TYPE])
+        registers[instruction[Argument.ADDRESS]] = address_of(item + layout.HEAD)
+        return where(is_number & (instruction[Argument.TAKES_FLOAT] != 0), _RUNNING, _UNFIT)
+    is_plain = (item[layout.FLAGS] & layout.CONTIGUOUS_AND_ALIGNED) == layout.CONTIGUOUS_AND_ALIGNED
+    dtype, rank = instruction[Argument.DTYPE], instruction[Argument.RANK]
+    if ~is_plain | (item[layout.DTYPE] != dtype) | (int64(int32(item[layout.RANK])) != rank):
         return _UNFIT
-    registers[step[4]] = item[DATA]
-    for axis in range(step[5]):
-        register, length = step[7 + 2 * axis], words(item[SHAPE])[axis]
-        if (step[8 + 2 * axis] != 0) & (registers[register] != length):
+    registers[instruction[Argument.ADDRESS]] = item[layout.DATA]
+    for number in range(instruction[Argument.RANK]):
+        axis = instruction + (Argument.AXES + Axis.WORDS * number)
+        register, length = axis[Axis.LENGTH], words(item[layout.SHAPE])[number]
+        if (axis[Axis.IS_DECLARED] != 0) & (registers[register] != length):
             return _UNFIT
         _assign(registers, register, length, 1)
     return _RUNNING
 
 
 @numba_function
-def _integer_at(address: Any, width: Any) -> Any:
+def _integer_at(address: int, width: int) -> Value:
     if width == 8:
         return maximum(minimum(words(address)[0], int64(LIMIT)), int64(-LIMIT))
     if width == 4:
@@ -167,130 +120,159 @@ def _integer_at(address: Any, width: Any) -> Any:
 
 
 @numba_function
-def _post(step: Any, first: Any, registers: Any) -> Any:
+def _post(instruction: Pointer, first: int, registers: Pointer) -> Pointer:
     """Copy the registers that the last operands name to the outbox, after its first word."""
-    outbox = words(registers[OUTBOX])
-    for index in range(first, step[1]):
-        outbox[index - first + 1] = registers[step[index]]
+    outbox = words(registers[Register.OUTBOX])
+    for index in range(first, instruction[bytecode.LENGTH]):
+        outbox[index - first + 1] = registers[instruction[index]]
     return outbox
 
 
 @numba_function
-def _make_result(step: Any, results: Any, registers: Any, system: Any) -> int:
-    """Operands: place, dtype, address, and the lengths."""
+def _make_result(
+    instruction: Pointer, results: Pointer, registers: Pointer, system: Pointer
+) -> int:
     _hold_gil(registers, system)
-    shape = _post(step, 5, registers) + 1
-    call(system[INCREF], step[3])
-    array = call(system[NEW_ARRAY], system[ARRAY_TYPE], step[3], step[1] - 5, shape, 0, 0, 0, 0)
+    shape = _post(instruction, Result.LENGTHS, registers) + 1
+    call(system[System.INCREF], instruction[Result.DTYPE])
+    dtype, rank = instruction[Result.DTYPE], instruction[bytecode.LENGTH] - Result.LENGTHS
+    kind = system[System.ARRAY_TYPE]
+    array = call(system[System.NEW_ARRAY], kind, dtype, rank, shape, 0, 0, 0, 0)
     if array == 0:
         return _RAISED
-    results[step[2]] = array
-    registers[step[4]] = words(array)[DATA]
+    results[instruction[Result.INDEX]] = array
+    registers[instruction[Result.ADDRESS]] = words(array)[layout.DATA]
     return _RUNNING
 
 
 @numba_function
-def _launch(step: Any, state: Any, registers: Any, system: Any) -> int:
-    """Operands: address, tasks, work, whether it has partial results, and the arguments."""
-    kernel, tasks = step[2], registers[step[3]]
-    is_shared = (tasks > 1) & (registers[THREAD_COUNT] > 1)
-    if is_shared & (atomic_read(system, POOL) == 0):
-        registers[STATUS] = 0
+def _launch(instruction: Pointer, state: Pointer, registers: Pointer, system: Pointer) -> int:
+    kernel, tasks = (
+        instruction[bytecode.Kernel.ADDRESS],
+        registers[instruction[bytecode.Kernel.TASKS]],
+    )
+    is_shared = (tasks > 1) & (registers[Register.THREAD_COUNT] > 1)
+    if is_shared & (atomic_read(system, System.POOL) == 0):
+        registers[Register.STATUS] = 0
         if _ask_python(state, registers, system) == _RAISED:
             return _RAISED
-    arguments, work = _post(step, 6, registers), registers[step[4]]
-    at_once = where(work > tasks * LONE_TASK_WORK, registers[THREAD_COUNT], TASKS_A_ROUND)
+    arguments, work = (
+        _post(instruction, bytecode.Kernel.ARGUMENTS, registers),
+        registers[instruction[bytecode.Kernel.WORK]],
+    )
+    are_long = work > tasks * layout.LONE_TASK_WORK
+    at_once = where(are_long, registers[Register.THREAD_COUNT], layout.TASKS_A_ROUND)
     if tasks > at_once:
         work = work // tasks * at_once
     for first in range(0, tasks, at_once):
-        registers[WORK] = registers[WORK] + work + _WORK_OF_A_STEP
-        if (registers[WORK] > _WORK_WITH_GIL) & (registers[SAVED_THREAD] == 0):
-            registers[SAVED_THREAD] = call(system[SAVE])
+        registers[Register.WORK] += work + _INSTRUCTION_WORK
+        if (registers[Register.WORK] > _WORK_WITH_GIL) & (registers[Register.SAVED_THREAD] == 0):
+            registers[Register.SAVED_THREAD] = call(system[System.SAVE])
         last: Any = minimum(tasks, int64(first + at_once))
         # If the pool is in use, or a task fails, tasks run in order, to find the first failure.
         # `schedule.reruns` sees to it that a second run fails as the first did.
-        pool = system[POOL]
-        if not is_shared or call(words(pool)[SERVE], pool, 0, kernel, arguments, first, last):
+        pool = system[System.POOL]
+        if not is_shared or call(words(pool)[Pool.SERVE], pool, 0, kernel, arguments, first, last):
             for task in range(first, last):
-                registers[STATUS] = call(kernel, arguments, task, 0)
-                if registers[STATUS] != 0:
+                registers[Register.STATUS] = call(kernel, arguments, task, 0)
+                if registers[Register.STATUS] != 0:
                     return _ask_python(state, registers, system)
         if _heed_signals(registers, system) == _RAISED:
             return _RAISED
-    if (step[5] != 0) & (tasks > 1):
+    if (instruction[bytecode.Kernel.HAS_PARTIALS] != 0) & (tasks > 1):
         call(kernel, arguments, -1, 0)
     return _RUNNING
 
 
 @numba_function
-def _run(state: Any, arguments: Any, results: Any, registers: Any, system: Any) -> int:
-    code, index, outcome = words(registers[CODE]), 0, int64(_RUNNING)
+def _run(
+    state: Pointer, arguments: Pointer, results: Pointer, registers: Pointer, system: Pointer
+) -> int:
+    code, program_counter, outcome = words(registers[Register.CODE]), 0, int64(_RUNNING)
     while outcome == _RUNNING:
-        step = code + index
-        kind, registers[COUNTER] = step[0], index
-        index += step[1]
-        if kind == KERNEL:
-            outcome = _launch(step, state, registers, system)
-        elif kind == ARGUMENT:
-            outcome = _take_argument(step, words(arguments[step[2]]), registers, system)
-        elif kind == RESULT:
-            outcome = _make_result(step, results, registers, system)
-        elif kind == FLOOR_DIVIDE:
-            registers[step[2]] = floor_divide(registers[step[3]], registers[step[4]])
-        elif kind == REMAINDER:
-            registers[step[2]] = remainder(registers[step[3]], registers[step[4]])
-        elif kind < KERNEL:
-            registers[step[2]] = _arithmetic(kind, registers[step[3]], registers[step[4]])
-        elif kind == JUMP_UNLESS:
-            index += where(registers[step[2]] == 0, step[3], 0)
-        elif kind == REPEAT:
-            index -= step[2]
-            registers[WORK] = registers[WORK] + _WORK_OF_A_STEP
+        instruction = code + program_counter
+        opcode, registers[Register.PROGRAM_COUNTER] = instruction[bytecode.OPCODE], program_counter
+        program_counter += instruction[bytecode.LENGTH]
+        if opcode == Opcode.KERNEL:
+            outcome = _launch(instruction, state, registers, system)
+        elif opcode == Opcode.ARGUMENT:
+            item = words(arguments[instruction[Argument.INDEX]])
+            outcome = _take_argument(instruction, item, registers, system)
+        elif opcode == Opcode.RESULT:
+            outcome = _make_result(instruction, results, registers, system)
+        elif opcode == Opcode.FLOOR_DIVIDE:
+            left, right = _operands(instruction, registers)
+            registers[instruction[Arithmetic.TARGET]] = floor_divide(left, right)
+        elif opcode == Opcode.REMAINDER:
+            left, right = _operands(instruction, registers)
+            registers[instruction[Arithmetic.TARGET]] = remainder(left, right)
+        elif opcode < Opcode.KERNEL:
+            left, right = _operands(instruction, registers)
+            registers[instruction[Arithmetic.TARGET]] = _arithmetic(opcode, left, right)
+        elif opcode == Opcode.JUMP_UNLESS:
+            program_counter += where(
+                _fails(instruction, registers), instruction[bytecode.Test.DISTANCE], 0
+            )
+        elif opcode == Opcode.REPEAT:
+            program_counter -= instruction[bytecode.Repeat.DISTANCE]
+            registers[Register.WORK] += _INSTRUCTION_WORK
             outcome = _heed_signals(registers, system)
-        elif kind == READ:
-            _assign(registers, step[2], _integer_at(registers[step[3]], step[4]), step[5])
-        elif kind == GUESS:
-            outcome = where(registers[step[2]] == 0, _UNFIT, _RUNNING)
-        elif kind == CLOCK:
-            _clock(registers + step[2], registers, system)
-        elif kind == END:
+        elif opcode == Opcode.READ:
+            value = _integer_at(
+                registers[instruction[bytecode.Read.ADDRESS]], instruction[bytecode.Read.WIDTH]
+            )
+            _assign(
+                registers,
+                instruction[bytecode.Read.TARGET],
+                value,
+                instruction[bytecode.Read.IS_FOR_PRELUDE],
+            )
+        elif opcode == Opcode.GUESS:
+            outcome = where(_fails(instruction, registers), _UNFIT, _RUNNING)
+        elif opcode == Opcode.CLOCK:
+            _clock(registers + instruction[bytecode.Clock.TIMER], registers, system)
+        elif opcode == Opcode.END:
             outcome = int64(_DONE)
-        elif _needs_python(step, registers):
+        elif _needs_python(instruction, registers):
             outcome = _ask_python(state, registers, system)
     return outcome
 
 
 @numba_function
-def _needs_python(step: Any, registers: Any) -> Any:
-    if step[0] == RESERVE:
-        wanted, held = registers[step[2]], registers[step[3]]
+def _needs_python(instruction: Pointer, registers: Pointer) -> bool:
+    if instruction[bytecode.OPCODE] == Opcode.RESERVE:
+        wanted, held = (
+            registers[instruction[bytecode.Reserve.WANTED]],
+            registers[instruction[bytecode.Reserve.HELD]],
+        )
         return (wanted > held) | (held // 4 > wanted + _KEPT_BYTES)
-    return (step[0] == PYTHON) | (registers[step[2]] == 0)
+    return instruction[bytecode.OPCODE] == Opcode.PYTHON or bool(_fails(instruction, registers))
 
 
 @numba_function
-def interpret(state: Any, arguments: Any, count: int, keywords: int) -> int:
+def interpret(state: Pointer, arguments: Pointer, count: int, keywords: int) -> int:
     """Returns the results, or whatever the callable that it hands the arguments to returns."""
-    registers = words(words(state[TUPLE_ITEMS])[DATA])
-    system = words(registers[SYSTEM])
-    if (count != registers[ARGUMENT_COUNT]) | (keywords != 0):
-        return call(system[CALL], state[MISFIT], arguments, count, keywords)
-    if registers[BUSY] != 0:
-        return call(system[CALL], state[OCCUPIED], arguments, count, keywords)
-    registers[BUSY], registers[WORK] = 1, 0
-    results = call(system[NEW_LIST], registers[RESULT_COUNT])
+    registers = words(words(state[State.REGISTERS])[layout.DATA])
+    system = words(registers[Register.SYSTEM])
+    if (count != registers[Register.ARGUMENT_COUNT]) | (keywords != 0):
+        return call(system[System.CALL], state[State.MISFIT], arguments, count, keywords)
+    if registers[Register.BUSY] != 0:
+        return call(system[System.CALL], state[State.OCCUPIED], arguments, count, keywords)
+    registers[Register.BUSY], registers[Register.WORK] = 1, 0
+    results = call(system[System.NEW_LIST], registers[Register.RESULT_COUNT])
     outcome = int64(_RAISED)
     if results != 0:
-        outcome = _run(state, arguments, words(words(results)[LIST_ITEMS]), registers, system)
+        items = words(words(results)[layout.LIST_ITEMS])
+        outcome = _run(state, arguments, items, registers, system)
     _hold_gil(registers, system)
-    registers[BUSY] = 0
-    if (outcome == _DONE) & (state[UNWRAP] == system[NONE]):
+    registers[Register.BUSY] = 0
+    if (outcome == _DONE) & (state[State.UNWRAP] == system[System.NONE]):
         return results
     answer = 0
     if outcome == _DONE:
-        answer = words(words(results)[LIST_ITEMS])[0]
-        call(system[INCREF], answer)
-    call(system[DECREF], results)
+        answer = words(words(results)[layout.LIST_ITEMS])[0]
+        call(system[System.INCREF], answer)
+    call(system[System.DECREF], results)
     if outcome == _UNFIT:
-        return call(system[CALL], state[MISFIT], arguments, count, keywords)
+        return call(system[System.CALL], state[State.MISFIT], arguments, count, keywords)
     return answer
