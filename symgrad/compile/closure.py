@@ -57,9 +57,7 @@ def closed(
         if target in new_values:
             raise ValueError(f"the shared variable {target} has two updates")
         new_values[target] = with_declared_shape(target, value, "the update")
-    swaps = {
-        old: with_declared_shape(old, new, "the given") for old, new in as_pairs(givens, "givens")
-    }
+    swaps = {x: with_declared_shape(x, new, "the given") for x, new in as_pairs(givens, "givens")}
     for variable in swaps.keys() & set(inputs):
         raise ValueError(f"{variable} is both an input and a key of givens")
     # An input that is computed elsewhere is cut off from its owner.

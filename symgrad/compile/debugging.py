@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -104,18 +104,11 @@ def _references(
     values = evaluator(arrays)
     slacks = [np.zeros(())] * len(values)
     for _ in range(3):
-        with (
-            contextlib.suppress(ValueError, IndexError),
-            watching(shaken),
-            np.errstate(all="ignore"),
-        ):
+        with suppress(ValueError, IndexError), watching(shaken), np.errstate(all="ignore"):
             for index, (value, moved) in enumerate(zip(values, evaluator(arrays), strict=True)):
                 gap = np.abs(moved.astype(float) - value) if moved.shape == value.shape else np.inf
                 slacks[index] = np.maximum(slacks[index], np.where(np.isnan(gap), np.inf, gap))
-    return [
-        _Reference(value, _MARGIN * _widened(value, slack))
-        for value, slack in zip(values, slacks, strict=True)
-    ]
+    return [_Reference(x, _MARGIN * _widened(x, y)) for x, y in zip(values, slacks, strict=True)]
 
 
 def _widened(value: np.ndarray, slack: np.ndarray) -> np.ndarray:
@@ -151,9 +144,8 @@ class Debugger(Runner):
     @in_own_context
     def run(self, *values: object) -> list[np.ndarray]:
         arrays = self.arrays(values)
-        written, rewritten = (
-            _references(self.inputs, graph, arrays) for graph in (self.originals, self.outputs)
-        )
+        written = _references(self.inputs, self.originals, arrays)
+        rewritten = _references(self.inputs, self.outputs, arrays)
         for index, (old, new) in enumerate(zip(written, rewritten, strict=True)):
             if objection := old.objection(new.value, may_be_finite=True):
                 culprit = self._faulty_rewrite(arrays)
@@ -171,7 +163,7 @@ class Debugger(Runner):
             prepared(self.originals)
         for name, node, replacements in log:
             # What is inside a loop or an untaken branch cannot be run alone.
-            with contextlib.suppress(KeyError, ValueError, IndexError):
+            with suppress(KeyError, ValueError, IndexError):
                 references = _references(self.inputs, node.outputs, arrays)
                 news = Evaluator(self.inputs, replacements)(arrays)
                 for reference, new in zip(references, news, strict=True):

@@ -40,9 +40,7 @@ def verify_grad(
     points = [as_array(point).copy() for point in pt]
     if not all(point.dtype.kind == "f" for point in points):
         raise TypeError("verify_grad needs float arrays: bind the other arguments inside fun")
-    inputs = [
-        TensorType(point.dtype, point.shape)(f"input {at}") for at, point in enumerate(points)
-    ]
+    inputs = [TensorType(x.dtype, x.shape)(f"input {at}") for at, x in enumerate(points)]
     output = fun(*inputs)
     if not isinstance(output, Variable):
         raise TypeError(f"fun must return one variable, not {output!r:.80}")

@@ -24,10 +24,11 @@ from numba.core.typed_passes import type_inference_stage
 from numba.core.typing import Signature, signature
 from numba.core.typing import context as typing_context
 
+from symgrad.dialect.building import builder, llvm_type, writing_to
 from symgrad.dialect.memory import Pointer, on_stack
 from symgrad.dialect.primitives import convert, int64, where
 from symgrad.dialect.source import Compiled, Parameters
-from symgrad.dialect.value import Integer, Value, as_value, builder, llvm_type, writing_to
+from symgrad.dialect.value import Integer, Value, as_value
 
 
 class _Step(NamedTuple):
@@ -252,8 +253,8 @@ _target = _Target(_typing, "cpu")
 
 def _fold_attributes(body: numba_ir.FunctionIR) -> None:
     """An attribute of a global class or module, such as `Opcode.ADD`, becomes a global itself."""
-    known: dict[str, object] = {}
     for block in body.blocks.values():
+        known: dict[str, object] = {}
         for statement in block.find_insts(numba_ir.Assign):
             value = statement.value
             if getattr(value, "op", None) == "getattr" and value.value.name in known:

@@ -8,21 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from symgrad.dialect.building import builder, call_symbol, ir, llvm_type, type_suffix
 from symgrad.dialect.machine import has_masks
 from symgrad.dialect.primitives import Dtype, any_lane, branch, convert, lane_bits, repeat, shuffle
-from symgrad.dialect.value import (
-    Integer,
-    Operand,
-    Value,
-    as_value,
-    builder,
-    call_symbol,
-    constant,
-    ir,
-    llvm_type,
-    splat,
-    type_suffix,
-)
+from symgrad.dialect.value import Integer, Operand, Value, as_value, constant, splat
 
 
 class Pointer:

@@ -7,21 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from symgrad.core.types import is_float
-from symgrad.dialect.value import (
-    Integer,
-    Operand,
-    Value,
-    as_value,
-    builder,
-    call_symbol,
-    constant,
-    ir,
-    is_on_gpu,
-    llvm_type,
-    splat,
-    type_suffix,
-    unify,
-)
+from symgrad.dialect.building import builder, call_symbol, ir, is_on_gpu, llvm_type, type_suffix
+from symgrad.dialect.value import Integer, Operand, Value, as_value, constant, splat, unify
 
 
 def convert(operand: Operand, dtype: str) -> Value:

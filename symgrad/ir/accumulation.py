@@ -49,9 +49,8 @@ def scatter_add_rows(
     row = ir.flat_index(indices[indexed], table.shape[indexed])
     extents = (picked[0] * are_few, *picked[1:])
     named = ir.at(row, (0,) * len(before) + axes_of(extents))
-    row_of_slot, slot_of_row = _slot_tables(
-        emit, Array(extents, ir.position(named)), rows * are_few
-    )
+    named_rows = Array(extents, ir.position(named))
+    row_of_slot, slot_of_row = _slot_tables(emit, named_rows, rows * are_few)
 
     def looked_up(buffer: ir.Buffer, key: Size) -> Size:
         if are_few == 0:

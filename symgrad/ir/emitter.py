@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Hashable, MutableMapping, Sequence
+from collections.abc import Hashable, Iterator, MutableMapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from symgrad.core import sizes
@@ -13,18 +13,11 @@ from symgrad.core.shapes import Failure
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.variable import Apply, Variable
 from symgrad.ir import expressions as ir
+from symgrad.ir import statements
 from symgrad.ir.arrays import Array, axes_of, stretched
 from symgrad.ir.expressions import AXES, Buffer, Expression, Load, Storage, load
 from symgrad.ir.routines import Routine
-from symgrad.ir.statements import (
-    Guard,
-    Product,
-    RoutineCall,
-    Stage,
-    Statement,
-    accumulator_of,
-    identity_of,
-)
+from symgrad.ir.statements import Guard, Product, RoutineCall, Stage, Statement
 
 Sizes = TypeVar("Sizes")  # A size, or nested tuples of sizes.
 
@@ -119,14 +112,13 @@ class Emitter:
         if shape == array.shape[first:] and all(length == 1 for length in array.shape[:first]):
             return Array(shape, array.at(*[0] * first, *AXES[: len(shape)]))
         padded = (1,) * first + shape
-        if (items := _few_items(array, padded, self.thresholds.unrolled_items)) and any(
-            length != 1 for length in shape
-        ):
+        items = _few_items(array, padded, self.thresholds.unrolled_items)
+        if items and any(length != 1 for length in shape):
             # Loops this short would leave vectors empty. Written out, the other axes fill them.
             element = functools.reduce(functools.partial(ir.call, combine), items)
             return self.store(Array(shape, ir.at(element, (0,) * first + AXES[: len(shape)])))
         if (key := (combine, array, shape)) not in self._stored:
-            wide = accumulator_of(combine, array.dtype)
+            wide = statements.accumulator_of(combine, array.dtype)
             buffer = Buffer(wide, shape)
             indices = tuple(map(stretched, AXES[first:], shape, array.shape[first:]))
             value = ir.cast(array.element, wide)
@@ -143,7 +135,7 @@ class Emitter:
         distinct: bool = False,
     ) -> Array:
         """`base` with each of `values` written or combined at `indices`, in C order."""
-        fresh = combine is not None and base.element is identity_of(combine, base.dtype)
+        fresh = combine is not None and base.element is statements.identity_of(combine, base.dtype)
         buffer = Buffer(base.dtype, base.shape) if fresh else self.copy(base).buffer
         assert buffer is not None
         options = {"combine": combine, "fresh": fresh, "distinct": distinct and not fresh}
@@ -172,9 +164,8 @@ class Emitter:
         arguments = (*arrays, *integers, *externals, *scratch)
         first_scratch = len(arguments) - len(scratch)
         written = *range(len(inputs), len(arrays)), *range(first_scratch, len(arguments))
-        self.statements.append(
-            RoutineCall(batch, routine, arguments, written, work, (self.node,), tuple(failures))
-        )
+        call = RoutineCall(batch, routine, arguments, written, work, (self.node,), tuple(failures))
+        self.statements.append(call)
         return results
 
     def call_by_columns(
@@ -196,10 +187,7 @@ class Emitter:
         result = Array.of(Buffer(columns.dtype, (*batch, *columns.shape[-2:])))
         extents = (*batch, sizes.ceiling_divide(total, width))
         first = axes_of(extents)[-1] * width
-        strips = [
-            array.address(*map(stretched, AXES, array.shape, batch), 0, first)
-            for array in (columns, result)
-        ]
+        strips = [x.address(*_in_batch(x, batch), 0, first) for x in (columns, result)]
         count = sizes.minimum(total - first, width)
         arguments = (_first_item(matrix, batch), *strips, count, *integers, *externals)
         self.statements.append(RoutineCall(extents, routine, arguments, (2,), work, (self.node,)))
@@ -218,9 +206,12 @@ class Emitter:
         return result
 
 
+def _in_batch(array: Array, batch: Shape) -> Iterator[Size]:
+    return map(stretched, AXES, array.shape, batch)
+
+
 def _first_item(array: Array, batch: Shape) -> Load:
-    indices = map(stretched, AXES, array.shape, batch)
-    return array.address(*indices, *[0] * (array.rank - len(batch)))
+    return array.address(*_in_batch(array, batch), *[0] * (array.rank - len(batch)))
 
 
 def _few_items(array: Array, shape: Shape, most: int) -> list[Expression] | None:

@@ -115,7 +115,7 @@ def _indices(runs: Sequence[_Run], shape: Shape) -> Shape:
 
 def _lowered_runs(emit: Emitter, layout: Layout, first: int, shape: Shape) -> list[_Run]:
     runs = _runs(layout, map(emit.value, range(first, len(emit.node.inputs))), shape)
-    return [_Run(*emit.simplest(tuple(run))) for run in runs]
+    return [_Run._make(emit.simplest(tuple(run))) for run in runs]
 
 
 def _fits(layout: Layout, x: Variable, bounds: Sequence[Variable]) -> bool:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from symgrad.dialect.building import call_symbol
 from symgrad.dialect.primitives import intrinsic, shuffle
-from symgrad.dialect.value import Integer, Value, as_value, call_symbol
+from symgrad.dialect.value import Integer, Value, as_value
 
 
 def lesser(left: Integer, right: Integer) -> Any:

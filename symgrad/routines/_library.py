@@ -55,9 +55,8 @@ def nan_unless_finite(
 ) -> list[DeviceArray]:
     xp, a = library.xp, stacked(a)
     is_finite = xp.isfinite(a).all(axis=(1, 2))
-    results = checked(
-        library, NO_CONVERGENCE, function, unstacked(xp.where(is_finite[:, None, None], a, 0))
-    )
+    finite = unstacked(xp.where(is_finite[:, None, None], a, 0))
+    results = checked(library, NO_CONVERGENCE, function, finite)
     return [
         xp.where(is_finite[:, None], item.reshape(len(a), item.size // max(len(a), 1)), math.nan)
         for item in (results if isinstance(results, tuple) else [results])

@@ -67,9 +67,7 @@ def _sort_block(keys: Pointer) -> None:
             if distance < _block_vectors():
                 _order_vectors(block, distance)
             else:
-                block = [
-                    _order_lanes(vector, vector, distance // _block_vectors()) for vector in block
-                ]
+                block = [_order_lanes(x, x, distance // _block_vectors()) for x in block]
     _store_block(keys, transpose(block))
 
 

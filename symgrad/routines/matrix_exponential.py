@@ -168,9 +168,8 @@ def _exponential(library: ArrayLibrary, a: DeviceArray) -> DeviceArray:
     growth = sums.max(axis=1, keepdims=True) ** 0.25 * largest
     squarings = xp.ceil(xp.log2(xp.clip(growth / _REACH, 1, 1e308)))
     # The solver must see a triangle as an upper one, or pivoting would fill it.
-    is_transposed = (
-        xp.tril(magnitudes - magnitudes.swapaxes(1, 2)).sum(axis=(1, 2), keepdims=True) > 0
-    )
+    excess = xp.tril(magnitudes - magnitudes.swapaxes(1, 2))
+    is_transposed = excess.sum(axis=(1, 2), keepdims=True) > 0
     a = xp.where(is_transposed, a.swapaxes(1, 2), a) * xp.exp2(-squarings)
     square, identity = a @ a, xp.eye(a.shape[-1])
     even, odd = _COEFFICIENTS[12] * identity, _COEFFICIENTS[13] * identity

@@ -14,18 +14,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from symgrad.core import sizes
+from symgrad.dialect import primitives
 from symgrad.dialect.machine import has_masks, vector_bytes, vector_registers
 from symgrad.dialect.memory import Pointer, dtype_of, load, on_stack, store
-from symgrad.dialect.primitives import (
-    across_lanes,
-    branch,
-    first_lanes,
-    float64,
-    int64,
-    multiply_add,
-    repeat,
-    where,
-)
+from symgrad.dialect.primitives import first_lanes, float64, int64, multiply_add, repeat, where
 from symgrad.dialect.source import numba_function, numba_subroutine
 from symgrad.dialect.value import Integer, Value, constant, splat
 from symgrad.ir.routines import Needs, routine
@@ -257,13 +249,11 @@ def _any_tile(a: Matrix, b: Rows, out: Rows, shape: TileShape, add: bool) -> Non
     def tile(height: int, vectors: int) -> Callable[[], None]:
         return lambda: _tile(height, vectors, a, b, out, shape, add)
 
-    chosen = partial(
-        branch, shape[0] > 1, tile(_tile_rows(), _tile_vectors()), tile(1, _tile_vectors())
-    )
-    for vectors in range(_tile_vectors() - 1, 0, -1):
-        chosen = partial(
-            branch, shape[1] > vectors * lanes_of(a[0]), chosen, tile(_tile_rows(), vectors)
-        )
+    rows, widest = _tile_rows(), _tile_vectors()
+    chosen = partial(primitives.branch, shape[0] > 1, tile(rows, widest), tile(1, widest))
+    for vectors in range(widest - 1, 0, -1):
+        is_wider = shape[1] > vectors * lanes_of(a[0])
+        chosen = partial(primitives.branch, is_wider, chosen, tile(rows, vectors))
     chosen()
 
 
@@ -330,7 +320,7 @@ def _dots(a: Matrix, vector: Pointer, out: Rows, rows: int, depth: int, add: Any
     sums = step(depth & -lanes, first_lanes(depth % lanes, lanes), *sums)
     targets = _rows_from(out[0], out[1], rows, _DOTS)
     totals = [
-        across_lanes(operator.add, total) + load(target, 0, add)
+        primitives.across_lanes(operator.add, total) + load(target, 0, add)
         for target, total in zip(targets, sums, strict=True)
     ]
     for target, total in zip(targets, totals, strict=True):

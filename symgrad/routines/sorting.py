@@ -27,12 +27,8 @@ def sort(x: Pointer, out: Pointer, count: int, scratch: Pointer) -> int:
         store(keys, at, lanes, _keys.to_key(load(x, at, first_lanes(count - at, lanes))))
     keys = sort_keys(keys, count)
     for at in range(0, count, lanes):
-        store(
-            out,
-            at,
-            first_lanes(count - at, lanes),
-            _keys.from_key(load(keys, at, lanes), dtype_of(x)),
-        )
+        items = _keys.from_key(load(keys, at, lanes), dtype_of(x))
+        store(out, at, first_lanes(count - at, lanes), items)
     return _restore_zeros(x, out, keys, count) if _has_signed_zeros(x) else 0
 
 
@@ -119,9 +115,8 @@ def argsort_by_library(
 ) -> list[DeviceArray]:
     if not x.size:
         return [x]
-    return [
-        library.xp.argsort(library_keys(library, x), int(library.download(axis)), kind="stable")
-    ]
+    keys, along = library_keys(library, x), int(library.download(axis))
+    return [library.xp.argsort(keys, along, kind="stable")]
 
 
 def sort_by_library(library: ArrayLibrary, x: DeviceArray, axis: DeviceArray) -> list[DeviceArray]:

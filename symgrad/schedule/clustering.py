@@ -85,10 +85,8 @@ def clusters(
             between = (groups[at] for at in one.needs if groups[at] is not other)
             if one.apart & other.members or any(item.above & other.members for item in between):
                 return False
-        first.weight, first.positions = (
-            first.weight + second.weight,
-            first.positions + second.positions,
-        )
+        first.weight += second.weight
+        first.positions += second.positions
         first.members, first.apart = first.members | second.members, first.apart | second.apart
         first.above = (first.above | second.above) & ~first.members
         first.needs = (first.needs | second.needs).difference(first.positions)
@@ -107,10 +105,8 @@ def clusters(
     for group in list(live):
         if not any(join(other, group) for other in siblings[group.key][-_SIBLINGS_TRIED:]):
             siblings[group.key].append(group)
-    return [
-        [statements[at] for at in sorted(group.positions)]
-        for group in _in_order(list(live), groups)
-    ]
+    ordered = _in_order(list(live), groups)
+    return [[statements[at] for at in sorted(group.positions)] for group in ordered]
 
 
 def _in_order(live: list[_Group], groups: list[_Group]) -> Iterator[_Group]:

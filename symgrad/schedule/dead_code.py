@@ -17,10 +17,8 @@ def without_dead_code(statements: Sequence[Statement]) -> list[Statement]:
     kept = []
     for statement in reversed(statements):
         buffers = [item.buffer for item in statement.writes]
-        if statement.can_fail or any(
-            buffer in read or buffer.storage not in (Storage.TEMPORARY, Storage.SCRATCH)
-            for buffer in buffers
-        ):
+        is_seen = any(x.storage not in (Storage.TEMPORARY, Storage.SCRATCH) for x in buffers)
+        if statement.can_fail or is_seen or not read.isdisjoint(buffers):
             read.update(item.buffer for item in statement.reads)
             kept.append(statement)
     return _without_idle_blocks(kept[::-1])
@@ -58,9 +56,7 @@ def without_copies(statements: Sequence[Statement]) -> list[Statement]:
         last_use.update(dict.fromkeys(buffers, statement))
         pinned.update(buffers if isinstance(statement, Barrier) else ())
     blocks = enclosing(statements, Loop, When)
-    written = {
-        item.buffer: blocks[statement] for statement in statements for item in statement.writes
-    }
+    written = {item.buffer: blocks[part] for part in statements for item in part.writes}
     replacements: dict[Buffer, Buffer] = {}
     kept: list[Statement] = []
     for statement in reversed(statements):

@@ -14,6 +14,7 @@ from symgrad.core.variable import Apply
 from symgrad.ir.expressions import AXES, Buffer, Load, Storage
 from symgrad.ir.statements import Barrier, Computation, Product, Program, Stage, Statement, accesses
 from symgrad.schedule.clustering import Access, clusters
+from symgrad.schedule.collapsing import written_a_row
 from symgrad.schedule.dead_code import without_copies, without_dead_code
 from symgrad.schedule.inlining import inlined
 from symgrad.schedule.interchange import in_memory_order
@@ -39,6 +40,9 @@ class Kernel:
     def statements(self) -> Iterator[Computation]:
         return itertools.chain.from_iterable(self.nests)
 
+    def accesses(self) -> Iterator[tuple[Load, Computation]]:
+        return ((item, part) for part in self.statements for item in accesses(part))
+
     @cached_property
     def nodes(self) -> list[Apply]:
         return list(dict.fromkeys(node for item in self.statements for node in item.nodes))
@@ -60,6 +64,12 @@ def in_own_row(load: Load, statement: Computation) -> bool:
     if not statement.extents:
         return True
     return load.indices[:1] == AXES[:1] and load.shape[0] == statement.extents[0]
+
+
+def private_widths(kernel: Kernel) -> dict[Buffer, Size]:
+    """For each of its private buffers, the items that a row writes."""
+    writes = ((item, part) for part in kernel.statements for item in part.writes)
+    return {x.buffer: written_a_row(x, part) for x, part in writes if x.buffer in kernel.private}
 
 
 def _same_row(*accesses: Access) -> bool:
@@ -132,9 +142,7 @@ def _mark_confined(steps: Sequence[Step]) -> None:
         if isinstance(step, Kernel):
             stages = [nest for nest in step.nests if isinstance(nest[0], Stage)]
             step.forwarded = [buffer for nest in stages for buffer in confined(nest)]
-            step.private = [
-                item for item in confined([*step.statements]) if item not in step.forwarded
-            ]
+            step.private = [x for x in confined([*step.statements]) if x not in step.forwarded]
 
 
 def scheduled(program: Program[Statement], runs_alone: _Test = _is_lone_product) -> Program[Step]:

@@ -41,9 +41,8 @@ def _may_take_over(write: _Use, is_in_block: bool) -> bool:
     """A result cannot be made in a loop or a branch, which may not run."""
     stage, storage = write.statement, write.load.buffer.storage
     is_plain = isinstance(stage, Stage) and stage.is_map and not stage.guard
-    return is_plain and (
-        storage is Storage.TEMPORARY or (storage is Storage.RESULT and not is_in_block)
-    )
+    is_free = storage is Storage.TEMPORARY or (storage is Storage.RESULT and not is_in_block)
+    return is_plain and is_free
 
 
 def reuses(steps: Sequence[Step]) -> dict[Buffer, Buffer]:

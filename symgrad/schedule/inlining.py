@@ -42,9 +42,7 @@ def inlined(statements: Sequence[Statement]) -> list[Statement]:
 
 
 def _absorbing(stage: Stage, producers: dict[Buffer, Stage]) -> Stage:
-    absorbed = dict.fromkeys(
-        producers[item.buffer] for item in stage.reads if item.buffer in producers
-    )
+    absorbed = dict.fromkeys(producers[x.buffer] for x in stage.reads if x.buffer in producers)
     if not absorbed:
         return stage
 
@@ -55,29 +53,21 @@ def _absorbing(stage: Stage, producers: dict[Buffer, Stage]) -> Stage:
         return atom
 
     nodes = dict.fromkeys(node for item in (*absorbed, stage) for node in item.nodes)
-    return replace(
-        stage.changed(lambda item: sizes.transform(item, expand, {})), nodes=tuple(nodes)
-    )
+    return replace(stage.changed(lambda x: sizes.transform(x, expand, {})), nodes=tuple(nodes))
 
 
 def _value_at(producer: Stage, load: Load) -> Expression | None:
     target = producer.target
     if load.shape == target.shape:
         indices = iter(load.indices)
-        return ir.at(
-            producer.value, tuple(0 if n == 1 else next(indices) for n in producer.extents)
-        )
+        axes = tuple(0 if length == 1 else next(indices) for length in producer.extents)
+        return ir.at(producer.value, axes)
     # Under a reshape, work that goes item by item through whole buffers is simply reshaped too.
-    leaves = [
-        atom
-        for atom in sizes.all_atoms(producer.value)
-        if isinstance(atom, Load | Position) and varies(atom)
-    ]
+    atoms = sizes.all_atoms(producer.value)
+    leaves = [atom for atom in atoms if isinstance(atom, Load | Position) and varies(atom)]
     if all(isinstance(item, Load) and item.operands[2:] == target.operands[2:] for item in leaves):
-        moved: dict[Atom, Load] = {
-            x: Load(*x.operands[:2], load.shape, load.indices, 1) for x in leaves
-        }
-        return sizes.substitute(producer.value, moved)
+        moved = (Load(*item.operands[:2], load.shape, load.indices, 1) for item in leaves)
+        return sizes.substitute(producer.value, dict(zip(leaves, moved, strict=True)))
     return None
 
 
@@ -109,9 +99,6 @@ def _pays_in_loops(producer: Stage, entered: list[tuple[Load, tuple[Loop, ...]]]
     """Work moves into a loop only if it is cheap, and each iteration does another part of it."""
     if not any(loops for _, loops in entered):
         return True
-    moves = all(
-        loop.counter.atom in sizes.symbols_in(load.indices)
-        for load, loops in entered
-        for loop in loops
-    )
+    pairs = ((load, loop) for load, loops in entered for loop in loops)
+    moves = all(loop.counter.atom in sizes.symbols_in(load.indices) for load, loop in pairs)
     return cost(producer.value, everything=True) <= (_CHEAP if moves else 0)

@@ -226,9 +226,9 @@ class Specialisation(Shapes):
     ) -> None:
         if (condition := self.simplest(condition)) == 1:
             return
-        condition = self.simplest(
-            sizes.at_most(self._guard, condition) if self._guard != 1 else condition
-        )
+        if self._guard != 1:
+            condition = sizes.at_most(self._guard, condition)
+        condition = self.simplest(condition)
         failure = self.failure(error, template, *details)
         if self._seen(condition) == 0:
             raise Undecided if self._observed is None else failure.exception(self._seen)

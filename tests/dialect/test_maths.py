@@ -9,7 +9,8 @@ from llvmlite import ir
 from symgrad.dialect.memory import load, store
 from symgrad.dialect.primitives import convert, first_lanes
 from symgrad.dialect.source import SCALAR_FUNCTIONS, numba_function
-from symgrad.dialect.value import constant, writing_to
+from symgrad.dialect.building import writing_to
+from symgrad.dialect.value import constant
 from tests.support import special_references
 from tests.support.native import run_native
 

@@ -55,9 +55,8 @@ class _Variant:
         self.executable, self.compilation = executable, compilation
         frame = Frame(executable, compilation)
         self.frames, self.entries = [frame], [frame.entry(_misfit, _occupied)]
-        self.direct = shortcut and frame.entry(
-            shortcut.fallback, shortcut.fallback, shortcut.unwrap
-        )
+        if shortcut:
+            self.direct = frame.entry(shortcut.fallback, shortcut.fallback, shortcut.unwrap)
 
     def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray] | None:
         """Calls that overlap, from threads or from inside an op, each get a frame."""

@@ -54,10 +54,8 @@ class _Names(codegen.KernelNames[KernelArgument]):
     def in_shared_memory(self, key: Hashable, dtype: str, count: Size) -> str:
         if key not in self.shared:
             self.shared[key] = name = self.new("shared")
-            kind = dtype.replace("bool", "bool_")
-            self.header.append(
-                f"{name} = cuda.shared.array({sizes.maximum(count, 1)}, numpy.{kind})"
-            )
+            kind, count = dtype.replace("bool", "bool_"), sizes.maximum(count, 1)
+            self.header.append(f"{name} = cuda.shared.array({count}, numpy.{kind})")
         return self.shared[key]
 
     def located(self, item: Load) -> tuple[str, Size]:
@@ -270,14 +268,9 @@ def generated_routine(routine: RoutineCall, threads: int) -> Generated:
     count, function = _count(loops), routines.entry_of(routine.routine)
     blocks = sizes.clamp(sizes.ceiling_divide(count, threads), 1, _MOST_ROUTINE_BLOCKS)
     worker = sizes.symbol("worker")
-    scratch = {
-        item.buffer: (
-            Buffer(item.dtype, (sizes.minimum(count, blocks * threads), item.buffer.size)),
-            worker * item.buffer.size,
-        )
-        for item in routine.writes
-        if item.buffer.storage is Storage.SCRATCH
-    }
+    workers = sizes.minimum(count, blocks * threads)
+    own = (item.buffer for item in routine.writes if item.buffer.storage is Storage.SCRATCH)
+    scratch = {x: (Buffer(x.dtype, (workers, x.size)), worker * x.size) for x in own}
     names = _Names(scratch)
     names.symbols[worker.atom] = "worker"
     values = _Values(names, [axis for axis, _, _ in loops])

@@ -52,12 +52,8 @@ class Executable:
         for index, end in enumerate(self.steps):
             if isinstance(end, End):
                 self.partners |= {index: indices[end.begin], indices[end.begin]: index}
-        self.constants = {
-            buffer: device.upload(buffer.data.reshape(-1))
-            for step in self.steps
-            for buffer in _buffers(step)
-            if buffer.data is not None
-        }
+        used = dict.fromkeys(buffer for step in self.steps for buffer in _buffers(step))
+        self.constants = {x: device.upload(x.data.reshape(-1)) for x in used if x.data is not None}
         self.function_for = functools.cache(as_function)
 
     def _launches(self, kernel: Kernel, may_fail: bool) -> Iterator[HostStep]:
@@ -68,9 +64,8 @@ class Executable:
         if isinstance(first, RoutineCall):
             parts = [generated_routine(first, threads)]
         else:
-            parts = [
-                KernelGenerator(x, threads, may_fail).generated() for x in mapped(kernel, threads)
-            ]
+            mappings = mapped(kernel, threads)
+            parts = [KernelGenerator(item, threads, may_fail).generated() for item in mappings]
         for generated in parts:
             yield Launch(generated, len(self.failures) + 1, kernel.nodes)
             self.failures += generated.failures

@@ -14,7 +14,7 @@ from symgrad.backends.cuda.executable import Executable, HostStep, Launch
 from symgrad.core import sizes
 from symgrad.core.evaluator import run_node
 from symgrad.core.shapes import ActualShapes, Failure, clamped
-from symgrad.core.sizes import Atom, Polynomial, Size
+from symgrad.core.sizes import Atom, Polynomial, Shape, Size
 from symgrad.ir import statements
 from symgrad.ir.expressions import AXES, Buffer, Load, Storage, at, linear_part
 from symgrad.ir.routines import DeviceArray
@@ -59,9 +59,7 @@ class Frame:
                     self._do(step)
                     index += 1
             self._raise_any_error()
-            return [
-                self.flat(buffer).reshape(self.sizes(*shape)) for buffer, shape in program.results
-            ]
+            return [self._shaped(*result) for result in program.results]
         finally:
             self.arrays.clear()
             if self.is_unchecked:
@@ -102,8 +100,7 @@ class Frame:
             self.values[step.symbol.atom] = clamped(self.device.download(self.flat(step.buffer))[0])
         elif isinstance(step, LibraryStep | PythonStep):
             self._raise_any_error()
-            inputs = [self.flat(x).reshape(self.sizes(*shape)) for x, shape in step.inputs]
-            self._hand_over(step, inputs)
+            self._hand_over(step, [self._shaped(*item) for item in step.inputs])
 
     def _hand_over(self, step: LibraryStep | PythonStep, inputs: list[DeviceArray]) -> None:
         node, device = step.node, self.device
@@ -156,6 +153,9 @@ class Frame:
         start, count = self.sizes(buffer.offset, buffer.size)
         return self._owner(buffer.base or buffer).view(buffer.dtype)[start : start + count]
 
+    def _shaped(self, buffer: Buffer, shape: Shape) -> DeviceArray:
+        return self.flat(buffer).reshape(self.sizes(*shape))
+
     def _handle(self, key: Buffer | str, owner: DeviceArray, dtype: str) -> object:
         if key in self.arrays:
             return self.device.handle(owner)
@@ -193,10 +193,10 @@ class Frame:
         if math.prod(out.shape) * inner == 0:
             out.fill(0)
             return
-        a = self._matrices(x.left, (*batch, rows, inner), x.left_row_step, x.left_inner_step)
-        b = self._matrices(
-            x.right, (*batch, inner, columns), x.right_inner_step, x.right_column_step
-        )
+        left_steps = x.left_row_step, x.left_inner_step
+        right_steps = x.right_inner_step, x.right_column_step
+        a = self._matrices(x.left, (*batch, rows, inner), *left_steps)
+        b = self._matrices(x.right, (*batch, inner, columns), *right_steps)
         with np.errstate(all="ignore"):
             if result.dtype == "float32" and inner > _LONGEST_SUM:
                 out[...] = product_in_blocks(self.xp, a, b, _LONGEST_SUM)

@@ -15,7 +15,7 @@ from symgrad.core.sizes import Polynomial, Size
 from symgrad.ir.expressions import AXES, Buffer, Load
 from symgrad.ir.statements import Stage, identity_of, stages_in
 from symgrad.schedule.collapsing import Bounds, Nest, collapsed, loops_of, written_a_row
-from symgrad.schedule.fusion import Kernel, in_own_row
+from symgrad.schedule.fusion import Kernel, in_own_row, private_widths
 
 # What a kernel's own source defines.
 BLOCK, FIRST, LAST = sizes.symbol("block"), sizes.symbol("first"), sizes.symbol("last")
@@ -163,9 +163,7 @@ def mapped(kernel: Kernel, threads: int) -> list[Mapping]:
             if not phases[0].totals:
                 return [*before, _flat(phases[0], threads, kernel.forwarded)]
             axis, _, rows = phases[0].loops[0]
-            phases = [
-                replace(item, loops=[(axis, FIRST, LAST), *item.loops[1:]]) for item in phases
-            ]
+            phases = [replace(x, loops=[(axis, FIRST, LAST), *x.loops[1:]]) for x in phases]
             break
         for item in nest:
             if item in fills and item not in early:
@@ -177,12 +175,8 @@ def mapped(kernel: Kernel, threads: int) -> list[Mapping]:
     items = sum(sizes.product(nest[0].extents) for nest in kernel.nests)
     copied = sum(item.target.buffer.size for item in totals)
     wanted = sizes.floor_divide(items, sizes.maximum(threads * _ITEMS_A_THREAD, 4 * copied))
-    is_ordered = any(
-        not item.distinct and not in_own_row(item.target, item)
-        for nest in nests
-        for item in nest
-        if any(map(_is_serial, nest))
-    )
+    serial = (item for nest in nests if any(map(_is_serial, nest)) for item in nest)
+    is_ordered = any(not item.distinct and not in_own_row(item.target, item) for item in serial)
     mapping.cut(1 if is_ordered else wanted)
     if not is_lone:
         _tile(mapping, kernel, threads)
@@ -190,11 +184,7 @@ def mapped(kernel: Kernel, threads: int) -> list[Mapping]:
 
 
 def _tile(mapping: Mapping, kernel: Kernel, threads: int) -> None:
-    widths = {
-        item.target.buffer: written_a_row(item.target, item)
-        for item in stages_in(kernel.statements)
-        if item.target.buffer in kernel.private
-    }
+    widths = private_widths(kernel)
     row_bytes = sum(width * buffer.item_bytes for buffer, width in widths.items())
     row = sum(sizes.product(nest[0].extents[1:]) for nest in kernel.nests)
     tile = sizes.floor_divide(threads * _TILE_ITEMS_A_THREAD * len(kernel.nests), row)

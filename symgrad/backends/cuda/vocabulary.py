@@ -16,9 +16,10 @@ from llvmlite import ir
 from numpy.typing import ArrayLike
 
 from symgrad.dialect import primitives
+from symgrad.dialect.building import llvm_type, writing_to
 from symgrad.dialect.primitives import Dtype
 from symgrad.dialect.source import SCALAR_FUNCTIONS
-from symgrad.dialect.value import Value, llvm_type, writing_to
+from symgrad.dialect.value import Value
 
 _Traced: TypeAlias = Callable[..., Value]
 _FUNCTIONS: dict[str, _Traced] = {

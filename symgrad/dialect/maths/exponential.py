@@ -2,18 +2,10 @@
 
 from __future__ import annotations
 
+from symgrad.dialect.maths import floats
 from symgrad.dialect.maths.arithmetic import absolute, maximum
 from symgrad.dialect.maths.coefficients import EXP
-from symgrad.dialect.maths.floats import (
-    at_least,
-    at_most,
-    by_dtype,
-    exponent_bias,
-    fraction_bits,
-    from_bits,
-    nearest_whole,
-    polynomial,
-)
+from symgrad.dialect.maths.floats import at_least, at_most, by_dtype, polynomial
 from symgrad.dialect.maths.logarithmic import LOG_2, log1p_of_fraction, log_2_parts
 from symgrad.dialect.primitives import multiply_add, where
 from symgrad.dialect.source import scalar_function
@@ -33,18 +25,18 @@ def scaled_exp(x: Value, power: int) -> Value:
 
 @scalar_function
 def exp2(x: Value) -> Value:
-    limit = 2 * exponent_bias(x)
+    limit = 2 * floats.exponent_bias(x)
     x = at_most(at_least(x, -limit), limit)
-    whole, word = nearest_whole(x, 1, limit)
+    whole, word = floats.nearest_whole(x, 1, limit)
     return times_power_of_two(_exp_near_zero((x - whole) * LOG_2), word)
 
 
 @scalar_function
 def expm1(x: Value) -> Value:
-    bias, digits = exponent_bias(x), fraction_bits(x)
+    bias, digits = floats.exponent_bias(x), floats.fraction_bits(x)
     rest, word = _reduce(at_most(at_least(x, -digits), (bias + 1.25) * LOG_2), bias - 1)
     # 2^n can overflow where the result does not, so work with halves.
-    half_scale = from_bits(word << digits)
+    half_scale = floats.from_bits(word << digits)
     half = multiply_add(half_scale, expm1_near_zero(rest), half_scale - 0.5)
     return where(absolute(x) < 2.0 ** -(digits + 2), x, half + half)
 
@@ -72,15 +64,16 @@ def logaddexp(left: Value, right: Value) -> Value:
 def exp_parts(x: Value, power: int = 0) -> tuple[Value, Value]:
     """r, and n + power as `times_power_of_two` takes it."""
     # At the lower limit the scale is exactly 0, so -inf costs no slow underflow.
-    offset = 2 * exponent_bias(x) + power
-    return _reduce(at_most(at_least(x, -offset * LOG_2), 1.5 * exponent_bias(x) * LOG_2), offset)
+    offset = 2 * floats.exponent_bias(x) + power
+    highest = 1.5 * floats.exponent_bias(x) * LOG_2
+    return _reduce(at_most(at_least(x, -offset * LOG_2), highest), offset)
 
 
 def times_power_of_two(x: Value, word: Value) -> Value:
     """x * 2^n, where the low bits of `word` are n plus twice the exponent's bias."""
     # Two factors reach the subnormals and infinity, and only the last product rounds.
-    half, digits = word >> 1, fraction_bits(x)
-    return x * from_bits(half << digits) * from_bits((word - half) << digits)
+    half, digits = word >> 1, floats.fraction_bits(x)
+    return x * floats.from_bits(half << digits) * floats.from_bits((word - half) << digits)
 
 
 def expm1_near_zero(x: Value) -> Value:
@@ -89,7 +82,7 @@ def expm1_near_zero(x: Value) -> Value:
 
 def _reduce(x: Value, offset: int) -> tuple[Value, Value]:
     """r, and a word whose low bits are n + offset."""
-    whole, word = nearest_whole(x, 1 / LOG_2, offset)
+    whole, word = floats.nearest_whole(x, 1 / LOG_2, offset)
     high, low = log_2_parts(x)
     return multiply_add(whole, -low, multiply_add(whole, -high, x)), word
 
@@ -101,6 +94,6 @@ def _exp_near_zero(x: Value, scale: float = 1) -> Value:
 def _exp_of_minus_magnitude(x: Value) -> Value:
     # This cannot overflow, so one of the two factors is a constant, folded into the polynomial.
     shift = int(by_dtype(x, 32, 64))
-    offset = exponent_bias(x) + shift
+    offset = floats.exponent_bias(x) + shift
     rest, word = _reduce(-at_most(absolute(x), offset * LOG_2), offset)
-    return _exp_near_zero(rest, 2.0**-shift) * from_bits(word << fraction_bits(x))
+    return _exp_near_zero(rest, 2.0**-shift) * floats.from_bits(word << floats.fraction_bits(x))

@@ -4,31 +4,13 @@ from __future__ import annotations
 
 import math
 
+from symgrad.dialect.maths import floats
+from symgrad.dialect.maths import special_coefficients as tables
 from symgrad.dialect.maths.arithmetic import absolute, ceil, floor, rint
 from symgrad.dialect.maths.exponential import exp_parts, expm1_near_zero, times_power_of_two
-from symgrad.dialect.maths.floats import (
-    at_most,
-    fraction_bits,
-    normal_square,
-    odd_series,
-    polynomial,
-    rarely,
-    rational,
-)
+from symgrad.dialect.maths.floats import at_most, normal_square, polynomial, rarely, rational
 from symgrad.dialect.maths.logarithmic import log
 from symgrad.dialect.maths.powers import long_log, long_product, long_sum, power
-from symgrad.dialect.maths.special_coefficients import (
-    DIGAMMA_ABOVE,
-    DIGAMMA_BELOW,
-    DIGAMMA_TAIL,
-    GAMMALN_ABOVE,
-    GAMMALN_BELOW,
-    RECIPROCAL_GAMMA,
-    SIN_PI,
-    STIRLING,
-    TRIGAMMA_ABOVE,
-    TRIGAMMA_BELOW,
-)
 from symgrad.dialect.primitives import any_lane, convert, loop_while, multiply_add, repeat, where
 from symgrad.dialect.source import scalar_function
 from symgrad.dialect.value import Value, constant, unify
@@ -55,7 +37,7 @@ def gammaln(x: Value) -> Value:
     logarithm, is_small = log(size), size < 0.5
     # A small x is taken as x + 1. The two zeros are factors, so nothing cancels near them.
     past_one = where(is_small, size, size - 1)
-    slope = rational(past_one + 1, GAMMALN_ABOVE, GAMMALN_BELOW)
+    slope = rational(past_one + 1, tables.GAMMALN_ABOVE, tables.GAMMALN_BELOW)
     near = multiply_add(past_one, past_one, -past_one) / multiply_add(past_one, slope, 1 / _EULER)
     series = _stirling_series(size) + (_LOG_ROOT_TWO_PI[0] - 0.5)
     far = multiply_add(size - 0.5, logarithm - 1, series)
@@ -81,10 +63,10 @@ def gamma(x: Value) -> Value:
 def digamma(x: Value) -> Value:
     size, (high, low) = where(_is_reflected(x), 1 - x, absolute(x)), _DIGAMMA_ROOT[x.dtype]
     inverse = 1 / size
-    slope = rational(size, DIGAMMA_ABOVE, DIGAMMA_BELOW)
+    slope = rational(size, tables.DIGAMMA_ABOVE, tables.DIGAMMA_BELOW)
     factor = multiply_add(size - 0.25, slope, _DIGAMMA_FACTOR_AT_QUARTER)
     near = multiply_add(size - high, factor, factor * -low) / where(_is_reflected(x), size, x)
-    series = multiply_add(inverse, polynomial(normal_square(inverse), DIGAMMA_TAIL), 0.5)
+    series = multiply_add(inverse, polynomial(normal_square(inverse), tables.DIGAMMA_TAIL), 0.5)
     value = where(size < 4, near, multiply_add(-inverse, series, log(size)))
 
     def reflected() -> Value:
@@ -105,7 +87,7 @@ def trigamma(x: Value) -> Value:
     """polygamma(1, x), many times faster."""
     size = absolute(x)
     step = 1 / (1 + size)
-    excess = multiply_add(step, rational(step, TRIGAMMA_ABOVE, TRIGAMMA_BELOW), 0.5)
+    excess = multiply_add(step, rational(step, tables.TRIGAMMA_ABOVE, tables.TRIGAMMA_BELOW), 0.5)
     following = 1 / (size + excess)
 
     def reflected() -> Value:
@@ -134,7 +116,7 @@ def polygamma(order: Value, x: Value) -> Value:
 
 def _is_reflected(x: Value) -> Value:
     """Nearer to 0 than this, the pole is all that counts."""
-    return x < -(2.0 ** -(fraction_bits(x) + 2))
+    return x < -(2.0 ** -(floats.fraction_bits(x) + 2))
 
 
 def _is_odd(whole: Value) -> Value:
@@ -143,19 +125,19 @@ def _is_odd(whole: Value) -> Value:
 
 def _sine(rest: Value) -> Value:
     """sin(pi r) / pi, for |r| <= 1/2."""
-    return odd_series(rest, normal_square(rest), SIN_PI)
+    return floats.odd_series(rest, normal_square(rest), tables.SIN_PI)
 
 
 def _stirling_series(size: Value) -> Value:
     inverse = 1 / size
-    return inverse * polynomial(normal_square(inverse), STIRLING)
+    return inverse * polynomial(normal_square(inverse), tables.STIRLING)
 
 
 def _near_gamma(x: Value) -> Value:
     """From gamma(1 + f), by factors that are exact. Small factorials come out exactly."""
     whole = rint(x)
     rest, is_above = x - whole, whole > 0
-    inverse = multiply_add(rest, polynomial(rest, RECIPROCAL_GAMMA), 1)
+    inverse = multiply_add(rest, polynomial(rest, tables.RECIPROCAL_GAMMA), 1)
     product = where(is_above, 1, x)
     step, count = where(is_above, -1, constant(1, x.dtype)), where(is_above, whole - 1, -whole)
     for iteration in range(1, _STIRLING_FROM + 1):

@@ -4,29 +4,12 @@ from __future__ import annotations
 
 import math
 
+from symgrad.dialect.maths import floats
+from symgrad.dialect.maths import special_coefficients as tables
 from symgrad.dialect.maths.arithmetic import absolute, sqrt
 from symgrad.dialect.maths.exponential import exp_parts, expm1_near_zero, times_power_of_two
-from symgrad.dialect.maths.floats import (
-    at_most,
-    by_dtype,
-    copysign,
-    exponent_bias,
-    fraction_bits,
-    from_bits,
-    fused,
-    nearest_whole,
-    polynomial,
-    rarely,
-    rational,
-)
+from symgrad.dialect.maths.floats import at_most, copysign, fused, polynomial, rarely, rational
 from symgrad.dialect.maths.logarithmic import LOG_2, log
-from symgrad.dialect.maths.special_coefficients import (
-    ERF,
-    ERFCX,
-    ERFINV_CENTRE,
-    ERFINV_TAIL_ABOVE,
-    ERFINV_TAIL_BELOW,
-)
 from symgrad.dialect.primitives import any_lane, convert, loop_while, multiply_add, repeat, where
 from symgrad.dialect.source import scalar_function
 from symgrad.dialect.value import Value, constant, unify
@@ -40,11 +23,11 @@ _ROOT_HALF = {
 
 @scalar_function
 def erf(x: Value) -> Value:
-    size = at_most(absolute(x), by_dtype(x, 4, 6))
-    exponent = -multiply_add(size, polynomial(size, ERF), size)
+    size = at_most(absolute(x), floats.by_dtype(x, 4, 6))
+    exponent = -multiply_add(size, polynomial(size, tables.ERF), size)
     # A lean expm1, as in tanh.
-    whole, word = nearest_whole(exponent, 1 / LOG_2, exponent_bias(x))
-    scale = from_bits(word << fraction_bits(x))
+    whole, word = floats.nearest_whole(exponent, 1 / LOG_2, floats.exponent_bias(x))
+    scale = floats.from_bits(word << floats.fraction_bits(x))
     grown = expm1_near_zero(multiply_add(whole, -LOG_2, exponent))
     return copysign(multiply_add(scale, grown, scale - 1), x)
 
@@ -67,10 +50,10 @@ def erfinv(x: Value) -> Value:
 
     def far() -> Value:
         root = sqrt(depth)
-        size = root + rational(root - 2.5, ERFINV_TAIL_ABOVE, ERFINV_TAIL_BELOW)
+        size = root + rational(root - 2.5, tables.ERFINV_TAIL_ABOVE, tables.ERFINV_TAIL_BELOW)
         return where(depth == math.inf, depth, size)
 
-    near = multiply_add(absolute(x), polynomial(depth - 2, ERFINV_CENTRE), absolute(x))
+    near = multiply_add(absolute(x), polynomial(depth - 2, tables.ERFINV_CENTRE), absolute(x))
     return copysign(rarely(depth > 6.25, far, near), x)
 
 
@@ -137,8 +120,8 @@ def _normal_tail(x: Value) -> tuple[Value, Value]:
 def _scaled_tail(size: Value, high: float = 1, low: float = 0) -> Value:
     """erfcx(size (high + low)), for a size that is not negative."""
     x = size * high
-    share = x / (x + by_dtype(x, 2, 4))
-    excess = share * polynomial(multiply_add(share, 2, -1), ERFCX)
+    share = x / (x + floats.by_dtype(x, 2, 4))
+    excess = share * polynomial(multiply_add(share, 2, -1), tables.ERFCX)
     inverse = 1 / (x + 0.5)
     rough = multiply_add(excess, inverse, 0.5 * inverse)
     # One step of Newton's method takes back the roundings of x, the sum and the quotient.

@@ -4,19 +4,11 @@ from __future__ import annotations
 
 import math
 
+from symgrad.dialect.maths import floats
 from symgrad.dialect.maths.arithmetic import absolute, sqrt
 from symgrad.dialect.maths.coefficients import SINH
 from symgrad.dialect.maths.exponential import expm1_near_zero, scaled_exp
-from symgrad.dialect.maths.floats import (
-    at_most,
-    copysign,
-    exponent_bias,
-    fraction_bits,
-    from_bits,
-    nearest_whole,
-    normal_square,
-    odd_series,
-)
+from symgrad.dialect.maths.floats import at_most, copysign, normal_square, odd_series
 from symgrad.dialect.maths.logarithmic import LOG_2, log1p
 from symgrad.dialect.primitives import multiply_add, where
 from symgrad.dialect.source import scalar_function
@@ -27,9 +19,9 @@ from symgrad.dialect.value import Value
 def tanh(x: Value) -> Value:
     # A lean expm1(2 |x|): the result is 1 long before it could overflow, and flattens faster
     # than the error of a one-part log(2) grows.
-    twice = at_most(absolute(x) * 2, fraction_bits(x))
-    whole, word = nearest_whole(twice, 1 / LOG_2, exponent_bias(x))
-    scale = from_bits(word << fraction_bits(x))
+    twice = at_most(absolute(x) * 2, floats.fraction_bits(x))
+    whole, word = floats.nearest_whole(twice, 1 / LOG_2, floats.exponent_bias(x))
+    scale = floats.from_bits(word << floats.fraction_bits(x))
     grown = multiply_add(scale, expm1_near_zero(multiply_add(whole, -LOG_2, twice)), scale - 1)
     return copysign(grown / (grown + 2), x)
 
@@ -71,6 +63,6 @@ def arctanh(x: Value) -> Value:
 
 def _log_of_sum(size: Value, excess: Value) -> Value:
     """log(1 + excess), which tends to log(2 size) well before the square in `excess` overflows."""
-    is_large = size > 2.0 ** fraction_bits(size)
+    is_large = size > 2.0 ** floats.fraction_bits(size)
     logarithm = log1p(where(is_large, size, excess))
     return where(is_large, logarithm + LOG_2, logarithm)

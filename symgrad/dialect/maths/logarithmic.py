@@ -5,30 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
-from symgrad.dialect.maths.coefficients import (
-    LOG_NEAR_ONE,
-    LOG_RATIO_NEAR_ONE,
-    LOG_RATIO_UP_TO_TWO,
-    LOG_UP_TO_TWO,
-)
-from symgrad.dialect.maths.floats import (
-    bits_of,
-    by_dtype,
-    exponent_bias,
-    fraction_bits,
-    from_bits,
-    normal_square,
-    polynomial,
-    to_bits,
-)
+from symgrad.dialect.maths import coefficients as tables
+from symgrad.dialect.maths import floats
+from symgrad.dialect.maths.floats import bits_of, exponent_bias, fraction_bits, from_bits, to_bits
 from symgrad.dialect.primitives import multiply_add, where
 from symgrad.dialect.source import scalar_function
 from symgrad.dialect.value import Value, constant
 
 LOG_2 = math.log(2)
 # A division costs less than the 12 further terms that float64 would need without one.
-_NEAR_ONE = LOG_NEAR_ONE | LOG_RATIO_NEAR_ONE
-_UP_TO_TWO = LOG_UP_TO_TWO | LOG_RATIO_UP_TO_TWO
+_NEAR_ONE = tables.LOG_NEAR_ONE | tables.LOG_RATIO_NEAR_ONE
+_UP_TO_TWO = tables.LOG_UP_TO_TWO | tables.LOG_RATIO_UP_TO_TWO
 
 
 @scalar_function
@@ -47,7 +34,7 @@ def log2(x: Value) -> Value:
 def log10(x: Value) -> Value:
     whole, fraction = log_parts(x)
     # What rounding takes from log10(2) is put back, so that powers of 10 give whole numbers.
-    lost = whole * by_dtype(x, -1.4320989e-08, -2.8037281277851704e-18)
+    lost = whole * floats.by_dtype(x, -1.4320989e-08, -2.8037281277851704e-18)
     rest = multiply_add(_series(fraction, _NEAR_ONE), math.log10(math.e), lost)
     return with_log_edges(x, multiply_add(whole, math.log10(2), rest))
 
@@ -73,8 +60,8 @@ def log1p_of_fraction(x: Value) -> Value:
 
 def log_2_parts(x: Value) -> tuple[float, float]:
     """log(2) as a sum. The first term is short, so its product with any exponent is exact."""
-    high = by_dtype(x, 0.693145751953125, 0.6931471805601177)
-    return high, by_dtype(x, 1.4286068e-06, -1.7239444525614835e-13)
+    high = floats.by_dtype(x, 0.693145751953125, 0.6931471805601177)
+    return high, floats.by_dtype(x, 1.4286068e-06, -1.7239444525614835e-13)
 
 
 def log_parts(x: Value) -> tuple[Value, Value]:
@@ -113,8 +100,10 @@ def _plus_shifter(count: Value, like: Value) -> Value:
 def _series(fraction: Value, table: Mapping[str, Sequence[float]]) -> Value:
     """log(1 + f). The exact f is added last, so the other roundings count for little."""
     if fraction.dtype == "float32":
-        return multiply_add(fraction, fraction * polynomial(fraction, table), fraction)
+        return multiply_add(fraction, fraction * floats.polynomial(fraction, table), fraction)
     # 1 + f = (1 + s) / (1 - s), and 2 s = f - s f.
     ratio = fraction / (2 + fraction)
-    square = normal_square(ratio)
-    return multiply_add(ratio, multiply_add(square, polynomial(square, table), -fraction), fraction)
+    square = floats.normal_square(ratio)
+    return multiply_add(
+        ratio, multiply_add(square, floats.polynomial(square, table), -fraction), fraction
+    )

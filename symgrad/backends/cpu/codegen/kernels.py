@@ -15,7 +15,7 @@ from symgrad.core import sizes
 from symgrad.core.sizes import Size
 from symgrad.ir.expressions import AXES, Buffer, Load, load
 from symgrad.ir.routines import External
-from symgrad.ir.statements import Argument, Product, RoutineCall, Stage, accesses
+from symgrad.ir.statements import Argument, Product, RoutineCall, Stage
 from symgrad.schedule.collapsing import Nest
 
 
@@ -47,7 +47,7 @@ class KernelGenerator:
 
     def lines(self) -> list[str]:
         mapping, size = self.mapping, self._size
-        buffers = (item.buffer for part in mapping.kernel.statements for item in accesses(part))
+        buffers = (item.buffer for item, _ in mapping.kernel.accesses())
         lines = window_lines(self.names, buffers) + self._partials()
         for fill in mapping.fills:
             if fill.stages[0].fresh:

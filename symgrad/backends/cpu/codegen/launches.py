@@ -14,7 +14,7 @@ from symgrad.backends.cpu.codegen.mapping import Mapping
 from symgrad.core import sizes
 from symgrad.core.sizes import Size
 from symgrad.core.variable import Apply
-from symgrad.ir.statements import Barrier, End, Grow, Let, Loop, PythonStep, Read, accesses
+from symgrad.ir.statements import Barrier, End, Grow, Let, Loop, PythonStep, Read
 from symgrad.schedule.fusion import Kernel, Step
 
 _MOST_PARTS, _MOST_NODES = 16, 400
@@ -46,9 +46,8 @@ _Mapped: TypeAlias = Mapping | CpuStep
 
 def _fits_after(parts: list[Mapping], mapping: Mapping) -> bool:
     nodes = sum(len(part.kernel.nodes) for part in (*parts, mapping))
-    return (
-        parts[0].tasks == mapping.tasks == 1 and len(parts) < _MOST_PARTS and nodes <= _MOST_NODES
-    )
+    is_short = len(parts) < _MOST_PARTS and nodes <= _MOST_NODES
+    return is_short and parts[0].tasks == mapping.tasks == 1
 
 
 def _is_small(body: Sequence[_Mapped]) -> bool:
@@ -61,8 +60,7 @@ def _is_small(body: Sequence[_Mapped]) -> bool:
     local = {step.symbol.atom for step in body if isinstance(step, Read | Let)}
     amounts = [step.count for step in body if isinstance(step, Grow)]
     for step in kernels:
-        loads = (item for part in step.kernel.statements for item in accesses(part))
-        amounts += [step.work, *(item.buffer.size for item in loads)]
+        amounts += [step.work, *(item.buffer.size for item, _ in step.kernel.accesses())]
     return local.isdisjoint(sizes.symbols_in(tuple(amounts)))
 
 

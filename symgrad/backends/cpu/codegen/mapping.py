@@ -15,20 +15,12 @@ from symgrad.core import sizes
 from symgrad.core.sizes import Size
 from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import AXES, Buffer, Storage
-from symgrad.ir.statements import (
-    Computation,
-    Product,
-    RoutineCall,
-    Stage,
-    accesses,
-    identity_of,
-    stages_in,
-)
+from symgrad.ir.statements import Computation, Product, RoutineCall, Stage, identity_of, stages_in
 from symgrad.routines.products import PACKING_BYTES
 from symgrad.schedule import collapsing
 from symgrad.schedule.collapsing import Nest, collapsed, row_items, written_a_row
 from symgrad.schedule.cost import cost
-from symgrad.schedule.fusion import Kernel, in_own_row
+from symgrad.schedule.fusion import Kernel, in_own_row, private_widths
 from symgrad.schedule.reruns import can_rerun
 
 FIRST, LAST = sizes.symbol("first"), sizes.symbol("last")  # The rows of the tile under way.
@@ -103,12 +95,7 @@ class Mapping:
             self._partition(first)
         else:
             self._cut(crossing)
-        self.tiles = {
-            item.buffer: written_a_row(item, statement)
-            for statement in kernel.statements
-            for item in statement.writes
-            if item.buffer in kernel.private
-        }
+        self.tiles = private_widths(kernel)
         self.tile = self._tile() if len(nests) > 1 or self.tiles else None
         self.packing = {  # Where products copy their operands, for each dtype.
             item.dtype: Buffer(item.dtype, (PACKING_BYTES // item.buffer.item_bytes,))
@@ -117,12 +104,8 @@ class Mapping:
             if isinstance(statement, Product)
         }
         self.scratch = self._scratch()
-        self.fills = [
-            self._fill(item, 0, item.target.buffer.size) for item in crossing if item.combine
-        ]
-        self.nests = [
-            part for pair in zip(nests, row_fills, strict=True) for part in self._over_tile(*pair)
-        ]
+        self.fills = [self._fill(x, 0, x.target.buffer.size) for x in crossing if x.combine]
+        self.nests = [part for parts in map(self._over_tile, nests, row_fills) for part in parts]
 
         if self.tile is not None and self.tasks != 1:
             self._look_ahead(self.tile)
@@ -132,8 +115,7 @@ class Mapping:
         """Later nests find a tile in the cache, and would leave the memory idle while they work."""
         rows = {
             item.buffer: row_items(item)
-            for statement in self.kernel.statements
-            for item in accesses(statement)
+            for item, statement in self.kernel.accesses()
             if in_own_row(item, statement)
             and item.buffer not in (*self.kernel.private, *self.kernel.forwarded)
             and sizes.less(item.buffer.size * item.buffer.item_bytes, _CACHED_BYTES) != 1
@@ -172,9 +154,8 @@ class Mapping:
             return
         # Ctrl-C waits for a round of tasks, so a very long kernel gets more rounds.
         long_tasks = sizes.floor_divide(self.work, _LONG_TASK_WORK + 2**14 * copied)
-        wanted = sizes.clamp(
-            wanted, 1, sizes.clamp(long_tasks, TASKS_A_ROUND, partitioning.MOST_TASKS)
-        )
+        most = sizes.clamp(long_tasks, TASKS_A_ROUND, partitioning.MOST_TASKS)
+        wanted = sizes.clamp(wanted, 1, most)
         span = sizes.maximum(sizes.ceiling_divide(self.rows, wanted), 1)
         granule = 1 + 31 * sizes.less(127, span)
         self.span = sizes.ceiling_divide(span, granule) * granule
@@ -192,8 +173,7 @@ class Mapping:
     def _tile(self) -> Size | None:
         row_bytes = {
             item.buffer: row_items(item) * item.buffer.item_bytes
-            for statement in self.kernel.statements
-            for item in accesses(statement)
+            for item, statement in self.kernel.accesses()
             if in_own_row(item, statement) and item.buffer not in self.kernel.forwarded
         }
         tile = sizes.maximum(sizes.floor_divide(_TILE_BYTES, sum(row_bytes.values())), 1)

@@ -127,9 +127,7 @@ class _NestGenerator:
             below = f"+ {self.lanes} <=" if index == axis else "<"
             tests[f"({index} {'>=' if side == 1 else below} {self.values.size(bound)})"] = None
         true = _inside(self.nest, interior)
-        inner = [
-            item.changed(lambda part: sizes.substitute(part, true)) for item in self.nest.stages
-        ]
+        inner = [x.changed(lambda part: sizes.substitute(part, true)) for x in self.nest.stages]
         return [
             f"if {' & '.join(tests)}:",
             *indented(self._body(inner, masked=False)),
@@ -188,9 +186,8 @@ class _NestGenerator:
             result = f"across_lanes({stage.combine}, {total})"
             level = values.level(target)
             values.lines[level].append(f"{total} = splat({identity}, {self.lanes})")
-            self.after[level].append(
-                f"{item} = {result if stage.fresh else f'{stage.combine}({item}, {result})'}"
-            )
+            result = result if stage.fresh else f"{stage.combine}({item}, {result})"
+            self.after[level].append(f"{item} = {result}")
         total, value = self.totals[index], values.vector(stage.value)
         value = f"where({values.live}, {value}, {identity})" if values.live else value
         values.lines[-1].append(f"{total} = {stage.combine}({total}, {value})")

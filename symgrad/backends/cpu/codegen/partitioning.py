@@ -39,10 +39,8 @@ class Partition:
 
     def arguments(self) -> tuple[Argument, ...]:
         """Those of the product for one task, and then its part and the number of parts."""
-        whole = self.product.named
-        start, stop = (
-            sizes.floor_divide(whole.inner * (self.group + k), self.groups) for k in (0, 1)
-        )
+        whole, groups = self.product.named, self.groups
+        start, stop = (sizes.floor_divide(whole.inner * (self.group + k), groups) for k in (0, 1))
         sides = (whole.left, whole.left_inner_step), (whole.right, whole.right_inner_step)
         left, right = (load(x.buffer, (x.offset + start * n,), (x.buffer.size,)) for x, n in sides)
         part = 0 if self.parts == 1 else TASK - self.group * self.parts

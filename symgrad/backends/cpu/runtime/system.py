@@ -46,12 +46,9 @@ def _addresses() -> np.ndarray:
     capsule_pointer = _python_function("PyCapsule_GetPointer", _WORD, _OBJECT, ctypes.c_char_p)
     numpy_table = capsule_pointer(_multiarray_umath._ARRAY_API, None)
     new_array = _WORD.from_address(numpy_table + 8 * layout.NEW_FROM_DESCR).value
-    functions = [
-        ctypes.cast(ctypes.pythonapi[name], _WORD).value for name in layout.PYTHON_FUNCTIONS
-    ]
-    return np.array(
-        [*map(id, (np.ndarray, float, np.float64, None)), new_array, 0, *functions], "int64"
-    )
+    objects = map(id, (np.ndarray, float, np.float64, None))
+    functions = (ctypes.cast(ctypes.pythonapi[x], _WORD).value for x in layout.PYTHON_FUNCTIONS)
+    return np.array([*objects, new_array, 0, *functions], "int64")
 
 
 TABLE = _forever(_addresses())
@@ -63,10 +60,8 @@ def thread_count() -> int:
         if not chosen.isdecimal() or int(chosen) < 1:
             raise ValueError(f"SYMGRAD_NUM_THREADS must be a positive integer, not {chosen!r}")
         return min(int(chosen), _MOST_THREADS)
-    count = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    return min(count, _MOST_THREADS, *quotas.cgroup_bounds(), *quotas.environment_bounds())
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(count or 1, _MOST_THREADS, *quotas.cgroup_bounds(), *quotas.environment_bounds())
 
 
 def start_pool() -> None:
@@ -99,9 +94,8 @@ os.register_at_fork(after_in_child=_forget_pool)
 def _method_definition(path: str) -> ctypes.Array[ctypes.c_int64]:
     name = _forever(ctypes.create_string_buffer(b"compiled"))
     address = function_address(path, ("int64*", "int64*", "int64", "int64"))
-    return _forever(
-        (ctypes.c_int64 * 4)(ctypes.addressof(name), address, _FAST_CALL_WITH_KEYWORDS, 0)
-    )
+    fields = ctypes.addressof(name), address, _FAST_CALL_WITH_KEYWORDS, 0  # Of a PyMethodDef.
+    return _forever((ctypes.c_int64 * 4)(*fields))
 
 
 def built_in(path: str, state: tuple[object, ...]) -> Callable[..., Any]:

@@ -54,10 +54,8 @@ def _work(pool: Pointer, thread: int, system: Pointer) -> int:
             looks = _drain(pool, thread)
         elif looks == _LOOKS_BETWEEN_YIELDS * _YIELDS_BEFORE_SLEEP:
             atomic_swap(queue, Queue.ASLEEP, 0, 1)
-            if not (
-                _holds_tasks(atomic_read(queue, Queue.TASKS))
-                and atomic_swap(queue, Queue.ASLEEP, 1, 0)
-            ):
+            has_tasks = _holds_tasks(atomic_read(queue, Queue.TASKS))
+            if not (has_tasks and atomic_swap(queue, Queue.ASLEEP, 1, 0)):
                 call(system[System.ACQUIRE], queue[Queue.LOCK], 1)
             looks = 0
         elif looks % _LOOKS_BETWEEN_YIELDS == 0:
@@ -74,12 +72,8 @@ def serve(pool: Pointer, thread: int, kernel: int, arguments: int, first: int, l
     if not atomic_swap(pool, Pool.OWNED, 0, 1):
         return 1
     tasks: Any = last - first
-    pool[Pool.JOB], pool[Pool.JOB_ARGUMENTS], pool[Pool.UNFINISHED], pool[Pool.FAILED] = (
-        kernel,
-        arguments,
-        tasks,
-        0,
-    )
+    pool[Pool.JOB], pool[Pool.JOB_ARGUMENTS] = kernel, arguments
+    pool[Pool.UNFINISHED], pool[Pool.FAILED] = tasks, 0
     threads: Any = minimum(pool[Pool.THREADS], tasks)
     for other in range(threads):
         queue = _queue(pool, other)

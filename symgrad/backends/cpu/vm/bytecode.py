@@ -50,7 +50,7 @@ class Result:  # INDEX and DTYPE are values.
     INDEX, DTYPE, ADDRESS, LENGTHS = range(2, 6)
 
 
-class Test:  # For CHECK, GUESS and JUMP_UNLESS. Only the last has a DISTANCE, in words.
+class Test:  # For CHECK, GUESS and JUMP_UNLESS. Only the last has DISTANCE, a count of words.
     CONDITION, DISTANCE = range(2, 4)
 
 
@@ -66,7 +66,7 @@ class Reserve:  # Both count bytes.
     WANTED, HELD = range(2, 4)
 
 
-class Clock:  # The first of two registers: nanoseconds, and runs.
+class Clock:  # TIMER is the first of two registers: nanoseconds, and runs.
     TIMER = 2
 
 

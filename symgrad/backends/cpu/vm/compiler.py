@@ -16,16 +16,7 @@ from symgrad.backends.cpu.codegen.launches import CpuStep, Launch, launches
 from symgrad.backends.cpu.codegen.names import Callee, KernelArgument
 from symgrad.backends.cpu.codegen.partitioning import THREADS
 from symgrad.backends.cpu.vm import bytecode, executable
-from symgrad.backends.cpu.vm.bytecode import (
-    Argument,
-    Arithmetic,
-    Kernel,
-    Opcode,
-    Register,
-    Result,
-    Test,
-    Word,
-)
+from symgrad.backends.cpu.vm.bytecode import Argument, Kernel, Opcode, Register, Result, Test, Word
 from symgrad.core import sizes
 from symgrad.core.shapes import clamped
 from symgrad.core.sizes import Atom, Operation, Polynomial, Size
@@ -88,9 +79,7 @@ class Compilation:
         self._prelude: Section = []
         self._fresh: Section = []  # Makes the results whose shapes are known by then.
         self._body: Section = []
-        self._results = {
-            buffer: (index, shape) for index, (buffer, shape) in enumerate(program.results)
-        }
+        self._results = {x: (index, shape) for index, (x, shape) in enumerate(program.results)}
         self._blocks = planned(self.steps, _buffers, reuses(program.statements))
         self._held: dict[Block | Buffer, int] = {}  # For each, the register of its present size.
         self._reserved: set[Block] = set()  # By the prelude.
@@ -143,8 +132,8 @@ class Compilation:
         section.append(Instruction(bytecode.encoded(opcode, operands), request))
 
     def _arithmetic(self, section: Section, opcode: int, to: int, left: int, right: int) -> None:
-        operands = {Arithmetic.TARGET: to, Arithmetic.LEFT: left, Arithmetic.RIGHT: right}
-        self._emit(section, opcode, operands)
+        fields = bytecode.Arithmetic
+        self._emit(section, opcode, {fields.TARGET: to, fields.LEFT: left, fields.RIGHT: right})
 
     def _new(self, value: Word = 0, is_late: bool = False) -> int:
         self.registers.append(value)
@@ -309,8 +298,8 @@ class Compilation:
         elif isinstance(step, Let):
             self._let(step.symbol, step.size, section)
         elif isinstance(step, Read):
-            source, is_late = self.address(step.buffer), section is self._body
-            target = self._define(step.symbol, is_late)
+            source = self.address(step.buffer)
+            target = self._define(step.symbol, is_late=section is self._body)
             self._read(section, target, source, step.buffer.item_bytes)
         else:
             assert isinstance(step, PythonStep)
@@ -334,9 +323,7 @@ class Compilation:
         self._emit(section, Opcode.READ, operands | {read.IS_FOR_PRELUDE: is_early})
 
     def _python_step(self, step: PythonStep) -> None:
-        inputs = [
-            [self.address(buffer), *map(self.register, shape)] for buffer, shape in step.inputs
-        ]
+        inputs = [[self.address(x), *map(self.register, shape)] for x, shape in step.inputs]
         outputs = [
             [self.address(buffer), *(self._define(length, True) for length in buffer.shape)]
             for buffer in step.outputs

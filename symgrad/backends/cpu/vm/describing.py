@@ -36,17 +36,11 @@ def _details(step: Launch, values: dict[Atom, int]) -> Iterator[str]:
     else:
         yield f"threads: {min(tasks, threads)}" + (f", on {tasks} tasks" if tasks > 1 else "")
     buffers = [item for item in step.arguments if isinstance(item, Buffer)]
-    amounts = {
-        home: sizes.substitute(
-            sum(x.size * x.item_bytes for x in buffers if x.storage in kinds), values
-        )
-        for home, kinds in _HOMES.items()
-    }
+    held = (sum(x.size * x.item_bytes for x in buffers if x.storage in y) for y in _HOMES.values())
+    amounts = dict(zip(_HOMES, sizes.substitute(tuple(held), values), strict=True))
     if parts := [f"{home} {byte_text(count)}" for home, count in amounts.items() if count != 0]:
         yield f"memory: {', '.join(parts)}"
-    if calls := [
-        _short(item.name) for item in step.arguments if isinstance(item, Callee | External)
-    ]:
+    if calls := [_short(x.name) for x in step.arguments if isinstance(x, Callee | External)]:
         yield f"calls: {', '.join(dict.fromkeys(calls))}"
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from symgrad.backends.cpu.runtime import layout
 from symgrad.backends.cpu.runtime.layout import Pool, State, System
 from symgrad.backends.cpu.vm import bytecode
-from symgrad.backends.cpu.vm.bytecode import Argument, Arithmetic, Axis, Opcode, Register, Result
+from symgrad.backends.cpu.vm.bytecode import Argument, Arithmetic, Opcode, Read, Register, Result
 from symgrad.core.sizes import LIMIT
 from symgrad.dialect.maths.arithmetic import absolute, floor_divide, maximum, minimum, remainder
 from symgrad.dialect.memory import Pointer, address_of, atomic_read, call, on_stack, pointer, words
@@ -26,13 +26,16 @@ _INSTRUCTION_WORK = 256
 _KEPT_BYTES = 2**20
 
 
+def _saturated(size: Value) -> Value:
+    """Sizes stop at the limit, so that an absurd one cannot wrap to a plausible one."""
+    return maximum(minimum(size, int64(LIMIT)), int64(-LIMIT))
+
+
 def _arithmetic(opcode: Value, left: Value, right: Value) -> Value:
-    """For the cheap opcodes. Sizes saturate, so that an absurd one cannot wrap to a sane one."""
+    """For the cheap opcodes, with no branch."""
     is_huge = absolute(float64(left) * float64(right)) > float(LIMIT)
     result = where(is_huge, where((left ^ right) < 0, -LIMIT, LIMIT), left * right)
-    result = where(
-        opcode == Opcode.ADD, maximum(minimum(left + right, int64(LIMIT)), int64(-LIMIT)), result
-    )
+    result = where(opcode == Opcode.ADD, _saturated(left + right), result)
     result = where(opcode == Opcode.MAXIMUM, maximum(left, right), result)
     result = where(opcode == Opcode.MINIMUM, minimum(left, right), result)
     result = where(opcode == Opcode.LESS, int64(left < right), result)
@@ -91,18 +94,18 @@ def _assign(registers: Pointer, register: Value, value: Value, matters: Integer)
 def _take_argument(instruction: Pointer, item: Pointer, registers: Pointer, system: Pointer) -> int:
     if item[layout.TYPE] != system[System.ARRAY_TYPE]:
         kind = item[layout.TYPE]
-        is_number = (kind == system[System.FLOAT_TYPE]) | (kind == system[System.FLOAT64_TYPE])
+        fits = (kind == system[System.FLOAT_TYPE]) | (kind == system[System.FLOAT64_TYPE])
         registers[instruction[Argument.ADDRESS]] = address_of(item + layout.HEAD)
-        return where(is_number & (instruction[Argument.TAKES_FLOAT] != 0), _RUNNING, _UNFIT)
+        return where(fits & (instruction[Argument.TAKES_FLOAT] != 0), _RUNNING, _UNFIT)
     is_plain = (item[layout.FLAGS] & layout.CONTIGUOUS_AND_ALIGNED) == layout.CONTIGUOUS_AND_ALIGNED
     dtype, rank = instruction[Argument.DTYPE], instruction[Argument.RANK]
     if ~is_plain | (item[layout.DTYPE] != dtype) | (int64(int32(item[layout.RANK])) != rank):
         return _UNFIT
     registers[instruction[Argument.ADDRESS]] = item[layout.DATA]
     for number in range(instruction[Argument.RANK]):
-        axis = instruction + (Argument.AXES + Axis.WORDS * number)
-        register, length = axis[Axis.LENGTH], words(item[layout.SHAPE])[number]
-        if (axis[Axis.IS_DECLARED] != 0) & (registers[register] != length):
+        axis = instruction + (Argument.AXES + bytecode.Axis.WORDS * number)
+        register, length = axis[bytecode.Axis.LENGTH], words(item[layout.SHAPE])[number]
+        if (axis[bytecode.Axis.IS_DECLARED] != 0) & (registers[register] != length):
             return _UNFIT
         _assign(registers, register, length, 1)
     return _RUNNING
@@ -111,7 +114,7 @@ def _take_argument(instruction: Pointer, item: Pointer, registers: Pointer, syst
 @numba_function
 def _integer_at(address: int, width: int) -> Value:
     if width == 8:
-        return maximum(minimum(words(address)[0], int64(LIMIT)), int64(-LIMIT))
+        return _saturated(words(address)[0])
     if width == 4:
         return int64(pointer(address, int32)[0])
     if width == 2:
@@ -147,19 +150,15 @@ def _make_result(
 
 @numba_function
 def _launch(instruction: Pointer, state: Pointer, registers: Pointer, system: Pointer) -> int:
-    kernel, tasks = (
-        instruction[bytecode.Kernel.ADDRESS],
-        registers[instruction[bytecode.Kernel.TASKS]],
-    )
+    kernel = instruction[bytecode.Kernel.ADDRESS]
+    tasks = registers[instruction[bytecode.Kernel.TASKS]]
     is_shared = (tasks > 1) & (registers[Register.THREAD_COUNT] > 1)
     if is_shared & (atomic_read(system, System.POOL) == 0):
         registers[Register.STATUS] = 0
         if _ask_python(state, registers, system) == _RAISED:
             return _RAISED
-    arguments, work = (
-        _post(instruction, bytecode.Kernel.ARGUMENTS, registers),
-        registers[instruction[bytecode.Kernel.WORK]],
-    )
+    arguments = _post(instruction, bytecode.Kernel.ARGUMENTS, registers)
+    work = registers[instruction[bytecode.Kernel.WORK]]
     are_long = work > tasks * layout.LONE_TASK_WORK
     at_once = where(are_long, registers[Register.THREAD_COUNT], layout.TASKS_A_ROUND)
     if tasks > at_once:
@@ -210,23 +209,15 @@ def _run(
             left, right = _operands(instruction, registers)
             registers[instruction[Arithmetic.TARGET]] = _arithmetic(opcode, left, right)
         elif opcode == Opcode.JUMP_UNLESS:
-            program_counter += where(
-                _fails(instruction, registers), instruction[bytecode.Test.DISTANCE], 0
-            )
+            distance = instruction[bytecode.Test.DISTANCE]
+            program_counter += where(_fails(instruction, registers), distance, 0)
         elif opcode == Opcode.REPEAT:
             program_counter -= instruction[bytecode.Repeat.DISTANCE]
             registers[Register.WORK] += _INSTRUCTION_WORK
             outcome = _heed_signals(registers, system)
         elif opcode == Opcode.READ:
-            value = _integer_at(
-                registers[instruction[bytecode.Read.ADDRESS]], instruction[bytecode.Read.WIDTH]
-            )
-            _assign(
-                registers,
-                instruction[bytecode.Read.TARGET],
-                value,
-                instruction[bytecode.Read.IS_FOR_PRELUDE],
-            )
+            value = _integer_at(registers[instruction[Read.ADDRESS]], instruction[Read.WIDTH])
+            _assign(registers, instruction[Read.TARGET], value, instruction[Read.IS_FOR_PRELUDE])
         elif opcode == Opcode.GUESS:
             outcome = where(_fails(instruction, registers), _UNFIT, _RUNNING)
         elif opcode == Opcode.CLOCK:
@@ -241,10 +232,8 @@ def _run(
 @numba_function
 def _needs_python(instruction: Pointer, registers: Pointer) -> bool:
     if instruction[bytecode.OPCODE] == Opcode.RESERVE:
-        wanted, held = (
-            registers[instruction[bytecode.Reserve.WANTED]],
-            registers[instruction[bytecode.Reserve.HELD]],
-        )
+        wanted = registers[instruction[bytecode.Reserve.WANTED]]
+        held = registers[instruction[bytecode.Reserve.HELD]]
         return (wanted > held) | (held // 4 > wanted + _KEPT_BYTES)
     return instruction[bytecode.OPCODE] == Opcode.PYTHON or bool(_fails(instruction, registers))
 
