@@ -101,6 +101,7 @@ def flattened(outputs: Outputs) -> tuple[Layout, list[Variable]]:
 
 
 def arranged(layout: Layout, results: list[Any]) -> Any:
-    if isinstance(layout, dict):
-        return dict(zip(layout, results, strict=True))
-    return results[0] if layout is Variable else results
+    """It runs after the updates are stored, so it calls no function that Ctrl-C could stop at."""
+    if layout is Variable:
+        return results[0]
+    return results if layout is list else dict(zip(layout, results, strict=True))  # type: ignore[arg-type]
