@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from symgrad.core import sizes
+from symgrad.core.sizes import Atom
 from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import AXES, Buffer, Expression, Load, Position, Storage
 from symgrad.ir.statements import Loop, Stage, Statement, enclosing
@@ -16,7 +16,7 @@ from symgrad.schedule.cost import cost, is_gather, varies
 _DEEPEST = 48  # Substitution recurses over an expression, so its depth is bounded.
 _CHEAP = 6  # Less than a store and a load.
 _CHEAP_TO_GATHER = 12
-_CHEAP_TO_SHIFT = 40  # Storing a value that is read at several places takes one more pass.
+_CHEAP_TO_SHIFT = 40  # Storing a value that is read at several indices takes one more pass.
 
 
 def inlined(statements: Sequence[Statement]) -> list[Statement]:
@@ -28,7 +28,7 @@ def inlined(statements: Sequence[Statement]) -> list[Statement]:
             uses[item.buffer].append((statement, item))
     loops = enclosing(statements, Loop)
     producers: dict[Buffer, Stage] = {}
-    result = []
+    result: list[Statement] = []
     for statement in statements:
         if isinstance(statement, Stage):
             depth, statement = len(loops[statement]), _absorbing(statement, producers)
@@ -42,42 +42,32 @@ def inlined(statements: Sequence[Statement]) -> list[Statement]:
 
 
 def _absorbing(stage: Stage, producers: dict[Buffer, Stage]) -> Stage:
-    absorbed = dict.fromkeys(
-        producers[item.buffer] for item in stage.reads if item.buffer in producers
-    )
+    absorbed = dict.fromkeys(producers[x.buffer] for x in stage.reads if x.buffer in producers)
     if not absorbed:
         return stage
 
-    def expand(atom: Any) -> Any:
+    def expand(atom: Atom) -> Atom:
         if isinstance(atom, Load) and atom.buffer in producers:
             value = _value_at(producers[atom.buffer], atom)
             return atom if value is None else ir.masked(value, atom.mask)
         return atom
 
     nodes = dict.fromkeys(node for item in (*absorbed, stage) for node in item.nodes)
-    return replace(
-        stage.changed(lambda item: sizes.transform(item, expand, {})), nodes=tuple(nodes)
-    )
+    return replace(stage.changed(lambda x: sizes.transform(x, expand, {})), nodes=tuple(nodes))
 
 
 def _value_at(producer: Stage, load: Load) -> Expression | None:
     target = producer.target
     if load.shape == target.shape:
         indices = iter(load.indices)
-        return ir.at(
-            producer.value, tuple(0 if n == 1 else next(indices) for n in producer.extents)
-        )
+        axes = tuple(0 if length == 1 else next(indices) for length in producer.extents)
+        return ir.at(producer.value, axes)
     # Under a reshape, work that goes item by item through whole buffers is simply reshaped too.
-    leaves = [
-        atom
-        for atom in sizes.all_atoms(producer.value)
-        if isinstance(atom, Load | Position) and varies(atom)
-    ]
+    atoms = sizes.all_atoms(producer.value)
+    leaves = [atom for atom in atoms if isinstance(atom, Load | Position) and varies(atom)]
     if all(isinstance(item, Load) and item.operands[2:] == target.operands[2:] for item in leaves):
-        moved: Any = {
-            item: Load(*item.operands[:2], load.shape, load.indices, 1) for item in leaves
-        }
-        return sizes.substitute(producer.value, moved)
+        moved = (Load(*item.operands[:2], load.shape, load.indices, 1) for item in leaves)
+        return sizes.substitute(producer.value, dict(zip(leaves, moved, strict=True)))
     return None
 
 
@@ -97,25 +87,18 @@ def _pays(producer: Stage, uses: list[tuple[Statement, Load]]) -> bool:
     )
     if is_stored or producer.value.depth > _DEEPEST:
         return work == 0 and producer.value.depth <= _DEEPEST
-    if any(_repeats(reader, load) for reader, load in uses):
+    if any(isinstance(reader, Stage) and _repeats(reader, load) for reader, load in uses):
         return work <= 2
     if any(is_gather(load) for _, load in uses):
         return work <= _CHEAP_TO_GATHER
-    indices = len({load.indices for _, load in uses})
-    return (
-        len(uses) == 1
-        or work <= _CHEAP
-        or (indices > 1 and work * (indices - 1) <= _CHEAP_TO_SHIFT)
-    )
+    shifts = len({load.indices for _, load in uses}) - 1
+    return len(uses) == 1 or work <= _CHEAP or (shifts > 0 and work * shifts <= _CHEAP_TO_SHIFT)
 
 
 def _pays_in_loops(producer: Stage, entered: list[tuple[Load, tuple[Loop, ...]]]) -> bool:
     """Work moves into a loop only if it is cheap, and each iteration does another part of it."""
     if not any(loops for _, loops in entered):
         return True
-    moves = all(
-        loop.counter.atom in sizes.symbols_in(load.indices)
-        for load, loops in entered
-        for loop in loops
-    )
+    pairs = ((load, loop) for load, loops in entered for loop in loops)
+    moves = all(loop.counter.atom in sizes.symbols_in(load.indices) for load, loop in pairs)
     return cost(producer.value, everything=True) <= (_CHEAP if moves else 0)
