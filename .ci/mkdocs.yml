@@ -29,4 +29,5 @@ nav:
       - file-format.md
   - Inside:
       - architecture.md
+      - dialect.md
       - extending.md

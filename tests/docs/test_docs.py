@@ -1,6 +1,9 @@
 import doctest
 import inspect
 import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -21,6 +24,26 @@ def test_a_page_tells_the_truth(page):
     assert not doctest.DocTestRunner(optionflags=flags).run(sample).failed
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
         assert (page.parent / target).exists(), target
+
+
+def test_the_ops_that_extending_adds_need_only_the_files_that_it_names(tmp_path):
+    text = (ROOT / "docs" / "extending.md").read_text()
+    shutil.copytree(Path(symgrad.__file__).parent, tmp_path / "symgrad")
+    for path, code in re.findall(r"```py\n# (\S+)\n(.*?)```", text, re.DOTALL):
+        with open(tmp_path / path, "a") as file:
+            file.write(code)
+    (session,) = re.findall(r"```pycon\n(.*?)```", text, re.DOTALL)
+    (tmp_path / "session.txt").write_text(session)
+    command = [sys.executable, "-m", "doctest", "session.txt"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_paths_on_a_page_exist(page):
+    """A path is relative to the repository or to the package."""
+    for path in re.findall(r"`([\w.]+/[\w./]*)`", page.read_text()):
+        assert (ROOT / path).exists() or (ROOT / "symgrad" / path).exists(), path
 
 
 def public_names(module):
