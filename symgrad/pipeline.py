@@ -13,6 +13,7 @@ from typing import Any
 
 from symgrad.core.traversal import ancestors
 from symgrad.core.variable import Apply, Variable, toposort
+from symgrad.loops import kinks as loop_kinks
 from symgrad.loops import rules as loops
 from symgrad.rewrites import (
     algebra,
@@ -39,7 +40,7 @@ STABLE = Rules(
     logarithms.rules,
     loops.last_states,
 )
-DIFFERENTIABLE = Rules(STABLE, kinks.rules)
+DIFFERENTIABLE = Rules(STABLE, kinks.rules, loop_kinks.rules)
 
 # These change no value, so they apply to anyone's nodes.
 _ALGEBRA = Rules(algebra.negations, algebra.exact)

@@ -10,16 +10,24 @@ from symgrad.autodiff import loops
 from symgrad.autodiff.infinities import Infinities
 from symgrad.autodiff.masks import Masks
 from symgrad.autodiff.overrides import Overrides
-from symgrad.autodiff.reverse import Sweep, added, chosen, reverse_rule
+from symgrad.autodiff.reverse import Sweep, added, chosen, reverse_rule, stable_form
 from symgrad.autodiff.rules import WithOwnDerivatives, checked_terms
 from symgrad.autodiff.stable import StableForm
-from symgrad.autodiff.terms import Missing, as_term, in_gradient, summed, under_zero, zeros_for
+from symgrad.autodiff.terms import (
+    Missing,
+    as_term,
+    in_gradient,
+    placeholder_for,
+    summed,
+    under_zero,
+    zeros_for,
+)
 from symgrad.core.nulls import gradient_dtype
 from symgrad.core.traversal import connections
 from symgrad.core.types import is_differentiable
 from symgrad.core.variable import Apply, Variable, toposort
 from symgrad.loops.scan import Scan
-from symgrad.ops.arithmetic import identity
+from symgrad.ops.arithmetic import identity, isnan, magnitude, where
 from symgrad.ops.choice import IfElse
 from symgrad.ops.elementwise import Elementwise, cast
 from symgrad.ops.gradient_control import ZeroGrad
@@ -48,7 +56,7 @@ def by_users_rule(
 
 def transposed(node: Apply, tangents: list[Any], masks: Masks, facts: Facts) -> list[Any]:
     """The gradient rule is linear in its cotangents, so its gradient for them is the tangent."""
-    dummies = [identity.make_node(zeros_for(y)).outputs[0] for y in node.outputs]
+    dummies = [placeholder_for(y) for y in node.outputs]
     indices = [index for index, item in enumerate(tangents) if item is not None]
     terms = reverse_rule(node, dummies, indices, Masks(), Overrides())
     results: list[Any] = [None] * len(dummies)
@@ -92,6 +100,8 @@ def _elementwise(node: Apply, tangents: list[Any], masks: Masks, infinities: Inf
             terms = node.op.L_op(node.inputs, node.outputs, [masks.passed_on(tangent, seed)])
             term = as_term(masks.through([terms[index]], [seed], node)[0])
             if isinstance(term, Variable):
+                if node.op is magnitude:  # Its rule gives 0 at 0, which must not hide a NaN.
+                    term = masks.passed_on(term, where(isnan(seed), seed, term))
                 masks.let_nan_win(term, node.inputs[index], seed, node)
                 term = masks.passed_on(term, infinities.spared(term, node, index, seed, True))
             total = added(total, term, masks)
@@ -129,7 +139,7 @@ def pushed_forward(
     outputs: Sequence[Variable], seeds: Sequence[tuple[Variable, Any]], masks: Masks
 ) -> tuple[list[Any], StableForm]:
     """The tangent of each output, in the stable graph."""
-    form, facts = StableForm(outputs, [x for x, _ in seeds]), Facts()
+    form, facts = stable_form(outputs, [x for x, _ in seeds]), Facts()
     tangents: dict[Variable, Any] = {}
     for x, seed in seeds:
         tangents[form.final[x]] = added(tangents.get(form.final[x]), as_term(seed), masks)

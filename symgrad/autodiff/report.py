@@ -10,8 +10,8 @@ import numpy as np
 
 from symgrad.autodiff.gradients import nulls_surfaced
 from symgrad.autodiff.results import variables_of
-from symgrad.autodiff.reverse import Sweep
-from symgrad.autodiff.stable import Boundary, StableForm
+from symgrad.autodiff.reverse import Sweep, stable_form
+from symgrad.autodiff.stable import Boundary
 from symgrad.autodiff.terms import Missing
 from symgrad.core.errors import GradNotImplementedError, NullTypeGradError
 from symgrad.core.nulls import gradient_dtype, null_like
@@ -128,7 +128,7 @@ def grad_report(cost: Variable, wrt: Any) -> GradReport:
     for root in graph_inputs([cost]):
         if isinstance(root.type, NullType):  # The cost is itself built on a missing gradient.
             return GradReport([_finding(x, Missing(root.type), None, None) for x in variables])
-    form, sweep = StableForm([cost], variables), _PatientSweep()
+    form, sweep = stable_form([cost], variables), _PatientSweep()
     stable = [form.final[x] for x in variables]
     sweep.add(form.outputs[0], Constant.of(np.ones((), gradient_dtype(cost))))
     sweep.run(set(stable))

@@ -14,7 +14,15 @@ from symgrad.autodiff.overrides import Overrides
 from symgrad.autodiff.rules import WithOwnDerivatives, fitted, terms_of
 from symgrad.autodiff.spectral import higher_orders
 from symgrad.autodiff.stable import StableForm
-from symgrad.autodiff.terms import Missing, as_term, in_gradient, summed, under_zero, zeros_for
+from symgrad.autodiff.terms import (
+    Missing,
+    as_term,
+    in_gradient,
+    placeholder_for,
+    summed,
+    under_zero,
+    zeros_for,
+)
 from symgrad.core.gc_pause import with_gc_paused
 from symgrad.core.laziness import Path, is_lazy, leads_to, onward, paths_to
 from symgrad.core.traversal import connections
@@ -26,6 +34,7 @@ from symgrad.ops.elementwise import Elementwise
 from symgrad.ops.gradient_control import ZeroGrad
 from symgrad.ops.linalg.functions import MatrixFunction
 from symgrad.rewrites.facts import Facts
+from symgrad.rewrites.kink_tangents import Tangents
 
 
 def reverse_rule(
@@ -187,6 +196,24 @@ class Sweep:
         return list(map(under_zero, terms) if is_zero else terms)
 
 
+def _tangents_by_transposition(node: Apply, tangents: Tangents) -> Tangents:
+    """The node's gradient is linear in its cotangents, so its gradient for them is the tangent."""
+    dummies = {y: placeholder_for(y) for y in node.outputs if is_differentiable(y.dtype)}
+    first, second = Sweep(), Sweep()
+    for y, dummy in dummies.items():
+        first.add(y, dummy)
+    first.run(tangents, set(node.inputs))
+    for x, tangent in tangents.items():
+        if isinstance(term := first.gradient(x), Variable):
+            second.add(term, tangent)
+    second.run(dummies.values(), {*node.inputs, *node.outputs, *dummies.values()})
+    return {y: t for y, x in dummies.items() if isinstance(t := second.gradient(x), Variable)}
+
+
+def stable_form(outputs: Sequence[Variable], kept: Collection[Variable]) -> StableForm:
+    return StableForm(outputs, kept, _tangents_by_transposition)
+
+
 def pulled_back(
     seeds: Sequence[tuple[Variable, Variable]],
     wrt: Sequence[Variable],
@@ -202,7 +229,7 @@ def pulled_back(
         for node in toposort(outputs):
             if overrides.get(node.op):  # A stable form would have a rule of its own.
                 kept += [*node.inputs, *node.outputs]
-    form = StableForm(outputs, kept)
+    form = stable_form(outputs, kept)
     sweep = Sweep(overrides, masks=masks)
     for y, (original, seed) in zip(form.outputs, seeds, strict=True):
         with in_gradient(original.source):

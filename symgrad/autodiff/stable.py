@@ -14,6 +14,7 @@ from symgrad.ops.elementwise import applied
 from symgrad.ops.gradient_control import GradientMark
 from symgrad.pipeline import DIFFERENTIABLE
 from symgrad.rewrites.engine import Rewriter
+from symgrad.rewrites.kink_tangents import KinkFacts, Pushforward
 
 
 class Boundary(GradientMark):
@@ -27,10 +28,16 @@ class Boundary(GradientMark):
 
 
 class StableForm(Rewriter):
-    """`final` maps the user's variables into the stable graph. No rule crosses `kept` ones."""
+    """`final` maps the user's variables into the stable graph. No rule crosses `kept` ones.
 
-    def __init__(self, outputs: Sequence[Variable], kept: Collection[Variable]) -> None:
+    The rules for kinks differentiate too, and the sweeps lie above this module: hence `pushforward`.
+    """
+
+    def __init__(
+        self, outputs: Sequence[Variable], kept: Collection[Variable], pushforward: Pushforward
+    ) -> None:
         super().__init__(DIFFERENTIABLE)
+        self.facts = KinkFacts(pushforward, self.final)
         self.kept = {item for item in kept if item.owner or isinstance(item, Constant)}
         self.originals = list(ancestors([*outputs, *kept]))
         self.written = list(outputs)

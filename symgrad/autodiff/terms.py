@@ -11,6 +11,7 @@ from symgrad.core.records import record
 from symgrad.core.source_line import SourceLine, inheriting
 from symgrad.core.types import NullType
 from symgrad.core.variable import Apply, Variable
+from symgrad.ops.arithmetic import identity
 from symgrad.ops.views import filled_like
 
 _LONGEST_PATH = 12
@@ -88,6 +89,11 @@ def under_zero(term: Any) -> Any:
 
 def zeros_for(variable: Variable) -> Variable:
     return filled_like(0, variable, gradient_dtype(variable))
+
+
+def placeholder_for(variable: Variable) -> Variable:
+    """A cotangent of zeros that is a variable of its own, so that it can be differentiated for."""
+    return identity.make_node(zeros_for(variable)).outputs[0]
 
 
 def in_gradient(line: SourceLine) -> Any:

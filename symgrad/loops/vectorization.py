@@ -18,7 +18,7 @@ from symgrad.loops.builder import LoopBuilder
 from symgrad.loops.scan import Scan
 from symgrad.ops.labels import Labels
 from symgrad.ops.primitive import Batched, BatchResult, Primitive
-from symgrad.ops.slicing import Slice
+from symgrad.ops.slicing import Slice, UpdateSlice
 from symgrad.ops.views import (
     length,
     lengths,
@@ -63,11 +63,12 @@ def batched(
 
 
 def _may_fail(nodes: Sequence[Apply], outputs: Sequence[Variable]) -> bool:
+    """Whether a branch checks its data, or an index, which slices do in their shape rules."""
     paths = paths_to(nodes, outputs)
     return any(
         not isinstance(node.op, Primitive)
         or node.op.checks_data(node)
-        or isinstance(node.op, Slice)
+        or isinstance(node.op, Slice | UpdateSlice)
         for node in nodes
         if paths[node] != [()]
     )

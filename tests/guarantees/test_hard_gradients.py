@@ -115,6 +115,100 @@ def test_a_smooth_function_keeps_its_curvature_through_a_kink(engine):
     assert_array_equal(built(engine, [x], slopes)([0, 0]), 0)
 
 
+# Each is a smooth function of x, with the diagonal of its Hessian at x = [0, 0, 0].
+BEYOND_ELEMENTWISE = {
+    "(abs(x)[:2] ** 2).sum()": [2, 2, 0],
+    "(abs(x)[[0, 1, 0]] ** 2).sum()": [4, 2, 0],
+    "(st.concatenate([abs(x), x]) ** 2).sum()": [4, 4, 4],
+    "(st.stack([abs(x), abs(x)]) ** 2).sum()": [4, 4, 4],
+    "norm(st.stack([norm(x[:2]), abs(x[2])])) ** 2": [2, 2, 2],
+    "cos(norm(st.stack([norm(x[:2]), abs(x[2])])))": [-1, -1, -1],
+    "cos(st.hypot(x, 0)[1:]).sum()": [0, -1, -1],
+    "st.einsum('i,i', abs(x), abs(x))": [2, 2, 2],
+    "(st.diag(abs(x)) @ st.diag(abs(x))).sum()": [2, 2, 2],
+    "(st.sort(abs(x)) ** 2).sum()": [2, 2, 2],
+    "ifelse(x[0] < 1, abs(x[0]), x[0]) ** 2": [2, 0, 0],
+    "symgrad.OpFromGraph([s], [abs(s)])(x[0]) ** 2": [2, 0, 0],
+    "scan(cos, abs(x)).sum()": [-1, -1, -1],
+    "scan(lambda a: (abs(a * x)[:2] ** 2).sum(), st.ones(2)).sum()": [4, 4, 0],
+    "scan(lambda a: cos(abs(a)), x).sum() ** 2": [-6, -6, -6],
+    "abs(x[0] ** 2) + abs(-3 * x[1] ** 2)": [2, 6, 0],
+    "abs(x @ x)": [2, 2, 2],
+    "norm(x**2, 1)": [2, 2, 2],
+}
+# The curvature of these depends on the ratio of two kinks, or comes from outside a loop's body.
+UNKNOWN_CURVATURE = {
+    "abs(x[0]) * abs(2 * x[0])": 4,
+    "norm(x) * norm(2 * x)": 4,
+    "norm(st.stack([x[0], 2 * x[0]]), 1) ** 2": 18,
+    "(x - x.mean()).std() * x.std()": 4 / 9,
+    "scan(lambda a: abs(a * x[0]), st.ones(2))[0] ** 2": 2,
+    "scan(lambda a, last: abs(last + a), x, st.zeros(()))[-1] ** 2": 2,
+    "scan(lambda a: ifelse(a < 1, abs(a), a), x)[0] ** 2": 2,
+    "scan(lambda a: scan(lambda b: abs(a * b), st.ones(2)), x)[0, 0] ** 2": 2,
+}
+
+
+def derivatives_at_zero(engine, formula):
+    """The Hessian, and its first row by forward mode. Away from 0, it checks them itself."""
+    cost, point, step = eval(formula), np.array([0.3, -0.5, 0.7]), 1e-6
+    slope = grad(cost, x)
+    f = built(engine, [x], [slope, hessian(cost, x), Rop(slope, x, np.array([1.0, 0, 0]))])
+    differences = [(f(point + d)[0] - f(point - d)[0]) / (2 * step) for d in step * np.eye(3)]
+    assert_allclose(f(point)[1], differences, atol=1e-6)
+    first, matrix, row = f(np.zeros(3))
+    assert_array_equal(first, 0)
+    return matrix, row
+
+
+@pytest.mark.parametrize("formula", BEYOND_ELEMENTWISE)
+def test_curvature_reaches_a_kink_through_any_op(formula):
+    matrix, row = derivatives_at_zero("FAST_COMPILE", formula)
+    assert_allclose(matrix, np.diag(BEYOND_ELEMENTWISE[formula]))
+    assert_allclose(row, matrix[0])
+
+
+@pytest.mark.parametrize("formula", UNKNOWN_CURVATURE)
+def test_the_curvature_at_a_kink_is_true_or_nan(formula):
+    matrix, row = derivatives_at_zero("FAST_COMPILE", formula)
+    for found in (matrix[0, 0], row[0]):
+        assert np.isnan(found) or np.isclose(found, UNKNOWN_CURVATURE[formula])
+
+
+@everywhere
+def test_kinks_in_compiled_hessians(engine):
+    v = st.fvector("v")
+    costs = [(abs(v)[:2] ** 2).sum(), scan(abs, v)[0] ** 2]
+    sliced, looped = built(engine, [v], [hessian(cost, v) for cost in costs])([0, 1, 0])
+    assert_array_equal(sliced, np.diag(np.float32([2, 2, 0])), strict=True)
+    assert np.isnan(looped[0, 0])
+
+
+@pytest.mark.parametrize("sizes", [abs(x), scan(abs, x)], ids=["whole", "loop"])
+def test_an_l1_term_or_a_masked_item_at_a_kink_gives_no_nan(sizes):
+    kept = [sizes * np.array([0, 1, 1]), sizes[1:], where(x > 0, sizes, 0)]
+    costs = [sizes.sum() + x[1:].sum() ** 2, *(item.sum() ** 2 for item in kept)]
+    for matrix in built("FAST_COMPILE", [x], [hessian(cost, x) for cost in costs])([0, 1, 2]):
+        assert_array_equal(matrix, [[0, 0, 0], [0, 2, 2], [0, 2, 2]])
+
+
+def test_a_users_product_with_a_sign_keeps_its_first_derivative():
+    cost = (st.sign(x) * abs(x[::-1])).sum()
+    assert_array_equal(built("FAST_COMPILE", [x], grad(cost, x))([0, 0]), 0)
+
+
+def test_a_norm_at_zero_hides_no_infinite_tangent():
+    tangent = Rop(cos(norm(sqrt(s)[None])), s, 1)  # It is -0.5.
+    assert np.isnan(built("FAST_COMPILE", [s], tangent)(0))
+
+
+@everywhere
+def test_gradients_for_each_example_keep_the_guard_of_a_branch(engine):
+    cost = ifelse(s > 0, A[st.cast(s, "int64")].sum(), s)
+    f = built(engine, [x, A], vectorize_graph(grad(cost, A), {s: x}))
+    assert_array_equal(f([1, -9], np.eye(2)), [[[0, 0], [1, 1]], [[0, 0], [0, 0]]])
+
+
 # Each is a function of a bound y and of s, whose limit at an infinite y has no slope.
 FLAT = [
     *("st.log_ndtr(y / s)", "ndtr((y - s) / s)", "st.erf(s * y)", "st.sigmoid((y - 1) * s)"),

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import symgrad
 import symgrad.tensor as st
 from symgrad import grad
-from symgrad.autodiff.stable import StableForm
+from symgrad.autodiff.reverse import stable_form
 from symgrad.autodiff.terms import in_gradient
 from symgrad.core.evaluator import Evaluator
 from symgrad.distributed.forms import cuttable
@@ -155,9 +155,11 @@ with in_gradient(x.source):
         "zero_divisor_goes_unsaid": (divide_or_zero(x, y), x / y),
     }
 # These are for a graph that is differentiated.
-size = magnitude(x @ x)
+size, looped = magnitude(x @ x), symgrad.map(abs, x)[0]
 KINKS = {
     "even_power_of_magnitude": (abs(x) ** 2, abs(x) ** 3 + st.sqrt(y) ** 2),
+    "absolute_of_squares": (abs(x**2), abs(x**3)),
+    "unseen_curvature": (symgrad.grad((looped**2).sum(), x), symgrad.grad(looped.sum(), x)),
     "direction_at_zero": (exp(abs(x)) * st.sign(x), exp(abs(y)) * st.sign(x)),
     "quotient_at_zero": (divide_or_zero(st.sin(size), size), divide_or_zero(s, size)),
 }
@@ -210,7 +212,7 @@ def test_a_rule_for_one_purpose_fires_only_where_it_holds(rule):
     def rewritten(graph):
         if rule in CUTTING:
             return cuttable([graph], len(VALUES[x]))
-        return readable([graph]) if rule in READING else StableForm([graph], []).outputs
+        return readable([graph]) if rule in READING else stable_form([graph], []).outputs
 
     for graph, should_fire in zip((CUTTING | READING | KINKS)[rule], (True, False), strict=True):
         with recording() as fired:
