@@ -30,8 +30,9 @@ _Array = TypeVar("_Array", Variable, np.ndarray)
 
 def _listed(variables: _Wrt, subject: str) -> tuple[Any, list[Any]]:
     """The layout and the variables. Any other iterable counts as a list."""
-    is_many = isinstance(variables, Iterable) and not isinstance(variables, Variable | Mapping)
-    layout, listed = flattened(list(variables) if is_many else variables)
+    given: Any = variables
+    is_many = isinstance(given, Iterable) and not isinstance(given, Variable | Mapping)
+    layout, listed = flattened(list(given) if is_many else given)
     for variable in listed:
         if not is_differentiable(variable.dtype):
             raise TypeError(f"{subject} must be floats, but {variable} is {variable.dtype}")

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from symgrad.core.critical_sections import setting
 from symgrad.core.gc_pause import with_gc_paused
@@ -30,7 +30,7 @@ _LARGEST_COMPARED_CONSTANT = 4096
 _log: ContextVar[list[Firing] | None] = ContextVar("log", default=None)
 
 
-def recording() -> AbstractContextManager[list[Firing]]:
+def recording() -> AbstractContextManager[Any]:
     """Collects an entry for each rule that fires."""
     return setting(_log, [])
 

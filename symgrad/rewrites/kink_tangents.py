@@ -13,8 +13,9 @@ from symgrad.core.variable import Apply, Variable, toposort
 from symgrad.ops.arithmetic import absolute, equal, hypot, magnitude, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.primitive import Primitive
+from symgrad.ops.ranges import Arange
 from symgrad.ops.transcendental import sin
-from symgrad.ops.views import Arange, Reshape, filled_like, lengths
+from symgrad.ops.views import Reshape, filled_like, lengths
 from symgrad.rewrites.facts import Facts
 
 Tangents: TypeAlias = Mapping[Variable, Variable]
