@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.types import TensorType
 from symgrad.core.variable import Variable
 from symgrad.ops.arithmetic import where
@@ -14,7 +14,9 @@ from symgrad.ops.elementwise import cast
 __all__ = ["ifelse"]
 
 
-def ifelse(condition: Any, then_branch: Any, else_branch: Any, name: str | None = None) -> Any:
+def ifelse(
+    condition: TensorLike, then_branch: TensorLike, else_branch: TensorLike, name: str | None = None
+) -> Any:
     """One of two arrays, or of two lists of them, by a scalar condition.
 
     The side that is not taken is not computed, in the value or in a derivative, so it costs nothing
@@ -27,20 +29,18 @@ def ifelse(condition: Any, then_branch: Any, else_branch: Any, name: str | None 
             "use where to choose item by item"
         )
     truth = Truth()(cast(condition, "bool"))
-    counts = [
-        len(side) if isinstance(side, list | tuple) else None for side in (then_branch, else_branch)
-    ]
-    if counts[0] != counts[1]:
-        raise ValueError("the sides of ifelse must be two variables, or two lists of one length")
-    if counts[0] is None:
+    lists = [side for side in (then_branch, else_branch) if isinstance(side, list | tuple)]
+    if not lists:
         result = _choice(truth, then_branch, else_branch)
         result.name = name
         return result
-    results = [_choice(truth, *pair) for pair in zip(then_branch, else_branch, strict=True)]
+    if len(lists) == 1 or len(lists[0]) != len(lists[1]):
+        raise ValueError("the sides of ifelse must be two variables, or two lists of one length")
+    results = [_choice(truth, *pair) for pair in zip(*lists, strict=True)]
     return tuple(results) if isinstance(then_branch, tuple) else results
 
 
-def _choice(truth: Variable, *sides: Any) -> Variable:
+def _choice(truth: Variable, *sides: TensorLike) -> Variable:
     variables = [as_tensor_variable(side) for side in sides]
     if variables[0].ndim != variables[1].ndim:
         raise TypeError(

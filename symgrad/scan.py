@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.errors import MissingInputError
 from symgrad.core.nulls import refuse_nulls
 from symgrad.core.records import record
@@ -27,38 +27,48 @@ from symgrad.ops.views import length
 
 __all__ = ["foldl", "foldr", "map", "reduce", "scan", "until"]
 
+# A sequence or a state: an array, a dict that also has its taps, or None for no state.
+Entry: TypeAlias = TensorLike | Mapping[str, TensorLike | None] | None
+Entries: TypeAlias = Entry | Sequence[Entry]
+Step: TypeAlias = Callable[..., object]
+Updates: TypeAlias = dict[SharedVariable, Variable]
+Result: TypeAlias = tuple[Variable | list[Variable] | None, Updates]
+
 
 @record
 class until:
     """Returned last by a step, it ends the loop after the first step where the condition holds."""
 
-    condition: Any
+    condition: TensorLike
 
 
-def _listed(value: Any) -> list[Any]:
+def _listed(value: object) -> list[Any]:
     return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _entry(entry: Any, key: str, default_tap: int, subject: str) -> tuple[Any, list[int], str]:
+def _entry(
+    entry: Entry, key: str, default_tap: int, subject: str
+) -> tuple[Variable | None, list[int], str]:
     """The variable or None, its taps, and its name for errors."""
-    entry = entry if isinstance(entry, Mapping) else {key: entry}
-    if unknown := entry.keys() - {key, "taps"}:
+    fields = entry if isinstance(entry, Mapping) else {key: entry}
+    if unknown := fields.keys() - {key, "taps"}:
         raise ValueError(f"{subject} is a dict with the keys {key!r} and 'taps', not {unknown}")
-    taps = [fixed_integer(tap, "a tap") for tap in _listed(entry.get("taps"))] or [default_tap]
-    variable = None if entry.get(key) is None else as_tensor_variable(entry[key])
-    if variable is None and (key == "input" or entry.get("taps")):
+    taps = [fixed_integer(tap, "a tap") for tap in _listed(fields.get("taps"))] or [default_tap]
+    variable = None if (value := fields.get(key)) is None else as_tensor_variable(value)
+    if variable is None and (key == "input" or fields.get("taps")):
         raise ValueError(f"{subject} needs a value for {key!r}")
     label = subject if variable is None or not variable.name else f"{subject} ({variable})"
     return variable, taps, label
 
 
 def _count_and_slices(
-    sequences: Any, n_steps: Any, backwards: bool
+    sequences: Entries, n_steps: int | Variable | None, backwards: bool
 ) -> tuple[Variable, list[Variable]]:
     count = None if n_steps is None else cast(integer_scalar(n_steps, "n_steps"), "int64")
     slices, supplies = [], []
     for index, entry in enumerate(_listed(sequences)):
         x, taps, label = _entry(entry, "input", 0, f"sequence {index}")
+        assert x is not None
         if not x.ndim:
             raise TypeError(f"{label} is a scalar: pass it in non_sequences")
         before, after = -min(0, *taps), max(0, *taps)
@@ -78,14 +88,14 @@ def _count_and_slices(
     return functools.reduce(minimum, supplies) if count is None else count, slices
 
 
-def _past_values(
-    draft: LoopBuilder, initial: Variable, taps: list[int], label: str
+def _carries_for_taps(
+    builder: LoopBuilder, initial: Variable, taps: list[int], label: str
 ) -> list[Variable]:
     """A carry for each step back that the taps reach, oldest first."""
     if max(taps) >= 0:
         raise ValueError(f"the taps of {label} must be negative, but they are {taps}")
     if taps == [-1]:
-        return [draft.carry(initial, label)]
+        return [builder.carry(initial, label)]
     if not initial.ndim:
         raise TypeError(
             f"{label} has the taps {taps}, so its first axis must list {-min(taps)} values"
@@ -95,42 +105,43 @@ def _past_values(
         "scan", f"{escaped(label)} must list {depth} values for its taps {taps}, not {{}}"
     )
     initial = check(check(initial, depth, given, given), given, depth, given)
-    return [draft.carry(initial[index], label) for index in range(depth)]
+    return [builder.carry(initial[index], label) for index in range(depth)]
 
 
-def _states(draft: LoopBuilder, outputs_info: Any) -> tuple[list[list[Variable]], list[Variable]]:
+def _states(
+    builder: LoopBuilder, outputs_info: Entries
+) -> tuple[list[list[Variable]], list[Variable]]:
     """Each output's carries, which are none if it is not fed back; and those that a step takes."""
-    pasts, tapped = [], []
+    carries, tapped = [], []
     for index, entry in enumerate(_listed(outputs_info)):
         initial, taps, label = _entry(entry, "initial", -1, f"state {index}")
-        past = [] if initial is None else _past_values(draft, initial, taps, label)
-        pasts.append(past)
+        past = [] if initial is None else _carries_for_taps(builder, initial, taps, label)
+        carries.append(past)
         tapped += [past[tap] for tap in taps if past]
-    return pasts, tapped
+    return carries, tapped
 
 
-def _non_sequence(value: Any) -> Variable:
+def _non_sequence(value: TensorLike) -> Variable:
     variable = as_tensor_variable(value)
     variable.weak |= type(value) in (int, float)
     return variable
 
 
-def _parts_of(result: Any) -> tuple[list[Any], list[Any], Any]:
+def _parts_of(
+    result: object,
+) -> tuple[list[TensorLike], list[tuple[Variable, TensorLike]], TensorLike | None]:
     """The outputs, the updates and the condition that a step returned."""
 
-    def is_pair(item: Any) -> bool:
-        return (
-            isinstance(item, list | tuple)
-            and len(item) == 2
-            and isinstance(item[0], SharedVariable)
-        )
+    def is_pair(item: object) -> bool:
+        parts = _listed(item)
+        return len(parts) == 2 and isinstance(parts[0], SharedVariable)
 
-    def is_updates(item: Any) -> bool:
+    def is_updates(item: object) -> bool:
         return isinstance(item, Mapping) or (
             isinstance(item, list | tuple) and bool(item) and all(is_pair(part) for part in item)
         )
 
-    parts = [result] if is_updates(result) else _listed(result)
+    parts: list[Any] = [result] if is_updates(result) else _listed(result)
     condition = parts.pop().condition if parts and isinstance(parts[-1], until) else None
     updates = [
         pair for part in parts if is_updates(part) for pair in as_pairs(part, "a step's updates")
@@ -141,7 +152,7 @@ def _parts_of(result: Any) -> tuple[list[Any], list[Any], Any]:
     return outputs, updates, condition
 
 
-def _next_value(carry: Variable, value: Any, label: str) -> Variable:
+def _next_value(carry: Variable, value: TensorLike, label: str) -> Variable:
     new = as_tensor_variable(value)
     adapts = (type(value) in (int, float) or new.weak) and (
         is_float(carry.dtype) or not is_float(new.dtype)
@@ -161,24 +172,24 @@ def _next_value(carry: Variable, value: Any, label: str) -> Variable:
     return cast(value if type(value) in (int, float) else new, carry.dtype)
 
 
-def _fed_back(draft: LoopBuilder, past: list[Variable], value: Any) -> Variable:
+def _fed_back(builder: LoopBuilder, past: list[Variable], value: TensorLike) -> Variable:
     """A step's output. Its carries, if it has any, each move on by one step."""
     if not past:
         return as_tensor_variable(value)
-    output = _next_value(past[-1], value, draft.labels[past[-1]])
-    draft.updated.update(zip(past, [*past[1:], output], strict=True))
+    output = _next_value(past[-1], value, builder.labels[past[-1]])
+    builder.updated.update(zip(past, [*past[1:], output], strict=True))
     return output
 
 
-def _stop(condition: Any) -> Variable:
+def _stop(condition: TensorLike) -> Variable:
     stop = cast(condition, "bool")
     if stop.ndim:
         raise TypeError(f"the condition of until must be a scalar, not {stop.type}: use any or all")
     return stop
 
 
-def _require_passed(outer: list[Variable], fixed: list[Variable]) -> None:
-    for root in graph_inputs(outer, set(fixed)):
+def _require_passed(outer: list[Variable], fixed: set[Variable]) -> None:
+    for root in graph_inputs(outer, fixed):
         if isinstance(root, SharedVariable) and root not in fixed:
             raise MissingInputError(
                 f"a step reads {root}, which strict=True wants in non_sequences"
@@ -188,94 +199,94 @@ def _require_passed(outer: list[Variable], fixed: list[Variable]) -> None:
 class _Closure:
     """Tells a step's own variables from those around it, and carries shared ones that change."""
 
-    def __init__(self, draft: LoopBuilder, first_serial: int, fixed: list[Variable]) -> None:
-        self.draft, self.first_serial, self.fixed = draft, first_serial, set(fixed)
+    def __init__(self, builder: LoopBuilder, first_serial: int, fixed: list[Variable]) -> None:
+        self.builder, self.first_serial, self.fixed = builder, first_serial, set(fixed)
         self.carried: dict[SharedVariable, Variable] = {}
         self.changing: set[Variable] = set()
 
-    def update(self, shared: Any, value: Any) -> None:
+    def update(self, shared: Variable, value: TensorLike) -> None:
         if not isinstance(shared, SharedVariable):
             raise TypeError(f"a step can update only shared variables, and {shared} is none")
         label = f"the shared variable {shared}"
-        self.carried[shared] = carry = self.draft.carry(shared, label)
-        self.draft.updated[carry] = _next_value(carry, value, label)
+        self.carried[shared] = carry = self.builder.carry(shared, label)
+        self.builder.updated[carry] = _next_value(carry, value, label)
         self.changing.add(shared)
 
     def is_own(self, x: Variable | None) -> bool:
         return x is not None and x.owner is not None and x.owner.serial > self.first_serial
 
     def _is_inside(self, x: Variable) -> bool:
-        return (
-            x in self.changing
-            or x in self.draft.initials
-            or x in self.draft.sequences
-            or self.is_own(x)
-        )
+        is_input = x in self.builder.initials or x in self.builder.sequences
+        return is_input or x in self.changing or self.is_own(x)
 
     def outer_variables(self, outputs: list[Variable]) -> list[Variable]:
         """Default updates, such as those of random draws, are made at every step."""
         while True:
-            results = [*outputs, *self.draft.updated.values()]
+            results = [*outputs, *self.builder.updated.values()]
             for node in toposort(results) if self.changing else ():
                 if not self.changing.isdisjoint(node.inputs):
                     self.changing.update(set(node.outputs) - self.fixed)
             outer = frontier(results, self._is_inside)
-            pending = [x for x in outer if getattr(x, "default_update", None) is not None]
+            pending = {
+                x: new for x in outer if (new := getattr(x, "default_update", None)) is not None
+            }
             if not pending:
                 return outer
-            for shared in pending:
-                self.update(shared, shared.default_update)  # type: ignore[attr-defined]
+            for pair in pending.items():
+                self.update(*pair)
 
 
 def _run(
-    fn: Callable[..., Any], sequences: Any, outputs_info: Any, non_sequences: Any, *,
-    backwards: bool, name: str | None, n_steps: Any = None, truncation: int = -1,
+    fn: Step, sequences: Entries, outputs_info: Entries, non_sequences: TensorLike | None,
+    backwards: bool, name: str | None, n_steps: int | Variable | None = None, truncation: int = -1,
     strict: bool = False, last_only: bool = False,
-) -> tuple[Any, dict[SharedVariable, Variable]]:  # fmt: skip
+) -> Result:  # fmt: skip
     if fixed_integer(truncation, "truncate_gradient") < 1 and truncation != -1:
         raise ValueError(
             f"truncate_gradient must be positive, or -1 for all steps, not {truncation}"
         )
     count, slices = _count_and_slices(sequences, n_steps, backwards)
-    draft = LoopBuilder(count, name or "scan", None if truncation == -1 else int(truncation))
-    pasts, tapped = _states(draft, outputs_info)
+    builder = LoopBuilder(count, name or "scan", None if truncation == -1 else int(truncation))
+    carries, tapped = _states(builder, outputs_info)
     fixed = [_non_sequence(item) for item in _listed(non_sequences)]
-    closure = _Closure(draft, next(serials), fixed)
-    values, updates, condition = _parts_of(fn(*[draft.item(x) for x in slices], *tapped, *fixed))
-    if pasts and len(values) != len(pasts):
+    closure = _Closure(builder, next(serials), fixed)
+    values, updates, condition = _parts_of(fn(*[builder.item(x) for x in slices], *tapped, *fixed))
+    if carries and len(values) != len(carries):
         raise ValueError(
-            f"a step returns {len(values)} outputs, but outputs_info has {len(pasts)} entries: "
+            f"a step returns {len(values)} outputs, but outputs_info has {len(carries)} entries: "
             "give one for each output, with None for those that are not fed back"
         )
-    pasts = pasts or [[] for _ in values]
-    outputs = [_fed_back(draft, past, value) for past, value in zip(pasts, values, strict=True)]
+    carries = carries or [[] for _ in values]
+    outputs = [_fed_back(builder, past, value) for past, value in zip(carries, values, strict=True)]
     for pair in updates:
         closure.update(*pair)
     if condition is not None:
-        draft.stop = _stop(condition)
-    outer = closure.outer_variables([*outputs, *_listed(draft.stop)])
+        builder.stop = _stop(condition)
+    outer = closure.outer_variables([*outputs, *_listed(builder.stop)])
     refuse_nulls(outer)
     if strict:
-        _require_passed(outer, fixed)
-    loop = draft.built(outputs, {x: draft.constant(x) for x in outer} | closure.carried)  # type: ignore[operator]
+        _require_passed(outer, closure.fixed)
+    swaps = {x: builder.constant(x) for x in outer}
+    swaps.update(closure.carried.items())
+    loop = builder.built(outputs, swaps)
     new_values = {shared: loop.finals[carry] for shared, carry in closure.carried.items()}
     for shared, value in new_values.items():
         if closure.is_own(shared.default_update):
             shared.default_update = value
     if last_only:
-        pairs = zip(outputs, pasts, strict=True)
-        results = [loop.finals[past[-1]] if past else loop.stacks[x][-1] for x, past in pairs]
+        pairs = zip(outputs, carries, strict=True)
+        results = [loop.finals[past[-1]] if past else loop.histories[x][-1] for x, past in pairs]
     else:
-        results = [loop.stacks[x] for x in outputs]
+        results = [loop.histories[x] for x in outputs]
     return results[0] if len(results) == 1 else results or None, new_values
 
 
 def scan(
-    fn: Callable[..., Any],
-    sequences: Any = None,
-    outputs_info: Any = None,
-    non_sequences: Any = None,
-    n_steps: Any = None,
+    fn: Step,
+    sequences: Entries = None,
+    outputs_info: Entries = None,
+    non_sequences: TensorLike | None = None,
+    n_steps: int | Variable | None = None,
     truncate_gradient: int = -1,
     go_backwards: bool = False,
     *,
@@ -288,26 +299,22 @@ def scan(
     `fn` takes the taps of the sequences, then those of the states in `outputs_info`, then
     `non_sequences`. It returns outputs, then perhaps updates, then perhaps `until(condition)`.
     """
-    outputs, updates = _run(
-        fn, sequences, outputs_info, non_sequences, backwards=go_backwards, name=name,
-        n_steps=n_steps, truncation=truncate_gradient, strict=strict,
-    )  # fmt: skip
-    if not return_updates and any(
-        value is not shared.default_update for shared, value in updates.items()
-    ):
+    options = go_backwards, name, n_steps, truncate_gradient, strict
+    outputs, updates = _run(fn, sequences, outputs_info, non_sequences, *options)
+    if not return_updates and any(new is not x.default_update for x, new in updates.items()):
         raise ValueError("a step updates shared variables, so return_updates cannot be False")
     return (outputs, updates) if return_updates else outputs
 
 
 def map(
-    fn: Callable[..., Any],
-    sequences: Any,
-    non_sequences: Any = None,
+    fn: Step,
+    sequences: Entries,
+    non_sequences: TensorLike | None = None,
     truncate_gradient: int = -1,
     go_backwards: bool = False,
     *,
     name: str | None = None,
-) -> Any:
+) -> Result:
     """A `scan` with no state. It returns the outputs and the updates."""
     return scan(
         fn, sequences, None, non_sequences, None, truncate_gradient, go_backwards, name=name
@@ -315,45 +322,37 @@ def map(
 
 
 def reduce(
-    fn: Callable[..., Any],
-    sequences: Any,
-    outputs_info: Any,
-    non_sequences: Any = None,
+    fn: Step,
+    sequences: Entries,
+    outputs_info: Entries,
+    non_sequences: TensorLike | None = None,
     go_backwards: bool = False,
     *,
     name: str | None = None,
-) -> Any:
+) -> Result:
     """The last states of a `scan`, which are the initial ones after no step, and the updates."""
-    return _run(
-        fn,
-        sequences,
-        outputs_info,
-        non_sequences,
-        backwards=go_backwards,
-        name=name,
-        last_only=True,
-    )
+    return _run(fn, sequences, outputs_info, non_sequences, go_backwards, name, last_only=True)
 
 
 def foldl(
-    fn: Callable[..., Any],
-    sequences: Any,
-    outputs_info: Any,
-    non_sequences: Any = None,
+    fn: Step,
+    sequences: Entries,
+    outputs_info: Entries,
+    non_sequences: TensorLike | None = None,
     *,
     name: str | None = None,
-) -> Any:
+) -> Result:
     """`reduce`, from the first item to the last."""
     return reduce(fn, sequences, outputs_info, non_sequences, name=name)
 
 
 def foldr(
-    fn: Callable[..., Any],
-    sequences: Any,
-    outputs_info: Any,
-    non_sequences: Any = None,
+    fn: Step,
+    sequences: Entries,
+    outputs_info: Entries,
+    non_sequences: TensorLike | None = None,
     *,
     name: str | None = None,
-) -> Any:
+) -> Result:
     """`reduce`, from the last item to the first."""
     return reduce(fn, sequences, outputs_info, non_sequences, True, name=name)

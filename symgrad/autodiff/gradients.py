@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from symgrad.autodiff.forward import pushed_forward
 from symgrad.autodiff.masks import Masks
-from symgrad.autodiff.overrides import Overrides
+from symgrad.autodiff.overrides import DerivativeRule, Overrides
 from symgrad.autodiff.results import (
     Mirrored,
+    Points,
+    Variables,
     finished,
     mirroring,
     one_of,
@@ -21,7 +23,8 @@ from symgrad.autodiff.results import (
     when_disconnected,
 )
 from symgrad.autodiff.reverse import pulled_back
-from symgrad.autodiff.terms import Missing, zeros_for
+from symgrad.autodiff.terms import Missing, Term, zeros_for
+from symgrad.core.conversion import TensorLike
 from symgrad.core.nulls import gradient_dtype, is_null, refuse_nulls
 from symgrad.core.replacement import as_pairs
 from symgrad.core.traversal import graph_inputs
@@ -29,10 +32,10 @@ from symgrad.core.types import NullType
 from symgrad.core.variable import Constant, Variable
 
 
-def nulls_surfaced(found: list[Any]) -> list[Any]:
+def nulls_surfaced(found: list[Term]) -> list[Term]:
     """A rule or a seed may have built on a null, and then the whole gradient is missing."""
 
-    def null_among(items: list[Any]) -> Missing | None:
+    def null_among(items: list[Term]) -> Missing | None:
         roots = graph_inputs([item for item in items if isinstance(item, Variable)])
         return next((Missing(root.type) for root in roots if isinstance(root.type, NullType)), None)
 
@@ -42,12 +45,14 @@ def nulls_surfaced(found: list[Any]) -> list[Any]:
 def gradients_for(
     seeds: Sequence[tuple[Variable, Variable]],
     wrt: Sequence[Variable],
-    consider_constant: Any,
+    consider_constant: Variables | None,
     disconnected_inputs: str,
     return_disconnected: str = "zero",
     null_gradients: str = "raise",
-    **options: Any,
-) -> list[Any]:
+    settled: Collection[Variable] = (),
+    overrides: Overrides | None = None,
+    masks: Masks | None = None,
+) -> list[Variable | None]:
     one_of("disconnected_inputs", disconnected_inputs, "raise", "warn", "ignore")
     one_of("return_disconnected", return_disconnected, "zero", "none", "disconnected")
     one_of("null_gradients", null_gradients, "raise", "return")
@@ -57,8 +62,8 @@ def gradients_for(
     constant = variables_of(
         [] if consider_constant is None else consider_constant, "consider_constant"
     )
-    found, form = pulled_back(seeds, wrt, constant, **options)
-    results: list[Any] = []
+    found, form = pulled_back(seeds, wrt, constant, settled, overrides, masks)
+    results: list[Variable | None] = []
     for x, item in zip(wrt, nulls_surfaced(found), strict=True):
         if isinstance(item, Missing):
             item = item.as_variable(x)
@@ -66,6 +71,7 @@ def gradients_for(
                 refuse_nulls([item])
         elif item is None:
             item = when_disconnected(
+                x,
                 disconnected_inputs,
                 return_disconnected,
                 f"the cost does not depend on {x}, or only through shapes, indices or "
@@ -79,14 +85,14 @@ def gradients_for(
 def grad(
     cost: Variable | None,
     wrt: Mirrored,
-    consider_constant: Any = None,
+    consider_constant: Variables | None = None,
     disconnected_inputs: str = "raise",
     add_names: bool = True,
-    known_grads: Mapping[Variable, Any] | None = None,
+    known_grads: Mapping[Variable, TensorLike] | None = None,
     return_disconnected: str = "zero",
     null_gradients: str = "raise",
     *,
-    overrides: Mapping[Any, Callable[..., Any]] | None = None,
+    overrides: Mapping[Any, DerivativeRule] | None = None,
 ) -> Mirrored:
     """The gradient of a scalar cost for each variable in `wrt`, in the same container.
 
@@ -119,10 +125,10 @@ def grad(
 
 
 def Lop(
-    f: Any,
+    f: Variables,
     wrt: Mirrored,
-    eval_points: Any,
-    consider_constant: Any = None,
+    eval_points: Points,
+    consider_constant: Variables | None = None,
     disconnected_inputs: str = "raise",
 ) -> Mirrored:
     """The vector-Jacobian product: `eval_points`, one for each of `f`, times df/dwrt."""
@@ -136,8 +142,8 @@ def Lop(
 
 def Rop(
     f: Mirrored,
-    wrt: Any,
-    eval_points: Any,
+    wrt: Variables,
+    eval_points: Points,
     disconnected_outputs: str = "raise",
     return_disconnected: str = "zero",
 ) -> Mirrored:
@@ -150,12 +156,14 @@ def Rop(
     pairs = zip(variables, points, strict=True)
     seeds = seeds_for([pair for pair in pairs if pair[1] is not None], "eval_points")
     found, form = pushed_forward(outputs, seeds, Masks())
-    results: list[Any] = []
+    results: list[Variable | None] = []
     for y, item in zip(outputs, nulls_surfaced(found), strict=True):
         if isinstance(item, Missing):
-            refuse_nulls([item.as_variable(y, is_forward=True)])
+            item = item.as_variable(y, is_forward=True)
+            refuse_nulls([item])
         elif item is None:
             item = when_disconnected(
+                y,
                 disconnected_outputs,
                 return_disconnected,
                 f'{y} does not depend on wrt; disconnected_outputs="ignore" gives zeros\n'
@@ -166,7 +174,7 @@ def Rop(
 
 
 def hessian_vector_product(
-    cost: Variable, wrt: Mirrored, p: Any, disconnected_inputs: str = "raise"
+    cost: Variable, wrt: Mirrored, p: Points, disconnected_inputs: str = "raise"
 ) -> Mirrored:
     """The Hessian of the cost times `p`, one for each of `wrt`. It never forms the matrix."""
     variables = variables_of(wrt, "wrt")
@@ -182,7 +190,7 @@ def subgraph_grad(
     start: Mapping[Variable, Variable] | None = None,
     cost: Variable | None = None,
     details: bool = False,
-) -> tuple[Any, ...]:
+) -> tuple[list[Variable] | None, ...]:
     """The gradients for `wrt` and for `end`, from those in `start` and from a cost.
 
     Nothing flows back through `end`, whose gradients can be the `start` of the next part. With
@@ -191,11 +199,10 @@ def subgraph_grad(
     if cost is None and not start:
         raise ValueError("subgraph_grad needs a cost, or gradients to start from")
     variables = [*variables_of(wrt, "wrt"), *variables_of(end, "end")]
-    options: Any = {"consider_constant": end, "disconnected_inputs": "ignore"}
-    from_start = grad(None, variables, known_grads=start, **options) if start else None
-    from_cost = None if cost is None else grad(cost, variables, **options)
-    totals = from_start or from_cost
+    from_start = grad(None, variables, end, "ignore", known_grads=start) if start else None
+    from_cost = None if cost is None else grad(cost, variables, end, "ignore")
+    totals = from_start or from_cost or []
     if from_start and from_cost:
         totals = [first + second for first, second in zip(from_start, from_cost, strict=True)]
-    parts = totals[: len(wrt)], totals[len(wrt) :]  # type: ignore[index]
+    parts = totals[: len(wrt)], totals[len(wrt) :]
     return (*parts, from_start, from_cost) if details else parts

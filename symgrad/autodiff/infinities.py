@@ -14,6 +14,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from symgrad.autodiff.terms import Term
 from symgrad.core.types import is_differentiable
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops import arithmetic
@@ -75,14 +76,14 @@ class Infinities:
         return [x for x in dict.fromkeys(operands) if self._may_be_infinite(x)]
 
     def spared(
-        self, term: Variable, node: Apply, index: int, seed: Variable, is_forward: bool = False
+        self, term: Variable, node: Apply, index: int, seed: Term, is_forward: bool = False
     ) -> Variable:
         """The term for one operand of the node, which is 0 where an infinity is held still.
 
         A cotangent of 0 shows that the cost is flat there. A finite tangent shows that the infinity
         does not come from a pole.
         """
-        if not (culprits := self._culprits(node, index)):
+        if not isinstance(seed, Variable) or not (culprits := self._culprits(node, index)):
             return term
         is_held = functools.reduce(operator.or_, map(isinf, culprits))
         return selected(term, ~(is_held & (isfinite(seed) if is_forward else equal(seed, 0))))

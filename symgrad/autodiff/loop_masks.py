@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from symgrad.autodiff.masks import Mask, Masks, filled
+from symgrad.autodiff.terms import Term
 from symgrad.core.laziness import is_lazy
 from symgrad.core.variable import Variable
 from symgrad.loops.builder import MASK, LoopBuilder, Results
@@ -19,32 +20,29 @@ _MOST_TERMS = 64
 
 
 class LoopMasks:
-    """`inner` has the masks in the body of `draft`, the derivative of `op`.
+    """`inner` has the masks in the body of the loop being built, which is the derivative of `op`.
 
     A loop that no selection reaches gets none. Those that nothing reads are dropped before it runs.
     """
 
-    def __init__(self, draft: LoopBuilder, op: Scan, outer: Masks, given: list[Any]) -> None:
-        self.draft, self.outer, self.inner = draft, outer, Masks()
+    def __init__(self, builder: LoopBuilder, op: Scan, outer: Masks, given: Sequence[Term]) -> None:
+        self.builder, self.outer, self.inner = builder, outer, Masks()
         masks = [outer[x] for x in given if isinstance(x, Variable) and x in outer]
         self._is_needed = bool(masks) or op.selects
         self._shields = any(mask.shields for mask in masks) or _has_choice(op)
         self._carries: dict[Variable, Variable] = {}
         self.stacked: dict[Variable, Variable] = {}
 
-    def carry(self, given: Any, zeros: Variable) -> Variable:
+    def carry(self, given: Term, zeros: Variable) -> Variable:
         """A derivative that starts as `given`, or if that is no array, as deselected zeros."""
-        is_given = isinstance(given, Variable)
-        carry = self.draft.carry(given if is_given else zeros)
+        initial = given if isinstance(given, Variable) else zeros
+        carry = self.builder.carry(initial)
         if self._is_needed:
-            live = self.outer[given].live if is_given and given in self.outer else is_given
-            self._carries[carry] = self.draft.carry(
-                filled(live, given if is_given else zeros), MASK
-            )
+            self._carries[carry] = self.builder.carry(filled(self.outer.live(given), initial), MASK)
             self.inner[carry] = Mask(self._carries[carry], self._shields)
         return carry
 
-    def entered(self, given: Variable, stand_in: Any) -> Variable:
+    def entered(self, given: Variable, stand_in: Callable[[Variable], Variable]) -> Variable:
         """What stands in the body for a derivative from outside, by `stand_in(array)`."""
         inner = stand_in(given)
         if given in self.outer:
@@ -52,24 +50,22 @@ class LoopMasks:
             self.inner[inner] = mask._replace(live=stand_in(filled(mask.live, given)))
         return inner
 
-    def update(self, carry: Variable, term: Any) -> None:
-        is_array = isinstance(term, Variable)
-        self.draft.updated[carry] = term if is_array else filled_like(0, carry)
+    def update(self, carry: Variable, term: Term) -> None:
+        self.builder.updated[carry] = term if isinstance(term, Variable) else filled_like(0, carry)
         if carry in self._carries:
-            live = self.inner[term].live if is_array and term in self.inner else is_array
-            self.draft.updated[self._carries[carry]] = filled(live, carry)
+            self.builder.updated[self._carries[carry]] = filled(self.inner.live(term), carry)
 
     def total(self, term: Variable, model: Variable) -> Variable:
         """A carry that sums a term. It is float64, so that a long sum stays accurate."""
-        carry = self.draft.carry(filled_like(0, model, "float64"))
-        self.draft.updated[carry] = carry + term
+        carry = self.builder.carry(filled_like(0, model, "float64"))
+        self.builder.updated[carry] = carry + term
         if term in self.inner:
-            count = self._carries[carry] = self.draft.carry(filled_like(0, model, "int64"), MASK)
-            self.draft.updated[count] = count + _counted(self.inner[term].live)
+            count = self._carries[carry] = self.builder.carry(filled_like(0, model, "int64"), MASK)
+            self.builder.updated[count] = count + _counted(self.inner[term].live)
         return carry
 
     def stack(self, term: Variable) -> None:
-        """Asks for the mask of a term in each iteration. It is then among `stacked`."""
+        """Asks for the history of a term's mask, which is then among `stacked`."""
         if term in self.inner:
             self.stacked[term] = filled(self.inner[term].live, term)
 
@@ -81,9 +77,9 @@ class LoopMasks:
 
     def history(self, results: Results, term: Variable) -> Variable:
         if term in self.stacked:
-            live = results.stacks[self.stacked[term]]
-            self.outer[results.stacks[term]] = Mask(live, self._shields)
-        return results.stacks[term]
+            live = results.histories[self.stacked[term]]
+            self.outer[results.histories[term]] = Mask(live, self._shields)
+        return results.histories[term]
 
 
 def _has_choice(op: Scan) -> bool:
@@ -102,9 +98,8 @@ def _counted(live: Variable) -> Variable:
         elif (counts := applied(item, Cast)) and applied(counts.inputs[0], Scatter):
             terms.append(counts.inputs[0])
         elif update := applied(item, UpdateSlice):
-            terms.append(
-                update.op(*(cast(x, "int32") for x in update.inputs[:2]), *update.inputs[2:])
-            )
+            arrays = [cast(x, "int32") for x in update.inputs[:2]]
+            terms.append(update.op(*arrays, *update.inputs[2:]))
         else:
             terms.append(cast(item, "int32"))
     return sum(terms[1:], terms[0])

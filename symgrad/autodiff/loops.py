@@ -3,29 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from symgrad.autodiff.loop_masks import LoopMasks
 from symgrad.autodiff.masks import Masks
 from symgrad.autodiff.results import written_out
 from symgrad.autodiff.stable import StableForm
-from symgrad.autodiff.terms import Missing, zeros_for
+from symgrad.autodiff.terms import Missing, Term, as_term, zeros_for
 from symgrad.core.nulls import is_disconnected
 from symgrad.core.traversal import ancestors
 from symgrad.core.types import disconnected_type, is_differentiable
 from symgrad.core.variable import Apply, Variable
-from symgrad.loops.builder import LoopBuilder, Results, with_stacks
+from symgrad.loops.builder import LoopBuilder, Results, with_histories
 from symgrad.loops.scan import Scan
 from symgrad.ops.arithmetic import equal, identity, minimum, where
 from symgrad.ops.slicing import UpdateSlice, sliced, split_key
 
-# The driver, applied to a loop's inner graph. It gives terms, and the stable form that they are in.
-InnerSweep: TypeAlias = Callable[..., tuple[list[Any], StableForm]]
+# A sweep over a loop's body. It gives terms, and the stable form that they are in.
+InnerSweep: TypeAlias = Callable[..., tuple[list[Term], StableForm]]
 
 
 def _with_nulls_carried(
-    sweep: Callable[[dict[Variable, Variable]], list[Any]], carries: Sequence[Variable]
-) -> list[Any]:
+    sweep: Callable[[dict[Variable, Variable]], list[Term]], carries: Sequence[Variable]
+) -> list[Term]:
     """A derivative that is missing for a carry is missing in the next iteration too.
 
     `sweep` takes nulls to use for some carries, and its results start with those for `carries`.
@@ -43,17 +43,17 @@ def _with_nulls_carried(
         nulls |= found
 
 
-def backwards(
+def pull_back(
     op: Scan,
     node: Apply,
     cotangents: list[Variable],
     indices: list[int],
     masks: Masks,
     pulled_back: InnerSweep,
-) -> list[Any]:
+) -> list[Term]:
     forward, wanted = LoopBuilder.of(op, node.inputs), {index - 1 for index in indices}
-    _, by_final, by_stack = Results.of(op, [None if is_disconnected(g) else g for g in cotangents])  # type: ignore[misc]
-    given = [x for x, g in (*by_final.items(), *by_stack.items()) if g is not None]
+    _, by_final, by_history = Results.of(op, cotangents)
+    given = [x for x, g in (*by_final.items(), *by_history.items()) if not is_disconnected(g)]
     reached = set().union(*(op.sources.get(x, ()) for x in given))
     live = [x for at, x in enumerate(op.carries) if at in reached and op.sources[x] & wanted]
     others = [x for at, x in enumerate(op.inner_inputs) if at in wanted and x not in by_final]
@@ -61,16 +61,18 @@ def backwards(
     iterations = node.inputs[0] if op.stop is None else node.outputs[0]
     kept = iterations if op.truncation is None else minimum(iterations, op.truncation)
     span = slice(None if op.truncation is None else iterations - kept, iterations)
-    draft = LoopBuilder(kept, f"the gradient of {op}", constants=dict(forward.constants))
-    loop = LoopMasks(draft, op, masks, cotangents)
+    builder = LoopBuilder(kept, f"the gradient of {op}", constants=dict(forward.constants))
+    loop = LoopMasks(builder, op, masks, cotangents)
 
     def reversed_item(x: Variable) -> Variable:
-        return draft.item(sliced(sliced(x, [span]), [slice(None, None, -1)]))
+        return builder.item(sliced(sliced(x, [span]), [slice(None, None, -1)]))
 
-    carried = {x: loop.carry(by_final[x], zeros_for(forward.initials[x])) for x in live}
-    seeds = [(y, loop.entered(g, reversed_item)) for y, g in by_stack.items() if g is not None]
+    carried = {x: loop.carry(as_term(by_final[x]), zeros_for(forward.initials[x])) for x in live}
+    seeds = [
+        (y, loop.entered(g, reversed_item)) for y, g in by_history.items() if not is_disconnected(g)
+    ]
 
-    def sweep(nulls: dict[Variable, Variable]) -> list[Any]:
+    def sweep(nulls: dict[Variable, Variable]) -> list[Term]:
         pairs = [*seeds, *((forward.updated[x], nulls.get(x, carried[x])) for x in live)]
         found, form = pulled_back(pairs, [*live, *others], masks=loop.inner)
         return _written_with_masks(found, form, loop.inner)
@@ -85,16 +87,16 @@ def backwards(
         loop.stack(term)
     stacked += loop.stacked.values()
 
-    # A iteration's results are read from the history rather than computed again.
-    outputs = [*draft.updated.values(), *stacked]
+    # An iteration's results are read from the history rather than computed again.
+    outputs = [*builder.updated.values(), *stacked]
     stored = {x: None for x in (*op.carries, *op.updated) if x.owner or x in by_final}
     needed = [x for x in ancestors(outputs, stored) if x in stored]
-    history = with_stacks(node, needed).stacks
+    history = with_histories(op, node.inputs, needed).histories
     swaps = {x: reversed_item(history[x]) for x in needed}
     swaps |= {x: reversed_item(sequence) for x, sequence in forward.sequences.items()}
-    results = draft.built(stacked, swaps)
+    results = builder.built(stacked, swaps)
 
-    def outer_term(x: Variable, outer: Variable) -> Any:
+    def outer_term(x: Variable, outer: Variable) -> Term:
         if isinstance(term := terms.get(x), Missing):
             return term
         if x in totals:
@@ -113,40 +115,36 @@ def backwards(
     return [disconnected_type(), *map(outer_term, op.inner_inputs, node.inputs[1:])]
 
 
-def _written_with_masks(found: list[Any], form: StableForm, masks: Masks) -> list[Any]:
-    """`written_out`, after which the results still have their masks."""
+def _written_with_masks(found: list[Term], form: StableForm, masks: Masks) -> list[Term]:
+    """The terms as `written_out` gives them, still with their masks."""
     known = {x: masks[x] for x in found if isinstance(x, Variable) and x in masks}
-    results = written_out([*found, *(mask.live for mask in known.values())], form)
-    lives = dict(zip(known, results[len(found) :], strict=True))
+    tidy = written_out([*found, *(mask.live for mask in known.values())], form)
+    results = [tidy.get(x, x) if isinstance(x, Variable) else x for x in found]
     for index, x in enumerate(found):
         if isinstance(x, Variable) and x in known:
             # A variable of its own, as tidying may have merged it with a term of another mask.
-            results[index] = identity.make_node(results[index]).outputs[0]
-            masks[results[index]] = known[x]._replace(live=lives[x])
-    return results[: len(found)]
+            results[index] = own = identity.make_node(tidy[x]).outputs[0]
+            masks[own] = known[x]._replace(live=tidy[known[x].live])
+    return results
 
 
-def along(
-    op: Scan, node: Apply, tangents: list[Any], masks: Masks, pushed_forward: InnerSweep
-) -> list[Any]:
-    draft, given = (
-        LoopBuilder.of(op, node.inputs),
-        dict(zip(op.inner_inputs, tangents[1:], strict=True)),
-    )
+def push_forward(
+    op: Scan, node: Apply, tangents: list[Term], masks: Masks, pushed_forward: InnerSweep
+) -> list[Term]:
+    builder = LoopBuilder.of(op, node.inputs)
+    given = dict(zip(op.inner_inputs, tangents[1:], strict=True))
     moving = {index for index, item in enumerate(tangents[1:]) if item is not None}
-    live, loop = (
-        [x for x in op.carries if op.sources[x] & moving],
-        LoopMasks(draft, op, masks, tangents),
-    )
-    carried = {x: loop.carry(given[x], zeros_for(draft.initials[x])) for x in live}
-    seeds: dict[Variable, Any] = dict(carried)
-    for group, stand_in in ((op.items, draft.item), (op.constants, draft.constant)):
+    live = [x for x in op.carries if op.sources[x] & moving]
+    loop = LoopMasks(builder, op, masks, tangents)
+    carried = {x: loop.carry(given[x], zeros_for(builder.initials[x])) for x in live}
+    seeds: dict[Variable, Term] = dict(carried)
+    for group, stand_in in ((op.items, builder.item), (op.constants, builder.constant)):
         for x in group:
-            if given[x] is not None:
-                seeds[x] = loop.entered(given[x], stand_in) if isinstance(given[x], Variable) else 0
+            if (term := given[x]) is not None:
+                seeds[x] = loop.entered(term, stand_in) if isinstance(term, Variable) else 0
 
-    def sweep(nulls: dict[Variable, Variable]) -> list[Any]:
-        outputs = [*(draft.updated[x] for x in live), *op.stacked]
+    def sweep(nulls: dict[Variable, Variable]) -> list[Term]:
+        outputs = [*(builder.updated[x] for x in live), *op.stacked]
         found, form = pushed_forward(outputs, list((seeds | nulls).items()), loop.inner)
         return _written_with_masks(found, form, loop.inner)
 
@@ -156,13 +154,13 @@ def along(
     stacked = [item for item in found[len(live) :] if isinstance(item, Variable)]
     for item in stacked:
         loop.stack(item)
-    results = draft.built([*stacked, *loop.stacked.values()])
-    finals: dict[Variable, Any] = {
+    results = builder.built([*stacked, *loop.stacked.values()])
+    finals: dict[Variable, Term] = {
         x: loop.final(results, carried[x]) if is_differentiable(x.dtype) else 0 for x in live
     }
     finals |= {x: item for x, item in zip(live, found, strict=False) if isinstance(item, Missing)}
-    stacks = [
+    histories = [
         loop.history(results, item) if isinstance(item, Variable) else item
         for item in found[len(live) :]
     ]
-    return [None, *map(finals.get, op.carries), *stacks]
+    return [None, *map(finals.get, op.carries), *histories]

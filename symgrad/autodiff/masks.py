@@ -12,10 +12,11 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from symgrad.autodiff.terms import Term
 from symgrad.core.types import TensorType, is_differentiable
 from symgrad.core.variable import Apply, Constant, Variable, toposort
 from symgrad.ops import arithmetic
@@ -27,12 +28,7 @@ from symgrad.ops.linalg.matrices import MatrixOp
 from symgrad.ops.primitive import Primitive
 from symgrad.ops.products import MatMul
 from symgrad.ops.reductions import Recurrence, Reduce, total
-from symgrad.ops.views import (
-    DimShuffle,
-    broadcast_like,
-    fill_value,
-    with_axes,
-)
+from symgrad.ops.views import DimShuffle, broadcast_like, fill_value, with_axes
 from symgrad.ops.windows import Overlay
 
 _QUOTIENTS = divide, arithmetic.divide_or_zero
@@ -85,10 +81,14 @@ class Masks(dict[Variable, Mask]):
     """The masks of the derivatives in one sweep. One that is absent is true throughout."""
 
     def passed_on(self, old: Variable, new: Variable) -> Variable:
-        """`new`, which has the items of `old` in their places."""
+        """`new`, which has the items of `old` at the same indices."""
         if old in self:
             self[new] = self[old]
         return new
+
+    def live(self, term: Term) -> Variable | bool:
+        """Where a term is not left out. One that is no array is left out everywhere."""
+        return isinstance(term, Variable) and (self[term].live if term in self else True)
 
     def joined(self, result: Variable, terms: Sequence[Variable]) -> None:
         """An item of a sum is live if it is in any term."""
@@ -97,10 +97,10 @@ class Masks(dict[Variable, Mask]):
             live = _either([mask.live for mask in masks])
             self[result] = Mask(live, any(mask.shields for mask in masks))
 
-    def through(self, terms: list[Any], seeds: Sequence[Variable], node: Apply) -> list[Any]:
+    def through(self, terms: Sequence[Term], seeds: Sequence[Variable], node: Apply) -> list[Term]:
         """What the node's rule gave for the seeds, made to keep the zeros of selections."""
         if self.keys().isdisjoint(seeds) and not getattr(node.op, "selects", False):
-            return terms
+            return list(terms)
         copies = {seed: seed for seed in seeds}
         arrays = [x for x in terms if isinstance(x, Variable) and isinstance(x.type, TensorType)]
         for step in toposort(arrays, {*seeds, *node.inputs, *node.outputs}):
@@ -114,15 +114,15 @@ class Masks(dict[Variable, Mask]):
                 copies[x] = self.passed_on(term, selected(term, self[term].live))
         return [copies.get(x, x) if isinstance(x, Variable) else x for x in terms]
 
-    def let_nan_win(self, term: Variable, x: Variable, seed: Variable, node: Apply) -> None:
+    def let_nan_win(self, term: Variable, x: Variable, seed: Term, node: Apply) -> None:
         """A maximum takes a NaN, though no comparison in its rule says so."""
-        is_reduction = isinstance(node.op, Reduce) and node.op.selects
-        if term not in self or not (is_reduction or node.op in _EXTREMES):
+        op = node.op
+        if term not in self or not (op.selects if isinstance(op, Reduce) else op in _EXTREMES):
             return
         wins = isnan(x)
-        if seed in self:
+        if isinstance(seed, Variable) and seed in self:
             live = self[seed].live
-            wins &= node.op.restored(_padded(live, seed.ndim)) if is_reduction else live  # type: ignore[attr-defined]
+            wins &= op.restored(_padded(live, seed.ndim)) if isinstance(op, Reduce) else live
         self[term] = self[term]._replace(live=self[term].live | wins)
 
     def _step(self, step: Apply, indices: list[int], shields: bool) -> list[Variable]:
@@ -155,11 +155,12 @@ class Masks(dict[Variable, Mask]):
         return self[x].live if x in self else index in indices or fill_value(x) != 0
 
     def _chosen(self, step: Apply, indices: list[int]) -> Variable | None:
+        second: Variable | bool
         if step.op is selected:
             condition, first, second = step.inputs[1], self._live(step, 0, indices), False
         else:
             condition = cast(step.inputs[0], "bool")
-            first, second = (self._live(step, index, indices) for index in (1, 2))  # type: ignore[assignment]
+            first, second = (self._live(step, index, indices) for index in (1, 2))
         if first is False:
             condition, first, second = ~condition, second, first
         if second is False:

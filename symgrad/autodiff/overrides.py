@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from symgrad.core.op import Op
 from symgrad.ops.primitive import Primitive
+
+# A user's rule in the form of `L_op` or `R_op`. What it returns is checked.
+DerivativeRule: TypeAlias = Callable[..., object]
 
 
 class Overrides:
     """A key is an op, a class of ops, or a public function, which stands for the op of its name."""
 
-    def __init__(self, rules: Mapping[Any, Callable[..., Any]] | None = None) -> None:
+    def __init__(self, rules: Mapping[Any, DerivativeRule] | None = None) -> None:
         if not isinstance(rules, Mapping | None):
             raise TypeError(f"overrides must be a dict from ops to rules, not {rules!r:.80}")
-        self.rules: dict[Any, Callable[..., Any]] = {}
+        self.rules: dict[object, DerivativeRule] = {}
         self.unused: dict[str, None] = {}
         for key, rule in (rules or {}).items():
             if not callable(key) or not callable(rule):
@@ -28,7 +31,7 @@ class Overrides:
             if isinstance(key, str):
                 self.unused[key] = None
 
-    def get(self, op: Op) -> Callable[..., Any] | None:
+    def get(self, op: Op) -> DerivativeRule | None:
         if not self.rules:
             return None
         if origin := getattr(op, "origin", None):  # A user's name for it may be a built-in's too.

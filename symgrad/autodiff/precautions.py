@@ -11,8 +11,8 @@ import functools
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Container, Hashable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Container, Hashable, Sequence
+from typing import NamedTuple
 
 from symgrad.core import sizes
 from symgrad.core.conversion import as_tensor_variable
@@ -28,7 +28,7 @@ from symgrad.ops.elementwise import cast
 from symgrad.ops.views import length
 from symgrad.rewrites.facts import Facts, members_of
 
-_OPERATIONS: dict[str, Any] = {
+_OPERATIONS: dict[str, Callable[..., Variable]] = {
     "maximum": maximum,
     "minimum": minimum,
     "floor_divide": floor_divide,
@@ -78,12 +78,13 @@ class _Recorder(Facts):
         elif condition != 1:
             self.checks[self._node].append(_Check(key, condition, failure))
 
-    def require(self, condition: Size, template: str, *details: Any, **kind: Any) -> None:  # type: ignore[override]
+    def require(
+        self, condition: Size, template: str, *details: object, error: type[Exception] = ValueError
+    ) -> None:
         if template and condition != 1:
-            error = kind.get("error", ValueError)
             self._note(condition, condition, self.failure(error, template, *details))
 
-    def same(self, left: Size, right: Size, template: str, *details: Any) -> Size:
+    def same(self, left: Size, right: Size, template: str, *details: object) -> Size:
         if left != right:
             failure = self.failure(ValueError, template, *(details or (left, right)))
             self._note(("same", frozenset([left, right])), sizes.equal(left, right), failure)
@@ -96,7 +97,7 @@ class _Recorder(Facts):
             self._note(key, functools.reduce(sizes.maximum, options), failure)
         return super().meet(left, right)
 
-    def stretch(self, length: Size, target: Size, template: str, *details: Any) -> None:
+    def stretch(self, length: Size, target: Size, template: str, *details: object) -> None:
         if not members_of(length) <= members_of(target):
             Shapes.stretch(self, length, target, template, *details)
 
@@ -122,10 +123,13 @@ class _Writer:
         # Reading a shared variable would make its default update.
         return x.owner in self.computed if x.owner else getattr(x, "default_update", None) is None
 
-    def written(self, size: Size) -> Any:
+    def written(self, size: Size) -> Variable | int:
         terms = []
         for atoms, number in sizes.ordered_terms(size):
-            factors = [*([number] if number != 1 or not atoms else []), *map(self._atom, atoms)]
+            factors: list[Variable | int] = [
+                *([number] if number != 1 or not atoms else []),
+                *map(self._atom, atoms),
+            ]
             terms.append(functools.reduce(operator.mul, factors))
         return functools.reduce(operator.add, terms)
 
@@ -139,11 +143,11 @@ class _Writer:
         members = [*map(self.written, sorted(members_of(sizes.from_atom(atom)), key=_age))]
         return functools.reduce(maximum, members) * minimum(functools.reduce(minimum, members), 1)
 
-    def after(self, token: Any, check: _Check) -> Variable:
+    def after(self, token: Variable, check: _Check) -> Variable:
         """The integer `token`, once the check has passed."""
         failure, details = check.failure, []
 
-        def shown(item: Any) -> str:
+        def shown(item: object) -> str:
             if isinstance(item, tuple):
                 return f"({', '.join(map(shown, item))}{',' if len(item) == 1 else ''})"
             if isinstance(item, Polynomial) and self.can_write(item):
@@ -198,8 +202,9 @@ def _unmade(
     for node, bits in readers.items():
         for key, _, _ in recorder.checks.get(node, ()):
             makers.update({(key, path): makers[key, path] | bits for path in paths[node]})
-            for member in key if isinstance(key, frozenset) else ():
-                broadcasts[member].add(key)  # type: ignore[arg-type]
+            if isinstance(key, frozenset):
+                for member in key:
+                    broadcasts[member].add(key)
     unmade: dict[Path, list[_Check]] = defaultdict(list)
     lacking, paths = 0, paths_to(nodes, originals)
     for node in doubtful:
@@ -218,7 +223,7 @@ def _unmade(
 def with_checks_of(originals: Sequence[Variable], results: Sequence[Variable]) -> list[Variable]:
     """The results, each behind the shape checks of the originals that it would not make."""
     writer, unmade, lacking = _unmade(originals, results)
-    token: Any = 0
+    token = as_tensor_variable(0)
     for path, checks in unmade.items():
         with inheriting(checks[0].failure.source):
             passed = functools.reduce(writer.after, checks, as_tensor_variable(0))
@@ -228,6 +233,6 @@ def with_checks_of(originals: Sequence[Variable], results: Sequence[Variable]) -
     return [_behind(x, token) if lacking >> index & 1 else x for index, x in enumerate(results)]
 
 
-def _behind(x: Any, token: Variable) -> Variable:
+def _behind(x: Variable, token: Variable) -> Variable:
     with inheriting(token.source._replace(in_gradient=True)):
         return Precaution("shapes_checked", "")(x, 0, 0, token)

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from symgrad.autodiff.gradients import nulls_surfaced
-from symgrad.autodiff.results import variables_of
+from symgrad.autodiff.results import Variables, variables_of
 from symgrad.autodiff.reverse import Sweep, stable_form
 from symgrad.autodiff.stable import Boundary
-from symgrad.autodiff.terms import Missing
+from symgrad.autodiff.terms import Missing, Term, as_term
 from symgrad.core.errors import GradNotImplementedError, NullTypeGradError
 from symgrad.core.nulls import gradient_dtype, null_like
 from symgrad.core.op import Op
@@ -38,7 +37,7 @@ class Finding:
 
 
 class GradReport:
-    """A finding for each variable, in order. It is indexed by variable or by place."""
+    """A finding for each variable, in order. It is indexed by variable or by position."""
 
     def __init__(self, findings: Sequence[Finding]) -> None:
         self._findings = list(findings)
@@ -59,22 +58,22 @@ class GradReport:
     def __repr__(self) -> str:
         rows = [["variable", "gradient", "op", "line", "reason"]]
         for item in self:
-            index = item.line and f"{os.path.basename(item.line.file)}:{item.line.number}"
-            cells = item.variable, item.status, item.op, index, item.reason
+            line = item.line and f"{os.path.basename(item.line.file)}:{item.line.number}"
+            cells = item.variable, item.status, item.op, line, item.reason
             rows.append(["" if cell is None else " ".join(str(cell).split()) for cell in cells])
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 class _PatientSweep(Sweep):
-    def _terms(self, node: Apply, given: list[Any], indices: list[int]) -> list[Any]:
+    def _terms(self, node: Apply, given: list[Term], indices: list[int]) -> list[Term]:
         """A rule may raise to say that a gradient is missing."""
         try:
             return super()._terms(node, given, indices)
         except (NullTypeGradError, NotImplementedError) as error:
             kind = type(error) if isinstance(error, NullTypeGradError) else GradNotImplementedError
             why = str(error) or f"the gradient of {node.op} is not implemented"
-            return [Missing(null_like(x, why, kind).type) for x in node.inputs]  # type: ignore[arg-type]
+            return [as_term(null_like(x, why, kind)) for x in node.inputs]
 
 
 def _stops(cost: Variable, sweep: Sweep) -> tuple[dict[Variable, Apply], dict[Variable, Apply]]:
@@ -97,7 +96,7 @@ def _stops(cost: Variable, sweep: Sweep) -> tuple[dict[Variable, Apply], dict[Va
     return zeroing, cutting
 
 
-def _finding(x: Variable, term: Any, zeroing: Apply | None, cutting: Apply | None) -> Finding:
+def _finding(x: Variable, term: Term, zeroing: Apply | None, cutting: Apply | None) -> Finding:
     if isinstance(term, Variable):
         return Finding(x, "defined")
     if isinstance(term, Missing):
@@ -116,7 +115,7 @@ def _finding(x: Variable, term: Any, zeroing: Apply | None, cutting: Apply | Non
     return Finding(x, status, node.op if node else None, reason, (node or x).source)
 
 
-def grad_report(cost: Variable, wrt: Any) -> GradReport:
+def grad_report(cost: Variable, wrt: Variables) -> GradReport:
     """What `grad` would find for each of `wrt`, without raising for a missing gradient.
 
     `report[x]` has a `status`, and unless that is "defined", an `op`, `reason` and `line`.
@@ -134,9 +133,5 @@ def grad_report(cost: Variable, wrt: Any) -> GradReport:
     sweep.run(set(stable))
     terms = nulls_surfaced([sweep.gradient(x) for x in stable])
     zeroing, cutting = _stops(form.outputs[0], sweep)
-    return GradReport(
-        [
-            _finding(x, term, zeroing.get(inner), cutting.get(inner))
-            for x, inner, term in zip(variables, stable, terms, strict=True)
-        ]
-    )
+    rows = zip(variables, terms, stable, strict=True)
+    return GradReport([_finding(x, term, zeroing.get(y), cutting.get(y)) for x, term, y in rows])

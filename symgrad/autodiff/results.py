@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeGuard, TypeVar
 
 from symgrad.autodiff.precautions import with_checks_of
 from symgrad.autodiff.stable import StableForm
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.autodiff.terms import Term, zeros_for
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.errors import DisconnectedInputError
 from symgrad.core.nulls import gradient_dtype, is_disconnected, is_null
 from symgrad.core.source_line import warn
@@ -21,16 +22,19 @@ from symgrad.ops.views import lengths
 from symgrad.pipeline import tidied
 from symgrad.rewrites.facts import Facts
 
+Variables: TypeAlias = Variable | Collection[Variable] | Mapping[Any, Variable]
+# Directions, in the container of the variables that they go with. None gives no direction.
+Points: TypeAlias = TensorLike | Sequence[TensorLike | None] | Mapping[Any, TensorLike | None]
 Mirrored = TypeVar("Mirrored")  # A variable, or a list, tuple or dict of them.
 
 
-def items_of(container: Any) -> list[Any]:
+def _items_of(container: object) -> list[Any]:
     if isinstance(container, Mapping):
         return list(container.values())
     return list(container) if isinstance(container, list | tuple) else [container]
 
 
-def points_for(container: Any, points: Any, subject: str) -> list[Any]:
+def points_for(container: object, points: Points, subject: str) -> list[Any]:
     """One of `eval_points` for each item of the container. Two dicts are matched by key."""
     if isinstance(container, Mapping) and isinstance(points, Mapping):
         if container.keys() != points.keys():
@@ -38,14 +42,14 @@ def points_for(container: Any, points: Any, subject: str) -> list[Any]:
                 f"eval_points must have the keys of {subject}, {[*container]}, not {[*points]}"
             )
         return [points[key] for key in container]
-    count, items = len(items_of(container)), items_of(points)
+    count, items = len(_items_of(container)), _items_of(points)
     if len(items) != count:
         raise ValueError(f"{subject} has {count} variables, but eval_points has {len(items)}")
     return items
 
 
-def variables_of(container: Any, subject: str) -> list[Variable]:
-    items = items_of(container)
+def variables_of(container: object, subject: str) -> list[Variable]:
+    items = _items_of(container)
     for item in items:
         if not isinstance(item, Variable):
             raise TypeError(
@@ -54,7 +58,7 @@ def variables_of(container: Any, subject: str) -> list[Variable]:
     return items
 
 
-def mirroring(container: Any, items: Sequence[Any]) -> Any:
+def mirroring(container: object, items: Sequence[Variable | None]) -> Any:
     if isinstance(container, Mapping):
         return dict(zip(container, items, strict=True))
     if isinstance(container, list | tuple):
@@ -62,13 +66,13 @@ def mirroring(container: Any, items: Sequence[Any]) -> Any:
     return items[0]
 
 
-def one_of(name: str, value: Any, *choices: str) -> None:
+def one_of(name: str, value: object, *choices: str) -> None:
     if not isinstance(value, str) or value.lower() not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
 def seeds_for(
-    pairs: Iterable[tuple[Variable, Any]], subject: str
+    pairs: Iterable[tuple[Variable, TensorLike]], subject: str
 ) -> list[tuple[Variable, Variable]]:
     """Each variable with the direction given for it, whose shape the call will check."""
     seeds, facts = [(x, _seed_for(x, seed, subject)) for x, seed in pairs], Facts()
@@ -89,7 +93,7 @@ def seeds_for(
     return seeds
 
 
-def _seed_for(x: Variable, seed: Any, subject: str) -> Variable:
+def _seed_for(x: Variable, seed: TensorLike, subject: str) -> Variable:
     seed = as_tensor_variable(seed)
     if is_disconnected(seed) or is_null(seed):
         return seed
@@ -98,35 +102,39 @@ def _seed_for(x: Variable, seed: Any, subject: str) -> Variable:
     return cast(seed, gradient_dtype(x))
 
 
-def when_disconnected(policy: str, returned: str, message: str) -> Any:
-    """What stands for a disconnected derivative, if the policy allows one."""
+def when_disconnected(x: Variable, policy: str, returned: str, message: str) -> Variable | None:
+    """What stands for a disconnected derivative like x, if the policy allows one."""
     if policy.lower() == "raise":
         raise DisconnectedInputError(message)
     if policy.lower() == "warn":
         warn(message)
-    return {"zero": 0, "none": None, "disconnected": disconnected_type()}[returned.lower()]
+    if returned.lower() == "zero":
+        return zeros_for(x)
+    return None if returned.lower() == "none" else disconnected_type()
 
 
-def _is_array(item: Any) -> bool:
+def _is_array(item: Term) -> TypeGuard[Variable]:
     return isinstance(item, Variable) and isinstance(item.type, TensorType)
 
 
-def written_out(results: list[Any], form: StableForm, given: Sequence[Variable] = ()) -> list[Any]:
-    """The results that are arrays, tidied and in terms of the original graph."""
-    arrays = list(filter(_is_array, results))
-    tidy = dict(zip(arrays, tidied(form.restored(arrays), [*form.originals, *given]), strict=True))
-    return [tidy.get(item, item) for item in results]
+def written_out(
+    terms: Sequence[Term], form: StableForm, given: Sequence[Variable] = ()
+) -> dict[Variable, Variable]:
+    """Each term that is an array, with its tidied form in the variables of the original graph."""
+    arrays = [item for item in terms if _is_array(item)]
+    return dict(zip(arrays, tidied(form.restored(arrays), [*form.originals, *given]), strict=True))
 
 
-def finished(results: list[Any], form: StableForm, given: Sequence[Variable]) -> list[Any]:
+def finished(
+    results: list[Variable | None], form: StableForm, given: Sequence[Variable]
+) -> list[Variable | None]:
     """Each array is made a variable of its own, which recalls the graph's inputs and checks."""
     old = set(ancestors([*form.originals, *given]))
     roots = {item for item in old if item.owner is None and not isinstance(item, Constant)}
     recalled = frozenset(roots.union(*{item.recalled for item in old}))
-    results = written_out(results, form, given)
-    indices = [index for index, item in enumerate(results) if _is_array(item)]
-    checked = with_checks_of(form.written, [results[index] for index in indices])
-    for index, result in zip(indices, checked, strict=True):
+    tidy = written_out(results, form, given)
+    arrays = {index: tidy[item] for index, item in enumerate(results) if _is_array(item)}
+    for index, result in zip(arrays, with_checks_of(form.written, [*arrays.values()]), strict=True):
         if isinstance(result, Constant) and result.name is None:
             result = Constant.of(result.data)
         elif result in old or result.weak or result.owner is None:

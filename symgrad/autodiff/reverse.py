@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
 
 from symgrad.autodiff import loops
 from symgrad.autodiff.infinities import Infinities
@@ -16,6 +15,7 @@ from symgrad.autodiff.spectral import higher_orders
 from symgrad.autodiff.stable import StableForm
 from symgrad.autodiff.terms import (
     Missing,
+    Term,
     as_term,
     in_gradient,
     placeholder_for,
@@ -39,21 +39,21 @@ from symgrad.rewrites.kink_tangents import Tangents
 
 def reverse_rule(
     node: Apply, cotangents: list[Variable], indices: list[int], masks: Masks, overrides: Overrides
-) -> list[Any]:
+) -> list[Term]:
     """A term for each input. Those at `indices` are wanted."""
     op = node.op
     if isinstance(op, WithOwnDerivatives):
         return op.pull_back(node, cotangents, masks, overrides)
     if isinstance(op, Scan):
         inner = functools.partial(pulled_back, overrides=overrides)
-        return loops.backwards(op, node, cotangents, indices, masks, inner)
+        return loops.pull_back(op, node, cotangents, indices, masks, inner)
     terms = masks.through(terms_of(node, cotangents, overrides.get(op)), cotangents, node)
     if isinstance(op, MatrixFunction):
         return higher_orders.completed(op, node, cotangents[0], indices, terms, _pulled)
     return terms
 
 
-def _pulled(y: Variable, seed: Variable, x: Variable, given: Collection[Variable]) -> Any:
+def _pulled(y: Variable, seed: Variable, x: Variable, given: Collection[Variable]) -> Term:
     sweep = Sweep()
     sweep.add(y, seed)
     sweep.run({x}, given)
@@ -71,16 +71,16 @@ def downstream(nodes: Sequence[Apply], sources: Collection[Variable]) -> set[Var
     return reached
 
 
-def added(first: Any, second: Any, masks: Masks) -> Any:
-    result = summed(first, second)
-    if isinstance(first, Variable) and isinstance(second, Variable):
-        masks.joined(result, [first, second])
+def added(first: Term, second: Term, masks: Masks) -> Term:
+    if not (isinstance(first, Variable) and isinstance(second, Variable)):
+        return summed(first, second)
+    masks.joined(result := first + second, [first, second])
     return result
 
 
 def chosen(
-    condition: Variable, sides: Sequence[Any], models: Sequence[Variable], masks: Masks
-) -> Any:
+    condition: Variable, sides: Sequence[Term], models: Sequence[Variable], masks: Masks
+) -> Term:
     """The lazy choice between two terms, which are derivatives for the two models."""
     given = [side for side in sides if isinstance(side, Variable)]
     if not given or any(isinstance(side, Missing) for side in sides):
@@ -90,16 +90,14 @@ def chosen(
         condition, *(g if isinstance(g, Variable) else zeros_for(x) for g, x in pairs)
     )
     if not masks.keys().isdisjoint(given):
-        lives = [
-            filled(masks[g].live if g in masks else isinstance(g, Variable), x) for g, x in pairs
-        ]
+        lives = [filled(masks.live(g), x) for g, x in pairs]
         masks[result] = Mask(IfElse()(condition, *lives), shields=True)
     elif len(given) == 1:
         masks[result] = Mask(condition if given[0] is sides[0] else ~condition, shields=True)
     return result
 
 
-def _as_cotangent(term: Any, y: Variable) -> Variable:
+def _as_cotangent(term: Term, y: Variable) -> Variable:
     if term is None:
         return disconnected_type()
     return term if isinstance(term, Variable) else zeros_for(y)
@@ -119,12 +117,12 @@ class Sweep:
     ) -> None:
         self.overrides, self.facts = overrides or Overrides(), facts or Facts()
         self.masks = Masks() if masks is None else masks
-        self.terms: dict[Variable, dict[Path, Any]] = defaultdict(dict)
+        self.terms: dict[Variable, dict[Path, Term]] = defaultdict(dict)
 
-    def add(self, x: Variable, term: Any, path: Path = ()) -> None:
+    def add(self, x: Variable, term: Term, path: Path = ()) -> None:
         self.terms[x][path] = added(self.terms[x].get(path), as_term(term), self.masks)
 
-    def gradient(self, x: Variable, base: Path = ()) -> Any:
+    def gradient(self, x: Variable, base: Path = ()) -> Term:
         """The sum of x's terms, given that the choices of `base` are made."""
         terms = self.terms.get(x, {})
         while deeper := [path for path in terms if len(path) > len(base) and leads_to(base, path)]:
@@ -154,7 +152,7 @@ class Sweep:
                     if any(item is not None for item in given):
                         self._step(node, given, wanted, path)
 
-    def _step(self, node: Apply, given: list[Any], wanted: list[bool], path: Path) -> None:
+    def _step(self, node: Apply, given: list[Term], wanted: list[bool], path: Path) -> None:
         # An integer result is a step function.
         given = [
             0 if isinstance(item, Variable) and not is_differentiable(y.dtype) else item
@@ -167,7 +165,7 @@ class Sweep:
             ]
             missing = [item for item in linked if isinstance(item, Missing)]
             if wanted[index] and missing:
-                term: Any = 0 if isinstance(node.op, ZeroGrad) else missing[0].through(node)
+                term: Term = 0 if isinstance(node.op, ZeroGrad) else missing[0].through(node)
                 self.add(node.inputs[index], term, onward(path, node, index))
             elif wanted[index] and linked:
                 indices.append(index)
@@ -186,7 +184,7 @@ class Sweep:
                 (term,) = self.masks.through([fitted(term, node, x, self.facts)], [term], node)
             self.add(x, term, onward(path, node, index))
 
-    def _terms(self, node: Apply, given: list[Any], indices: list[int]) -> list[Any]:
+    def _terms(self, node: Apply, given: list[Term], indices: list[int]) -> list[Term]:
         is_zero = not any(isinstance(item, Variable) for item in given)
         if is_lazy(node) or (is_zero and isinstance(node.op, Elementwise)):
             return given * len(node.inputs)
@@ -221,7 +219,7 @@ def pulled_back(
     settled: Iterable[Variable] = (),
     overrides: Overrides | None = None,
     masks: Masks | None = None,
-) -> tuple[list[Any], StableForm]:
+) -> tuple[list[Term], StableForm]:
     """For each of `wrt`, in the stable graph: a variable, 0, a Missing, or None if disconnected."""
     constant, settled = list(constant), list(settled)
     outputs, kept = [y for y, _ in seeds], [*wrt, *constant, *settled]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from symgrad.autodiff.masks import Masks
-from symgrad.autodiff.overrides import Overrides
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.autodiff.overrides import DerivativeRule, Overrides
+from symgrad.autodiff.terms import Term
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.nulls import gradient_dtype, is_disconnected, is_null
 from symgrad.core.op import Op
 from symgrad.core.types import is_differentiable
@@ -23,33 +23,29 @@ class WithOwnDerivatives(Primitive):
 
     def pull_back(
         self, node: Apply, cotangents: list[Variable], masks: Masks, overrides: Overrides
-    ) -> list[Any]:
+    ) -> list[Term]:
         """A term for each input."""
         raise NotImplementedError
 
     def push_forward(
-        self, node: Apply, tangents: list[Any], masks: Masks, facts: Facts
-    ) -> list[Any]:
+        self, node: Apply, tangents: list[Term], masks: Masks, facts: Facts
+    ) -> list[Term]:
         """A term for each output."""
         raise NotImplementedError
 
 
-def rule_name(op: Op) -> str:
-    return "grad" if type(op).L_op is Op.L_op else "L_op"
-
-
 def terms_of(
-    node: Apply, cotangents: list[Variable], override: Callable[..., Any] | None = None
-) -> list[Any]:
+    node: Apply, cotangents: list[Variable], override: DerivativeRule | None = None
+) -> list[Term]:
     """For each input: a variable, which may be null or disconnected, or the number 0."""
-    terms = (override or node.op.L_op)(list(node.inputs), list(node.outputs), cotangents)
-    if isinstance(node.op, Primitive) and not override:
-        return list(terms)
-    subject = f"{'the L_op override' if override else rule_name(node.op)} of {node.op}"
-    return checked_terms(terms, node.inputs, subject, "input")
+    op, arguments = node.op, (list(node.inputs), list(node.outputs), cotangents)
+    if isinstance(op, Primitive) and not override:
+        return list(op.L_op(*arguments))
+    name = "the L_op override" if override else "grad" if type(op).L_op is Op.L_op else "L_op"
+    return checked_terms((override or op.L_op)(*arguments), node.inputs, f"{name} of {op}", "input")
 
 
-def checked_terms(terms: Any, models: Sequence[Variable], subject: str, noun: str) -> list[Any]:
+def checked_terms(terms: object, models: Sequence[Variable], subject: str, noun: str) -> list[Term]:
     """What a user's rule gave for each of the models."""
     terms = [terms] if isinstance(terms, Variable) else terms
     if not isinstance(terms, list | tuple) or len(terms) != len(models):
@@ -63,7 +59,7 @@ def checked_terms(terms: Any, models: Sequence[Variable], subject: str, noun: st
     ]
 
 
-def _checked_term(term: Any, model: Variable, subject: str) -> Any:
+def _checked_term(term: TensorLike | None, model: Variable, subject: str) -> Term:
     if term is None:
         raise TypeError(f"{subject} None: return disconnected_type(), grad_undefined(...) or zeros")
     term = as_tensor_variable(term)

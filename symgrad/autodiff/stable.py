@@ -30,7 +30,7 @@ class Boundary(GradientMark):
 class StableForm(Rewriter):
     """`final` maps the user's variables into the stable graph. No rule crosses `kept` ones.
 
-    The rules for kinks differentiate too, and the sweeps lie above this module: hence `pushforward`.
+    The rules for kinks need `pushforward`, which comes from the sweeps that import this module.
     """
 
     def __init__(
@@ -78,6 +78,7 @@ class StableForm(Rewriter):
         back = {self.final[item]: item for item in self.originals if item not in others}
         for item in self.kept:
             back[self.final[item]] = item
-            back.setdefault(self.final[item].owner.inputs[0], item)  # type: ignore[union-attr]
+            if boundary := self.final[item].owner:
+                back.setdefault(boundary.inputs[0], item)
         back = {copy: item for copy, item in back.items() if copy not in known}
         return replaced(results, back) if back else list(results)

@@ -1,8 +1,8 @@
-"""What a derivative can be: a variable, the number 0, a `Missing`, or None where disconnected."""
+"""What a derivative can be, and how two of them add up."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TypeAlias
 
 from symgrad.autodiff.stable import Boundary
 from symgrad.core.errors import GradNotImplementedError
@@ -62,8 +62,12 @@ class Missing:
         return null_like(x, "\n".join(lines), self.kind.error)
 
 
-def as_term(item: Any) -> Any:
-    """From what a rule or a user gave."""
+# A variable, the number 0, a derivative that does not exist, or None where it is disconnected.
+Term: TypeAlias = Variable | int | Missing | None
+
+
+def as_term(item: Term) -> Term:
+    """A rule or a user gives a null variable for a `Missing`, and a disconnected one for None."""
     if not isinstance(item, Variable):
         return item
     if isinstance(item.type, NullType):
@@ -71,7 +75,7 @@ def as_term(item: Any) -> Any:
     return None if is_disconnected(item) else item
 
 
-def summed(first: Any, second: Any) -> Any:
+def summed(first: Term, second: Term) -> Term:
     """A missing term absorbs the other, and an undefined one does so before all."""
     if first is None or second is None:
         return second if first is None else first
@@ -82,7 +86,7 @@ def summed(first: Any, second: Any) -> Any:
     return first if isinstance(second, int) else first + second
 
 
-def under_zero(term: Any) -> Any:
+def under_zero(term: Term) -> Term:
     """A rule's term for a seed that is zero. No rule is needed to give zero."""
     return term if term is None or (isinstance(term, Missing) and term.is_undefined) else 0
 
@@ -96,5 +100,5 @@ def placeholder_for(variable: Variable) -> Variable:
     return identity.make_node(zeros_for(variable)).outputs[0]
 
 
-def in_gradient(line: SourceLine) -> Any:
+def in_gradient(line: SourceLine) -> inheriting:
     return inheriting(line._replace(in_gradient=True))

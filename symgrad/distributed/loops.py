@@ -83,17 +83,17 @@ def _cut_loop(cutter: Cutter, node: Apply, operands: list[Any]) -> list[Any]:
     second = draft([x for x in carries if x not in own], [x for x in carries if x in own])
     for cut in within.cuts:
         combine = cut.combine + 1 if isinstance(cut.combine, int) else cut.combine
-        second.sequences[cut.whole] = cutter.cut(local.stacks[cut.partial], combine)
+        second.sequences[cut.whole] = cutter.cut(local.histories[cut.partial], combine)
     whole = second.built([x for x in [*stacked, *within.checks] if not isinstance(x, Local)])
-    cutter.checks += [whole.stacks[check] for check in within.checks]
+    cutter.checks += [whole.histories[check] for check in within.checks]
     finals = [
         own[x].like(local.finals[own[x].variable], own[x].axis) if x in own else whole.finals[x]
         for x in carries
     ]
     stacks = [
-        x.like(local.stacks[x.variable], _layout(x, node)[0] + 1)
+        x.like(local.histories[x.variable], _layout(x, node)[0] + 1)
         if isinstance(x, Local)
-        else whole.stacks[x]
+        else whole.histories[x]
         for x in stacked
     ]
     return [operands[0] if op.stop is None else whole.iterations, *finals, *stacks]

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from symgrad.core.replacement import replaced
 from symgrad.core.traversal import ancestors
 from symgrad.core.types import TensorType
-from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.core.variable import Constant, Variable
 from symgrad.loops.scan import Scan
 
 DERIVATIVE = "a derivative"  # The label of the carries that differentiation adds.
@@ -17,22 +17,23 @@ MASK = "the mask of a derivative"
 
 
 class Results(NamedTuple):
+    """A loop's outputs: `finals` by carry, and `histories` by the body's variable they record."""
+
     iterations: Variable
     finals: dict[Variable, Variable]
-    stacks: dict[Variable, Variable]
+    histories: dict[Variable, Variable]
 
     @classmethod
     def of(cls, op: Scan, outputs: Sequence[Variable]) -> Results:
         finals = dict(zip(op.carries, outputs[1:], strict=False))
-        return cls(
-            outputs[0], finals, dict(zip(op.stacked, outputs[1 + len(finals) :], strict=True))
-        )
+        histories = dict(zip(op.stacked, outputs[1 + len(finals) :], strict=True))
+        return cls(outputs[0], finals, histories)
 
 
-def with_stacks(node: Apply, stacked: Sequence[Variable]) -> Results:
-    """The same loop, keeping these. Before a graph runs, loops that differ only so become one."""
-    op = replace(node.op, stacked=tuple(dict.fromkeys(stacked)))  # type: ignore[type-var]
-    return Results.of(op, op.make_node(*node.inputs).outputs)  # type: ignore[arg-type]
+def with_histories(op: Scan, inputs: Sequence[Variable], stacked: Sequence[Variable]) -> Results:
+    """The loop with these histories. Loops that differ only in that are merged before they run."""
+    op = replace(op, stacked=tuple(dict.fromkeys(stacked)))
+    return Results.of(op, op.make_node(*inputs).outputs)
 
 
 @dataclass
@@ -51,10 +52,14 @@ class LoopBuilder:
 
     @classmethod
     def of(cls, op: Scan, inputs: Sequence[Variable]) -> LoopBuilder:
-        inner = op.carries, op.items, op.constants, op.carries, op.carries
-        outer = *op.split(inputs[1:]), op.updated, op.labels
-        parts: Any = [dict(zip(*pair, strict=True)) for pair in zip(inner, outer, strict=True)]
-        return cls(inputs[0], op.name, op.truncation, op.stop, *parts)
+        pairs = zip((op.carries, op.items, op.constants), op.split(inputs[1:]), strict=True)
+        builder = cls(inputs[0], op.name, op.truncation, op.stop)
+        builder.initials, builder.sequences, builder.constants = (
+            dict(zip(*pair, strict=True)) for pair in pairs
+        )
+        builder.updated = dict(zip(op.carries, op.updated, strict=True))
+        builder.labels = dict(zip(op.carries, op.labels, strict=True))
+        return builder
 
     def carry(self, initial: Variable, label: str = DERIVATIVE) -> Variable:
         inner = TensorType(initial.dtype, initial.type.shape)()
@@ -87,12 +92,8 @@ class LoopBuilder:
         used = dict.fromkeys(ancestors(outputs))
         own = {*self.initials, *self.sequences, *self.constants}
         # A user's derivative rule may have closed over variables from around the loop.
-        if outer := [
-            x
-            for x in used
-            if not (x.owner or x in own or isinstance(x, Constant))
-            and isinstance(x.type, TensorType)
-        ]:
+        free = [x for x in used if not (x.owner or x in own or isinstance(x, Constant))]
+        if outer := [x for x in free if isinstance(x.type, TensorType)]:
             outputs = replaced(outputs, {x: self.constant(x) for x in outer})
             used = dict.fromkeys(ancestors(outputs))
         sequences, constants = (
@@ -115,9 +116,9 @@ class LoopBuilder:
         node = op.make_node(
             self.count, *self.initials.values(), *sequences.values(), *constants.values()
         )
-        iterations, finals, stacks = Results.of(op, node.outputs)
-        stacks = {old: stacks[new] for old, new in zip(wanted, outputs[count:], strict=False)}
-        return Results(iterations, finals, stacks)
+        iterations, finals, histories = Results.of(op, node.outputs)
+        histories = {old: histories[new] for old, new in zip(wanted, outputs[count:], strict=False)}
+        return Results(iterations, finals, histories)
 
 
 def frontier(outputs: Sequence[Variable], is_inside: Callable[[Variable], bool]) -> list[Variable]:

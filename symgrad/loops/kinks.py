@@ -13,7 +13,7 @@ import numpy as np
 from symgrad.core.laziness import paths_to
 from symgrad.core.types import is_differentiable
 from symgrad.core.variable import Apply, Variable
-from symgrad.loops.builder import with_stacks
+from symgrad.loops.builder import with_histories
 from symgrad.loops.scan import Scan
 from symgrad.ops.arithmetic import equal, not_equal, where
 from symgrad.ops.choice import IfElse, Truth
@@ -47,7 +47,7 @@ def _probes(node: Apply, facts: KinkFacts) -> list[Variable]:
                 sums = [IfElse()(condition, *((x, zero) if side else (zero, x))) for x in sums]
             parts.append(sums)
     totals = [sum(column[1:], column[0]) for column in zip(*parts, strict=True)]
-    return [with_stacks(node, [total]).stacks[total] for total in totals]
+    return [with_histories(op, node.inputs, [total]).histories[total] for total in totals]
 
 
 @rules.rule(Scan)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from symgrad.core.replacement import replaced
 from symgrad.core.traversal import graph_inputs
@@ -14,7 +14,6 @@ from symgrad.loops.builder import MASK, Results
 from symgrad.loops.hoisting import Hoisting
 from symgrad.loops.scan import Scan
 from symgrad.ops.checks import AtMost
-from symgrad.ops.elementwise import applied
 from symgrad.ops.slicing import Slice
 from symgrad.ops.views import Length, fill_value, length
 from symgrad.rewrites.engine import Rules, keeps_shape
@@ -25,37 +24,40 @@ last_states, lengths = Rules(), Rules()
 Preparation: TypeAlias = Callable[[Sequence[Variable]], tuple[list[Variable], Counter[str]]]
 
 
-def _last_value(stack: Variable, facts: Facts) -> Variable | None:
+def _last_value(history: Variable, facts: Facts) -> Variable | None:
     """The loop's output for the carry whose history this is."""
-    if not (node := facts.node(stack, Scan)):
+    if not (node := facts.node(history, Scan)) or not isinstance(op := node.op, Scan):
         return None
-    op: Any = node.op
-    _, finals, stacks = Results.of(op, node.outputs)
+    _, finals, histories = Results.of(op, node.outputs)
     pairs = zip(op.carries, op.updated, strict=True)
-    return next((finals[before] for before, after in pairs if stacks.get(after) is stack), None)
+    return next(
+        (finals[before] for before, after in pairs if histories.get(after) is history), None
+    )
 
 
 @last_states.rule(Slice((None,)))
 @keeps_shape
-def last_state(node: Apply, facts: Facts) -> Any:
-    stack, index = node.inputs
-    if fill_value(index) != -1 or (last := _last_value(stack, facts)) is None or not last.owner:
+def last_state(node: Apply, facts: Facts) -> Variable | None:
+    history, index = node.inputs
+    if fill_value(index) != -1 or (last := _last_value(history, facts)) is None or not last.owner:
         return None
     check = AtMost("scan", "there is no last step, since none was made", IndexError)
     return check(last, 1, last.owner.outputs[0])
 
 
 @lengths.rule(Length)
-def length_of_history(node: Apply, facts: Facts) -> Any:
-    (stack,), axis = node.inputs, node.op.axis  # type: ignore[attr-defined]
-    if not (loop := applied(stack, Scan)) or stack.index <= len(loop.op.carries):  # type: ignore[attr-defined]
+def length_of_history(node: Apply, facts: Facts) -> Variable | None:
+    assert isinstance(node.op, Length)
+    (history,), axis = node.inputs, node.op.axis
+    loop = history.owner
+    if not loop or not isinstance(loop.op, Scan) or history.index <= len(loop.op.carries):
         return None
     if axis == 0:
         return loop.outputs[0]
-    return None if (last := _last_value(stack, facts)) is None else length(last, axis - 1)
+    return None if (last := _last_value(history, facts)) is None else length(last, axis - 1)
 
 
-def _family(op: Any) -> Hashable:
+def _family(op: Scan) -> Hashable:
     return op.carries, op.items, op.constants, op.updated, op.stop
 
 
@@ -64,35 +66,31 @@ def merging(
 ) -> Rules | None:
     """The rule for this graph's loops, if any are not optimised yet. It counts in `fired`."""
     nodes = toposort(results)
-    loops = [node for node in nodes if isinstance(node.op, Scan) and not node.op.is_prepared]
+    loops = {node: op for node in nodes if isinstance(op := node.op, Scan) and not op.is_prepared}
     if not loops:
         return None
     used = {*results, *(item for node in nodes for item in node.inputs)}
     wanted: dict[Hashable, dict[Variable, None]] = defaultdict(dict)
     read: set[Variable] = set()  # The carries whose last values are.
-    for node in loops:
-        _, finals, stacks = Results.of(node.op, node.outputs)  # type: ignore[arg-type]
+    for node, op in loops.items():
+        _, finals, histories = Results.of(op, node.outputs)
         read.update(x for x, final in finals.items() if final in used)
-        wanted[_family(node.op)].update({x: None for x, stack in stacks.items() if stack in used})
-    merged = {
-        _family(node.op): replace(node.op, stacked=tuple(wanted[_family(node.op)]))  # type: ignore[type-var]
-        for node in loops
-    }
+        wanted[_family(op)].update({x: None for x, history in histories.items() if history in used})
+    families = {_family(op): op for op in loops.values()}
+    merged = {key: replace(op, stacked=tuple(wanted[key])) for key, op in families.items()}
     rules = Rules()
 
     @rules.rule(Scan)
     @keeps_shape
-    def one_loop(node: Apply, facts: Facts) -> Any:
-        op: Any = node.op
-        if op.is_prepared or _family(op) not in merged:
+    def one_loop(node: Apply, facts: Facts) -> list[Variable] | None:
+        if not isinstance(op := node.op, Scan) or op.is_prepared or _family(op) not in merged:
             return None
-        whole: Any = merged[_family(op)]
-        if op is whole:
+        if op is (whole := merged[_family(op)]):
             return _optimised(node, whole, read, prepared, fired)
-        iterations, finals, stacks = Results.of(whole, whole.make_node(*node.inputs).outputs)
+        iterations, finals, histories = Results.of(whole, whole.make_node(*node.inputs).outputs)
         unread = node.outputs[1 + len(finals) :]
         pairs = zip(op.stacked, unread, strict=True)
-        return [iterations, *finals.values(), *(stacks.get(x, old.type()) for x, old in pairs)]
+        return [iterations, *finals.values(), *(histories.get(x, old.type()) for x, old in pairs)]
 
     return rules
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
@@ -23,19 +23,20 @@ from symgrad.ops.primitive import InnerGraph, Primitive
 
 # The shape rule of each loop runs those of the loops within, and so does each pass.
 MAX_LOOP_DEPTH = 16
+_Item = TypeVar("_Item")
 
 
 @record
 class Scan(Primitive):
     """Takes a count, the carries' first values, sequences that are at least so long, and constants.
 
-    It gives the count of iterations made, the carries' last values, and each of `stacked` for all the
-    iterations. `carries`, `items` and `constants` stand for one iteration's inputs in the inner graph, where
-    `updated` are the next carries, and `stop` ends the loop after a iteration. `labels` name the
-    carries in errors.
+    It gives the number of iterations made, the carries' last values, and the history of each of
+    `stacked`: an array with a row for each iteration. In the body, `carries`, `items` and
+    `constants` are one iteration's inputs, `updated` are the next carries, and `stop` ends the loop
+    after the iteration. `labels` name the carries in errors.
 
-    A loop is control flow. Its gradient, batched form and native code are those of its inner
-    graph, so each of those drivers has a case for it, in which it calls itself.
+    A loop is control flow. Its gradient, batched form and native code are those of its body, so
+    each of those passes has a case for it, in which it calls itself.
     """
 
     carries: tuple[Variable, ...]
@@ -65,7 +66,7 @@ class Scan(Primitive):
 
     __str__ = __repr__
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: vars(self)[name] for name in self.__match_args__}
 
     @property
@@ -117,7 +118,7 @@ class Scan(Primitive):
     def selects(self) -> bool:  # type: ignore[override]
         return any(getattr(node.op, "selects", False) or is_lazy(node) for node in self.nodes)
 
-    def split(self, items: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any]]:
+    def split(self, items: Sequence[_Item]) -> tuple[list[_Item], list[_Item], list[_Item]]:
         """What goes with the carries, with the sequences and with the constants."""
         first, second = len(self.carries), len(self.carries) + len(self.items)
         return list(items[:first]), list(items[first:second]), list(items[second:])
@@ -182,9 +183,8 @@ class Scan(Primitive):
         rows: list[list[np.ndarray]] = [[] for _ in self.stacked]
         iterations = 0
         while iterations < inputs[0]:
-            results = self._evaluator(
-                [*carries, *(x[iterations, ...] for x in sequences), *constants]
-            )
+            items = [x[iterations, ...] for x in sequences]
+            results = self._evaluator([*carries, *items, *constants])
             for label, before, after in zip(self.labels, carries, results, strict=False):
                 self.require_steady(checks, label, before.shape, after.shape)
             for earlier, row in zip(rows, results[len(carries) :], strict=False):
@@ -194,28 +194,25 @@ class Scan(Primitive):
             carries, iterations = results[: len(carries)], iterations + 1
             if self.stop is not None and results[-1]:
                 break
-        stacks = [
+        histories = [
             np.stack(items)
             if items
             else np.empty([n if isinstance(n, int) else 0 for n in shape], x.dtype)
             for items, shape, x in zip(rows, shapes, self.stacked, strict=True)
         ]
-        for cell, result in zip(
-            output_storage, [np.array(iterations), *carries, *stacks], strict=True
-        ):
+        outputs = [np.array(iterations), *carries, *histories]
+        for cell, result in zip(output_storage, outputs, strict=True):
             cell[0] = result
 
     @cached_property
     def sources(self) -> dict[Variable, set[int]]:
-        """For each inner variable, the places of the inner inputs that reach it, in any iteration."""
+        """For each variable of the body, the indices of the inputs that ever reach it."""
         found: dict[Variable, set[int]] = {item: {at} for at, item in enumerate(self.inner_inputs)}
         while True:
             for node in self.nodes:
-                pattern = connections(node)
+                rows = list(zip(node.inputs, connections(node), strict=True))
                 for y in node.outputs:
-                    linked = (
-                        x for x, row in zip(node.inputs, pattern, strict=True) if row[y.index]
-                    )
+                    linked = (x for x, row in rows if row[y.index])
                     found[y] = set().union(*(found.get(x, ()) for x in linked))
             pairs = list(zip(self.carries, self.updated, strict=True))
             if all(found.get(after, set()) <= found[before] for before, after in pairs):
@@ -224,13 +221,10 @@ class Scan(Primitive):
                 found[before] = found[before] | found.get(after, set())
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        columns = [
-            set(),
-            *(self.sources.get(item, set()) for item in (*self.carries, *self.stacked)),
-        ]
-        return [
-            [index in column for column in columns] for index in range(-1, len(node.inputs) - 1)
-        ]
+        """The count, which is the first input and the first output, is connected to nothing."""
+        columns = [self.sources.get(item, ()) for item in (*self.carries, *self.stacked)]
+        indices = range(-1, len(node.inputs) - 1)
+        return [[False, *(index in column for column in columns)] for index in indices]
 
     def axis_labels(self, node: Apply) -> Labels:
         return Labels()

@@ -19,15 +19,7 @@ from symgrad.loops.scan import Scan
 from symgrad.ops.labels import Labels
 from symgrad.ops.primitive import Batched, BatchResult, Primitive
 from symgrad.ops.slicing import Slice, UpdateSlice
-from symgrad.ops.views import (
-    length,
-    lengths,
-    lined_up,
-    merge_axes,
-    move_axis,
-    split_axis,
-    spread,
-)
+from symgrad.ops.views import length, lengths, lined_up, merge_axes, move_axis, split_axis, spread
 
 
 def batched(
@@ -153,13 +145,13 @@ def _batched_node(
 def _mapped(
     outputs: Sequence[Variable], given: Mapping[Variable, Batched], size: Variable
 ) -> list[Variable]:
-    draft = LoopBuilder(size, "map over the rows of a batch")
-    swaps = {x: (draft.item if flag else draft.constant)(y) for x, (y, flag) in given.items()}
+    builder = LoopBuilder(size, "map over the rows of a batch")
+    swaps = {x: (builder.item if flag else builder.constant)(y) for x, (y, flag) in given.items()}
     for item in (*outputs, *(item for node in toposort(outputs, given) for item in node.inputs)):
         if item.owner is None and item not in swaps and not isinstance(item, Constant):
-            swaps[item] = draft.constant(item)
-    stacks = draft.built(outputs, swaps).stacks
-    return [stacks[output] for output in outputs]
+            swaps[item] = builder.constant(item)
+    histories = builder.built(outputs, swaps).histories
+    return [histories[output] for output in outputs]
 
 
 def _loop(op: Scan, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
@@ -168,18 +160,18 @@ def _loop(op: Scan, inputs: list[Variable], flags: list[bool], size: Variable) -
         return None
     wide = {x for x, flag in zip(op.inner_inputs, flags[1:], strict=True) if flag}
     while True:
-        draft, rows = LoopBuilder.of(op, inputs), {}
-        swaps, inner_size = {}, draft.constant(size)
+        builder, rows = LoopBuilder.of(op, inputs), {}
+        swaps, inner_size = {}, builder.constant(size)
         for x, outer, flag in zip(op.inner_inputs, inputs[1:], flags[1:], strict=True):
-            if x in draft.initials:
-                del draft.initials[x]
+            if x in builder.initials:
+                del builder.initials[x]
                 first = spread(outer, flag, size) if x in wide else outer
-                swaps[x] = draft.carry(first, draft.labels[x])
+                swaps[x] = builder.carry(first, builder.labels[x])
             elif flag:
                 swaps[x] = (
-                    draft.item(move_axis(outer, 0, 1))
-                    if x in draft.sequences
-                    else draft.constant(outer)
+                    builder.item(move_axis(outer, 0, 1))
+                    if x in builder.sequences
+                    else builder.constant(outer)
                 )
             if x in wide:
                 rows[x] = swaps[x]
@@ -189,16 +181,16 @@ def _loop(op: Scan, inputs: list[Variable], flags: list[bool], size: Variable) -
             break
         wide |= widened
     if op.stop is not None:
-        draft.stop, is_ragged = results[-1]
+        builder.stop, is_ragged = results[-1]
         if is_ragged:
             return None
     for x, (after, flag) in zip(op.carries, results, strict=False):
-        draft.updated[swaps[x]] = spread(after, flag, inner_size) if x in wide else after
+        builder.updated[swaps[x]] = spread(after, flag, inner_size) if x in wide else after
     stacked = results[len(op.carries) :][: len(op.stacked)]
-    loop = draft.built([item for item, _ in stacked])
+    loop = builder.built([item for item, _ in stacked])
     finals = [Batched(loop.finals[swaps[x]], x in wide) for x in op.carries]
-    stacks = [
-        Batched(move_axis(loop.stacks[x], 0, 1) if flag else loop.stacks[x], flag)
+    histories = [
+        Batched(move_axis(loop.histories[x], 0, 1) if flag else loop.histories[x], flag)
         for x, flag in stacked
     ]
-    return [Batched(loop.iterations, False), *finals, *stacks]
+    return [Batched(loop.iterations, False), *finals, *histories]

@@ -7,12 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from symgrad.autodiff.forward import by_users_rule, transposed
 from symgrad.autodiff.masks import Masks
-from symgrad.autodiff.overrides import Overrides
+from symgrad.autodiff.overrides import DerivativeRule, Overrides
 from symgrad.autodiff.reverse import added
 from symgrad.autodiff.rules import WithOwnDerivatives, checked_terms
-from symgrad.core.conversion import as_tensor_variable
+from symgrad.autodiff.terms import Term
+from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.nulls import is_disconnected
 from symgrad.core.op import Op
 from symgrad.core.records import value_record
@@ -28,8 +31,6 @@ from symgrad.ops.operands import ARRAY
 from symgrad.ops.primitive import BatchResult
 from symgrad.ops.views import length, spread
 from symgrad.rewrites.facts import Facts
-
-Rule = Callable[..., Any]
 
 
 class Custom(WithOwnDerivatives):
@@ -50,8 +51,8 @@ class Custom(WithOwnDerivatives):
         self,
         name: str,
         count: int,
-        reverse: Rule | None = None,
-        forward: Rule | None = None,
+        reverse: DerivativeRule | None = None,
+        forward: DerivativeRule | None = None,
         origin: Custom | None = None,
     ) -> None:
         self.name, self.count, self.reverse, self.forward = name, count, reverse, forward
@@ -68,10 +69,11 @@ class Custom(WithOwnDerivatives):
     def shapes(self, shapes: Shapes, *inputs: Variable) -> list[Shape]:
         return [shapes.of(item) for item in inputs[-self.count :]]
 
-    def compute(self, *inputs: Any) -> list[Any]:
+    def compute(self, *inputs: np.ndarray) -> list[np.ndarray]:
         return list(inputs[-self.count :])
 
-    expand = compute
+    def expand(self, *inputs: Variable) -> list[Variable]:
+        return list(inputs[-self.count :])
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         own = [[index == other for other in range(self.count)] for index in range(self.count)]
@@ -86,41 +88,40 @@ class Custom(WithOwnDerivatives):
 
     def pull_back(
         self, node: Apply, cotangents: list[Variable], masks: Masks, overrides: Overrides
-    ) -> list[Any]:
+    ) -> list[Term]:
         arguments, override = node.inputs[: -self.count], overrides.get(self)
         if not (rule := override or self.reverse):
             return [*[None] * len(arguments), *cotangents]
-        terms = rule(list(arguments), list(node.outputs), list(cotangents))
-        terms = checked_terms(terms, arguments, f"the L_op override of {self}", "input")
+        given = rule(list(arguments), list(node.outputs), list(cotangents))
+        terms = checked_terms(given, arguments, f"the L_op override of {self}", "input")
         terms = masks.through(terms, cotangents, node)
         return [*terms, *([None] * self.count if override and not self.hides_all else cotangents)]
 
     def push_forward(
-        self, node: Apply, tangents: list[Any], masks: Masks, facts: Facts
-    ) -> list[Any]:
+        self, node: Apply, tangents: list[Term], masks: Masks, facts: Facts
+    ) -> list[Term]:
         given, through_values = tangents[: -self.count], tangents[-self.count :]
         if not self.forward:
             return transposed(node, tangents, masks, facts) if self.reverse else through_values
-        terms = [0 if any(item is not None for item in given) else None] * self.count
+        terms: list[Term] | None = [
+            0 if any(item is not None for item in given) else None
+        ] * self.count
         if any(isinstance(item, Variable) for item in given):
             subject = f"the R_op override of {self}"
-            terms = by_users_rule(
-                self.forward, subject, node.inputs[: -self.count], node.outputs, given
-            )
-            terms = masks.through(terms, [x for x in given if isinstance(x, Variable)], node)
+            terms = by_users_rule(self.forward, subject, node, given, masks)
+        if terms is None:
+            raise TypeError(f"the R_op override of {self} must return terms, not NotImplemented")
         return [added(*pair, masks) for pair in zip(terms, through_values, strict=True)]
 
     def axis_labels(self, node: Apply) -> Labels:
         return Labels()
 
     def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
-        wide = Custom(
-            self.name, self.count, _row_wise(self.reverse), _row_wise(self.forward), self.origin
-        )
+        reverse, forward = (rule and _row_wise(rule) for rule in (self.reverse, self.forward))
+        wide = Custom(self.name, self.count, reverse, forward, self.origin)
         wide.hides_all = self.hides_all
-        return wide.make_node(
-            *(spread(*pair, size) for pair in zip(inputs, flags, strict=True))
-        ).outputs
+        operands = [spread(*pair, size) for pair in zip(inputs, flags, strict=True)]
+        return wide.make_node(*operands).outputs
 
 
 @value_record
@@ -132,21 +133,20 @@ class NoTangent(GradientMark):
     def grad(self, inputs: list[Variable], output_grads: list[Variable]) -> list[Variable]:
         return output_grads
 
-    def R_op(self, inputs: list[Variable], eval_points: list[Any]) -> list[None]:
+    def R_op(self, inputs: list[Variable], eval_points: list[Variable | None]) -> list[None]:
         return [None]
 
 
-def _row_wise(rule: Rule | None) -> Rule | None:
+def _row_wise(rule: Callable[..., Any]) -> DerivativeRule:
     """The rule, applied to each row of arguments that all have a batch axis."""
 
-    def mapped(*groups: list[Any]) -> list[Any]:
+    def mapped(*groups: list[Variable]) -> list[Term]:
         rows = {
             x: TensorType(x.dtype, x.type.shape[1:])()
             for group in groups
             for x in group
             if x is not None and not is_disconnected(x)
         }
-        assert rule is not None
         terms = rule(*([rows.get(x, x) for x in group] for group in groups))
         terms = [terms] if isinstance(terms, Variable) else list(terms)
         arrays = [x for x in terms if isinstance(getattr(x, "type", None), TensorType)]
@@ -155,10 +155,12 @@ def _row_wise(rule: Rule | None) -> Rule | None:
         whole = {x: spread(*pair, size) for x, pair in zip(arrays, results, strict=True)}
         return [whole.get(x, x) for x in terms]
 
-    return rule and mapped
+    return mapped
 
 
-def custom_grad(fn: Callable[..., Any], L_op: Rule, R_op: Rule | None = None) -> Callable[..., Any]:
+def custom_grad(
+    fn: Callable[..., Any], L_op: DerivativeRule, R_op: DerivativeRule | None = None
+) -> Callable[..., Any]:
     """`fn`, for any rank and dtype, with the gradient rule `L_op(inputs, outputs, output_grads)`.
 
     Forward mode uses `R_op(inputs, eval_points)`, or else the transpose of `L_op`. Variables that
@@ -170,7 +172,7 @@ def custom_grad(fn: Callable[..., Any], L_op: Rule, R_op: Rule | None = None) ->
     origin = Custom(getattr(fn, "__name__", "custom_grad"), 0, L_op, R_op)
 
     @functools.wraps(fn, updated=())
-    def with_rule(*arguments: Any) -> Any:
+    def with_rule(*arguments: TensorLike) -> Variable | list[Variable]:
         inputs = [as_tensor_variable(item) for item in arguments]
         result = fn(*map(disconnected_grad, inputs))
         values = list(result) if isinstance(result, list | tuple) else [result]
@@ -189,14 +191,11 @@ def without_rules(outputs: Sequence[Variable]) -> list[Variable]:
     def bare(op: Op) -> Op:
         if isinstance(op, Custom):
             return Custom(op.name, op.count)
-        if not isinstance(op, Scan) or are_same(
-            inner := copied(op.inner_outputs), op.inner_outputs
-        ):
+        if not isinstance(op, Scan) or are_same(copied(op.inner_outputs), op.inner_outputs):
             return op
-        updated, stacked = (tuple(map(copies.get, xs, xs)) for xs in (op.updated, op.stacked))
-        return replace(
-            op, updated=updated, stacked=stacked, stop=None if op.stop is None else inner[-1]
-        )
+        updated, stacked = tuple(copied(op.updated)), tuple(copied(op.stacked))
+        stop = None if op.stop is None else copied([op.stop])[0]
+        return replace(op, updated=updated, stacked=stacked, stop=stop)
 
     def copied(variables: Sequence[Variable]) -> list[Variable]:
         for node in toposort(variables, copies):

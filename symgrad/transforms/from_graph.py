@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
+from symgrad.autodiff.overrides import DerivativeRule
 from symgrad.autodiff.terms import zeros_for
+from symgrad.core.conversion import TensorLike
 from symgrad.core.errors import MissingInputError
 from symgrad.core.replacement import replaced, standing_for
 from symgrad.core.shared import SharedVariable
@@ -13,10 +15,12 @@ from symgrad.core.traversal import graph_inputs
 from symgrad.core.types import disconnected_type
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops.gradient_control import disconnected_grad
-from symgrad.transforms.custom import Custom, NoTangent, Rule
+from symgrad.transforms.custom import Custom, NoTangent
+
+Override: TypeAlias = DerivativeRule | Literal["default"] | None
 
 
-def _as_rule(override: Any) -> Rule | None:
+def _as_rule(override: object) -> DerivativeRule | None:
     if isinstance(override, OpFromGraph):
         return lambda *groups: override(
             *(
@@ -45,19 +49,18 @@ class OpFromGraph(Custom):
         inputs: Sequence[Variable],
         outputs: Sequence[Variable],
         *,
-        lop_overrides: Any = None,
-        rop_overrides: Any = None,
+        lop_overrides: Override | Sequence[Override | Variable] = None,
+        rop_overrides: Override = None,
         name: str | None = None,
     ) -> None:
         for group in (inputs, outputs):
-            if not isinstance(group, list | tuple) or not all(
-                isinstance(x, Variable) for x in group
-            ):
+            is_list = isinstance(group, list | tuple)
+            if not is_list or not all(isinstance(x, Variable) for x in group):
                 raise TypeError(f"OpFromGraph takes two lists of variables, not {group!r:.80}")
-        if not outputs or len(set(inputs)) < len(inputs):
+        if not outputs or len(own := set(inputs)) < len(inputs):
             raise ValueError("OpFromGraph needs an output, and inputs that are all different")
-        for root in graph_inputs(outputs, set(inputs)):
-            if root not in inputs and not isinstance(root, Constant | SharedVariable):
+        for root in graph_inputs(outputs, own):
+            if root not in own and not isinstance(root, Constant | SharedVariable):
                 raise MissingInputError(f"the graph needs {root}, which is not among the inputs")
         self.inner_inputs, self.inner_outputs = list(inputs), list(outputs)
         if isinstance(lop_overrides, list | tuple):
@@ -66,22 +69,18 @@ class OpFromGraph(Custom):
                     f"lop_overrides must have an entry for each of {len(inputs)} inputs"
                 )
             self._entries = [x if isinstance(x, Variable) else _as_rule(x) for x in lop_overrides]
-            reverse: Rule | None = self._entry_by_entry
+            reverse: DerivativeRule | None = self._entry_by_entry
         else:
             reverse = _as_rule(lop_overrides)
             self._entries = [reverse] * len(inputs)
         super().__init__(name or "OpFromGraph", len(outputs), reverse, _as_rule(rop_overrides))
         self.hides_all = all(entry is not None for entry in self._entries)
 
-    def _entry_by_entry(self, *groups: list[Variable]) -> list[Any]:
-        def term(entry: Any) -> Any:
-            if entry is None:
-                return disconnected_type()
-            return entry if isinstance(entry, Variable) else entry(*groups)
+    def _entry_by_entry(self, *groups: list[Variable]) -> list[object]:
+        entries = [disconnected_type() if entry is None else entry for entry in self._entries]
+        return [entry if isinstance(entry, Variable) else entry(*groups) for entry in entries]
 
-        return list(map(term, self._entries))
-
-    def make_node(self, *inputs: Any) -> Apply:
+    def make_node(self, *inputs: TensorLike) -> Apply:
         if len(inputs) == len(self.inner_inputs) + self.count:  # A node is being rebuilt.
             return super().make_node(*inputs)
         pairs = zip(self.inner_inputs, inputs, strict=True)
@@ -93,7 +92,7 @@ class OpFromGraph(Custom):
         values = replaced(self.inner_outputs, dict(zip(self.inner_inputs, seen, strict=True)))
         return super().make_node(*arguments, *values)
 
-    def __call__(self, *inputs: Any) -> Any:  # type: ignore[override]
+    def __call__(self, *inputs: TensorLike) -> Any:  # type: ignore[override]
         if len(inputs) != len(self.inner_inputs):
             raise TypeError(f"{self} takes {len(self.inner_inputs)} inputs, not {len(inputs)}")
         return super().__call__(*inputs)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from symgrad.autodiff.gradients import grad, gradients_for
 from symgrad.autodiff.masks import Mask, Masks
-from symgrad.autodiff.results import Mirrored, mirroring, variables_of
+from symgrad.autodiff.results import Mirrored, Variables, mirroring, variables_of
 from symgrad.core.nulls import gradient_dtype
 from symgrad.core.types import TensorType
 from symgrad.core.variable import Variable
@@ -22,7 +21,7 @@ from symgrad.pipeline import tidied
 def jacobian(
     expression: Variable,
     wrt: Mirrored,
-    consider_constant: Any = None,
+    consider_constant: Variables | None = None,
     disconnected_inputs: str = "raise",
 ) -> Mirrored:
     """For each of `wrt`, the derivative of every item of the expression, whose axes come first."""
@@ -36,9 +35,10 @@ def jacobian(
     # A unit direction selects one item: an infinite slope of another must not reach its row.
     policies = consider_constant, disconnected_inputs
     masks = Masks({direction: Mask(cast(direction, "bool"))})
-    rows = gradients_for(
-        [(expression, direction)], variables_of(wrt, "wrt"), *policies, masks=masks
-    )
+    seeds, variables = [(expression, direction)], variables_of(wrt, "wrt")
+    rows = [
+        row for row in gradients_for(seeds, variables, *policies, masks=masks) if row is not None
+    ]
     units = Eye(dtype)(size, size, 0)
     units = units if len(shape) == 1 else Reshape()(units, size, *shape)
     matrices = [spread(*pair, size) for pair in batched(rows, {direction: units}, size)]
@@ -51,7 +51,10 @@ def jacobian(
 
 
 def hessian(
-    cost: Variable, wrt: Mirrored, consider_constant: Any = None, disconnected_inputs: str = "raise"
+    cost: Variable,
+    wrt: Mirrored,
+    consider_constant: Variables | None = None,
+    disconnected_inputs: str = "raise",
 ) -> Mirrored:
     """For each of `wrt`, the second derivatives of a scalar cost with respect to it alone."""
     variables = variables_of(wrt, "wrt")

@@ -6,7 +6,7 @@ import functools
 import inspect
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from symgrad.core.op import Op
 from symgrad.core.types import TensorType
@@ -20,10 +20,11 @@ from symgrad.rewrites.facts import Facts
 _DEEPEST = 1000
 # The budget for rules that branch rather than nest: this many firings, and some for each node.
 _MOST_FIRINGS, _FIRINGS_PER_NODE = 10_000, 50
+# An op, a class of ops, or a public function, which stands for the op of its name.
+Track: TypeAlias = Callable[..., object]
 
 
-def _is_tracked(op: Op, track: Any) -> bool:
-    """A public function stands for the op of its name."""
+def _is_tracked(op: Op, track: Track) -> bool:
     if isinstance(track, type):
         return isinstance(op, track)
     track = track if isinstance(track, Op) else getattr(track, "op", track)
@@ -41,7 +42,7 @@ def _fits(new: Variable, old: Variable) -> bool:
 class NodeRewriter:
     """A user's function, with the ops that it is tried on."""
 
-    def __init__(self, function: Callable[..., Any], tracks: Sequence[Any] | None) -> None:
+    def __init__(self, function: Callable[..., object], tracks: Sequence[Track] | None) -> None:
         self.function, self.tracks = function, tracks
         self.__name__ = getattr(function, "__name__", repr(function))
         self.__doc__ = function.__doc__
@@ -60,8 +61,8 @@ class NodeRewriter:
         result = self.function(node)
         if result is None or result is False:
             return None
-        results = list(result) if isinstance(result, list | tuple) else [result]
-        subject, index = f"the rewrite {self.__name__}", f"\n  at {node.source}"
+        results: list[Any] = list(result) if isinstance(result, list | tuple) else [result]
+        subject, line = f"the rewrite {self.__name__}", f"\n  at {node.source}"
         if not all(isinstance(item, Variable) for item in results):
             raise TypeError(
                 f"{subject} must return None, a variable or a list of them, not {result!r:.80}"
@@ -69,12 +70,12 @@ class NodeRewriter:
         if len(results) != len(node.outputs):
             raise ValueError(
                 f"{subject} must give one variable for each of the {len(node.outputs)} outputs "
-                f"of {node.op}, but gave {len(results)}{index}"
+                f"of {node.op}, but gave {len(results)}{line}"
             )
         for old, new in zip(node.outputs, results, strict=True):
             if not _fits(new, old):
                 raise TypeError(
-                    f"{subject} changes the type of {node.op} from {old.type} to {new.type}{index}"
+                    f"{subject} changes the type of {node.op} from {old.type} to {new.type}{line}"
                 )
         return None if are_same(results, node.outputs) else results
 
@@ -84,7 +85,7 @@ class _UserRules(Rules):
         super().__init__()
         self.rewriters = rewriters
 
-    def for_op(self, op: Any) -> list[Rule]:
+    def for_op(self, op: Op) -> list[Rule]:
         return [rewriter for rewriter in self.rewriters if rewriter.applies_to(op)]
 
 
@@ -106,21 +107,26 @@ class _Budgeted(Rewriter):
         return True
 
 
-def node_rewriter(tracks: Any) -> Callable[[Callable[..., Any]], NodeRewriter]:
+def node_rewriter(
+    tracks: Track | Sequence[Track] | set[Track] | None,
+) -> Callable[[Callable[..., object]], NodeRewriter]:
     """A decorator that makes a rule for `rewrite_graph` of `fn(node)`, or of `fn(fgraph, node)`.
 
     `tracks` lists ops, classes of ops or public functions, or is None for all. The function returns
     what replaces the node's outputs, or None or False to leave it. `fgraph` is always None.
     """
-    if tracks is not None:
-        tracks = list(tracks) if isinstance(tracks, list | tuple | set) else [tracks]
-        for track in tracks:
-            if not callable(track) or (isinstance(track, type) and not issubclass(track, Op)):
-                raise TypeError(f"tracks must be ops, their classes or functions, not {track!r}")
-    return lambda function: NodeRewriter(function, tracks)
+    if tracks is None:
+        return lambda function: NodeRewriter(function, None)
+    listed: list[Any] = list(tracks) if isinstance(tracks, list | tuple | set) else [tracks]
+    for track in listed:
+        if not callable(track) or (isinstance(track, type) and not issubclass(track, Op)):
+            raise TypeError(f"tracks must be ops, their classes or functions, not {track!r}")
+    return lambda function: NodeRewriter(function, listed)
 
 
-def rewrite_graph(outputs: Any, rewriters: Any = None) -> Any:
+def rewrite_graph(
+    outputs: Any, rewriters: NodeRewriter | Sequence[NodeRewriter] | None = None
+) -> Any:
     """A variable or a list, after one rewriter or a list of them has run until none applies.
 
     With no rewriters, it is `simplify`. The given graph is not changed.
@@ -131,7 +137,7 @@ def rewrite_graph(outputs: Any, rewriters: Any = None) -> Any:
         raise TypeError(f"outputs must be a variable or a list of them, not {outputs!r:.80}")
     if rewriters is None:
         return simplify(outputs)
-    rules = list(rewriters) if isinstance(rewriters, list | tuple) else [rewriters]
+    rules: list[Any] = list(rewriters) if isinstance(rewriters, list | tuple) else [rewriters]
     for rule in rules:
         if not isinstance(rule, NodeRewriter):
             raise TypeError(f"a rewriter is made by @node_rewriter(tracks), and {rule!r} is not")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 from symgrad.core.conversion import as_tensor_variable
@@ -13,7 +14,7 @@ from symgrad.loops.vectorization import batched
 from symgrad.ops.views import BroadcastLength, BroadcastTo, length, lengths
 
 
-def vectorize_graph(outputs: Any, replace: Pairs) -> Any:
+def vectorize_graph(outputs: Variable | Iterable[Variable], replace: Pairs) -> Any:
     """`outputs`, a variable or a list, with the keys of `replace` swapped for its values.
 
     A value may have more axes than its key. Those lead, broadcast together, and lead each output

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from symgrad.autodiff.spectral.forms import (
     multiplied,
 )
 from symgrad.core.nulls import is_null
+from symgrad.core.op import Op
 from symgrad.core.types import TensorType, is_differentiable
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops.arithmetic import (
@@ -49,7 +49,7 @@ from symgrad.ops.views import BroadcastTo, fill_value, length, lengths
 
 
 @functools.singledispatch
-def followed(op: Any, node: Apply, known: Known) -> Form | Variable | None:
+def followed(op: Op, node: Apply, known: Known) -> Form | Variable | None:
     """The form of the result, or its replacement if the spectral axis has been summed away."""
     return None
 
@@ -58,7 +58,7 @@ def _as_weight(x: Variable, item: Labelled, like: Form, known: Known) -> Form | 
     """An array with no form of its own, as a parameter of f."""
     batch, selection = like.terms[0].batch, like.selection
     if like.axis in item.labels:
-        # Numbers that go by place are no function of the values, unless they hold still.
+        # Numbers that go by position are no function of the values, unless they hold still.
         others = [label for label in item.labels if label != like.axis]
         if x in known.moving or selection.may_repeat or not set(others) <= set(batch):
             return None
@@ -108,7 +108,7 @@ def _reweighted(form: Form, change: Callable[[Variable], Variable]) -> Form:
 
 
 def _selected(form: Form, condition: Form, index: int) -> Form | None:
-    """where(condition, form, 0), or with the form at place 2, where(condition, 0, form)."""
+    """where(condition, form, 0), or with the form as operand 2, where(condition, 0, form)."""
     result, flag = multiplied(form, condition), condition.terms[0].weight
     if result is None:
         return None
@@ -235,9 +235,9 @@ def _through_diagonal(form: Form, diagonal: Form) -> Form | None:
     """Their product over the label -1. The diagonal's other axis becomes the spectral one."""
     if form.twin is not None or form.axis != -1 or -1 not in (diagonal.axis, diagonal.twin):
         return None
-    (onward,) = {diagonal.axis, diagonal.twin} - {-1}
+    onward = diagonal.twin if diagonal.axis == -1 and diagonal.twin is not None else diagonal.axis
     result = multiplied(form, replace(diagonal, axis=-1, twin=None), is_matrix_product=True)
-    return result and replace(result, axis=onward, is_padded=diagonal.is_padded)  # type: ignore[arg-type]
+    return result and replace(result, axis=onward, is_padded=diagonal.is_padded)
 
 
 @followed.register(Inv)

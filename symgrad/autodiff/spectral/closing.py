@@ -190,8 +190,8 @@ def closed(form: Form, original: Variable, known: Known) -> Variable | None:
     if any(len(term.legs) == 1 for term in form.terms):
         return None
     closings = [_Closing(form, term, list(range(-original.ndim, 0))) for term in form.terms]
-    results = [closing.result() for closing in closings]
-    if any(item is None for item in results):
+    results = [item for closing in closings if (item := closing.result()) is not None]
+    if len(results) < len(closings):
         return None
     result = cast(functools.reduce(add, results), original.dtype)
     guards = [*form.guards, *(guard for closing in closings for guard in closing.guards)]

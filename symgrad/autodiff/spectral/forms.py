@@ -1,6 +1,6 @@
 """The normal form of an array with a spectral axis, and its algebra.
 
-At place i of that axis, the array is a sum of terms like `einsum`'s: a weight f(w[i]), times at
+At index i of that axis, the array is a sum of terms like `einsum`'s: a weight f(w[i]), times at
 most two of the i-th vectors, times other arrays. Axes are known by labels. An axis of the array
 has its negative number, so that labels broadcast as axes do. One that has been summed over has a
 positive number of its own.

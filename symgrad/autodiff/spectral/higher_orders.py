@@ -6,10 +6,11 @@ They come from the factorisation's own rule, so they are NaN at a tie.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
+from symgrad.autodiff.terms import Term
 from symgrad.core.variable import Apply, Variable
 from symgrad.ops.arithmetic import identity, where
 from symgrad.ops.linalg.functions import HIGHEST_ORDER, MatrixFunction
@@ -18,10 +19,10 @@ from symgrad.ops.linalg.ties import has_tie
 from symgrad.ops.views import BroadcastTo, length, lengths, sum_like
 
 # The gradient of y for x, from a seed for y. It stops at the given variables.
-Pull: TypeAlias = Callable[[Variable, Variable, Variable, Collection[Variable]], Any]
+Pull: TypeAlias = Callable[[Variable, Variable, Variable, Collection[Variable]], Term]
 
 
-def _through_factors(op: MatrixFunction, node: Apply, g: Variable, index: int, pull: Pull) -> Any:
+def _through_factors(op: MatrixFunction, node: Apply, g: Variable, index: int, pull: Pull) -> Term:
     batch = lengths(node.outputs[0])[: g.ndim - 2 if op.slots else g.ndim]
 
     def spread(x: Variable, rank: int) -> Variable:
@@ -40,16 +41,17 @@ def _through_factors(op: MatrixFunction, node: Apply, g: Variable, index: int, p
         seeds = [(seed + flip(seed)) / 2 for seed in seeds]
     y, given = op.as_written(a, parameters), {*inputs, g}
     for seed, x in zip(seeds, [*[a] * (len(seeds) - 1), inputs[index]], strict=True):
-        if not isinstance(y := pull(y, seed, x, given), Variable):
+        if not isinstance(term := pull(y, seed, x, given), Variable):
             return 0
+        y = term
     if index:  # Which of two equal eigenvalues has which parameter is a free choice.
         y = where(has_tie(op.factors(a)[0]), np.nan, y)
     return sum_like(y, node.inputs[index])
 
 
 def completed(
-    op: MatrixFunction, node: Apply, g: Variable, indices: list[int], terms: list[Any], pull: Pull
-) -> list[Any]:
+    op: MatrixFunction, node: Apply, g: Variable, indices: list[int], terms: list[Term], pull: Pull
+) -> list[Term]:
     """The terms of the op's own rule, with those at `indices` that it leaves out."""
     for index in indices:
         is_parameter = index > op.order

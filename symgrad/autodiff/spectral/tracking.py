@@ -133,15 +133,14 @@ class _Tracker:
     def _spelled_out(self, node: Apply) -> Variable | None:
         """Other symmetric functions of the values, by way of sums."""
         op, x, (y, *_) = node.op, node.inputs[0], node.outputs
-        is_product = (
-            isinstance(op, Reduce) and op.combine == "multiply" and is_differentiable(x.dtype)
-        )
-        if not is_product and not isinstance(op, LogSumExp | LogSoftmax | Softmax):
+        if not isinstance(op, Reduce | LogSumExp | LogSoftmax | Softmax):
             return None
-        form, axes = self.known.forms[x], op.axes  # type: ignore[attr-defined]
+        if isinstance(op, Reduce) and not (op.combine == "multiply" and is_differentiable(x.dtype)):
+            return None
+        form, axes = self.known.forms[x], op.axes
         if not form.is_weight or x.ndim + form.axis not in axes:
             return None
-        if is_product:
+        if isinstance(op, Reduce):
             size = absolute(x)
             logarithm = self.rewritten([total(log(size), axes)])[0]
             # Through the logarithm of a tiny factor, second derivatives would cancel.
@@ -153,7 +152,7 @@ class _Tracker:
         result = shift + log(total(exp(x - with_axes(shift, axes)), axes))
         if not isinstance(op, LogSumExp):
             result = x - with_axes(result, axes)
-        # The shift is only a number here, and must not be spelled out in its turn.
+        # The shift is only a number here, and must not be spelled out as well.
         self.copies[shift] = shift
         return self.rewritten([exp(result) if isinstance(op, Softmax) else result])[0]
 

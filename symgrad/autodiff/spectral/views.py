@@ -9,6 +9,7 @@ from typing import Any
 from symgrad.autodiff.spectral.arithmetic import ones_along
 from symgrad.autodiff.spectral.forms import Form, Known, Selection, hidden_label
 from symgrad.core import sizes
+from symgrad.core.op import Op
 from symgrad.core.types import is_differentiable
 from symgrad.core.variable import Apply, Variable
 from symgrad.ops.arithmetic import add, equal
@@ -32,7 +33,7 @@ from symgrad.rewrites.facts import Facts
 
 
 @functools.singledispatch
-def followed(op: Any, node: Apply, known: Known) -> Form | None:
+def followed(op: Op, node: Apply, known: Known) -> Form | None:
     return None
 
 
@@ -74,11 +75,8 @@ def _reshaped(op: Reshape, node: Apply, known: Known) -> Form | None:
 @followed.register(BroadcastTo)
 def _broadcast(op: BroadcastTo, node: Apply, known: Known) -> Form | None:
     x, (y,) = node.inputs[0], node.outputs
-    if (
-        (form := known.forms.get(x)) is None
-        or not form.is_regular
-        or not is_differentiable(y.dtype)
-    ):
+    form = known.forms.get(x)
+    if form is None or not form.is_regular or not is_differentiable(y.dtype):
         return None
     before, after = (1,) * (y.ndim - x.ndim) + known.facts.shape(x), known.facts.shape(y)
     for axis in range(-y.ndim, 0):
@@ -107,7 +105,7 @@ def _narrowed(selection: Selection, entry: slice, facts: Facts) -> Selection | N
     )
 
 
-def _picked(form: Form, x: Variable, label: int, entry: Any) -> Form | None:
+def _picked(form: Form, x: Variable, label: int, entry: slice | Variable) -> Form | None:
     """Rows of the vectors, as a product with rows of the identity, if that is no larger than x."""
     is_small = form.source.kind == "eigh" or not isinstance(entry, slice)
     if not is_small or not all(label in [leg.label for leg in term.legs] for term in form.terms):
