@@ -169,9 +169,12 @@ def _direction(x: Variable, facts: Facts) -> tuple[Variable, Variable] | None:
 
 def cotangent_and_kink(node: Apply, facts: Facts) -> tuple[Variable, Variable] | None:
     """g and r, if the node is the step of a gradient that takes g back through the magnitude r."""
-    if node.op is divide_or_zero and facts.node(node.inputs[1], magnitude):
+    # In a loop's body, r may be read from a history, and then no node says which magnitude it is.
+    if node.op is divide_or_zero and not facts.node(node.inputs[1], hypot):
         return node.inputs[0], node.inputs[1]
     for g, direction in both_orders(node.inputs) if node.op is multiply else ():
+        if (quotient := facts.operands(direction, divide_or_zero)) and not quotient[1].owner:
+            return g, quotient[1]
         if found := _direction(direction, facts):
             return g, found[1]
     return None

@@ -145,6 +145,13 @@ UNKNOWN_CURVATURE = {
     "scan(lambda a: abs(a * x[0]), st.ones(2))[0] ** 2": 2,
     "scan(lambda a, last: abs(last + a), x, st.zeros(()))[-1] ** 2": 2,
     "scan(lambda a: ifelse(a < 1, abs(a), a), x)[0] ** 2": 2,
+    "scan(lambda a: norm(a * x), st.ones(2))[0] ** 2": 2,
+    "scan(lambda a: (a * x).std(), st.ones(2))[0] ** 2": 4 / 9,
+    "scan(lambda a: st.hypot(a, x[1]), x)[0] ** 2": 2,
+    "scan(lambda a: abs(abs(a)), x)[0] ** 2": 2,
+    "scan(abs, abs(x))[0] ** 2": 2,
+    "scan(lambda a, last: norm(last + a * x), st.ones(1), st.zeros(()))[0] ** 2": 2,
+    "scan(lambda a, last: st.hypot(last, a), x, st.zeros(()))[-1] ** 2": 2,
     "scan(lambda a: scan(lambda b: abs(a * b), st.ones(2)), x)[0, 0] ** 2": 2,
 }
 
