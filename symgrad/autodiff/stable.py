@@ -37,7 +37,7 @@ class StableForm(Rewriter):
         self, outputs: Sequence[Variable], kept: Collection[Variable], pushforward: Pushforward
     ) -> None:
         super().__init__(DIFFERENTIABLE)
-        self.facts = KinkFacts(pushforward, self.final)
+        self.facts = KinkFacts(pushforward, self.final, kept)
         self.kept = {item for item in kept if item.owner or isinstance(item, Constant)}
         self.originals = list(ancestors([*outputs, *kept]))
         self.written = list(outputs)

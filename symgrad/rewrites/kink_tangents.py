@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Mapping
-from typing import TypeAlias
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Mapping
+from typing import Literal, TypeAlias
 
 import numpy as np
 
+from symgrad.core.nulls import gradient_dtype
 from symgrad.core.types import is_differentiable
 from symgrad.core.variable import Apply, Variable, toposort
 from symgrad.ops.arithmetic import absolute, equal, hypot, magnitude, where
@@ -20,6 +22,7 @@ from symgrad.rewrites.facts import Facts
 Tangents: TypeAlias = Mapping[Variable, Variable]
 # The tangents of a node's outputs, from those of its inputs. One that is absent is 0.
 Pushforward: TypeAlias = Callable[[Apply, Tangents], Tangents]
+SweepKind: TypeAlias = Literal["even", "uneven", "total"]
 
 
 def _inner_nodes(node: Apply) -> list[Apply]:
@@ -41,16 +44,19 @@ def _hides_kink(node: Apply) -> bool:
 class KinkFacts(Facts):
     """Knows the tangents that variables have as the kinks leave 0.
 
-    There are two sweeps, which all rules share. In one, every item of every kink leaves at rate 1.
-    In the `uneven` one, each has a rate of its own. What is in `final` is not rewritten again.
+    All rules share three sweeps. In the even one, every item of every kink leaves at rate 1. In the
+    uneven one, each has a rate of its own. In the total one, the items of `wrt` move as well.
+    `final` is the rewriter's map to normal forms.
     """
 
-    def __init__(self, pushforward: Pushforward, final: dict[Variable, Variable]) -> None:
+    def __init__(
+        self, pushforward: Pushforward, final: dict[Variable, Variable], wrt: Collection[Variable]
+    ) -> None:
         super().__init__()
-        self.pushforward, self.final = pushforward, final
+        self.pushforward, self.final, self.wrt = pushforward, final, wrt
         self._follows: dict[Variable, bool] = {}
         self._phases: dict[Hashable, int] = {}
-        self._tangents: dict[bool, dict[Variable, Variable | None]] = {False: {}, True: {}}
+        self._tangents: dict[SweepKind, dict[Variable, Variable | None]] = defaultdict(dict)
 
     def follows_kink(self, x: Variable) -> bool:
         for node in toposort([x], self._follows):
@@ -67,18 +73,21 @@ class KinkFacts(Facts):
         key = (x.owner.op, x.index, *x.owner.inputs) if x.owner else x
         phase, shape = self._phases.setdefault(key, len(self._phases)), lengths(x)
         index = Reshape()(Arange()(0, math.prod(shape), 1), *shape) if shape else 0
-        return cast(2 + sin(cast(index, "float64") + phase * math.e), x.dtype)
+        return cast(2 + sin(cast(index, "float64") + phase * math.e), gradient_dtype(x))
 
-    def tangent(self, x: Variable, uneven: bool) -> Variable | None:
-        known = self._tangents[uneven]
-        for node in toposort([x], known) if self.follows_kink(x) else ():
+    def tangent(self, x: Variable, sweep: SweepKind) -> Variable | None:
+        known = self._tangents[sweep]
+        if sweep == "total":
+            sources = [self.final[item] for item in self.wrt if item in self.final]
+            known.update({item: self.rates(item) for item in sources if item not in known})
+        for node in toposort([x], known) if sweep == "total" or self.follows_kink(x) else ():
             given = {item: t for item in node.inputs if (t := known.get(item)) is not None}
             found = self.pushforward(node, given) if given else {}
             is_source = is_kink(node) or _hides_kink(node)
             for y in node.outputs:
                 known[y] = found.get(y)
                 if is_source and is_differentiable(y.dtype):
-                    rate = self.rates(y) if uneven else filled_like(1, y)
+                    rate = filled_like(1, y) if sweep == "even" else self.rates(y)
                     # Any result of a loop may move with the kinks inside it.
                     moves = equal(y, 0) if is_kink(node) else np.True_
                     known[y] = where(moves, rate, found.get(y, 0))
@@ -88,9 +97,9 @@ class KinkFacts(Facts):
         """How fast each item of g grows with that item of the kink r.
 
         If it also grows with another item or another kink, the limit of g / r depends on the ratio
-        of the two, which is not known. Then the two sweeps disagree, and the slope is NaN.
+        of the two, which is not known. Then the sweeps disagree, and the slope is NaN.
         """
-        even, uneven = self.tangent(g, False), self.tangent(g, True)
+        even, uneven = self.tangent(g, "even"), self.tangent(g, "uneven")
         if even is None or uneven is None:
             return None
         tolerance = float(np.finfo(g.dtype).eps) ** 0.5

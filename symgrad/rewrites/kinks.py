@@ -59,21 +59,24 @@ def _even_power(x: Variable, facts: Facts) -> tuple[Variable, float] | None:
     return (operands[0], exponent) if exponent and exponent > 0 and exponent % 2 == 0 else None
 
 
-def _is_sum_of_squares(x: Variable, facts: Facts) -> bool:
-    pending = [x]
+def squares_in(x: Variable, facts: Facts) -> dict[Variable, Variable]:
+    """Each square with its base, if x is a sum of squares. Otherwise it is empty."""
+    pending, bases = [x], {}
     for item in pending:
         product, quotient = facts.operands(item, MatMul), facts.operands(item, divide)
         if len(pending) > _MOST_SEEN:
-            return False
+            return {}
         if facts.node(item, add):
             pending += facts.operands(item, add)
         elif item.owner and (_is_linear(item.owner) or (quotient and facts.is_count(quotient[1]))):
             pending.append(item.owner.inputs[0])
-        elif not _even_power(item, facts) and not (
-            product and product[0] is product[1] and not item.ndim
-        ):
-            return False
-    return True
+        elif found := _even_power(item, facts):
+            bases[item] = found[0]
+        elif product and product[0] is product[1] and not item.ndim:
+            bases[item] = product[0]
+        else:
+            return {}
+    return bases
 
 
 @rules.rule(square, power, multiply)
@@ -88,7 +91,7 @@ def even_power_of_magnitude(node: Apply, facts: Facts) -> Variable | None:
     if operands := facts.operands(base, hypot):
         squares = add(*(cast(x, out.dtype) ** 2 for x in operands))
     elif (operands := facts.operands(base, magnitude)) or (
-        (operands := facts.operands(base, sqrt)) and _is_sum_of_squares(operands[0], facts)
+        (operands := facts.operands(base, sqrt)) and squares_in(operands[0], facts)
     ):
         squares = cast(operands[0], out.dtype)
     else:
@@ -102,10 +105,10 @@ def absolute_of_squares(node: Apply, facts: Facts) -> Variable | None:
     (x,) = facts.operands(node.inputs[0], negative) or node.inputs
     if not is_differentiable(x.dtype):
         return None
-    if _is_sum_of_squares(x, facts):
+    if squares_in(x, facts):
         return x
     for factor, squares in both_orders(factors) if (factors := facts.operands(x, multiply)) else ():
-        if is_differentiable(squares.dtype) and _is_sum_of_squares(squares, facts):
+        if is_differentiable(squares.dtype) and squares_in(squares, facts):
             return absolute(cast(factor, x.dtype)) * squares
     return None
 
@@ -133,6 +136,8 @@ def _nearby_slope(g: Variable, r: Variable, facts: KinkFacts) -> tuple[Variable 
         ends.add(x)
     for node in toposort([g], ends) if tangents else ():
         (out,), terms = node.outputs, []
+        if node.op is divide_or_zero and node.inputs[1] in ends and node.inputs[1] in tangents:
+            continue  # Its tangent is 0 at the kink, and would be a quotient to rewrite in turn.
         for index, x in enumerate(node.inputs):
             if x in tangents and _is_linear(node):
                 terms.append(node.op(broadcast_like(tangents[x], x), *node.inputs[1:]))
@@ -159,34 +164,15 @@ def _slope(node: Apply, g: Variable, r: Variable, facts: Facts) -> Variable | No
     return gap if nearby is None else nearby + gap
 
 
-def _direction(x: Variable, facts: Facts) -> tuple[Variable, Variable] | None:
-    """The numerator and the magnitude, if x is `sign(u)`, which is u / abs(u), or u / hypot."""
-    if signed := facts.operands(x, sign):
-        return signed[0], absolute(signed[0])
-    quotient = facts.operands(x, divide_or_zero)
-    return (quotient[0], quotient[1]) if quotient and facts.node(quotient[1], hypot) else None
-
-
-def cotangent_and_kink(node: Apply, facts: Facts) -> tuple[Variable, Variable] | None:
-    """g and r, if the node is the step of a gradient that takes g back through the magnitude r."""
-    # In a loop's body, r may be read from a history, and then no node says which magnitude it is.
-    if node.op is divide_or_zero and not facts.node(node.inputs[1], hypot):
-        return node.inputs[0], node.inputs[1]
-    for g, direction in both_orders(node.inputs) if node.op is multiply else ():
-        if (quotient := facts.operands(direction, divide_or_zero)) and not quotient[1].owner:
-            return g, quotient[1]
-        if found := _direction(direction, facts):
-            return g, found[1]
-    return None
-
-
 @rules.rule(multiply)
 @keeps_shape
 def direction_at_zero(node: Apply, facts: Facts) -> Variable | None:
     """g(r) * sign(x) and g(r) * (x / r), in the gradients of abs and hypot, are g'(0) * x at 0."""
     for g, direction in both_orders(node.inputs):
-        if found := _direction(direction, facts):
-            x, r = found
+        signed = facts.operands(direction, sign)
+        quotient = facts.operands(direction, divide_or_zero)
+        if signed or (quotient and facts.node(quotient[1], hypot)):
+            x, r = quotient or (signed[0], absolute(signed[0]))
             if (slope := _slope(node, g, r, facts)) is not None:
                 # The identity keeps the rule from firing again.
                 return where(equal(r, 0), slope * x, g * identity(direction))

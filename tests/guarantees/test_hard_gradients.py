@@ -199,6 +199,18 @@ def test_an_l1_term_or_a_masked_item_at_a_kink_gives_no_nan(sizes):
         assert_array_equal(matrix, [[0, 0, 0], [0, 2, 2], [0, 2, 2]])
 
 
+def test_the_distance_from_a_point_to_itself_in_a_loop_gives_no_nan():
+    points = A * s
+    distances = scan(lambda row: norm(row - points, axis=1), points)
+    f = built("FAST_COMPILE", [A, s], hessian(cos(distances).sum(), s))
+    assert_allclose(f([[1, 1], [4, 5]], 2), -50 * np.cos(10))
+
+
+def test_the_third_derivative_of_a_norm():
+    third = grad(grad(grad(norm(x), x)[0], x)[0], x)[0]
+    assert_allclose(built("FAST_COMPILE", [x], third)([3, 4]), -3 * 3 * 4**2 / 5**5)
+
+
 def test_a_users_product_with_a_sign_keeps_its_first_derivative():
     cost = (st.sign(x) * abs(x[::-1])).sum()
     assert_array_equal(built("FAST_COMPILE", [x], grad(cost, x))([0, 0]), 0)
