@@ -145,6 +145,13 @@ UNKNOWN_CURVATURE = {
     "scan(lambda a: abs(a * x[0]), st.ones(2))[0] ** 2": 2,
     "scan(lambda a, last: abs(last + a), x, st.zeros(()))[-1] ** 2": 2,
     "scan(lambda a: ifelse(a < 1, abs(a), a), x)[0] ** 2": 2,
+    "scan(lambda a: norm(a * x), st.ones(2))[0] ** 2": 2,
+    "scan(lambda a: (a * x).std(), st.ones(2))[0] ** 2": 4 / 9,
+    "scan(lambda a: st.hypot(a, x[1]), x)[0] ** 2": 2,
+    "scan(lambda a: abs(abs(a)), x)[0] ** 2": 2,
+    "scan(abs, abs(x))[0] ** 2": 2,
+    "scan(lambda a, last: norm(last + a * x), st.ones(1), st.zeros(()))[0] ** 2": 2,
+    "scan(lambda a, last: st.hypot(last, a), x, st.zeros(()))[-1] ** 2": 2,
     "scan(lambda a: scan(lambda b: abs(a * b), st.ones(2)), x)[0, 0] ** 2": 2,
 }
 
@@ -190,6 +197,18 @@ def test_an_l1_term_or_a_masked_item_at_a_kink_gives_no_nan(sizes):
     costs = [sizes.sum() + x[1:].sum() ** 2, *(item.sum() ** 2 for item in kept)]
     for matrix in built("FAST_COMPILE", [x], [hessian(cost, x) for cost in costs])([0, 1, 2]):
         assert_array_equal(matrix, [[0, 0, 0], [0, 2, 2], [0, 2, 2]])
+
+
+def test_the_distance_from_a_point_to_itself_in_a_loop_gives_no_nan():
+    points = A * s
+    distances = scan(lambda row: norm(row - points, axis=1), points)
+    f = built("FAST_COMPILE", [A, s], hessian(cos(distances).sum(), s))
+    assert_allclose(f([[1, 1], [4, 5]], 2), -50 * np.cos(10))
+
+
+def test_the_third_derivative_of_a_norm():
+    third = grad(grad(grad(norm(x), x)[0], x)[0], x)[0]
+    assert_allclose(built("FAST_COMPILE", [x], third)([3, 4]), -3 * 3 * 4**2 / 5**5)
 
 
 def test_a_users_product_with_a_sign_keeps_its_first_derivative():
