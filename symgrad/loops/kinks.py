@@ -31,11 +31,11 @@ from symgrad.ops.arithmetic import (
 )
 from symgrad.ops.choice import IfElse, Truth
 from symgrad.ops.elementwise import cast
-from symgrad.rewrites.algebra import both_orders
 from symgrad.rewrites.engine import Rules, keeps_shape
 from symgrad.rewrites.facts import Facts
 from symgrad.rewrites.kink_tangents import KinkFacts, is_kink
 from symgrad.rewrites.kinks import squares_in
+from symgrad.rewrites.spellings import both_orders
 
 rules = Rules()
 

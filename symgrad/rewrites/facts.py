@@ -144,7 +144,9 @@ class Facts(Shapes):
         self._node = None  # type: ignore[assignment]
         return self.broadcast(*shapes)
 
-    def require(self, condition: Size, template: str, *details: object, **_: object) -> None:
+    def require(
+        self, condition: Size, template: str, *details: object, error: type[Exception] = ValueError
+    ) -> None:
         if condition != 1:
             self._checking.add(self._node)
 
