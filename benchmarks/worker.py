@@ -21,7 +21,7 @@ class Worker:
     def start(self, library: str, workload: str, scale: float) -> float:
         """Return the seconds taken by graph building, compiling and the first call."""
         self.library = LIBRARIES[library]
-        self.workload = find_workloads()[workload](scale)
+        self.workload = (find_workloads() | find_workloads("benchmarks.models"))[workload](scale)
         self.build = self.library.load()
         self.batch_size = 1
         began = time.perf_counter()
@@ -52,6 +52,10 @@ class Worker:
             else:
                 timings.append(elapsed / self.batch_size)
         return min(timings)
+
+    def highest_resident_bytes(self) -> int:
+        """Since the process began, so with the library, the data and the compiler."""
+        return probes.resident_bytes("VmHWM")
 
     def peak_bytes(self) -> int | None:
         """The memory that a call needs beyond its arguments and held data, results included."""

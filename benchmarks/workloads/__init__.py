@@ -6,9 +6,9 @@ import pkgutil
 from benchmarks.workload import Workload
 
 
-def find_workloads() -> dict[str, type[Workload]]:
+def find_workloads(package: str = __name__) -> dict[str, type[Workload]]:
     found = {}
-    for module in pkgutil.iter_modules(__path__, prefix=f"{__name__}."):
+    for module in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}."):
         for value in vars(importlib.import_module(module.name)).values():
             if isinstance(value, type) and issubclass(value, Workload) and "name" in vars(value):
                 found[value.name] = value

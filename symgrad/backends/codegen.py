@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from symgrad.core import sizes
 from symgrad.core.shapes import Failure
-from symgrad.core.sizes import Atom, Operation, Polynomial, Size, Symbol
+from symgrad.core.sizes import Atom, Monomial, Operation, Polynomial, Size, Symbol
 from symgrad.ir.expressions import Call, Expression, Literal, Load, Position
 
 INFIX = {
@@ -68,43 +68,63 @@ class Scalars(Generic[_Names]):
         return max((self.depths.get(symbol, 0) for symbol in sizes.symbols_in(item)), default=0)
 
     def _named(self, key: Hashable, text: str) -> str:
+        if isinstance(key, Call) and key.name == "cast" and text.isidentifier():
+            return text  # A condition that has its name already.
         self.known[key] = name = self.names.new("v")
         self.lines[self.level(key)].append(f"{name} = {text}")
         return name
 
+    def number(self, value: int) -> str:
+        return str(value)
+
     def size(self, size: Size) -> str:
         parts: list[str] = []
-        for monomial, coefficient in sizes.ordered_terms(size):
+        for monomial, coefficient in self._terms(size):
             factors = [*map(self._atom, monomial)]
-            if abs(coefficient) != 1 or not monomial:
-                factors.insert(0, str(abs(coefficient)))
+            if isinstance(coefficient, Polynomial):
+                factors, coefficient = [self.names.argument(coefficient), *factors], 1
+            elif abs(coefficient) != 1 or not monomial:
+                factors.insert(0, self.number(abs(coefficient)))
             parts += "-" if coefficient < 0 else "+", " * ".join(factors)
         return " ".join(parts[1:]) if parts[0] == "+" else "-" + " ".join(parts[1:])
 
+    def _terms(self, size: Size) -> list[tuple[Monomial, Size]]:
+        """All that is known before the kernel starts goes into the coefficients.
+
+        So the text stays short, however long a formula a length has.
+        """
+        terms: dict[Monomial, dict[Monomial, int]] = {}
+        for monomial, coefficient in sizes.ordered_terms(size):
+            early = tuple(filter(self._is_passed, monomial))
+            late = tuple(atom for atom in monomial if atom not in early) if early else monomial
+            terms.setdefault(late, {})[early] = coefficient
+        ordered = sorted(terms, key=lambda late: (not late, [atom.serial for atom in late]))
+        return [(late, sizes.from_terms(terms[late])) for late in ordered]
+
     def integer(self, size: Size) -> str:
         """As an operand of a function, which must have a dtype."""
-        return f"int64({size})" if isinstance(size, int) else self.size(size)
+        return f"int64({self.size(size)})" if isinstance(size, int) else self.size(size)
 
     def _is_passed(self, atom: Atom) -> bool:
         """Whether it is worked out before the kernel starts."""
-        return not any(
-            isinstance(part, Expression) or part in self.depths or part in self.names.symbols
-            for part in sizes.all_atoms(atom)
-        )
+        if any(symbol in self.depths or symbol in self.names.symbols for symbol in atom.symbols):
+            return False
+        return not atom.reads_data
 
     def _atom(self, atom: Atom) -> str:
         if atom in self.known:
             return self.known[atom]
         if isinstance(atom, Expression):
             return self.value(atom)
-        if self._is_passed(atom):
-            return self.names.argument(sizes.from_atom(atom))
         if isinstance(atom, Symbol):
             return self.symbol(atom)
         name, left, right = atom.operands
         if name in INFIX:
             return self._named(atom, f"int64({self.condition(sizes.from_atom(atom))})")
-        return self._named(atom, f"{name}({self.integer(left)}, {self.integer(right)})")
+        # A divisor stays a literal, so that LLVM can multiply instead.
+        is_divisor = name in ("floor_divide", "remainder") and isinstance(right, int)
+        second = f"int64({right})" if is_divisor else self.integer(right)
+        return self._named(atom, f"{name}({self.integer(left)}, {second})")
 
     def condition(self, size: Size) -> str:
         """A size that is 0 or 1, as a bool."""
@@ -113,17 +133,22 @@ class Scalars(Generic[_Names]):
         (monomial, coefficient), *others = sizes.terms_of(size).items()
         atom = size.atom if isinstance(size, Polynomial) else None
         if isinstance(atom, Operation) and atom.operands[0] in INFIX and not self._is_passed(atom):
-            name, left, right = atom.operands
-            return self._named(key, f"{self.size(left)} {INFIX[name]} {self.size(right)}")
+            return self._named(key, self.comparison(*atom.operands))
         if others or coefficient != 1 or len(monomial) == 1:
             return self._named(key, f"{self.size(size)} != 0")
         return self._named(key, " & ".join(self.condition(sizes.from_atom(x)) for x in monomial))
 
-    def value(self, item: Expression) -> str:
+    def comparison(self, name: str, left: Size, right: Size) -> str:
+        return f"{self.size(left)} {INFIX[name]} {self.size(right)}"
+
+    def literal(self, item: Literal, user: Call | None) -> str:
+        return literal_text(item)
+
+    def value(self, item: Expression, user: Call | None = None) -> str:
         if item in self.known:
             return self.known[item]
         if isinstance(item, Literal):
-            return literal_text(item)
+            return self.literal(item, user)
         if isinstance(item, Position):
             return self._named(item, self.size(item.size))
         assert isinstance(item, Call | Load)
@@ -133,7 +158,7 @@ class Scalars(Generic[_Names]):
         first = item.arguments[0]
         if item.name == "cast" and item.dtype == "bool" and isinstance(first, Position):
             return self.condition(first.size)
-        arguments = [self.value(argument) for argument in item.arguments]
+        arguments = [self.value(argument, item) for argument in item.arguments]
         if item.name in INFIX or (item.name in NUMERIC_INFIX and item.dtype != "bool"):
             return f" {(INFIX | NUMERIC_INFIX)[item.name]} ".join(arguments)
         if item.name == "invert":

@@ -21,12 +21,9 @@ from symgrad.core.evaluator import Evaluator
 from symgrad.core.locks import locked
 from symgrad.core.replacement import Pairs
 from symgrad.core.shared import storage_of
-from symgrad.core.source_line import warn
-from symgrad.core.variable import Variable, toposort
+from symgrad.core.variable import Variable
 from symgrad.pipeline import prepared
 from symgrad.transforms.custom import without_rules
-
-_MOST_NODES_COMPILED = 5000
 
 
 class Settings(NamedTuple):
@@ -68,12 +65,7 @@ class Function:
             return DeviceRunner(inputs, outputs, self._converted, self._updates.count)
         if mode == "DebugMode":
             return Debugger(inputs, self._closure.results, outputs, self._converted, self._on_cpu)
-        if mode is None and (count := len(toposort(outputs))) > _MOST_NODES_COMPILED:
-            warn(
-                f"this graph has {count} nodes, and compiling it could take minutes, so it runs on "
-                'the NumPy evaluator. symgrad.function compiles it anyway with mode="FAST_RUN"'
-            )
-        elif mode in (None, "FAST_RUN"):
+        if mode in (None, "FAST_RUN"):
             has_state = self._closure.shared or self._closure.updated
             is_direct = not has_state and self._layout in (Variable, list)
             return self._on_cpu(self._updates.with_rows(outputs), is_direct)

@@ -7,7 +7,7 @@ import importlib
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from types import ModuleType
@@ -23,17 +23,20 @@ if hasattr(os, "register_at_fork"):  # Or a child would inherit locks that nobod
 
 
 @contextmanager
-def critical_section() -> Iterator[None]:
-    """Ctrl-C, a fork, and such blocks in other threads all wait for the end of this one."""
+def critical_section() -> Iterator[Sized]:
+    """Ctrl-C, a fork, and such blocks in other threads all wait for the end of this one.
+
+    It gives the interruptions that are waiting, so that a long block can end early.
+    """
+    arrived: list[Any] = []
     with _lock:
         handler = signal.getsignal(signal.SIGINT)
         if threading.current_thread() is not threading.main_thread() or not callable(handler):
-            yield
+            yield arrived
             return
-        arrived: list[Any] = []
         signal.signal(signal.SIGINT, lambda *details: arrived.append(details))
         try:
-            yield
+            yield arrived
         finally:
             signal.signal(signal.SIGINT, handler)
             if arrived:

@@ -71,22 +71,33 @@ def _toolchain() -> bytes:
     return digest.digest()
 
 
-def cached(description: str, build: Callable[[], bytes]) -> bytes:
+def _key(description: str) -> bytes:
+    return hashlib.sha256(_toolchain() + description.encode()).digest()
+
+
+def fetch(description: str) -> bytes | None:
     """`description` must hold all that decides the code, besides the tools and the processor."""
-    key = hashlib.sha256(_toolchain() + description.encode()).digest()
-    name = f"{key.hex()}.symgrad"
+    key = _key(description)
     with contextlib.suppress(OSError, RuntimeError):  # The second is for a user with no home.
-        entry = (folder() / name).read_bytes()
+        entry = (folder() / f"{key.hex()}.symgrad").read_bytes()
         # Object code is run as it is found.
         if entry[:_DIGEST_BYTES] == hashlib.sha256(key + entry[_DIGEST_BYTES:]).digest():
             return entry[_DIGEST_BYTES:]
-    code = build()
+    return None
+
+
+def keep(description: str, code: bytes) -> bytes:
+    key = _key(description)
     with contextlib.suppress(OSError, RuntimeError):
         # Listing the folder is slow, so the key draws a lot, in proportion to the entry's size.
         if int.from_bytes(key) % (MOST_BYTES // _TRIMS_A_FILLING) < _on_disk(len(code)):
             _trim(folder())
-        _write(folder() / name, hashlib.sha256(key + code).digest() + code)
+        _write(folder() / f"{key.hex()}.symgrad", hashlib.sha256(key + code).digest() + code)
     return code
+
+
+def cached(description: str, build: Callable[[], bytes]) -> bytes:
+    return keep(description, build()) if (code := fetch(description)) is None else code
 
 
 def _on_disk(size: int) -> int:

@@ -9,7 +9,7 @@ import itertools
 import operator
 import weakref
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, TypeAlias
 
 # Sizes saturate here, so that no sum or product of them wraps around.
@@ -18,26 +18,32 @@ LIMIT = 2**61
 LARGEST_EXACT_TERM = 2**56
 
 _serials = itertools.count()
+_NO_SYMBOLS: frozenset[Symbol] = frozenset()
 _interned: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
 
 
 class Atom:
     """A term that is made once for its operands, so that equal atoms are one object."""
 
-    __slots__ = ("__weakref__", "depth", "operands", "serial", "symbols")
+    __slots__ = ("__weakref__", "depth", "inner", "operands", "reads_data", "serial", "symbols")
     operands: tuple[Any, ...]
+    inner: tuple[Atom, ...]  # The outermost atoms of the operands.
     symbols: frozenset[Symbol]
     serial: int
     depth: int
+    reads_data: bool  # Whether it holds anything but symbols and operations on them.
 
-    def __new__(cls, *operands: Hashable) -> Self:
+    def __new__(cls, *operands: Any) -> Any:
         atom = _interned.get((cls, operands))
         if atom is None:
             atom = super().__new__(cls)
             atom.operands, atom.serial = operands, next(_serials)
-            inner = list(atoms_in(operands))
-            atom.symbols = frozenset().union(*(item.symbols for item in inner))
-            atom.depth = 1 + max((item.depth for item in inner), default=0)
+            atom.inner = atoms_in(operands)
+            symbols, depth, reads_data = _NO_SYMBOLS, 0, cls is not Operation
+            for item in atom.inner:
+                symbols = item.symbols if symbols <= item.symbols else symbols | item.symbols
+                depth, reads_data = max(depth, item.depth), reads_data or item.reads_data
+            atom.symbols, atom.depth, atom.reads_data = symbols, depth + 1, reads_data
             atom = _interned.setdefault((cls, operands), atom)
         return atom
 
@@ -58,7 +64,8 @@ class Symbol(Atom):
 
     def __new__(cls, name: str, signed: bool) -> Self:
         atom = object.__new__(cls)
-        atom.name, atom.signed, atom.operands = name, signed, ()
+        atom.name, atom.signed, atom.reads_data = name, signed, False
+        atom.operands = atom.inner = ()
         atom.serial, atom.depth, atom.symbols = next(_serials), 0, frozenset([atom])
         return atom
 
@@ -91,16 +98,14 @@ Monomial: TypeAlias = tuple[Atom, ...]
 
 
 class Polynomial:
-    __slots__ = ("_hash", "terms")
+    __slots__ = ("_hash", "atom", "inner", "terms")
 
     def __init__(self, terms: dict[Monomial, int]) -> None:
         self.terms, self._hash = terms, hash(frozenset(terms.items()))
-
-    @property
-    def atom(self) -> Any:
-        """The atom, if this is nothing more."""
-        (monomial, coefficient), *others = self.terms.items()
-        return monomial[0] if not others and coefficient == 1 and len(monomial) == 1 else None
+        self.inner: Monomial = tuple(itertools.chain.from_iterable(terms))
+        # The atom, if this is nothing more.
+        is_atom = len(self.inner) == 1 == len(terms) and terms[self.inner] == 1
+        self.atom: Any = self.inner[0] if is_atom else None
 
     def __hash__(self) -> int:
         return self._hash
@@ -135,7 +140,7 @@ class Polynomial:
         return self * -1
 
     def __sub__(self, other: Size) -> Size:
-        return self + -other
+        return 0 if self == other else self + -other
 
     def __rsub__(self, other: Size) -> Size:
         return -self + other
@@ -150,7 +155,7 @@ class Polynomial:
 
 Size: TypeAlias = int | Polynomial
 Shape: TypeAlias = tuple[Size, ...]
-_serial = operator.attrgetter("serial")
+_serial, _symbols = operator.attrgetter("serial"), operator.attrgetter("symbols")
 
 
 def terms_of(size: Size) -> dict[Monomial, int]:
@@ -163,7 +168,9 @@ def ordered_terms(size: Size) -> list[tuple[Monomial, int]]:
 
 
 def from_terms(terms: dict[Monomial, int]) -> Size:
-    terms = {monomial: coefficient for monomial, coefficient in terms.items() if coefficient}
+    """The dict becomes the size's own."""
+    if not all(terms.values()):
+        terms = {monomial: coefficient for monomial, coefficient in terms.items() if coefficient}
     return Polynomial(terms) if any(terms) else terms.get((), 0)
 
 
@@ -175,30 +182,32 @@ def symbol(name: str, signed: bool = False) -> Polynomial:
     return from_atom(Symbol(name, signed))
 
 
-def atoms_in(item: object) -> Iterator[Atom]:
+def atoms_in(item: Any) -> tuple[Atom, ...]:
     """The outermost atoms of an atom, a size, or nested tuples of them."""
-    if isinstance(item, Atom):
-        yield item
-    elif isinstance(item, Polynomial):
-        for monomial in item.terms:
-            yield from monomial
-    elif isinstance(item, tuple):
-        for part in item:
-            yield from atoms_in(part)
+    if not isinstance(item, tuple):
+        return (item,) if isinstance(item, Atom) else item.inner if type(item) is Polynomial else ()
+    found: list[Atom] = []
+    for part in item:
+        if type(part) is Polynomial:
+            found += part.inner
+        elif type(part) is not int:
+            found += atoms_in(part)
+    return tuple(found)
 
 
-def symbols_in(item: object) -> frozenset[Symbol]:
-    return frozenset().union(*(atom.symbols for atom in atoms_in(item)))
+def symbols_in(item: Any) -> frozenset[Symbol]:
+    atoms = atoms_in(item)
+    return atoms[0].symbols if len(atoms) == 1 else _NO_SYMBOLS.union(*map(_symbols, atoms))
 
 
-def all_atoms(item: object) -> list[Atom]:
+def all_atoms(item: Any) -> list[Atom]:
     """Every atom under `item`, once, and after those it holds."""
-    found: dict[Atom, None] = {}
+    found: set[Atom] = set()
     stack = list(atoms_in(item))
     while stack:
         if (atom := stack.pop()) not in found:
-            found[atom] = None
-            stack.extend(atoms_in(atom.operands))
+            found.add(atom)
+            stack += atom.inner
     return sorted(found, key=_serial)
 
 
@@ -222,7 +231,7 @@ def transform(item: Any, change: Callable[[Any], Any], known: dict[Any, Any]) ->
 
 
 def _transform_polynomial(size: Polynomial, change: Callable[[Any], Any], known: dict) -> Size:
-    if all(transform(atom, change, known) is atom for atom in atoms_in(size)):
+    if all(transform(atom, change, known) is atom for atom in size.inner):
         return size
     total: Size = 0
     for monomial, coefficient in size.terms.items():
@@ -247,10 +256,9 @@ def product(sizes: Iterable[Size]) -> Size:
 
 def never_negative(size: Size) -> bool:
     """Whether that is certain."""
-    return all(
-        coefficient >= 0 and all(atom.never_negative for atom in monomial)
-        for monomial, coefficient in terms_of(size).items()
-    )
+    if not isinstance(size, Polynomial):
+        return size >= 0
+    return min(size.terms.values()) >= 0 and all(atom.never_negative for atom in size.inner)
 
 
 def _operation(name: str, left: Size, right: Size, is_never_negative: bool) -> Size:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -37,6 +38,7 @@ def writing_to(target: ir.IRBuilder, on_gpu: bool = False) -> Iterator[None]:
         _builders.pop()
 
 
+@functools.cache
 def llvm_type(dtype: str, lanes: int = 0) -> ir.Type:
     """The register type of a scalar, or of a vector if `lanes` is not 0."""
     if dtype == "bool":

@@ -24,11 +24,12 @@ from numba.core.typed_passes import type_inference_stage
 from numba.core.typing import Signature, signature
 from numba.core.typing import context as typing_context
 
+from symgrad.dialect.bodies import Body
 from symgrad.dialect.building import builder, llvm_type, writing_to
-from symgrad.dialect.memory import Pointer, on_stack
-from symgrad.dialect.primitives import convert, int64, where
+from symgrad.dialect.memory import Pointer, range_state
+from symgrad.dialect.primitives import convert, where
 from symgrad.dialect.source import Compiled, Parameters
-from symgrad.dialect.value import Integer, Value, as_value
+from symgrad.dialect.value import Value, as_value
 
 
 class _Step(NamedTuple):
@@ -36,13 +37,6 @@ class _Step(NamedTuple):
 
     item: Value
     exists: Value
-
-
-def _range(*bounds: Integer) -> Pointer:
-    state = on_stack(int64, 3)
-    for index, bound in enumerate((0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]):
-        state[index] = bound
-    return state
 
 
 def _advance(state: Pointer) -> _Step:
@@ -60,10 +54,18 @@ _SYNTAX: dict[object, Callable[..., Any]] = {
     **{vars(operator)[f"__i{name}__"]: vars(operator)[f"__{name}__"] for name in _BINARY},
     bool: lambda value: convert(value, "bool"),
     operator.not_: lambda value: ~convert(value, "bool"),
-    range: _range,
+    range: range_state,
     "getiter": lambda state: state,
     "iternext": _advance,
     "static_getitem": operator.getitem,
+}
+
+
+_ENDINGS = {
+    "range": types.CPointer(types.int64),
+    "bool": types.boolean,
+    "int64": types.int64,
+    None: types.none,
 }
 
 
@@ -154,6 +156,10 @@ def _trace(callee: _Callee, kinds: Sequence[types.Type], raws: Sequence[ir.Value
 def _signature(callee: _Callee, kinds: tuple[types.Type, ...]) -> Signature:
     if isinstance(callee, Compiled):
         return signature(_infer(callee, kinds)[2], *kinds)
+    if isinstance(callee, Body):
+        return signature(_ENDINGS[callee.ending], *kinds)
+    if getattr(callee, "__annotations__", {}).get("return", ...) in (None, "None"):
+        return signature(types.none, *kinds)
     # The type of a traced function's result is found by tracing it into a module that is dropped.
     shape = ir.FunctionType(ir.VoidType(), [_target.get_value_type(kind) for kind in kinds])
     function = ir.Function(ir.Module(), shape, "trial")
@@ -252,7 +258,7 @@ _target = _Target(_typing, "cpu")
 
 
 def _fold_attributes(body: numba_ir.FunctionIR) -> None:
-    """An attribute of a global class or module, such as `Opcode.ADD`, becomes a global itself."""
+    """An attribute of a global class or module, such as `Letter.UPPER`, becomes a global itself."""
     for block in body.blocks.values():
         known: dict[str, object] = {}
         for statement in block.find_insts(numba_ir.Assign):

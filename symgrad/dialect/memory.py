@@ -10,7 +10,16 @@ import numpy as np
 
 from symgrad.dialect.building import builder, call_symbol, ir, llvm_type, type_suffix
 from symgrad.dialect.machine import has_masks
-from symgrad.dialect.primitives import Dtype, any_lane, branch, convert, lane_bits, repeat, shuffle
+from symgrad.dialect.primitives import (
+    Dtype,
+    any_lane,
+    branch,
+    convert,
+    lane_bits,
+    repeat,
+    shuffle,
+    where,
+)
 from symgrad.dialect.value import Integer, Operand, Value, as_value, constant, splat
 
 
@@ -29,6 +38,9 @@ class Pointer:
     @property
     def stored(self) -> str:
         return stored_dtype(self.dtype)
+
+    def like(self, raw: ir.Value) -> Pointer:
+        return Pointer(raw, self.dtype)
 
     def __add__(self, offset: Integer) -> Pointer:
         return Pointer(builder().gep(self.raw, [convert(offset, "int64").raw]), self.dtype)
@@ -87,6 +99,14 @@ def on_stack(dtype: Dtype, count: int) -> Pointer:
         raw = builder().alloca(llvm_type(stored_dtype(dtype.name)), count)
     raw.align = 64
     return Pointer(raw, dtype.name)
+
+
+def range_state(*bounds: Integer) -> Pointer:
+    """What `range` gives in the dialect: its next item, its stop and its step."""
+    state = on_stack(Dtype("int64"), 3)
+    for index, bound in enumerate((0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]):
+        state[index] = bound
+    return state
 
 
 def _alignment(items: Pointer) -> int:
@@ -177,6 +197,10 @@ def gather(items: Pointer, offsets: Value, live: Integer) -> Value:
     lanes = offsets.lanes
     mask = splat(True if isinstance(live, int) else live, lanes)
     integers = address_of(items) + offsets * _alignment(items)
+    if not (isinstance(live, int) or has_masks()):
+        # LLVM would branch on each lane, so those that are not live read a 0 instead.
+        (zero := on_stack(Dtype(items.dtype), 1))[0] = 0
+        integers, mask = where(mask, integers, address_of(zero)), splat(True, lanes)
     addresses = builder().inttoptr(integers.raw, ir.VectorType(items.raw.type, lanes))
     kind, alignment = llvm_type(items.stored, lanes), ir.IntType(32)(_alignment(items))
     raw = _masked("gather", kind, addresses, kind, addresses, alignment, mask.raw, kind(None))

@@ -8,6 +8,7 @@ from typing import Any
 
 from symgrad.core.types import is_float
 from symgrad.dialect.building import builder, call_symbol, ir, is_on_gpu, llvm_type, type_suffix
+from symgrad.dialect.machine import has_masks
 from symgrad.dialect.value import Integer, Operand, Value, as_value, constant, splat, unify
 
 
@@ -100,6 +101,8 @@ def first_lanes(count: Integer, lanes: int) -> Value:
     """A mask of the first `count` lanes, for any count that is not negative."""
     count = as_value(count)
     shift = where(count < lanes, count, lanes)
+    if not has_masks():  # Without mask registers, LLVM would move the bits over one at a time.
+        return int32(lane_numbers(lanes)) < int32(shift)
     bits = builder().trunc(((1 << shift) - 1).raw, ir.IntType(lanes))
     if lanes == 64:
         bits = builder().select((count < 64).raw, bits, ir.IntType(64)(-1))

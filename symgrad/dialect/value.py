@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -98,6 +99,11 @@ Integer: TypeAlias = Value | int
 
 
 def constant(number: float, dtype: str, lanes: int = 0) -> Value:
+    return _constant(repr(number), number, dtype, lanes)  # The text tells 0.0 from -0.0.
+
+
+@functools.lru_cache(maxsize=4096)
+def _constant(_: str, number: float, dtype: str, lanes: int) -> Value:
     if is_float(dtype):
         with np.errstate(over="ignore"):
             number = float(np.dtype(dtype).type(number))

@@ -4,13 +4,19 @@ from __future__ import annotations
 
 import math
 import operator
+import re
+from collections import Counter
 from typing import Any
 
 from symgrad.dialect import memory, primitives
+from symgrad.dialect.bodies import with_traced_bodies
 from symgrad.dialect.maths.arithmetic import minimum
+from symgrad.dialect.outlining import outlined
 from symgrad.dialect.primitives import Dtype, across_lanes, lane_numbers, where
 from symgrad.dialect.source import SCALAR_FUNCTIONS, Compiled
 from symgrad.dialect.value import Value, splat
+
+_MOST_INLINED = 12  # With more copies of a long function, a call costs less than their compiling.
 
 
 def first_where(mask: Value, values: Value) -> Value:
@@ -22,7 +28,7 @@ def first_where(mask: Value, values: Value) -> Value:
 
 _MEMORY = """pointer address_of on_stack call reverse prefetch
 load masked_load spaced_load gather store masked_store scatter"""
-_PRIMITIVES = "where lane_numbers first_lanes any_lane across_lanes"
+_PRIMITIVES = "where lane_numbers first_lanes any_lane across_lanes reinterpret"
 
 VOCABULARY: dict[str, Any] = {
     **{name: getattr(memory, name) for name in _MEMORY.split()},
@@ -38,6 +44,11 @@ VOCABULARY: dict[str, Any] = {
 
 def defined(source: str) -> Compiled:
     """The function `kernel` of generated source."""
-    scope = {"__name__": "generated", **VOCABULARY, **SCALAR_FUNCTIONS}
-    exec(source, scope)
-    return Compiled(scope["kernel"], may_inline=False)
+    calls = Counter(re.findall(r"(\w+)\(", source))
+    frequent = {
+        name: outlined(function)
+        for name, function in SCALAR_FUNCTIONS.items()
+        if calls[name] > _MOST_INLINED
+    }
+    scope = {"__name__": "generated", **VOCABULARY, **SCALAR_FUNCTIONS, **frequent}
+    return Compiled(with_traced_bodies(source, scope), may_inline=False)

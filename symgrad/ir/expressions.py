@@ -107,7 +107,8 @@ class Load(Expression):
     Where the condition `mask` is 0 nothing is read, and the value is 0.
     """
 
-    __slots__ = ()
+    __slots__ = ("_offset",)
+    _offset: Size
 
     @property
     def buffer(self) -> Buffer:
@@ -127,7 +128,9 @@ class Load(Expression):
 
     @property
     def offset(self) -> Size:
-        return flat_index(self.indices, self.shape)
+        if not hasattr(self, "_offset"):
+            self._offset = flat_index(self.indices, self.shape)
+        return self._offset
 
     def rebuilt(self, operands: tuple[Any, ...]) -> Expression:
         return literal(0, self.dtype) if operands[4] == 0 else Load(*operands)
@@ -233,6 +236,8 @@ def loads_in(item: object) -> list[Load]:
 def linear_part(size: Size, axis: Polynomial) -> tuple[Size, Size] | None:
     """(step, rest) if `size` is step * axis + rest, and neither depends on the axis."""
     symbol, step, rest = axis.atom, {}, {}
+    if symbol not in sizes.symbols_in(size):
+        return 0, size
     for monomial, coefficient in sizes.terms_of(size).items():
         uses = [atom for atom in monomial if symbol in atom.symbols]
         if not uses:

@@ -177,8 +177,9 @@ def factors(variable: Variable, facts: Facts) -> list[Variable]:
     pending = [variable]
     while pending:
         item = pending.pop()
-        operands = facts.operands(item, multiply)
-        if (base := squared(item, facts)) is not None:
+        op = item.owner and item.owner.op
+        operands = facts.operands(item, multiply) if op is multiply else []
+        if (op is square or op is power) and (base := squared(item, facts)) is not None:
             operands = [base, base]
         if operands and item.dtype == variable.dtype and len(found + pending) < _MOST_FACTORS:
             pending += operands[::-1]

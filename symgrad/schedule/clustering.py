@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import NamedTuple
 
 from symgrad.core import sizes
+from symgrad.core.sizes import Shape
 from symgrad.ir.expressions import Buffer, Load
 from symgrad.ir.statements import Computation
 
 _SIBLINGS_TRIED = 8
 _TYPICAL_LENGTH = 100
+_WINDOW = 1024  # So many statements are grouped at a time, since that takes quadratic time.
 
 
 class Access(NamedTuple):
@@ -43,9 +47,14 @@ def dependences(statements: Sequence[Computation]) -> Iterator[tuple[Access, Acc
 def _saving(edge: tuple[Access, Access]) -> tuple[bool, int]:
     """An op's own temporaries come first, and then the largest buffers."""
     earlier, later = edge
-    size = earlier.load.buffer.size
-    guess = sizes.substitute(size, dict.fromkeys(sizes.symbols_in(size), _TYPICAL_LENGTH))
-    return earlier.statement.nodes[-1] is later.statement.nodes[-1], guess
+    is_own = earlier.statement.nodes[-1] is later.statement.nodes[-1]
+    return is_own, _guessed(earlier.load.buffer.shape)
+
+
+@functools.lru_cache(maxsize=256)
+def _guessed(shape: Shape) -> int:
+    size = sizes.product(shape)
+    return sizes.substitute(size, dict.fromkeys(sizes.symbols_in(size), _TYPICAL_LENGTH))
 
 
 @dataclass(eq=False)
@@ -56,6 +65,7 @@ class _Group:
     weight: int
     positions: list[int]
     members: int
+    forms: int  # Of its repeated statements, with a bit for each form.
     above: int = 0  # All that must run first.
     apart: int = 0  # Those of them that cannot share a group with this one.
     needs: set[int] = field(default_factory=set)
@@ -67,9 +77,23 @@ def clusters(
     may_join: Callable[[Access, Access], bool],
     weight: Callable[[Computation], int],
     heaviest: int,
+    repeated: Mapping[Computation, int] = MappingProxyType({}),
 ) -> list[list[Computation]]:
-    """Groups of statements with one key, in an order that they can run in."""
-    groups = [_Group(key(item), weight(item), [at], 1 << at) for at, item in enumerate(statements)]
+    """Groups of statements with one key, in an order that they can run in.
+
+    No group has two of one form among the `repeated` statements.
+    """
+    if len(statements) == 1:
+        return [[*statements]]
+    if len(statements) > _WINDOW:
+        windows = (statements[at : at + _WINDOW] for at in range(0, len(statements), _WINDOW))
+        return [x for w in windows for x in clusters(w, key, may_join, weight, heaviest, repeated)]
+    groups = [
+        _Group(
+            key(item), weight(item), [at], 1 << at, 1 << repeated[item] if item in repeated else 0
+        )
+        for at, item in enumerate(statements)
+    ]
     edges = list(dependences(statements))
     for earlier, later in edges:
         source, group = groups[earlier.position], groups[later.position]
@@ -81,11 +105,13 @@ def clusters(
     def join(first: _Group, second: _Group) -> bool:
         if first is second or first.key != second.key or first.weight + second.weight > heaviest:
             return False
+        if first.forms & second.forms:
+            return False
         for one, other in ((first, second), (second, first)):
             between = (groups[at] for at in one.needs if groups[at] is not other)
             if one.apart & other.members or any(item.above & other.members for item in between):
                 return False
-        first.weight += second.weight
+        first.weight, first.forms = first.weight + second.weight, first.forms | second.forms
         first.positions += second.positions
         first.members, first.apart = first.members | second.members, first.apart | second.apart
         first.above = (first.above | second.above) & ~first.members
@@ -99,10 +125,12 @@ def clusters(
         return True
 
     # Producers first, since joining one saves memory traffic, and joining a sibling may forbid it.
+    # Like edges come together, so that every layer makes the same choices.
+    edges.sort(key=lambda edge: [repeated.get(item.statement, -1) for item in edge[::-1]])
     for earlier, later in sorted(edges, key=_saving, reverse=True):
         join(groups[earlier.position], groups[later.position])
     siblings: dict[Hashable, list[_Group]] = defaultdict(list)
-    for group in list(live):
+    for group in [group for group in live if not group.forms]:
         if not any(join(other, group) for other in siblings[group.key][-_SIBLINGS_TRIED:]):
             siblings[group.key].append(group)
     ordered = _in_order(list(live), groups)

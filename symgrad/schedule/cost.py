@@ -17,7 +17,8 @@ _DIVISIONS = frozenset("divide masked_divide reciprocal sqrt".split())
 
 
 def is_gather(load: Load) -> bool:
-    return any(isinstance(atom, Load) and varies(atom) for atom in sizes.all_atoms(load.indices))
+    atoms = sizes.all_atoms(load.indices) if any(x.reads_data for x in load.inner) else ()
+    return any(isinstance(atom, Load) and varies(atom) for atom in atoms)
 
 
 def varies(atom: Atom) -> bool:

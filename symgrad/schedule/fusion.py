@@ -12,12 +12,23 @@ from typing import TypeAlias
 from symgrad.core.sizes import Size
 from symgrad.core.variable import Apply
 from symgrad.ir.expressions import AXES, Buffer, Load, Storage
-from symgrad.ir.statements import Barrier, Computation, Product, Program, Stage, Statement, accesses
+from symgrad.ir.statements import (
+    Barrier,
+    Computation,
+    Loop,
+    Product,
+    Program,
+    Stage,
+    Statement,
+    accesses,
+    enclosing,
+)
 from symgrad.schedule.clustering import Access, clusters
 from symgrad.schedule.collapsing import written_a_row
 from symgrad.schedule.dead_code import without_copies, without_dead_code
 from symgrad.schedule.inlining import inlined
 from symgrad.schedule.interchange import in_memory_order
+from symgrad.schedule.repeats import Forms, Repeats
 
 # In nodes of the graph. LLVM's time grows faster than a function does, and so do spills.
 _LARGEST_KERNEL, _LARGEST_NEST = 400, 200
@@ -33,6 +44,7 @@ class Kernel:
 
     rows: Size
     nests: list[list[Computation]]
+    is_repeated: bool = False  # Whether others in the program are likely to have the same code.
     private: Sequence[Buffer] = ()
     forwarded: Sequence[Buffer] = ()
 
@@ -105,12 +117,21 @@ def _fused(statements: Sequence[Statement], runs_alone: _Test) -> list[Step]:
     def kernel_key(statement: Computation) -> Hashable:
         return statement if runs_alone(statement) else _rows_of(statement)
 
+    def groups_of(run: list[Computation], forms: Forms) -> list[list[Computation]]:
+        return clusters(run, kernel_key, _same_row, _weight, _LARGEST_KERNEL, forms)
+
     def kernels(run: list[Computation]) -> Iterator[Kernel]:
-        for group in clusters(run, kernel_key, _same_row, _weight, _LARGEST_KERNEL) if run else ():
+        repeats = Repeats(run, is_hot=bool(run and loops[run[0]]))
+        groups = groups_of(run, forms := repeats.forms)
+        if forms and not repeats.are_shared(groups, _LARGEST_KERNEL):
+            groups = groups_of(run, forms := {})
+        for group in groups:
             nests = clusters(group, _nest_key, _same_item, _weight, _LARGEST_NEST)
-            yield Kernel(_rows_of(group[0]), nests)
+            yield Kernel(_rows_of(group[0]), nests, any(item in forms for item in group))
 
     statements = without_copies(without_dead_code(inlined(without_dead_code(statements))))
+    statements = [x if isinstance(x, Barrier) else in_memory_order(x) for x in statements]
+    loops = enclosing(statements, Loop)
     steps: list[Step] = []
     run: list[Computation] = []  # Since the last barrier.
     for statement in statements:
@@ -118,7 +139,7 @@ def _fused(statements: Sequence[Statement], runs_alone: _Test) -> list[Step]:
             steps += [*kernels(run), statement]
             run = []
         else:
-            run.append(in_memory_order(statement))
+            run.append(statement)
     steps += kernels(run)
     _mark_confined(steps)
     return steps

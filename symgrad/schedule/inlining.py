@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -79,20 +80,31 @@ def _repeats(reader: Stage, load: Load) -> bool:
 
 
 def _pays(producer: Stage, uses: list[tuple[Statement, Load]]) -> bool:
-    work = cost(producer.value, everything=not producer.target.indices)
+    most = _affordable(producer, uses)
+    if most < 0 or producer.value.depth > _DEEPEST:
+        return False
+    return most == math.inf or cost(producer.value, everything=not producer.target.indices) <= most
+
+
+def _affordable(producer: Stage, uses: list[tuple[Statement, Load]]) -> float:
+    """The greatest cost at which the value is better computed by its readers."""
     is_stored = producer.target.buffer.storage is not Storage.TEMPORARY or not all(
         isinstance(reader, Stage)
         and (load.shape == producer.target.shape or _value_at(producer, load) is not None)
         for reader, load in uses
     )
-    if is_stored or producer.value.depth > _DEEPEST:
-        return work == 0 and producer.value.depth <= _DEEPEST
+    if is_stored:
+        return 0
     if any(isinstance(reader, Stage) and _repeats(reader, load) for reader, load in uses):
-        return work <= 2
+        return 2
+    if any(load.mask != 1 for _, load in uses) and any(item.mask != 1 for item in producer.reads):
+        return -1  # Each level of nested choices would repeat the conditions of all below it.
     if any(is_gather(load) for _, load in uses):
-        return work <= _CHEAP_TO_GATHER
+        return _CHEAP_TO_GATHER
+    if len(uses) == 1:
+        return math.inf
     shifts = len({load.indices for _, load in uses}) - 1
-    return len(uses) == 1 or work <= _CHEAP or (shifts > 0 and work * shifts <= _CHEAP_TO_SHIFT)
+    return max(_CHEAP, _CHEAP_TO_SHIFT / shifts) if shifts > 0 else _CHEAP
 
 
 def _pays_in_loops(producer: Stage, entered: list[tuple[Load, tuple[Loop, ...]]]) -> bool:

@@ -133,7 +133,7 @@ def in_fork(work):
     print(os.wait()[1], flush=True)
 
 sys.addaudithook(slowly)
-threading.Thread(target=symgrad.function, args=([x], x.sum() * os.getpid())).start()
+threading.Thread(target=symgrad.function, args=([x], x.argmax() // os.getpid())).start()
 assert importing.wait(60)
 in_fork(lambda: [symgrad.function([x], x.sum())([1, 2])])
 f, ones = symgrad.function([x], wait(x + x.sum()).sum(), updates={calls: calls + 1}), np.ones(10**6)
@@ -188,9 +188,9 @@ def interrupt(event, details):
         signal.raise_signal(signal.SIGINT)
 sys.addaudithook(interrupt)
 try:
-    symgrad.function([x], x + os.getpid())
+    symgrad.function([x], x + x.argmax() // os.getpid())
 except KeyboardInterrupt:
-    print(symgrad.function([x], x + os.getpid())([1])[0] - os.getpid())
+    print(symgrad.function([x], x + x.argmax() // os.getpid())([1])[0])
 """
     assert in_child(script) == ["1.0"]
 
@@ -200,7 +200,7 @@ def test_ctrl_c_at_any_moment_of_a_compilation(folder):
     x, moment, kept = st.dvector(), 1, []
 
     def compiled():
-        return symgrad.function([x], st.log(1 + x) + (moment + 0.125))
+        return symgrad.function([x], st.log(1 + x) + x.argmax() // moment + (moment + 0.125))
 
     with ThreadPoolExecutor(1) as other:
         while interrupt := interrupted(compiled, moment):

@@ -26,13 +26,6 @@ def stored(tmp_path):
     return twice
 
 
-def without_compiling(inputs, outputs):
-    with pytest.warns(UserWarning, match='NumPy evaluator.*mode="FAST_RUN"') as caught:
-        f = function(inputs, outputs)
-    assert len(caught) == 1
-    return f
-
-
 def test_a_chain_fifty_thousand_deep(stored):
     value = start = st.dscalar("start")
     number, expected = 1.0, 1.0
@@ -43,7 +36,7 @@ def test_a_chain_fifty_thousand_deep(stored):
     start, value = stored([other, graph_replace(value, {start: other})])
     gc.collect()
     assert watched() is None
-    f = without_compiling([start], [value, grad(value, start)])
+    f = function([start], [value, grad(value, start)])
     assert_allclose(f(1.0), [number, expected], rtol=1e-10)
 
 
@@ -52,7 +45,7 @@ def test_five_thousand_inputs(stored):
     total = sum(inputs)
     slopes = grad(total * total / 2 + st.stack(inputs) @ numbers, inputs)
     assert dprint(slopes, file="str").count("\n") < 100_000
-    assert_allclose(without_compiling(*stored([inputs, slopes]))(*numbers), numbers + numbers.sum())
+    assert_allclose(function(*stored([inputs, slopes]))(*numbers), numbers + numbers.sum())
 
 
 def test_a_graph_with_two_to_the_hundred_paths(stored):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import marshal
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +20,7 @@ from symgrad.backends.variants import Variants
 from symgrad.core.critical_sections import imported
 from symgrad.core.disk_cache import cached
 from symgrad.core.variable import Variable
+from symgrad.schedule.specialisation import Undecided
 
 if TYPE_CHECKING:
     from symgrad.backends.cpu.vm.compiler import Compilation
@@ -38,6 +40,12 @@ def _misfit(*_: object) -> None:
 
 def _occupied(*_: object) -> bool:
     return False
+
+
+def _outline(array: np.ndarray) -> np.ndarray:
+    """All that a compilation reads of an argument, so that it keeps no data alive."""
+    is_read = not array.ndim and array.dtype.kind == "i"
+    return array.copy() if is_read else np.broadcast_to(0, array.shape)
 
 
 # The compiler and the descriptions are imported late, so that a warm start loads no pass.
@@ -69,7 +77,7 @@ class _Variant:
 
 
 class CpuRunner(Variants[_Variant]):
-    """With `recalls`, the first executable may come from the cache, and then no pass runs."""
+    """With `recalls`, an executable may come from the cache, and then no pass runs."""
 
     def __init__(
         self,
@@ -90,18 +98,26 @@ class CpuRunner(Variants[_Variant]):
 
     def compile(self, example: Sequence[np.ndarray] | None, guesses: bool) -> _Variant:
         text, constants = self.fingerprint.text, self.fingerprint.constants
-        request = self.inputs, self.outputs, example, guesses, constants
+        outline = None if example is None else [*map(_outline, example)]
+        request = self.inputs, self.outputs, outline, guesses, constants, self.is_timed
 
-        def compiled() -> Compilation:
-            return imported("symgrad.backends.cpu.vm.compiler").compiled(*request, self.is_timed)
+        @functools.cache
+        def compilation() -> Compilation:
+            return imported("symgrad.backends.cpu.vm.compiler").compiled(*request)
 
-        if example is None and self.recalls and text:
-            compilation = functools.cache(compiled)
-            stored = cached(text, lambda: marshal.dumps(tuple(compilation().executable)))
+        def serialised() -> bytes:
+            with contextlib.suppress(Undecided):
+                return marshal.dumps(tuple(compilation().executable))
+            return b""
+
+        if self.recalls and text:
+            seen = outline and [item.shape or item.item() for item in outline]
+            if not (stored := cached(f"{text}{seen}{guesses}", serialised)):
+                raise Undecided
             executable = Executable(*marshal.loads(stored))
-            return _Variant(linked(executable, constants), compilation, self.shortcut)
-        made = compiled()  # Not kept as a closure, which would keep the example alive.
-        return _Variant(linked(made.executable, constants), lambda: made, self.shortcut)
+        else:
+            executable = compilation().executable
+        return _Variant(linked(executable, constants), compilation, self.shortcut)
 
     def prefer(self, variant: _Variant) -> None:
         self.current, self._entry = variant, variant.entries[0]

@@ -21,7 +21,7 @@ def threads(tmp_path, monkeypatch):
             (tmp_path / name).write_text(f"{text}\n")
         for library in ("SYMGRAD", "OMP", "NUMBA"):
             monkeypatch.setenv(f"{library}_NUM_THREADS", variables.get(library, ""))
-        return system.thread_count.__wrapped__()
+        return quotas.thread_count.__wrapped__()
 
     return threads
 

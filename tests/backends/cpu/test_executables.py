@@ -1,6 +1,7 @@
 """A graph that the cache knows runs from its stored executable, and behaves as if compiled."""
 
 import io
+import pickle
 import sys
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import symgrad
 import symgrad.tensor as st
-from symgrad.backends.cpu.vm import executable
+from symgrad.backends.cpu.runtime import batches, linking
 from symgrad.backends.fingerprint import Fingerprint
 from tests.support.children import in_child
 
@@ -68,11 +69,33 @@ def test_an_error_names_the_line_of_its_own_graph():
 def test_only_a_terminal_sees_progress(is_terminal, monkeypatch):
     x, stream = st.dvector(), io.StringIO()
     stream.isatty = lambda: is_terminal
+    pieces = [linking.Piece(symgrad.function([x], -x).source.replace("kernel_0", "kernel"))]
     monkeypatch.setattr(sys, "stderr", stream)
-    monkeypatch.setattr(executable, "_SILENT_SECONDS", 10**6)
-    symgrad.function([x], -x)
+    monkeypatch.setattr(batches, "_SILENT_SECONDS", 10**6)
+    batches.compiled(pieces, ())
     assert not stream.getvalue()
-    monkeypatch.setattr(executable, "_SILENT_SECONDS", -1)
-    symgrad.function([x], -x)
+    monkeypatch.setattr(batches, "_SILENT_SECONDS", -1)
+    batches.compiled(pieces, ())
     shown = stream.getvalue()
     assert ("kernel 1 of" in shown and shown.endswith(" \r")) if is_terminal else not shown
+
+
+@pytest.mark.parametrize("declared", ["None", "4"])
+def test_a_variant_for_another_broadcast_is_stored_too(declared):
+    """With lengths of 3 and 4, the guess that both equal that of x is refused before any call."""
+    script = f"""
+y, z = st.dvector(shape=(3,)), st.dvector(shape=({declared},))
+f = symgrad.function([x, y, z], [x + y, x + z])
+print(*map(sum, f([2], [1, 2, 3], [1, 2, 3, 4])), any("lowering" in name for name in sys.modules))
+"""
+    in_child(script)
+    assert in_child(script) == ["12.0", "18.0", "False"]
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int16", "bool"])
+def test_an_unpickled_argument_goes_straight_to_native_code(dtype, monkeypatch):
+    x = st.tensor(dtype=dtype, shape=(None,))
+    f, data = symgrad.function([x], x[::-1]), pickle.loads(pickle.dumps(np.arange(2).astype(dtype)))
+    assert f(data.astype(data.dtype.newbyteorder())).tolist() == [1, 0]
+    monkeypatch.setattr(f, "_run", pytest.fail)
+    assert f(data).tolist() == f(data.copy()).tolist() == [1, 0]

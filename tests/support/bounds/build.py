@@ -67,7 +67,7 @@ class _Compilation(compiler.Compilation):
         return item.number if isinstance(item, _Register) else super()._word(item)
 
     def _kernel(self, step):
-        return _kernel_address(step.source, step.own_count)
+        return _kernel_address(step.shared_source, step.own_count)
 
     def _step(self, step, section):
         if isinstance(step, Launch):
@@ -92,7 +92,7 @@ class _Compilation(compiler.Compilation):
             size = 40 if isinstance(item, External) and item.name == "blas.threads" else -1
             return size, size, 0, 0
         whole = _Register(self._allocated(item, section))
-        for mapping in step.kernels:
+        for mapping in step.mappings:
             for buffer, copies in mapping.scratch.items():
                 if copies is item and not (mapping.is_lone_product and buffer in mapping.partials):
                     own = mapping.tile_items(buffer) if buffer in mapping.tiles else buffer.size

@@ -5,10 +5,12 @@ That holds for a whole loop too, so that a scalar recurrence runs as a plain loo
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+from symgrad.backends.cpu.codegen import numbers
 from symgrad.backends.cpu.codegen.functions import generated
 from symgrad.backends.cpu.codegen.mapping import Mapping
 from symgrad.core import sizes
@@ -16,28 +18,62 @@ from symgrad.core.sizes import Size
 from symgrad.core.variable import Apply
 from symgrad.ir.statements import Barrier, End, Grow, Let, Loop, PythonStep, Read
 from symgrad.schedule.fusion import Kernel, Step
+from symgrad.schedule.outlines import Outline
 
 _MOST_PARTS, _MOST_NODES = 16, 400
 _WORK_OF_A_STRIP = 2**20  # Between strips of a loop, signals are seen and histories grow.
 
 
 class Launch:
-    """`parts` are mapped kernels, or a whole loop, of which it runs a strip."""
+    """`parts` are mapped kernels, or a whole loop, of which it runs a strip.
+
+    `shared_source` is what is compiled: `source`, with some of its numbers among the `arguments`.
+    """
+
+    shared_source: str
 
     def __init__(self, parts: Sequence[Mapping | Barrier]) -> None:
-        self.kernels = [part for part in parts if isinstance(part, Mapping)]
+        mappings = [part for part in parts if isinstance(part, Mapping)]
+        self.mappings, self.kernels = mappings, [part.kernel for part in mappings]
         self.loop = parts[0] if isinstance(parts[0], Loop) else None
         self.stop = parts[-1].stop if isinstance(parts[-1], End) else 0
-        self.source, self.arguments, self.failures, self.reported = generated(parts)
-        self.tasks: Size = 1 if self.loop else self.kernels[0].tasks
-        self.work: Size = sum(part.work for part in self.kernels)
+        self.marked, self.arguments, self.failures, self.reported = generated(parts)
+        self.tasks: Size = 1 if self.loop else mappings[0].tasks
+        self.work: Size = sum(part.work for part in mappings)
         if self.loop:
             self.work *= sizes.minimum(self.loop.step, self.loop.limit)
-        self.has_partials = self.tasks != 1 and bool(self.kernels[0].partials)
+        self.has_partials = self.tasks != 1 and bool(mappings[0].partials)
+
+    @property
+    def source(self) -> str:
+        return numbers.unmarked(self.marked)
 
     @property
     def nodes(self) -> list[Apply]:
-        return list(dict.fromkeys(node for part in self.kernels for node in part.kernel.nodes))
+        return list(dict.fromkeys(node for kernel in self.kernels for node in kernel.nodes))
+
+
+class _Models:
+    """Generates a launch once for all kernels that differ only in their buffers and failures."""
+
+    def __init__(self) -> None:
+        self._made: dict[Hashable, tuple[Launch, Outline]] = {}
+
+    def launch(self, kernel: Kernel) -> Launch:
+        outline = Outline(kernel)
+        if outline.key not in self._made:
+            self._made[outline.key] = Launch([Mapping(kernel)]), outline
+            return self._made[outline.key][0]
+        model, original = self._made[outline.key]
+        counterparts: dict[object, Any] = dict(zip(original.buffers, outline.buffers, strict=True))
+        counterparts.update(zip(original.failures, outline.failures, strict=True))
+        (mapping,), launch = model.mappings, copy.copy(model)
+        counterparts.update((item, replace(item)) for item in mapping.scratch.values())
+        launch.kernels, launch.mappings = [kernel], [copy.copy(mapping)]
+        launch.mappings[0].scratch = {key: counterparts[x] for key, x in mapping.scratch.items()}
+        launch.arguments = [counterparts.get(item, item) for item in model.arguments]
+        launch.failures = [counterparts[item] for item in model.failures]
+        return launch
 
 
 CpuStep: TypeAlias = Launch | Barrier
@@ -77,8 +113,12 @@ def _strip_mined(loop: Loop, body: Sequence[_Mapped], end: End) -> list[_Mapped]
 def launches(steps: Sequence[Step]) -> list[CpuStep]:
     """The steps, with launches in place of kernels."""
     mapped: list[_Mapped] = []
+    models = _Models()
     for step in steps:
-        mapped.append(Mapping(step) if isinstance(step, Kernel) else step)
+        if isinstance(step, Kernel):
+            mapped.append(models.launch(step) if step.is_repeated else Mapping(step))
+        else:
+            mapped.append(step)
         if isinstance(step, End) and isinstance(step.begin, Loop):
             start = mapped.index(step.begin)
             if _is_small(body := mapped[start + 1 : -1]):
@@ -90,4 +130,9 @@ def launches(steps: Sequence[Step]) -> list[CpuStep]:
             last.append(item)
         else:
             groups.append([item] if isinstance(item, Mapping) else item)
-    return [Launch(group) if isinstance(group, list) else group for group in groups]
+    result = [Launch(group) if isinstance(group, list) else group for group in groups]
+    made = [step for step in result if isinstance(step, Launch)]
+    sources = numbers.shared([(step.marked, len(step.arguments)) for step in made])
+    for launch, (source, passed) in zip(made, sources, strict=True):
+        launch.shared_source, launch.arguments = source, [*launch.arguments, *passed]
+    return result

@@ -189,7 +189,8 @@ class Mapping:
         """The workspace behind partials, scratch, and tiles too large for the stack."""
         counts = {buffer: self.tile_items(buffer) for buffer in self.tiles}
         total = sum(count * buffer.item_bytes for buffer, count in counts.items())
-        if isinstance(total, int) and total <= _STACK_BYTES:
+        # The size of a stack array is compiled in, which would set each layer's kernel apart.
+        if isinstance(total, int) and total <= _STACK_BYTES and not self.kernel.is_repeated:
             counts = {}
         for statement in self.kernel.statements:
             for item in statement.writes:

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from symgrad.backends.codegen import KernelNames, dtype_text
 from symgrad.backends.cpu.codegen.mapping import FIRST, LAST
+from symgrad.backends.cpu.codegen.numbers import Bits
 from symgrad.backends.cpu.codegen.partitioning import TASK, THREAD
 from symgrad.core.sizes import Size
 from symgrad.ir.expressions import Buffer
@@ -19,7 +20,7 @@ class Callee(NamedTuple):
     parameters: tuple[str, ...]
 
 
-KernelArgument: TypeAlias = Buffer | Callee | External | Size
+KernelArgument: TypeAlias = Buffer | Callee | External | Bits | Size
 
 
 class Names(KernelNames[KernelArgument]):

@@ -51,8 +51,10 @@ def _interior(nest: Nest) -> dict[Atom, tuple[Polynomial, Size, Size]]:
         axes = [axis for axis, _, _ in nest.loops if axis.atom in atom.symbols]
         if isinstance(atom, Operation) and atom.operands[0] == "less" and axes:
             step, rest = ir.linear_part(atom.operands[2] - atom.operands[1], axes[-1]) or (0, 0)
-            if step in (1, -1) and not ir.loads_in(rest):
-                found[atom] = (axes[-1], step, 1 - rest if step == 1 else rest)
+            if isinstance(step, int) and step and not ir.loads_in(rest):
+                size = abs(step)
+                low, high = sizes.floor_divide(-rest, size) + 1, sizes.ceiling_divide(rest, size)
+                found[atom] = (axes[-1], 1, low) if step > 0 else (axes[-1], -1, high)
     empty = {
         axis
         for axis, side, low in found.values()
@@ -87,7 +89,7 @@ def nest_lines(names: Names, nest: Nest, forwarded: Collection[Buffer]) -> list[
     lines = _NestGenerator(names, nest, forwarded, lanes).lines()
     if len(nest.loops) < 2 or isinstance(count := nest.loops[-1][2] - nest.loops[-1][1], int):
         return lines
-    narrow = _NestGenerator(names, nest, forwarded, max(lanes // 4, 2)).lines()
+    narrow = _NestGenerator(names, nest, forwarded, max(lanes // 4, 2)).lines(is_all_edge=True)
     values = Values(names)
     in_first_band = sizes.substitute(count, {axis.atom: 0 for axis, _, _ in nest.loops})
     test = f"if {values.size(in_first_band)} <= {lanes // 2}:"
@@ -101,18 +103,25 @@ class _NestGenerator:
         self.after: list[list[str]] = [[] for _ in self.values.lines]
         self.totals: dict[int, str] = {}
 
-    def lines(self) -> list[str]:
+    def lines(self, is_all_edge: bool = False) -> list[str]:
         if not self.nest.loops:
             self._statements(self.nest.stages)
             return self.values.lines[0]
-        size, lines = self.values.size, self._innermost()
-        for depth, (axis, start, stop) in reversed(list(enumerate(self.nest.loops))):
+        size, lines = self.values.size, self._innermost(is_all_edge)
+        for depth, (axis, start, _) in reversed(list(enumerate(self.nest.loops))):
             step = f", {self.lanes}" if depth == len(self.nest.loops) - 1 else ""
-            head = f"for {axis} in range({size(start)}, {size(stop)}{step}):"
+            head = f"for {axis} in range({size(start)}, {self._stop(depth)}{step}):"
             lines = [*self.values.lines[depth], head, *indented(lines), *self.after[depth]]
         return lines
 
-    def _innermost(self) -> list[str]:
+    def _stop(self, depth: int) -> str:
+        """The end of a loop of one vector stays a literal, so that LLVM can drop the loop."""
+        _, start, stop = self.nest.loops[depth]
+        is_innermost = depth in (-1, len(self.nest.loops) - 1)
+        is_single = is_innermost and start == 0 and sizes.at_most(stop, self.lanes) == 1
+        return str(stop) if is_single and isinstance(stop, int) else self.values.size(stop)
+
+    def _innermost(self, is_all_edge: bool) -> list[str]:
         """A body for whole vectors away from the edges, a body with masks, or a choice of them."""
         axis, start, stop = self.nest.loops[-1]
         count, interior = stop - start, _interior(self.nest)
@@ -120,6 +129,8 @@ class _NestGenerator:
         if is_even and not interior:
             return self._body(self.nest.stages, masked=False)
         is_short = isinstance(count, int) and count < self.lanes
+        if is_all_edge and any(index == axis for index, _, _ in interior.values()):
+            return self._body(self.nest.stages, masked=True)
         if is_short or (not interior and (has_masks() or cost(_expressions(self.nest)) >= _HEAVY)):
             return self._body(self.nest.stages, masked=True, is_edge=is_short)
         tests: dict[str, None] = {}
@@ -136,10 +147,10 @@ class _NestGenerator:
         ]
 
     def _body(self, statements: list[Stage], masked: bool, is_edge: bool = False) -> list[str]:
-        values, (axis, _, stop) = self.values, self.nest.loops[-1]
+        values, axis = self.values, self.nest.loops[-1][0]
         values.live = f"live{self.lanes}" if masked else None
         values.access = "masked_" if masked and is_edge else ""
-        self.count = f"{values.size(stop)} - {axis}"
+        self.count = f"{self._stop(-1)} - {axis}"
         if masked:
             values.lines[-1].append(f"{values.live} = first_lanes({self.count}, {self.lanes})")
         for item in self.nest.ahead:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from symgrad.backends.codegen import Scalars
+from symgrad.backends.codegen import Scalars, dtype_text
+from symgrad.backends.cpu.codegen import numbers
 from symgrad.backends.cpu.codegen.names import Names
+from symgrad.core import sizes
 from symgrad.core.sizes import Polynomial, Size, Symbol
 from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import Expression, Load
@@ -19,6 +21,14 @@ class Values(Scalars[Names]):
         self.lanes = lanes
         self.live: str | None = None
         self.access = ""  # The prefix of the functions that load and store.
+
+    def number(self, value: int) -> str:
+        return numbers.marked(value) if value else "0"
+
+    def literal(self, item: ir.Literal, user: ir.Call | None) -> str:
+        if numbers.may_be_passed(item, user):
+            return f"{item.dtype}({numbers.marked(item.value)})"
+        return super().literal(item, user)
 
     def is_vector(self, item: object) -> bool:
         return bool(self.lanes) and self.level(item) == len(self.axes)
@@ -37,6 +47,16 @@ class Values(Scalars[Names]):
         name = super().symbol(atom)
         is_vector = self.is_vector(atom)
         return self._named(atom, f"lane_numbers({self.lanes}) + {name}") if is_vector else name
+
+    def comparison(self, name: str, left: Size, right: Size) -> str:
+        """One that changes once along the lanes is settled on scalars, which is much cheaper."""
+        is_ramp = name == "less" and self.is_vector((left, right))
+        step, rest = (is_ramp and ir.linear_part(right - left, self.axes[-1])) or (0, 0)
+        if not (isinstance(step, int) and step):
+            return super().comparison(name, left, right)
+        change = sizes.ceiling_divide(rest if step < 0 else 1 - rest, abs(step))
+        count = f"maximum({self.integer(change)} - {self.axes[-1]}, int64(0))"
+        return f"{'~' * (step > 0)}first_lanes({count}, {self.lanes})"
 
     def address(self, pointer: str, offset: Size) -> str:
         return pointer if offset == 0 else f"{pointer} + ({self.size(offset)})"
@@ -70,6 +90,9 @@ class Values(Scalars[Names]):
         if step == -1:
             mirrored = f"reverse({live})" if live else self.lanes
             return f"reverse({access}load({items}, {start}, {mirrored}))"
+        if mask and not self.is_vector(item.offset):  # Only the mask differs among the lanes.
+            first = f"load({items}, {self.size(item.offset)}, any_lane({live}))"
+            return f"where({live}, {first}, {dtype_text(item.dtype)}(0))"
         if step is not None:
             return f"spaced_load({items}, {start}, {step}, {live or self.lanes})"
         return f"gather({items}, {self.vector(item.offset)}, {live or self.lanes})"

@@ -18,6 +18,7 @@ LONE_TASK_WORK = 2**30  # Of longer tasks, a round has only one for each thread.
 HEAD = object.__basicsize__ // 8
 TYPE, TUPLE_ITEMS, LIST_ITEMS = HEAD - 1, tuple.__basicsize__ // 8, HEAD + 1
 DATA, RANK, SHAPE, DTYPE, FLAGS = HEAD, HEAD + 1, HEAD + 2, HEAD + 5, HEAD + 6
+DTYPE_IDENTITY = HEAD + 1  # In a dtype, the word with its kind, its byte order and its number.
 CONTIGUOUS_AND_ALIGNED = 0x101
 NEW_FROM_DESCR = 94  # In NumPy's table of functions.
 

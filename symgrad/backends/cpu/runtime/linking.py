@@ -2,46 +2,51 @@
 
 from __future__ import annotations
 
-import importlib
-from collections.abc import Callable
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from symgrad.backends.cpu.runtime.loader import load
+from symgrad.core import disk_cache
 from symgrad.core.critical_sections import critical_section
-from symgrad.core.disk_cache import cached
 from symgrad.dialect.source import Compiled, Parameters
 
 KERNEL_PARAMETERS = ("int64*", "int64", "int64")
 
-_addresses: dict[tuple[str, Parameters], int] = {}
+
+class Piece(NamedTuple):
+    """Native code, by a kernel's source or by the dotted name of a function in the dialect."""
+
+    text: str
+    parameters: Parameters = KERNEL_PARAMETERS
 
 
-def _address(text: str, parameters: Parameters, find: Callable[[], Compiled]) -> int:
-    def build() -> bytes:
-        from symgrad.backends.cpu.runtime.machine_code import object_code
-        from symgrad.dialect.frontend import to_llvm
-
-        return object_code(to_llvm(find(), parameters))
-
-    with critical_section():
-        if (text, parameters) not in _addresses:
-            _addresses[text, parameters] = load(cached(repr((text, parameters)), build))
-        return _addresses[text, parameters]
+_addresses: dict[Piece, int] = {}
 
 
-def kernel_address(source: str) -> int:
-    def find() -> Compiled:
-        from symgrad.dialect.vocabulary import defined
+def _is_found(piece: Piece) -> bool:
+    if piece not in _addresses and (code := disk_cache.fetch(repr(piece))) is not None:
+        _addresses[piece] = load(code)
+    return piece in _addresses
 
-        return defined(source)
 
-    return _address(source, KERNEL_PARAMETERS, find)
+def link(pieces: Iterable[Piece]) -> None:
+    """Loads them all. Those that must be compiled are compiled together, on several cores."""
+    missing = list(dict.fromkeys(pieces))
+    while missing:  # Again, if the handler of an interruption raised nothing.
+        with critical_section() as interruptions:
+            if missing := [piece for piece in missing if not _is_found(piece)]:
+                from symgrad.backends.cpu.runtime.batches import compiled
+
+                for piece, code in compiled(missing, interruptions):
+                    _addresses[piece] = load(disk_cache.keep(repr(piece), code))
+
+
+def address_of(piece: Piece) -> int:
+    if piece not in _addresses:
+        link([piece])
+    return _addresses[piece]
 
 
 def path_of(code: Compiled) -> str:
     """The dotted name by which a cached executable finds the function again."""
     return f"{code.function.__module__}.{code.function.__name__}"
-
-
-def function_address(path: str, parameters: Parameters) -> int:
-    module, _, function = path.rpartition(".")
-    return _address(path, parameters, lambda: getattr(importlib.import_module(module), function))

@@ -1,8 +1,10 @@
-"""From LLVM source to object code."""
+"""From LLVM source to object code. Every use of llvmlite's private API is here."""
 
-import functools
+import ctypes
+import threading
 
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 
 from symgrad.backends.cpu.runtime.layout import IS_X86_ELF
 from symgrad.dialect.machine import processor
@@ -16,28 +18,67 @@ def _target_machine() -> llvm.TargetMachine:
     return target.create_target_machine(*processor(), opt=2, **model)
 
 
-_compiler = functools.cache(_target_machine)
+class Job:
+    """The compilation of one module, which any thread may run.
 
+    llvmlite lets one thread into LLVM at a time, since its modules may share a context. A job
+    shares nothing, so its two long calls go around that lock.
+    """
 
-def _optimize(source: str) -> llvm.ModuleRef:
-    module = llvm.parse_assembly(source)
-    module.triple, module.data_layout = _compiler().triple, str(_compiler().target_data)
-    module.verify()
-    options = llvm.create_pipeline_tuning_options(speed_level=2)
-    # Kernels are written in vectors already, so these passes would only cost time.
-    options.loop_vectorization = options.slp_vectorization = False
-    options.loop_interleaving = options.loop_unrolling = False
-    passes = llvm.create_pass_builder(_compiler(), options)
-    passes.getModulePassManager().run(module, passes)
-    return module
+    def __init__(self, source: str, is_assembly: bool = False) -> None:
+        self.code, self._is_assembly = b"", is_assembly
+        machine, context = _target_machine(), llvm.create_context()
+        module = llvm.parse_assembly(source, context)
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        # Kernels are written in vectors already, so these passes would only cost time.
+        options.loop_vectorization = options.slp_vectorization = False
+        options.loop_interleaving = options.loop_unrolling = False
+        builder = llvm.create_pass_builder(machine, options)
+        # In the order that they must be freed in.
+        self._held = [builder.getModulePassManager(), module, builder, machine, context]
+        self._lock = threading.Lock()
+        self._output: object = None
+        self._is_started = False
+
+    def run(self) -> None:
+        """Only the first call does anything. All else is left to the thread that has the GIL."""
+        with self._lock:
+            if not self._is_started:
+                self._is_started = True
+                passes, module, builder, machine, _ = self._held
+                ffi.lib.LLVMPY_RunNewModulePassManager._cfn(passes, module, builder)
+                emit = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn
+                self._output = emit(machine, module, not self._is_assembly, ffi.OutputString())
+
+    def finish(self) -> bytes:
+        """Runs it, or waits for the thread that does."""
+        self.run()
+        self.cancel()
+        if not self.code:
+            raise RuntimeError(f"LLVM cannot make code for the processor {processor()[0]}")
+        return self.code
+
+    def cancel(self) -> None:
+        """Frees it. If it had started, `code` is its result."""
+        with self._lock:
+            self._is_started = True
+            output, self._output = self._output, None
+            if output:
+                start, size = ffi.lib.LLVMPY_GetBufferStart, ffi.lib.LLVMPY_GetBufferSize
+                self.code = ctypes.string_at(start(output), size(output))
+                ffi.lib.LLVMPY_DisposeMemoryBuffer(output)
+            while self._held:
+                self._held.pop(0).close()
 
 
 def object_code(source: str) -> bytes:
-    return _compiler().emit_object(_optimize(source))
+    return Job(source).finish()
 
 
 def assembly(source: str) -> str:
-    return _compiler().emit_assembly(_optimize(source))
+    return Job(source, is_assembly=True).finish().decode()
 
 
 def loaded_by_llvm(code: bytes) -> int:

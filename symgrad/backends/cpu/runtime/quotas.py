@@ -1,13 +1,15 @@
-"""The bounds that a container or a parent process puts on this process's threads."""
+"""How many threads to use, within the bounds that a container or a parent process sets."""
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+_MOST_THREADS = 64
 _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
@@ -42,3 +44,13 @@ def _quota_files() -> Iterator[tuple[Path, tuple[str, ...]]]:
                 yield _CGROUPS / ancestor, ("cpu.max",)
             elif "cpu" in controllers.split(","):
                 yield _CGROUPS / "cpu" / ancestor, ("cpu.cfs_quota_us", "cpu.cfs_period_us")
+
+
+@functools.cache
+def thread_count() -> int:
+    if chosen := os.environ.get("SYMGRAD_NUM_THREADS"):
+        if not chosen.isdecimal() or int(chosen) < 1:
+            raise ValueError(f"SYMGRAD_NUM_THREADS must be a positive integer, not {chosen!r}")
+        return min(int(chosen), _MOST_THREADS)
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(count or 1, _MOST_THREADS, *cgroup_bounds(), *environment_bounds())

@@ -10,11 +10,11 @@ from itertools import chain, repeat
 import numpy as np
 
 from symgrad.backends.cpu.runtime.layout import DATA, LIST_ITEMS, SHAPE
-from symgrad.backends.cpu.runtime.linking import function_address
+from symgrad.backends.cpu.runtime.linking import Piece, address_of
 from symgrad.core.shared import SharedVariable
 from symgrad.dialect.memory import Pointer, call, words
 from symgrad.dialect.primitives import int32
-from symgrad.dialect.source import numba_function
+from symgrad.dialect.runtime_functions import runtime_function
 from symgrad.dialect.value import Integer
 
 _COPY = ctypes.cast(ctypes.memmove, ctypes.c_void_p).value
@@ -25,7 +25,7 @@ def _item(items: Pointer, index: Integer) -> Pointer:
     return words(words(items[LIST_ITEMS])[index])
 
 
-@numba_function
+@runtime_function
 def _store(tables: Pointer, changes: Pointer, row_bytes: Pointer, count: int, copy: int) -> int:
     """`changes` holds each table's indices and rows. Returns 1 if a table is held elsewhere.
 
@@ -45,7 +45,7 @@ def _store(tables: Pointer, changes: Pointer, row_bytes: Pointer, count: int, co
 
 @functools.cache
 def _native() -> Callable[..., int]:
-    address = function_address(f"{__name__}._store", ("int64*",) * 3 + ("int64",) * 2)
+    address = address_of(Piece(f"{__name__}._store", ("int64*",) * 3 + ("int64",) * 2))
     lists, word = [ctypes.py_object] * 2, ctypes.c_int64
     return ctypes.PYFUNCTYPE(word, *lists, ctypes.c_void_p, word, word)(address)
 

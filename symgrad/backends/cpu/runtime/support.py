@@ -13,7 +13,8 @@ def _has_known_arrays() -> bool:
     probe = np.empty((2, 3))
     words = (ctypes.c_int64 * (layout.FLAGS + 1)).from_address(id(probe))
     found = [words[index] for index in (layout.TYPE, layout.DATA, layout.DTYPE)]
-    return found == [id(np.ndarray), probe.ctypes.data, id(probe.dtype)]
+    identity = ctypes.string_at(id(probe.dtype) + 8 * layout.DTYPE_IDENTITY, 3)
+    return found == [id(np.ndarray), probe.ctypes.data, id(probe.dtype)] and identity == b"fd="
 
 
 def _obstacle() -> str | None:

@@ -13,14 +13,19 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
-from symgrad.backends.cpu.runtime import layout, quotas
+from symgrad.backends.cpu.runtime import layout
 from symgrad.backends.cpu.runtime.layout import Pool, Queue, System
-from symgrad.backends.cpu.runtime.linking import function_address
+from symgrad.backends.cpu.runtime.linking import Piece, address_of
+from symgrad.backends.cpu.runtime.quotas import thread_count
 from symgrad.core.critical_sections import critical_section
 
 _WORD, _OBJECT = ctypes.c_void_p, ctypes.py_object
 _FAST_CALL_WITH_KEYWORDS = 0x82
-_MOST_THREADS = 64
+# Native code that any graph may need.
+INTERPRETER = Piece(
+    "symgrad.backends.cpu.vm.interpreter.interpret", ("int64*",) * 2 + ("int64",) * 2
+)
+THREAD_POOL = Piece(f"{__package__}.thread_pool.serve", ("int64*", *["int64"] * 5))
 _Item = TypeVar("_Item")
 
 
@@ -54,18 +59,8 @@ def _addresses() -> np.ndarray:
 TABLE = _forever(_addresses())
 
 
-@functools.cache
-def thread_count() -> int:
-    if chosen := os.environ.get("SYMGRAD_NUM_THREADS"):
-        if not chosen.isdecimal() or int(chosen) < 1:
-            raise ValueError(f"SYMGRAD_NUM_THREADS must be a positive integer, not {chosen!r}")
-        return min(int(chosen), _MOST_THREADS)
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(count or 1, _MOST_THREADS, *quotas.cgroup_bounds(), *quotas.environment_bounds())
-
-
 def start_pool() -> None:
-    address = function_address(f"{__package__}.thread_pool.serve", ("int64*", *["int64"] * 5))
+    address = address_of(THREAD_POOL)
     serve = _forever(ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 6)(address))
     with critical_section():
         if TABLE[System.POOL]:
@@ -91,14 +86,14 @@ os.register_at_fork(after_in_child=_forget_pool)
 
 
 @functools.cache
-def _method_definition(path: str) -> ctypes.Array[ctypes.c_int64]:
+def _method_definition() -> ctypes.Array[ctypes.c_int64]:
     name = _forever(ctypes.create_string_buffer(b"compiled"))
-    address = function_address(path, ("int64*", "int64*", "int64", "int64"))
+    address = address_of(INTERPRETER)
     fields = ctypes.addressof(name), address, _FAST_CALL_WITH_KEYWORDS, 0  # Of a PyMethodDef.
     return _forever((ctypes.c_int64 * 4)(*fields))
 
 
-def built_in(path: str, state: tuple[object, ...]) -> Callable[..., Any]:
-    """A CPython built-in function that runs the native function at `path`, bound to `state`."""
+def built_in(state: tuple[object, ...]) -> Callable[..., Any]:
+    """A CPython built-in function that runs the interpreter, bound to `state`."""
     make = _python_function("PyCFunction_NewEx", _OBJECT, _WORD, _OBJECT, _WORD)
-    return make(ctypes.addressof(_method_definition(path)), state, None)
+    return make(ctypes.addressof(_method_definition()), state, None)

@@ -11,7 +11,7 @@ from symgrad.backends.cpu.runtime.layout import Pool, Queue, System
 from symgrad.dialect.maths.arithmetic import minimum
 from symgrad.dialect.memory import Pointer, atomic_add, atomic_read, atomic_swap, call, pointer
 from symgrad.dialect.primitives import int64, where
-from symgrad.dialect.source import numba_function, numba_subroutine
+from symgrad.dialect.runtime_functions import runtime_function, runtime_subroutine
 from symgrad.dialect.value import Integer, Value
 
 _LOOKS_BETWEEN_YIELDS = 4096
@@ -27,7 +27,7 @@ def _holds_tasks(word: Value) -> Value:
     return word >> 32 < word & (_FRONT - 1)
 
 
-@numba_subroutine
+@runtime_subroutine
 def _drain(pool: Pointer, thread: int) -> int:
     done = 0
     for offset in range(pool[Pool.THREADS]):
@@ -45,7 +45,7 @@ def _drain(pool: Pointer, thread: int) -> int:
     return 0
 
 
-@numba_function
+@runtime_function
 def _work(pool: Pointer, thread: int, system: Pointer) -> int:
     queue, looks = _queue(pool, thread), 0
     while thread > 0:
@@ -63,7 +63,7 @@ def _work(pool: Pointer, thread: int, system: Pointer) -> int:
     return 0
 
 
-@numba_function
+@runtime_function
 def serve(pool: Pointer, thread: int, kernel: int, arguments: int, first: int, last: int) -> int:
     """Thread 0 runs a job, and returns 0 if it was done and nothing failed. Others never return."""
     system = pointer(pool[Pool.SYSTEM], int64)

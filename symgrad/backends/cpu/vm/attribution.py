@@ -19,7 +19,7 @@ _UNKNOWN_LENGTH = 100
 def work_by_node(launch: Launch, values: dict[Atom, int]) -> dict[Apply, float]:
     """Each statement's work, at the sizes in `values`, is shared among the nodes that it covers."""
     totals: dict[Apply, float] = defaultdict(float)
-    for statement in (item for part in launch.kernels for item in part.kernel.statements):
+    for statement in (item for kernel in launch.kernels for item in kernel.statements):
         work = work_of([statement])
         lengths: dict[Atom, int] = dict.fromkeys(sizes.symbols_in(work), _UNKNOWN_LENGTH)
         weights = {node: _weight(node) for node in statement.nodes}

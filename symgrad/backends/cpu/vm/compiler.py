@@ -14,10 +14,12 @@ import numpy as np
 
 from symgrad.backends.cpu.codegen.launches import CpuStep, Launch, launches
 from symgrad.backends.cpu.codegen.names import Callee, KernelArgument
+from symgrad.backends.cpu.codegen.numbers import Bits
 from symgrad.backends.cpu.codegen.partitioning import THREADS
 from symgrad.backends.cpu.vm import bytecode, executable
 from symgrad.backends.cpu.vm.bytecode import Argument, Kernel, Opcode, Register, Result, Test, Word
 from symgrad.core import sizes
+from symgrad.core.gc_pause import with_gc_paused
 from symgrad.core.shapes import clamped
 from symgrad.core.sizes import Atom, Operation, Polynomial, Size
 from symgrad.core.types import MAX_RANK
@@ -122,8 +124,9 @@ class Compilation:
         counts = len(self.program.arguments), len(self.program.results)
         longest = max(len(words) for words, _ in (*self._fresh, *self._body)) + 4 * MAX_RANK
         symbols = list(self.symbols.values())
+        has_tasks = any(isinstance(step, Launch) and step.tasks != 1 for step in self.steps)
         return executable.Executable(
-            code, self.registers, reservations, subjects, symbols, counts, longest
+            code, self.registers, reservations, subjects, symbols, counts, longest, has_tasks
         )
 
     def _emit(
@@ -272,11 +275,13 @@ class Compilation:
         self._forget()
 
     def _kernel(self, step: Launch) -> Word:
-        return executable.KERNEL, step.source
+        return executable.CODE, step.shared_source
 
     def _word(self, item: KernelArgument) -> int:
         if isinstance(item, Callee):
-            return self._new((executable.ROUTINE, item.name, item.parameters))
+            return self._new((executable.CODE, item.name, item.parameters))
+        if isinstance(item, Bits):
+            return self._new(item.word)
         if isinstance(item, External):
             return self._new((executable.EXTERNAL, item.name))
         return self.address(item) if isinstance(item, Buffer) else self.register(item)
@@ -331,6 +336,7 @@ class Compilation:
         self._emit(self._body, Opcode.PYTHON, {}, Subject(step, 0, inputs, outputs))
 
 
+@with_gc_paused
 def compiled(
     inputs: Sequence[Variable],
     outputs: Sequence[Variable],

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from symgrad.backends.cpu.codegen.launches import Launch
 from symgrad.backends.cpu.codegen.names import Callee
 from symgrad.backends.cpu.codegen.partitioning import THREADS
-from symgrad.backends.cpu.runtime import system
+from symgrad.backends.cpu.runtime.quotas import thread_count
 from symgrad.backends.cpu.vm.attribution import work_by_node
 from symgrad.backends.cpu.vm.bytecode import Register
 from symgrad.backends.cpu.vm.frame import Frame
@@ -30,7 +30,7 @@ def _short(path: str) -> str:
 
 
 def _details(step: Launch, values: dict[Atom, int]) -> Iterator[str]:
-    tasks, threads = sizes.substitute(step.tasks, values), system.thread_count()
+    tasks, threads = sizes.substitute(step.tasks, values), thread_count()
     if not isinstance(tasks, int):
         yield f"threads: up to {threads}, as the sizes allow"
     else:
@@ -46,7 +46,7 @@ def _details(step: Launch, values: dict[Atom, int]) -> Iterator[str]:
 
 def described(frames: Sequence[Frame]) -> Iterator[Described]:
     compilation, registers = frames[0].compilation(), frames[0].registers
-    values = {THREADS.atom: system.thread_count()}
+    values = {THREADS.atom: thread_count()}
     if not registers[Register.STALE]:
         values |= frames[0].symbols()
     count = 0

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import sys
-import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from symgrad.backends.cpu.runtime.linking import function_address, kernel_address
+from symgrad.backends.cpu.runtime import linking, system
+from symgrad.backends.cpu.runtime.quotas import thread_count
 from symgrad.core.critical_sections import imported
 
 # The kinds of `Link`.
-DTYPE, CONSTANT, KERNEL, ROUTINE, EXTERNAL = range(5)
-_SILENT_SECONDS = 2
+DTYPE, CONSTANT, CODE, EXTERNAL = range(4)
 # Whether it grows, and the registers of the bytes wanted, the bytes held and the address.
 Reservation: TypeAlias = tuple[bool, int, int, int]
 
@@ -32,43 +30,29 @@ class Executable(NamedTuple):
     symbols: list[int]  # The register of each of the compilation's `symbols`.
     counts: tuple[int, int]  # Of arguments and of results.
     outbox_words: int
+    has_tasks: bool  # Whether some kernel may have several.
 
 
 def _address(link: tuple[Any, ...], constants: Sequence[np.ndarray]) -> int:
-    kind, name, *parameters = link
-    if kind == KERNEL:
-        return kernel_address(name)
-    if kind == ROUTINE:
-        return function_address(name, *parameters)
+    kind, name = link[:2]
+    if kind == CODE:
+        return linking.address_of(linking.Piece(*link[1:]))
     if kind == EXTERNAL:
         return imported("symgrad.backends.cpu.runtime.externals").external_address(name)
     return id(np.dtype(name)) if kind == DTYPE else constants[name].ctypes.data
 
 
 def linked(executable: Executable, constants: Sequence[np.ndarray]) -> Executable:
-    """With arrays of words. It compiles what the cache lacks, and a terminal sees how far it is."""
+    """With arrays of words. It compiles what the cache lacks."""
     links = dict.fromkeys(
         word for word in (*executable.code, *executable.registers) if type(word) is tuple
     )
-    pieces = sum(link[0] in (KERNEL, ROUTINE) for link in links)
-    began, done, line = time.monotonic(), 0, ""
-    try:
-        for link in links:
-            if link[0] in (KERNEL, ROUTINE):
-                done += 1
-                if time.monotonic() - began > _SILENT_SECONDS and _has_terminal():
-                    line = f"symgrad: compiling kernel {done} of {pieces}"
-                    print(f"\r{line}", end="", file=sys.stderr, flush=True)
-            links[link] = _address(link, constants)
-    finally:
-        if line:
-            print(f"\r{' ' * len(line)}\r", end="", file=sys.stderr, flush=True)
+    pieces = [system.INTERPRETER, *(linking.Piece(*x[1:]) for x in links if x[0] == CODE)]
+    needs_pool = executable.has_tasks and thread_count() > 1
+    linking.link(pieces + [system.THREAD_POOL] * needs_pool)
+    addresses = {link: _address(link, constants) for link in links}
     code, registers = (
-        np.array([*map(links.get, words, words)], "int64")
+        np.array([*map(addresses.get, words, words)], "int64")
         for words in (executable.code, executable.registers)
     )
     return executable._replace(code=code, registers=registers)
-
-
-def _has_terminal() -> bool:
-    return sys.stderr is not None and sys.stderr.isatty()

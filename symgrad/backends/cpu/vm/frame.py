@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from symgrad.backends.cpu.runtime import system
+from symgrad.backends.cpu.runtime.quotas import thread_count
 from symgrad.backends.cpu.vm.bytecode import OPCODE, Opcode, Register
 from symgrad.backends.cpu.vm.executable import Executable
 from symgrad.core import sizes
@@ -30,7 +31,7 @@ class Frame:
         self.outbox = system.aligned(executable.outbox_words, "int64")
         self.registers = registers = executable.registers.copy()
         addresses = [array.ctypes.data for array in (executable.code, system.TABLE, self.outbox)]
-        registers[: Register.BUSY] = *addresses, *executable.counts, system.thread_count()
+        registers[: Register.BUSY] = *addresses, *executable.counts, thread_count()
         registers[Register.STALE] = 1
         self.held: dict[int, np.ndarray] = {}  # The workspace, by the register that points to it.
         self.returned: dict[PythonStep, list[np.ndarray]] = {}  # Registers point to these too.
@@ -44,7 +45,7 @@ class Frame:
         while the frame is in use.
         """
         state = self.registers, self._serve, misfit, occupied, unwrap or None
-        return system.built_in(f"{__package__}.interpreter.interpret", state)
+        return system.built_in(state)
 
     def symbols(self, count: int | None = None) -> dict[Atom, int]:
         """The values of the first so many."""

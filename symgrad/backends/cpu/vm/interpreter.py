@@ -15,7 +15,7 @@ from symgrad.core.sizes import LIMIT
 from symgrad.dialect.maths.arithmetic import absolute, floor_divide, maximum, minimum, remainder
 from symgrad.dialect.memory import Pointer, address_of, atomic_read, call, on_stack, pointer, words
 from symgrad.dialect.primitives import float64, int8, int16, int32, int64, where
-from symgrad.dialect.source import numba_function, numba_subroutine
+from symgrad.dialect.runtime_functions import runtime_function, runtime_subroutine
 from symgrad.dialect.value import Integer, Value
 
 _RUNNING, _DONE, _RAISED, _UNFIT = range(4)
@@ -50,7 +50,7 @@ def _fails(instruction: Pointer, registers: Pointer) -> Value:
     return registers[instruction[bytecode.Test.CONDITION]] == 0
 
 
-@numba_subroutine
+@runtime_subroutine
 def _hold_gil(registers: Pointer, system: Pointer) -> int:
     if registers[Register.SAVED_THREAD] != 0:
         call(system[System.RESTORE], registers[Register.SAVED_THREAD])
@@ -58,7 +58,7 @@ def _hold_gil(registers: Pointer, system: Pointer) -> int:
     return 0
 
 
-@numba_subroutine
+@runtime_subroutine
 def _ask_python(state: Pointer, registers: Pointer, system: Pointer) -> int:
     _hold_gil(registers, system)
     answer = call(system[System.CALL], state[State.SERVICE], 0, 0, 0)
@@ -66,7 +66,7 @@ def _ask_python(state: Pointer, registers: Pointer, system: Pointer) -> int:
     return where(answer == 0, _RAISED, _RUNNING)
 
 
-@numba_function
+@runtime_function
 def _heed_signals(registers: Pointer, system: Pointer) -> int:
     if registers[Register.WORK] <= _WORK_BETWEEN_SIGNALS:
         return _RUNNING
@@ -90,7 +90,7 @@ def _assign(registers: Pointer, register: Value, value: Value, matters: Integer)
     registers[register] = value
 
 
-@numba_function
+@runtime_function
 def _take_argument(instruction: Pointer, item: Pointer, registers: Pointer, system: Pointer) -> int:
     if item[layout.TYPE] != system[System.ARRAY_TYPE]:
         kind = item[layout.TYPE]
@@ -98,8 +98,10 @@ def _take_argument(instruction: Pointer, item: Pointer, registers: Pointer, syst
         registers[instruction[Argument.ADDRESS]] = address_of(item + layout.HEAD)
         return where(fits & (instruction[Argument.TAKES_FLOAT] != 0), _RUNNING, _UNFIT)
     is_plain = (item[layout.FLAGS] & layout.CONTIGUOUS_AND_ALIGNED) == layout.CONTIGUOUS_AND_ALIGNED
-    dtype, rank = instruction[Argument.DTYPE], instruction[Argument.RANK]
-    if ~is_plain | (item[layout.DTYPE] != dtype) | (int64(int32(item[layout.RANK])) != rank):
+    # Not by address, since an unpickled array has a dtype object of its own.
+    dtype, wanted = words(item[layout.DTYPE]), words(instruction[Argument.DTYPE])
+    is_alike = dtype[layout.DTYPE_IDENTITY] == wanted[layout.DTYPE_IDENTITY]
+    if ~(is_plain & is_alike) | (int64(int32(item[layout.RANK])) != instruction[Argument.RANK]):
         return _UNFIT
     registers[instruction[Argument.ADDRESS]] = item[layout.DATA]
     for number in range(instruction[Argument.RANK]):
@@ -111,7 +113,7 @@ def _take_argument(instruction: Pointer, item: Pointer, registers: Pointer, syst
     return _RUNNING
 
 
-@numba_function
+@runtime_function
 def _integer_at(address: int, width: int) -> Value:
     if width == 8:
         return _saturated(words(address)[0])
@@ -122,21 +124,21 @@ def _integer_at(address: int, width: int) -> Value:
     return int64(pointer(address, int8)[0])
 
 
-@numba_function
-def _post(instruction: Pointer, first: int, registers: Pointer) -> Pointer:
+@runtime_function
+def _post(instruction: Pointer, first: int, registers: Pointer) -> int:
     """Copy the registers that the last operands name to the outbox, after its first word."""
     outbox = words(registers[Register.OUTBOX])
     for index in range(first, instruction[bytecode.LENGTH]):
         outbox[index - first + 1] = registers[instruction[index]]
-    return outbox
+    return registers[Register.OUTBOX]
 
 
-@numba_function
+@runtime_function
 def _make_result(
     instruction: Pointer, results: Pointer, registers: Pointer, system: Pointer
 ) -> int:
     _hold_gil(registers, system)
-    shape = _post(instruction, Result.LENGTHS, registers) + 1
+    shape = words(_post(instruction, Result.LENGTHS, registers)) + 1
     call(system[System.INCREF], instruction[Result.DTYPE])
     dtype, rank = instruction[Result.DTYPE], instruction[bytecode.LENGTH] - Result.LENGTHS
     kind = system[System.ARRAY_TYPE]
@@ -148,7 +150,7 @@ def _make_result(
     return _RUNNING
 
 
-@numba_function
+@runtime_function
 def _launch(instruction: Pointer, state: Pointer, registers: Pointer, system: Pointer) -> int:
     kernel = instruction[bytecode.Kernel.ADDRESS]
     tasks = registers[instruction[bytecode.Kernel.TASKS]]
@@ -183,7 +185,7 @@ def _launch(instruction: Pointer, state: Pointer, registers: Pointer, system: Po
     return _RUNNING
 
 
-@numba_function
+@runtime_function
 def _run(
     state: Pointer, arguments: Pointer, results: Pointer, registers: Pointer, system: Pointer
 ) -> int:
@@ -229,16 +231,18 @@ def _run(
     return outcome
 
 
-@numba_function
-def _needs_python(instruction: Pointer, registers: Pointer) -> bool:
+@runtime_function
+def _needs_python(instruction: Pointer, registers: Pointer) -> Integer:
     if instruction[bytecode.OPCODE] == Opcode.RESERVE:
         wanted = registers[instruction[bytecode.Reserve.WANTED]]
         held = registers[instruction[bytecode.Reserve.HELD]]
         return (wanted > held) | (held // 4 > wanted + _KEPT_BYTES)
-    return instruction[bytecode.OPCODE] == Opcode.PYTHON or bool(_fails(instruction, registers))
+    if instruction[bytecode.OPCODE] == Opcode.PYTHON:
+        return True
+    return _fails(instruction, registers)
 
 
-@numba_function
+@runtime_function
 def interpret(state: Pointer, arguments: Pointer, count: int, keywords: int) -> int:
     """Returns the results, or whatever the callable that it hands the arguments to returns."""
     registers = words(words(state[State.REGISTERS])[layout.DATA])
