@@ -16,6 +16,7 @@ nav:
       - derivatives.md
       - reading-gradients.md
       - undefined-gradients.md
+      - large-models.md
       - saving.md
       - debugging.md
       - custom-rules.md
