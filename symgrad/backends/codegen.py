@@ -68,8 +68,8 @@ class Scalars(Generic[_Names]):
         return max((self.depths.get(symbol, 0) for symbol in sizes.symbols_in(item)), default=0)
 
     def _named(self, key: Hashable, text: str) -> str:
-        if isinstance(key, Call) and key.name == "cast" and text.isidentifier():
-            return text  # A condition that has its name already.
+        if isinstance(key, Call | Position) and text.isidentifier():
+            return text  # A condition or an index, which has its name already.
         self.known[key] = name = self.names.new("v")
         self.lines[self.level(key)].append(f"{name} = {text}")
         return name

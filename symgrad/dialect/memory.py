@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,13 @@ from symgrad.dialect.primitives import (
     any_lane,
     branch,
     convert,
+    intrinsic,
     lane_bits,
     repeat,
     shuffle,
     where,
-)
+    with_lane,
+)  # fmt: skip
 from symgrad.dialect.value import Integer, Operand, Value, as_value, constant, splat
 
 
@@ -162,13 +164,73 @@ def load(items: Pointer, offset: Integer, live: Integer) -> Value:
     return branch(any_lane(~live), partly, partial(load, items, offset, live.lanes))
 
 
+def _usually_whole(live: Integer, whole: Callable[[int], Any], partly: Callable[[], Any]) -> Any:
+    if isinstance(live, int):
+        return whole(live)
+    return branch(any_lane(~live), partly, partial(whole, live.lanes))
+
+
 def spaced_load(items: Pointer, offset: Integer, step: int, live: Integer) -> Value:
     """Items a small step apart, which whole loads and a shuffle get sooner than a gather."""
-    mask = splat(True, live) if isinstance(live, int) else live
-    lanes, none = mask.lanes, splat(False, mask.lanes)
-    order = [lanes if index % step else index // step for index in range(lanes * step)]
-    wide = masked_load(items, offset, shuffle(mask, none, order))
-    return shuffle(wide, wide, range(0, lanes * step, step))
+
+    def whole(lanes: int) -> Value:
+        # The second half is loaded early by the last gap, which may lie past the array's end.
+        span = lanes * step // 2
+        low, high = (load(items, offset + start, span) for start in (0, span - step + 1))
+        picks = range(0, lanes * step, step)
+        return shuffle(low, high, [at if at < span else at + step - 1 for at in picks])
+
+    def partly() -> Value:
+        mask = splat(True, live) if isinstance(live, int) else live
+        lanes, none = mask.lanes, splat(False, mask.lanes)
+        order = [lanes if index % step else index // step for index in range(lanes * step)]
+        wide = masked_load(items, offset, shuffle(mask, none, order))
+        return shuffle(wide, wide, range(0, lanes * step, step))
+
+    is_odd = (live if isinstance(live, int) else live.lanes) % 2
+    return partly() if is_odd or has_masks() else _usually_whole(live, whole, partly)
+
+
+def strided_load(
+    items: Pointer, offset: Integer, step: Integer, live: Integer, condition: Value | None = None
+) -> Value:
+    """Items any step apart, or zeros unless the condition holds. The live lanes come first."""
+    lanes = live if isinstance(live, int) else live.lanes
+    first, zeros = items + offset, constant(0, items.dtype, lanes)
+
+    if condition is not None:
+        return branch(condition, partial(strided_load, items, offset, step, live), lambda: zeros)
+
+    def taken(lane: Integer, vector: Value) -> list[Value]:
+        return [with_lane(vector, lane, first[lane * step])]
+
+    def whole(_: int) -> Value:
+        return reduce(lambda vector, lane: taken(lane, vector)[0], range(lanes), zeros)
+
+    return _usually_whole(live, whole, lambda: repeat(_count(live), taken, [zeros])[0])
+
+
+def strided_store(
+    items: Pointer, offset: Integer, step: Integer, live: Integer, values: Value,
+    combine: Callable[[Value, Value], Value] | None = None,
+) -> None:  # fmt: skip
+    """The lanes in order, any step apart. The live lanes come first."""
+    first = items + offset
+
+    def put(lane: Integer) -> list[Value]:
+        item = first + lane * step
+        item[0] = combine(item[0], values[lane]) if combine else values[lane]
+        return []
+
+    def whole(lanes: int) -> None:
+        for lane in range(lanes):
+            put(lane)
+
+    _usually_whole(live, whole, lambda: repeat(_count(live), put, []) or None)
+
+
+def _count(live: Any) -> Value:
+    return intrinsic("ctpop", lane_bits(live))
 
 
 def masked_store(items: Pointer, offset: Integer, live: Value, item: Operand) -> None:

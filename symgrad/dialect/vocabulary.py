@@ -27,7 +27,7 @@ def first_where(mask: Value, values: Value) -> Value:
 
 
 _MEMORY = """pointer address_of on_stack call reverse prefetch
-load masked_load spaced_load gather store masked_store scatter"""
+load masked_load spaced_load strided_load gather store masked_store strided_store scatter"""
 _PRIMITIVES = "where lane_numbers first_lanes any_lane across_lanes reinterpret"
 
 VOCABULARY: dict[str, Any] = {

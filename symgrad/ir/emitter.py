@@ -136,9 +136,10 @@ class Emitter:
     ) -> Array:
         """`base` with each of `values` written or combined at `indices`, in C order."""
         fresh = combine is not None and base.element is statements.identity_of(combine, base.dtype)
+        fresh = fresh and not distinct  # Threads would each need a copy of a fresh target.
         buffer = Buffer(base.dtype, base.shape) if fresh else self.copy(base).buffer
         assert buffer is not None
-        options = {"combine": combine, "fresh": fresh, "distinct": distinct and not fresh}
+        options = {"combine": combine, "fresh": fresh, "distinct": distinct}
         self.stage(values.shape, load(buffer, indices), values.element, **options)
         return Array.of(buffer)
 
@@ -176,6 +177,7 @@ class Emitter:
         columns: Array,
         width: Size,
         integers: Sequence[Size],
+        dtype: str | None = None,
     ) -> Array:
         """Call `routine(matrix, columns, result, count, *integers)` for each strip of the columns.
 
@@ -184,7 +186,7 @@ class Emitter:
         """
         work, _, externals = routine.needs(matrix.dtype, *integers)
         matrix, columns, total = self.store(matrix), self.store(columns), columns.shape[-1]
-        result = Array.of(Buffer(columns.dtype, (*batch, *columns.shape[-2:])))
+        result = Array.of(Buffer(dtype or columns.dtype, (*batch, *columns.shape[-2:])))
         extents = (*batch, sizes.ceiling_divide(total, width))
         first = axes_of(extents)[-1] * width
         strips = [x.address(*_in_batch(x, batch), 0, first) for x in (columns, result)]

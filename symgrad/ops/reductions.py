@@ -13,13 +13,13 @@ from symgrad.core import sizes
 from symgrad.core.op import Terms
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
-from symgrad.core.sizes import Shape
+from symgrad.core.sizes import Shape, Size
 from symgrad.core.types import dtype_name, is_differentiable, is_float
 from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
-from symgrad.ir.statements import accumulator_of, as_accumulator
+from symgrad.ir.statements import accumulator_of, as_accumulator, identity_of
 from symgrad.ops.arithmetic import divide_or_zero, equal, isfinite, not_equal, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.labels import Labels, mapping, shifted_axes
@@ -150,6 +150,7 @@ class ArgExtreme(OverAxes):
 
     def shapes(self, shapes: Shapes, x: Variable) -> Shape:
         _require_items(shapes, x, self.axes)
+        shapes.suppose(self._is_short(shapes.of(x)), 1)
         return without(shapes.of(x), self.axes)
 
     def compute(self, x: np.ndarray) -> np.ndarray:
@@ -171,8 +172,14 @@ class ArgExtreme(OverAxes):
             found = ir.call("bitwise_or", found, ir.compare("not_equal", x.element, x.element))
         indices = tuple(axes_of(x.shape)[axis] for axis in self.axes)
         index = ir.position(ir.flat_index(indices, tuple(x.shape[axis] for axis in self.axes)))
-        candidates = Array(x.shape, ir.where(found, index, ir.literal(sizes.LIMIT, "int64")))
-        return reshaped(emit, emit.reduce("minimum", candidates, kept), emit.shape)
+        # A vector holds twice as many indices of 32 bits, and has an instruction for their minimum.
+        dtype = "int32" if emit.simplest(self._is_short(x.shape)) == 1 else "int64"
+        candidates = ir.where(found, ir.cast(index, dtype), identity_of("minimum", dtype))
+        first = emit.reduce("minimum", Array(x.shape, candidates), kept)
+        return reshaped(emit, first.astype("int64"), emit.shape)
+
+    def _is_short(self, shape: Shape) -> Size:
+        return sizes.less(sizes.product(shape[axis] for axis in self.axes), 2**31)
 
 
 @value_record

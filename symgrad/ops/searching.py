@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from symgrad.core import sizes
 from symgrad.core.op import Terms
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
@@ -116,10 +117,16 @@ class SearchSorted(_Indices):
 
     def lower(self, emit: Emitter, ordered: Array, values: Array) -> Array:
         *batch, count = ordered.shape
-        shape = *batch, *[1] * (values.rank - len(batch)), count
-        inputs = [reshaped(emit, ordered, shape), values]
-        outputs, integers = [("int64", ())], [count, int(self.side == "right")]
-        return emit.call(searching.search_sorted, values.shape, inputs, outputs, integers)[0]
+        rows = reshaped(emit, values, (*batch, 1, sizes.product(values.shape[len(batch) :])))
+        arguments = (
+            tuple(batch),
+            ordered,
+            rows,
+            searching.SEARCHES,
+            [count, int(self.side == "right")],
+        )
+        found = emit.call_by_columns(searching.search_sorted, *arguments, dtype="int64")
+        return reshaped(emit, found, emit.shape)
 
 
 @value_record

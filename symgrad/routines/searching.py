@@ -1,7 +1,7 @@
 """Routines that find indices. They stay in bounds whatever the data."""
 
 from symgrad.dialect.memory import Pointer
-from symgrad.dialect.primitives import int64, where
+from symgrad.dialect.primitives import int64
 from symgrad.dialect.source import numba_function
 from symgrad.ir.routines import DeviceArray, Needs, routine
 from symgrad.routines._keys import is_less, library_keys, to_tying_key
@@ -28,18 +28,22 @@ def nonzero_by_library(
     return [library.xp.flatnonzero(mask)]
 
 
-@routine(lambda dtype, count, after_ties: Needs(64))
+SEARCHES = 16  # So many go in step, so that their reads of memory overlap.
+
+
+@routine(lambda dtype, count, after_ties: Needs(32 * SEARCHES))
 def search_sorted(
-    ordered: Pointer, value: Pointer, out: Pointer, count: int, after_ties: int
+    ordered: Pointer, values: Pointer, out: Pointer, searches: int, count: int, after_ties: int
 ) -> int:
-    key, low = value[0], 0
+    for at in range(searches):
+        out[at] = 0
     while count > 0:
         half = count >> 1
-        middle = ordered[low + half]
-        is_later = is_less(middle, key) if after_ties == 0 else not is_less(key, middle)
-        low = where(is_later, low + count - half, low)
+        for at in range(searches):
+            key, middle = values[at], ordered[out[at] + half]
+            is_later = is_less(middle, key) if after_ties == 0 else not is_less(key, middle)
+            out[at] += (count - half) & -int64(is_later)
         count = half
-    out[0] = low
     return 0
 
 

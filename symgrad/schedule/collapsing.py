@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from symgrad.core import sizes
 from symgrad.core.sizes import Operation, Polynomial, Size
 from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import AXES, Load, Position
-from symgrad.ir.statements import Computation, Stage, accesses, stages_in
+from symgrad.ir.statements import Computation, Stage, accesses, identity_of, stages_in
 
 Bounds = tuple[Polynomial, Size, Size]  # A loop's axis, start and stop.
-_BAND = 64
+_BAND, _BLOCK = 64, 256
 
 
 @dataclass
@@ -21,6 +21,7 @@ class Nest:
     loops: Sequence[Bounds]
     statements: Sequence[Computation]  # Stages, or one call of a routine.
     ahead: Sequence[Load] = ()  # What the next tile will need, to be fetched meanwhile.
+    whole: Sequence[Bounds] = ()  # The loops as they were before they were cut into parts or bands.
 
     @property
     def stages(self) -> list[Stage]:
@@ -70,19 +71,41 @@ def in_bands(nest: Nest) -> Nest:
     """A transposed matrix is read a few columns at a time, so that its lines stay in the cache."""
     if len(nest.loops) < 2 or not all(map(_takes_any_order, nest.statements)):
         return nest
-    *others, rows, (inner, _, width) = nest.loops
+    *others, rows, (inner, start, stop) = nest.loops
     loads = (item for stage in nest.statements for item in accesses(stage))
     steps = ([ir.linear_part(x.offset, axis) for axis in (rows[0], inner)] for x in loads)
     is_transposed = any(
         down and across and down[0] == 1 and sizes.less(across[0], 16) != 1
         for down, across in steps
     )
-    if not is_transposed or sizes.at_most(width, 4 * _BAND) == 1:
+    if not is_transposed or sizes.at_most(stop - start, 4 * _BAND) == 1:
         return nest
     band = AXES[len(nest.statements[0].extents)]
-    columns = inner, band * _BAND, sizes.minimum((band + 1) * _BAND, width)
-    loops = [*others, (band, 0, sizes.ceiling_divide(width, _BAND)), rows, columns]
-    return Nest(loops, nest.statements, nest.ahead)
+    columns = inner, start + band * _BAND, sizes.minimum(start + (band + 1) * _BAND, stop)
+    loops = [*others, (band, 0, sizes.ceiling_divide(stop - start, _BAND)), rows, columns]
+    return Nest(loops, nest.statements, nest.ahead, nest.whole or nest.loops)
+
+
+def transposed(nest: Nest) -> list[Nest]:
+    """With its last two loops exchanged, a block of rows at a time. There are none if it cannot be.
+
+    A row's total can no longer stay in a register, so a first nest sets such totals.
+    """
+    *others, (row, start, stop), columns = nest.loops
+    stages, fills = [], []
+    for stage in nest.stages:
+        axes = stage.target.symbols
+        if stage.guard or not (stage.combine or stage.distinct):
+            return []
+        if stage.combine and stage.fresh and row.atom in axes and columns[0].atom not in axes:
+            identity = identity_of(stage.combine, stage.target.dtype)
+            fills.append(replace(stage, value=identity, combine=None))
+            stage = replace(stage, fresh=False)
+        stages.append(stage)
+    block = AXES[len(stages[0].extents) + 2]
+    rows = row, start + block * _BLOCK, sizes.minimum(start + (block + 1) * _BLOCK, stop)
+    loops = [*others, (block, 0, sizes.ceiling_divide(stop - start, _BLOCK)), columns, rows]
+    return [*([Nest(nest.loops[:-1], fills)] if fills else []), Nest(loops, stages)]
 
 
 def _takes_any_order(statement: Computation) -> bool:

@@ -96,9 +96,8 @@ class _Compilation(compiler.Compilation):
             for buffer, copies in mapping.scratch.items():
                 if copies is item and not (mapping.is_lone_product and buffer in mapping.partials):
                     own = mapping.tile_items(buffer) if buffer in mapping.tiles else buffer.size
-                    steps = (
-                        (0, copies.shape[1]) if buffer in mapping.partials else (copies.shape[1], 0)
-                    )
+                    apart = copies.shape[1] * (mapping.owns_tiles if buffer in mapping.tiles else 1)
+                    steps = (0, apart) if buffer in mapping.partials else (apart, 0)
                     return whole, *(count * item.item_bytes for count in (own, *steps))
         return whole, whole, 0, 0
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 
 from symgrad.backends.codegen import dtype_text, indented
 from symgrad.backends.cpu.codegen.mapping import FIRST, Mapping
 from symgrad.backends.cpu.codegen.names import Callee, Names
 from symgrad.backends.cpu.codegen.nests import nest_lines
-from symgrad.backends.cpu.codegen.partitioning import TASK, THREAD
+from symgrad.backends.cpu.codegen.partitioning import THREAD
 from symgrad.backends.cpu.codegen.values import Values
 from symgrad.backends.cpu.runtime.linking import path_of
 from symgrad.core import sizes
@@ -49,25 +50,39 @@ class KernelGenerator:
         mapping, size = self.mapping, self._size
         buffers = (item.buffer for item, _ in mapping.kernel.accesses())
         lines = window_lines(self.names, buffers) + self._partials()
-        for fill in mapping.fills:
+        conditions, phases = (
+            itertools.chain(mapping.conditions, itertools.repeat(1)),
+            mapping.phases,
+        )
+        is_first_tile = sizes.equal(phases.is_on * phases.tile_number, 0) if phases else 1
+        for fill, condition in zip(mapping.fills, conditions, strict=False):
             if fill.stages[0].fresh:
-                lines += self._nest(fill)
+                lines += self._only_if(condition * is_first_tile, fill)
             elif mapping.partials:
-                lines += ["if task > 0:", *indented(self._nest(fill))]
-        body = self._tiles() + [line for nest in mapping.nests for line in self._nest(nest)]
+                lines += self._only_if(sizes.less(0, mapping.group), fill)
+        body = self._tiles()
+        for nest, condition in zip(mapping.nests, conditions, strict=False):
+            body += self._only_if(condition, nest)
         if mapping.is_whole or mapping.is_lone_product:
             return lines + body
         start, stop = "0", size(mapping.rows)
         if mapping.tasks != 1:
             start, stop = ("first", "last") if mapping.tile is None else ("start", "stop")
-            lines.append(f"{start} = {size(TASK * mapping.span)}")
-            rows = Values(self.names).integer(mapping.rows)
-            lines.append(f"{stop} = minimum({start} + {size(mapping.span)}, {rows})")
+            values = Values(self.names)
+            first, count = values.size(mapping.start), values.size(mapping.task_rows)
+            lines += *values.lines[0], f"{start} = {first}"
+            lines.append(f"{stop} = minimum({start} + {count}, {values.integer(mapping.rows)})")
         if mapping.tile is None:
             return lines + body
         lines.append(f"for first in range({start}, {stop}, {size(mapping.tile)}):")
         last = f"last = minimum(first + {size(mapping.tile)}, int64({stop}))"
         return lines + indented([last, *body])
+
+    def _only_if(self, condition: Size, nest: Nest) -> list[str]:
+        if condition == 1:
+            return self._nest(nest)
+        test = (values := Values(self.names)).condition(condition)
+        return [*values.lines[0], f"if {test}:", *indented(self._nest(nest))]
 
     def _partials(self) -> list[str]:
         mapping, names = self.mapping, self.names
@@ -95,7 +110,8 @@ class KernelGenerator:
                 continue
             offset = 0 if mapping.is_whole else -FIRST * mapping.tiles.get(buffer, 0)
             if scratch := mapping.scratch.get(buffer):
-                base, offset = names.pointer(scratch), offset + THREAD * scratch.shape[1]
+                copy = THREAD * (mapping.owns_tiles if buffer in mapping.tiles else 1)
+                base, offset = names.pointer(scratch), offset + copy * scratch.shape[1]
             else:
                 count = sizes.maximum(mapping.tile_items(buffer), 1)
                 base = f"on_stack({dtype_text(buffer.dtype)}, {count})"
@@ -106,13 +122,14 @@ class KernelGenerator:
     def _nest(self, nest: Nest) -> list[str]:
         if isinstance(nest.statements[0], RoutineCall):
             return self._routine(nest, nest.statements[0])
-        return nest_lines(self.names, nest, self.mapping.kernel.forwarded)
+        return nest_lines(self.names, nest, self.mapping.kernel)
 
     def _routine(self, nest: Nest, routine: RoutineCall) -> list[str]:
         names, arguments = self.names, routine.arguments
         if isinstance(routine, Product):
-            partition = self.mapping.partition
-            arguments = partition.arguments() if partition else (*arguments, 0, 1)
+            partition, phases = self.mapping.partition, self.mapping.phases
+            share = (phases.part, phases.parts) if phases else (0, 1)
+            arguments = partition.arguments() if partition else (*arguments, *share)
             arguments += (load(self.mapping.packing[routine.writes[0].dtype], (0,)),)
         values = Values(names, [axis for axis, _, _ in nest.loops])
 

@@ -42,6 +42,8 @@ class Launch:
         self.work: Size = sum(part.work for part in mappings)
         if self.loop:
             self.work *= sizes.minimum(self.loop.step, self.loop.limit)
+        phases = mappings[0].phases
+        self.phase_tasks = phases.is_on * phases.parts if phases else 0  # Or 0, with no phases.
         self.has_partials = self.tasks != 1 and bool(mappings[0].partials)
 
     @property

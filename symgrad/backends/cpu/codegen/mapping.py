@@ -5,11 +5,13 @@ The cuts depend on shapes alone, so results do not depend on the number of threa
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
 from symgrad.backends.cpu.codegen import partitioning
 from symgrad.backends.cpu.codegen.partitioning import TASK, THREADS, Partition
+from symgrad.backends.cpu.codegen.phases import Phases
 from symgrad.backends.cpu.runtime.layout import TASKS_A_ROUND
 from symgrad.core import sizes
 from symgrad.core.sizes import Size
@@ -25,7 +27,7 @@ from symgrad.schedule.reruns import can_rerun
 
 FIRST, LAST = sizes.symbol("first"), sizes.symbol("last")  # The rows of the tile under way.
 
-_LONG_TASK_WORK = 2**26
+_LONG_TASK_WORK, _FEW_TASKS = 2**26, 4
 _TILE_BYTES = _STACK_BYTES = 16384
 _LINE_BYTES, _CACHED_BYTES = 64, 2**20
 
@@ -76,6 +78,8 @@ class Mapping:
     groups: Size = 1
     group: Size = TASK
     partition: Partition | None = None
+    phases: Phases | None = None
+    conditions: Sequence[Size] = ()  # With phases, whether a task runs each fill and each nest.
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
@@ -103,13 +107,40 @@ class Mapping:
             for item in statement.writes
             if isinstance(statement, Product)
         }
-        self.scratch = self._scratch()
         self.fills = [self._fill(x, 0, x.target.buffer.size) for x in crossing if x.combine]
         self.nests = [part for parts in map(self._over_tile, nests, row_fills) for part in parts]
 
         if self.tile is not None and self.tasks != 1:
             self._look_ahead(self.tile)
+        self._share_within_rows()
         self.nests = list(map(collapsing.in_bands, self.nests))
+        self.scratch = self._scratch()
+
+    def _share_within_rows(self) -> None:
+        """A kernel with checks is not cut, since tasks run again to find the first that failed."""
+        self.start, self.task_rows = TASK * self.span, self.span
+        can_fail = any(item.can_fail for item in self.kernel.statements)
+        if self.rows == 1 or self.rows != self.kernel.rows or can_fail:
+            return
+        # Partial sums round otherwise than one sum does, so the threads must not decide on those.
+        is_few = sizes.at_most(self.tasks, 1 if self.partials else _FEW_TASKS)
+        is_few *= sizes.at_most(2 * self.tasks, THREADS)
+        step = self.span if self.tile is None else self.tile
+        work = sizes.floor_divide(self.work, self.rows) * sizes.minimum(step, self.rows)
+        if (phases := Phases([*self.fills, *self.nests], is_few, work)).is_on == 0:
+            return
+        self.phases, is_on = phases, phases.is_on
+        self.conditions = [*itertools.starmap(phases.runs, enumerate([*self.fills, *self.nests]))]
+        self.fills, self.nests = ([*map(phases.cut, x)] for x in (self.fills, self.nests))
+        tiles = sizes.ceiling_divide(self.rows, step)
+        self.tasks = sizes.choose(is_on, tiles * phases.a_tile, self.tasks)
+        self.group, self.task_rows = TASK * (1 - is_on), sizes.choose(is_on, step, self.span)
+        self.start = phases.tile_number * self.task_rows
+
+    @property
+    def owns_tiles(self) -> Size:
+        """Whether each thread has tiles of its own. In phases they all work on one."""
+        return 1 - self.phases.is_on if self.phases else 1
 
     def _look_ahead(self, tile: Size) -> None:
         """Later nests find a tile in the cache, and would leave the memory idle while they work."""
@@ -190,7 +221,8 @@ class Mapping:
         counts = {buffer: self.tile_items(buffer) for buffer in self.tiles}
         total = sum(count * buffer.item_bytes for buffer, count in counts.items())
         # The size of a stack array is compiled in, which would set each layer's kernel apart.
-        if isinstance(total, int) and total <= _STACK_BYTES and not self.kernel.is_repeated:
+        is_small = isinstance(total, int) and total <= _STACK_BYTES
+        if is_small and not (self.kernel.is_repeated or self.phases):
             counts = {}
         for statement in self.kernel.statements:
             for item in statement.writes:
@@ -198,7 +230,8 @@ class Mapping:
                     counts[item.buffer] = item.buffer.size
         counts |= {buffer: buffer.size for buffer in self.packing.values()}
         threads = sizes.choose(sizes.less(1, self.tasks), THREADS, 1)
-        shapes = {buffer: (threads, _padded(count, buffer)) for buffer, count in counts.items()}
+        copies = dict.fromkeys(self.tiles, sizes.choose(self.owns_tiles, threads, 1))
+        shapes = {x: (copies.get(x, threads), _padded(count, x)) for x, count in counts.items()}
         shapes |= {item: (self.groups - 1, _padded(item.size, item)) for item in self.partials}
         return {buffer: Buffer(buffer.dtype, shape) for buffer, shape in shapes.items()}
 

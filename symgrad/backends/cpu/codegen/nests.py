@@ -16,10 +16,12 @@ from symgrad.dialect.machine import has_masks, vector_bytes
 from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import Buffer, Expression, Load
 from symgrad.ir.statements import Guard, Stage, identity_of
-from symgrad.schedule.collapsing import Nest
+from symgrad.schedule.collapsing import Nest, transposed
 from symgrad.schedule.cost import cost, varies
+from symgrad.schedule.fusion import Kernel
 
 _REGISTERS_AN_ITERATION = 2  # Two chains of dependent instructions hide each other's latency.
+_THIN = 8  # Along rows so short, vectors do better to run down the columns.
 _HEAVY = 100  # In a body this costly, testing a mask at each access goes unnoticed.
 
 
@@ -83,17 +85,32 @@ def _inside(
     }
 
 
-def nest_lines(names: Names, nest: Nest, forwarded: Collection[Buffer]) -> list[str]:
-    """Rows of unknown length get a second version, for when they would leave vectors empty."""
-    lanes = _lanes(nest)
-    lines = _NestGenerator(names, nest, forwarded, lanes).lines()
-    if len(nest.loops) < 2 or isinstance(count := nest.loops[-1][2] - nest.loops[-1][1], int):
+def nest_lines(names: Names, nest: Nest, kernel: Kernel) -> list[str]:
+    """Rows of unknown length get further versions, for when they would leave vectors empty."""
+    lanes, forwarded, loops = _lanes(nest), kernel.forwarded, nest.whole or nest.loops
+    is_slight = len(loops) > 1 and not nest.stages[0].nodes  # As the sum of partial results is.
+    lines = _NestGenerator(names, nest, forwarded, lanes).lines(is_brief=is_slight)
+    if is_slight or len(loops) < 2 or isinstance(width := loops[-1][2] - loops[-1][1], int):
         return lines
-    narrow = _NestGenerator(names, nest, forwarded, max(lanes // 4, 2)).lines(is_all_edge=True)
+    narrow, height = max(lanes // 4, 2), loops[-2][2] - loops[-2][1]
+    has_edges = any(axis == loops[-1][0] for axis, _, _ in _interior(nest).values())
+    short = _NestGenerator(names, nest, forwarded, narrow).lines(is_brief=has_edges)
+    versions = [(sizes.at_most(width, lanes // 2), short)]
+    # A model's layers are not worth the time to compile this one too.
+    if not kernel.is_repeated and len(loops) <= 3 and (parts := transposed(nest)):
+        if any(stage.combine for stage in nest.stages):
+            is_thin = sizes.at_most(width, _THIN)
+        else:  # Unless whole narrow vectors fill the rows.
+            is_thin = sizes.less(width, _THIN) * sizes.less(0, sizes.remainder(width, narrow))
+        made = (_NestGenerator(names, x, forwarded, max(_lanes(x) // 2, 2)) for x in parts)
+        turned = [line for generator in made for line in generator.lines(is_brief=True)]
+        versions.append((is_thin * sizes.at_most(_THIN, height), turned))
     values = Values(names)
-    in_first_band = sizes.substitute(count, {axis.atom: 0 for axis, _, _ in nest.loops})
-    test = f"if {values.size(in_first_band)} <= {lanes // 2}:"
-    return [*values.lines[0], test, *indented(narrow), "else:", *indented(lines)]
+    for condition, version in versions:
+        if condition != 0:
+            test = values.condition(condition) if condition != 1 else "True"
+            lines = [f"if {test}:", *indented(version), "else:", *indented(lines)]
+    return values.lines[0] + lines
 
 
 class _NestGenerator:
@@ -103,11 +120,12 @@ class _NestGenerator:
         self.after: list[list[str]] = [[] for _ in self.values.lines]
         self.totals: dict[int, str] = {}
 
-    def lines(self, is_all_edge: bool = False) -> list[str]:
+    def lines(self, is_brief: bool = False) -> list[str]:
+        """If it `is_brief`, there is just one body."""
         if not self.nest.loops:
             self._statements(self.nest.stages)
             return self.values.lines[0]
-        size, lines = self.values.size, self._innermost(is_all_edge)
+        size, lines = self.values.size, self._innermost(is_brief)
         for depth, (axis, start, _) in reversed(list(enumerate(self.nest.loops))):
             step = f", {self.lanes}" if depth == len(self.nest.loops) - 1 else ""
             head = f"for {axis} in range({size(start)}, {self._stop(depth)}{step}):"
@@ -121,7 +139,7 @@ class _NestGenerator:
         is_single = is_innermost and start == 0 and sizes.at_most(stop, self.lanes) == 1
         return str(stop) if is_single and isinstance(stop, int) else self.values.size(stop)
 
-    def _innermost(self, is_all_edge: bool) -> list[str]:
+    def _innermost(self, is_brief: bool) -> list[str]:
         """A body for whole vectors away from the edges, a body with masks, or a choice of them."""
         axis, start, stop = self.nest.loops[-1]
         count, interior = stop - start, _interior(self.nest)
@@ -129,7 +147,7 @@ class _NestGenerator:
         if is_even and not interior:
             return self._body(self.nest.stages, masked=False)
         is_short = isinstance(count, int) and count < self.lanes
-        if is_all_edge and any(index == axis for index, _, _ in interior.values()):
+        if is_brief and not is_short:
             return self._body(self.nest.stages, masked=True)
         if is_short or (not interior and (has_masks() or cost(_expressions(self.nest)) >= _HEAVY)):
             return self._body(self.nest.stages, masked=True, is_edge=is_short)
@@ -228,6 +246,10 @@ class _NestGenerator:
         values, target = self.values, stage.target
         items, combine = self.names.pointer(target.buffer), None if stage.fresh else stage.combine
         start, step = values.start_and_step(target) if self.lanes else ("", None)
+        if self.lanes and step != 1 and (stride := values.stride(target)):
+            operands = [items, stride, str(values.live or self.lanes), value, combine]
+            values.lines[-1].append(f"strided_store({', '.join(filter(None, operands))})")
+            return
         if self.lanes and step != 1:
             count = f"minimum({self.count}, int64({self.lanes}))" if values.live else self.lanes
             operands = [items, values.vector(target.offset), str(count), value, combine]

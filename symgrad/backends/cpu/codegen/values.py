@@ -72,6 +72,13 @@ class Values(Scalars[Names]):
             return index if rest == "0" else f"{rest} + {index}", parts[0]
         return f"{rest} - {index} - {self.lanes - 1}", -1
 
+    def stride(self, item: Load) -> str | None:
+        """The offset in the first lane and any step to the next, as two arguments."""
+        if (parts := ir.linear_part(item.offset, self.axes[-1])) is None:
+            return None
+        step, rest = map(self.size, parts)
+        return f"{rest} + ({step}) * {self.axes[-1]}, {step}"
+
     def load(self, item: Load) -> str:
         items = self.names.pointer(item.buffer)
         mask = None if item.mask == 1 else self.condition(item.mask)
@@ -95,4 +102,7 @@ class Values(Scalars[Names]):
             return f"where({live}, {first}, {dtype_text(item.dtype)}(0))"
         if step is not None:
             return f"spaced_load({items}, {start}, {step}, {live or self.lanes})"
+        if not self.is_vector(item.mask) and (stride := self.stride(item)):
+            condition = f", {self.condition(item.mask)}" if mask else ""
+            return f"strided_load({items}, {stride}, {self.live or self.lanes}{condition})"
         return f"gather({items}, {self.vector(item.offset)}, {live or self.lanes})"

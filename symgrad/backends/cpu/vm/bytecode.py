@@ -35,7 +35,7 @@ class Arithmetic:  # For every opcode below KERNEL.
 
 
 class Kernel:  # ADDRESS and HAS_PARTIALS are values.
-    ADDRESS, TASKS, WORK, HAS_PARTIALS, ARGUMENTS = range(2, 7)
+    ADDRESS, TASKS, PHASE_TASKS, WORK, HAS_PARTIALS, ARGUMENTS = range(2, 8)
 
 
 class Argument:  # Only ADDRESS is a register. AXES is an `Axis` for each axis.

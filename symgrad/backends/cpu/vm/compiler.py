@@ -314,6 +314,7 @@ class Compilation:
         operands: bytecode.Operands = {
             Kernel.ADDRESS: self._kernel(step),
             Kernel.TASKS: self.register(step.tasks),
+            Kernel.PHASE_TASKS: self.register(step.phase_tasks),
             Kernel.WORK: self.register(step.work),
             Kernel.HAS_PARTIALS: step.has_partials,
             Kernel.ARGUMENTS: [*map(self._word, step.arguments)],

@@ -163,6 +163,8 @@ def _launch(instruction: Pointer, state: Pointer, registers: Pointer, system: Po
     work = registers[instruction[bytecode.Kernel.WORK]]
     are_long = work > tasks * layout.LONE_TASK_WORK
     at_once = where(are_long, registers[Register.THREAD_COUNT], layout.TASKS_A_ROUND)
+    phase_tasks = registers[instruction[bytecode.Kernel.PHASE_TASKS]]
+    at_once = where(phase_tasks > 0, phase_tasks, at_once)
     if tasks > at_once:
         work = work // tasks * at_once
     for first in range(0, tasks, at_once):
