@@ -1,5 +1,6 @@
 """Each example, run as a user runs it, reaches a result that is known by other means."""
 
+import json
 import re
 import subprocess
 import sys
@@ -9,6 +10,8 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 from numpy.testing import assert_allclose
+from safetensors.numpy import save_file
+from scipy.special import log_softmax, softmax
 from statsmodels.datasets import randhie
 
 ROOT = Path(__file__).parents[2]
@@ -112,3 +115,76 @@ def test_the_regression_on_a_cluster_matches_reweighted_least_squares(run_and_pl
         expected = np.linalg.lstsq(design * root[:, None], (logs - 1) * root + visits / root)[0]
         logs = design @ expected
     assert_allclose([fitted[name] for name in table], expected, rtol=0, atol=1e-6)
+
+
+def random_gpt2(words, positions, width, layers):
+    shapes = {"wte.weight": (words, width), "wpe.weight": (positions, width)}
+    parts = {"ln_f": (width,)}
+    for layer in range(layers):
+        parts[f"h.{layer}.ln_1"] = parts[f"h.{layer}.ln_2"] = (width,)
+        parts[f"h.{layer}.attn.c_attn"] = (width, 3 * width)
+        parts[f"h.{layer}.attn.c_proj"] = (width, width)
+        parts[f"h.{layer}.mlp.c_fc"] = (width, 4 * width)
+        parts[f"h.{layer}.mlp.c_proj"] = (4 * width, width)
+    for name, shape in parts.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[-1:]}
+    rng = np.random.default_rng(0)
+    weights = {name: rng.normal(0, 0.4, shape).astype("float32") for name, shape in shapes.items()}
+    # With strong positions and weak biases, the likeliest token varies from step to step.
+    weights["wpe.weight"] *= 4
+    return {name: x / 10 if name.endswith("bias") else x for name, x in weights.items()}
+
+
+def gpt2_logits(weights, tokens, heads, layers):
+    """Reads the whole text in float64, one head at a time and with no cache."""
+
+    def linear(x, name):
+        return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
+
+    def normalize(x, name):
+        x = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5)
+        return x * weights[f"{name}.weight"] + weights[f"{name}.bias"]
+
+    x = weights["wte.weight"][tokens].astype(float) + weights["wpe.weight"][: len(tokens)]
+    future = np.triu(np.full((len(x), len(x)), -np.inf), 1)
+    for name in (f"h.{layer}" for layer in range(layers)):
+        parts = np.hsplit(linear(normalize(x, f"{name}.ln_1"), f"{name}.attn.c_attn"), 3 * heads)
+        mixed = [
+            softmax(q @ k.T / np.sqrt(q.shape[1]) + future, axis=1) @ v
+            for q, k, v in (parts[head::heads] for head in range(heads))
+        ]
+        x = x + linear(np.hstack(mixed), f"{name}.attn.c_proj")
+        h = linear(normalize(x, f"{name}.ln_2"), f"{name}.mlp.c_fc")
+        h = h / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (h + 0.044715 * h**3)))
+        x = x + linear(h, f"{name}.mlp.c_proj")
+    return normalize(x, "ln_f")[-1] @ weights["wte.weight"].T
+
+
+def test_gpt2_continues_a_prompt_as_numpy_does(tmp_path):
+    words = "abcdefghijklmnopqrstuvwxyz"
+    weights = random_gpt2(len(words), positions=16, width=12, layers=2)
+    config = dict(
+        n_positions=16, n_embd=12, n_layer=2, n_head=3, layer_norm_epsilon=1e-5, eos_token_id=None
+    )
+    vocabulary = {word: token for token, word in enumerate(words)}
+    tokenizer = dict(
+        version="1.0",
+        added_tokens=[],
+        pre_tokenizer=dict(type="Whitespace"),
+        model=dict(type="WordLevel", vocab=vocabulary, unk_token="z"),
+    )
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
+    save_file({f"transformer.{k}": x for k, x in weights.items()}, tmp_path / "model.safetensors")
+
+    tokens, total = [vocabulary[word] for word in "graph"], 0
+    for _ in range(10):
+        logits = gpt2_logits(weights, tokens, heads=3, layers=2)
+        tokens.append(logits.argmax())
+        total += log_softmax(logits).max()
+    assert len(set(tokens[5:])) > 2, "a text that repeats one token would hide a wrong cache"
+
+    output = run_example("generate_text.py", "g r a p h", "--model", tmp_path, "--tokens=10")
+    text, score = output.splitlines()
+    assert text.split() == [words[token] for token in tokens]
+    assert float(score.split()[-1]) == pytest.approx(total, abs=1e-4)
