@@ -1,6 +1,6 @@
 """The wait for the first result on an empty cache, and then a call's time, beside JAX's.
 
-`python -m benchmarks.waiting` runs the large models. It also takes the names of models or workloads.
+`python -m benchmarks.waiting` runs the large models. It also takes models or workloads by name.
 """
 
 import argparse

@@ -59,5 +59,9 @@ class Variants(Runner, Generic[_Variant]):
 
     @property
     def source(self) -> str:
-        sources = enumerate(self.kernel_sources(self.current) if self.current else ())
-        return "\n\n".join(text.replace("def kernel(", f"def kernel_{at}(") for at, text in sources)
+        parts, first = [], dict[str, int]()
+        for at, text in enumerate(self.kernel_sources(self.current) if self.current else ()):
+            is_new = first.setdefault(text, at) == at
+            own = text.replace("def kernel(", f"def kernel_{at}(")
+            parts.append(own if is_new else f"kernel_{at} = kernel_{first[text]}\n")
+        return "\n\n".join(parts)

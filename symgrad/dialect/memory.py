@@ -2,26 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from symgrad.dialect.building import builder, call_symbol, ir, llvm_type, type_suffix
 from symgrad.dialect.machine import has_masks
-from symgrad.dialect.primitives import (
-    Dtype,
-    any_lane,
-    branch,
-    convert,
-    intrinsic,
-    lane_bits,
-    repeat,
-    shuffle,
-    where,
-    with_lane,
-)  # fmt: skip
+from symgrad.dialect.primitives import Dtype, branch, convert, has_dead_lanes, lane_bits, shuffle
 from symgrad.dialect.value import Integer, Operand, Value, as_value, constant, splat
 
 
@@ -111,7 +99,7 @@ def range_state(*bounds: Integer) -> Pointer:
     return state
 
 
-def _alignment(items: Pointer) -> int:
+def alignment_of(items: Pointer) -> int:
     return np.dtype(items.dtype).itemsize
 
 
@@ -119,7 +107,7 @@ def _vector_address(items: Pointer, offset: Integer, lanes: int) -> ir.Value:
     return builder().bitcast((items + offset).raw, llvm_type(items.stored, lanes).as_pointer())
 
 
-def _masked(
+def masked_access(
     name: str, kind: ir.Type, address: ir.Value, result: ir.Type, *arguments: ir.Value
 ) -> ir.Value:
     symbol = f"llvm.masked.{name}.{type_suffix(kind)}.{type_suffix(address.type)}"
@@ -129,7 +117,7 @@ def _masked(
 def _widened(items: Pointer, live: Value) -> Value | None:
     """Eight bytes are accessed as sixteen, and LLVM 22 fails to clear the extra lanes of a mask
     that it spills. So they are cleared here, behind an empty instruction that hides how."""
-    if not (has_masks() and live.lanes == 8 and _alignment(items) == 1):
+    if not (has_masks() and live.lanes == 8 and alignment_of(items) == 1):
         return None
     word = llvm_type("int64")
     bits = builder().asm(ir.FunctionType(word, [word]), "", "=r,0", [lane_bits(live).raw], False)
@@ -143,94 +131,29 @@ def masked_load(items: Pointer, offset: Integer, live: Value) -> Value:
         vector = masked_load(items, offset, wide)
         return shuffle(vector, vector, range(8))
     kind, address = llvm_type(items.stored, live.lanes), _vector_address(items, offset, live.lanes)
-    alignment = ir.IntType(32)(_alignment(items))
-    loaded = _masked("load", kind, address, kind, address, alignment, live.raw, kind(None))
+    alignment = ir.IntType(32)(alignment_of(items))
+    loaded = masked_access("load", kind, address, kind, address, alignment, live.raw, kind(None))
     # Otherwise LLVM 22 makes the zeros of unused lanes poison, and with AVX2 then loads dead lanes.
-    raw = ir.Instruction(builder().block, kind, "freeze", [loaded])
-    builder()._insert(raw)
-    return convert(Value(raw, items.stored, live.lanes), items.dtype)
+    return convert(Value(_frozen(loaded), items.stored, live.lanes), items.dtype)
 
 
 def load(items: Pointer, offset: Integer, live: Integer) -> Value:
     """Consecutive items. `live` is a count of lanes, or a mask that is usually full."""
     if isinstance(live, int):
-        raw = builder().load(_vector_address(items, offset, live), align=_alignment(items))
+        raw = builder().load(_vector_address(items, offset, live), align=alignment_of(items))
         return convert(Value(raw, items.stored, live), items.dtype)
     if not live.lanes:
         return branch(live, lambda: items[offset], lambda: constant(0, items.dtype))
     partly = partial(masked_load, items, offset, live)
     if has_masks():
         return partly()
-    return branch(any_lane(~live), partly, partial(load, items, offset, live.lanes))
+    return branch(has_dead_lanes(live), partly, partial(load, items, offset, live.lanes))
 
 
-def _usually_whole(live: Integer, whole: Callable[[int], Any], partly: Callable[[], Any]) -> Any:
-    if isinstance(live, int):
-        return whole(live)
-    return branch(any_lane(~live), partly, partial(whole, live.lanes))
-
-
-def spaced_load(items: Pointer, offset: Integer, step: int, live: Integer) -> Value:
-    """Items a small step apart, which whole loads and a shuffle get sooner than a gather."""
-
-    def whole(lanes: int) -> Value:
-        # The second half is loaded early by the last gap, which may lie past the array's end.
-        span = lanes * step // 2
-        low, high = (load(items, offset + start, span) for start in (0, span - step + 1))
-        picks = range(0, lanes * step, step)
-        return shuffle(low, high, [at if at < span else at + step - 1 for at in picks])
-
-    def partly() -> Value:
-        mask = splat(True, live) if isinstance(live, int) else live
-        lanes, none = mask.lanes, splat(False, mask.lanes)
-        order = [lanes if index % step else index // step for index in range(lanes * step)]
-        wide = masked_load(items, offset, shuffle(mask, none, order))
-        return shuffle(wide, wide, range(0, lanes * step, step))
-
-    is_odd = (live if isinstance(live, int) else live.lanes) % 2
-    return partly() if is_odd or has_masks() else _usually_whole(live, whole, partly)
-
-
-def strided_load(
-    items: Pointer, offset: Integer, step: Integer, live: Integer, condition: Value | None = None
-) -> Value:
-    """Items any step apart, or zeros unless the condition holds. The live lanes come first."""
-    lanes = live if isinstance(live, int) else live.lanes
-    first, zeros = items + offset, constant(0, items.dtype, lanes)
-
-    if condition is not None:
-        return branch(condition, partial(strided_load, items, offset, step, live), lambda: zeros)
-
-    def taken(lane: Integer, vector: Value) -> list[Value]:
-        return [with_lane(vector, lane, first[lane * step])]
-
-    def whole(_: int) -> Value:
-        return reduce(lambda vector, lane: taken(lane, vector)[0], range(lanes), zeros)
-
-    return _usually_whole(live, whole, lambda: repeat(_count(live), taken, [zeros])[0])
-
-
-def strided_store(
-    items: Pointer, offset: Integer, step: Integer, live: Integer, values: Value,
-    combine: Callable[[Value, Value], Value] | None = None,
-) -> None:  # fmt: skip
-    """The lanes in order, any step apart. The live lanes come first."""
-    first = items + offset
-
-    def put(lane: Integer) -> list[Value]:
-        item = first + lane * step
-        item[0] = combine(item[0], values[lane]) if combine else values[lane]
-        return []
-
-    def whole(lanes: int) -> None:
-        for lane in range(lanes):
-            put(lane)
-
-    _usually_whole(live, whole, lambda: repeat(_count(live), put, []) or None)
-
-
-def _count(live: Any) -> Value:
-    return intrinsic("ctpop", lane_bits(live))
+def _frozen(raw: ir.Value) -> ir.Value:
+    frozen = ir.Instruction(builder().block, raw.type, "freeze", [raw])
+    builder()._insert(frozen)
+    return frozen
 
 
 def masked_store(items: Pointer, offset: Integer, live: Value, item: Operand) -> None:
@@ -238,61 +161,27 @@ def masked_store(items: Pointer, offset: Integer, live: Value, item: Operand) ->
     if (wide := _widened(items, live)) is not None:
         vector, live = shuffle(vector, vector, range(16)), wide
     raw, address = vector.raw, _vector_address(items, offset, live.lanes)
-    alignment = ir.IntType(32)(_alignment(items))
-    _masked("store", raw.type, address, ir.VoidType(), raw, address, alignment, live.raw)
+    alignment = ir.IntType(32)(alignment_of(items))
+    masked_access("store", raw.type, address, ir.VoidType(), raw, address, alignment, live.raw)
 
 
 def store(items: Pointer, offset: Integer, live: Integer, item: Operand) -> None:
     """Write consecutive items. `live` is a count of lanes, or a mask that is usually full."""
     if isinstance(live, int):
         raw, address = _for_storing(items, item, live).raw, _vector_address(items, offset, live)
-        builder().store(raw, address, align=_alignment(items))
+        # Otherwise LLVM makes `store(where(c, x, load()))` a masked store, which may be far slower.
+        is_choice = isinstance(raw, ir.SelectInstr) and not has_masks()
+        builder().store(_frozen(raw) if is_choice else raw, address, align=alignment_of(items))
     elif has_masks():
         masked_store(items, offset, live, item)
     else:
         partly = partial(masked_store, items, offset, live, item)
-        branch(any_lane(~live), partly, partial(store, items, offset, live.lanes, item))
-
-
-def gather(items: Pointer, offsets: Value, live: Integer) -> Value:
-    """The item at each lane's offset, or 0 in lanes that are not live."""
-    lanes = offsets.lanes
-    mask = splat(True if isinstance(live, int) else live, lanes)
-    integers = address_of(items) + offsets * _alignment(items)
-    if not (isinstance(live, int) or has_masks()):
-        # LLVM would branch on each lane, so those that are not live read a 0 instead.
-        (zero := on_stack(Dtype(items.dtype), 1))[0] = 0
-        integers, mask = where(mask, integers, address_of(zero)), splat(True, lanes)
-    addresses = builder().inttoptr(integers.raw, ir.VectorType(items.raw.type, lanes))
-    kind, alignment = llvm_type(items.stored, lanes), ir.IntType(32)(_alignment(items))
-    raw = _masked("gather", kind, addresses, kind, addresses, alignment, mask.raw, kind(None))
-    return convert(Value(raw, items.stored, lanes), items.dtype)
-
-
-def scatter(
-    items: Pointer,
-    offsets: Value,
-    count: Integer,
-    values: Value,
-    combine: Callable[[Value, Value], Value] | None = None,
-) -> None:
-    """Write the first `count` lanes in order, so that repeated offsets behave as in a loop."""
-    lanes = offsets.lanes
-    indices, spilled = on_stack(Dtype("int64"), lanes), on_stack(Dtype(items.dtype), lanes)
-    store(indices, 0, lanes, offsets)
-    store(spilled, 0, lanes, values)
-
-    def step(lane: Value) -> list[Value]:
-        index, item = indices[lane], spilled[lane]
-        items[index] = combine(items[index], item) if combine else item
-        return []
-
-    repeat(count, step, [])
+        branch(has_dead_lanes(live), partly, partial(store, items, offset, live.lanes, item))
 
 
 def prefetch(items: Pointer, offset: Integer, lanes: int) -> None:
     """Start fetching consecutive items into the cache. It never faults, whatever the address."""
-    for first in range(0, lanes, 64 // _alignment(items)):
+    for first in range(0, lanes, 64 // alignment_of(items)):
         address = builder().bitcast((items + (offset + first)).raw, ir.IntType(8).as_pointer())
         call_symbol("llvm.prefetch.p0", ir.VoidType(), address, *map(ir.IntType(32), (0, 2, 1)))
 

@@ -97,16 +97,36 @@ def lane_numbers(lanes: int) -> Value:
     return Value(ir.Constant(llvm_type("int64", lanes), list(range(lanes))), "int64", lanes)
 
 
+class FirstLanes(Value):
+    """A mask that remembers how many lanes it has set, which is quicker to test than they are."""
+
+    __slots__ = ("count",)
+
+    def __init__(self, mask: Value, count: Value) -> None:
+        super().__init__(mask.raw, mask.dtype, mask.lanes)
+        self.count = count
+
+
+def live_count(mask: Value) -> Value:
+    return mask.count if isinstance(mask, FirstLanes) else intrinsic("ctpop", lane_bits(mask))
+
+
+def has_dead_lanes(mask: Value) -> Value:
+    return mask.count < mask.lanes if isinstance(mask, FirstLanes) else any_lane(~mask)
+
+
 def first_lanes(count: Integer, lanes: int) -> Value:
     """A mask of the first `count` lanes, for any count that is not negative."""
     count = as_value(count)
     shift = where(count < lanes, count, lanes)
     if not has_masks():  # Without mask registers, LLVM would move the bits over one at a time.
-        return int32(lane_numbers(lanes)) < int32(shift)
+        return FirstLanes(int32(lane_numbers(lanes)) < int32(shift), shift)
     bits = builder().trunc(((1 << shift) - 1).raw, ir.IntType(lanes))
     if lanes == 64:
         bits = builder().select((count < 64).raw, bits, ir.IntType(64)(-1))
-    return Value(builder().bitcast(bits, llvm_type("bool", lanes)), "bool", lanes)
+    return FirstLanes(
+        Value(builder().bitcast(bits, llvm_type("bool", lanes)), "bool", lanes), shift
+    )
 
 
 def lane_bits(mask: Value) -> Value:

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from symgrad.dialect import memory, primitives
+from symgrad.dialect import memory, primitives, scattered
 from symgrad.dialect.bodies import with_traced_bodies
 from symgrad.dialect.maths.arithmetic import minimum
 from symgrad.dialect.outlining import outlined
@@ -26,12 +26,13 @@ def first_where(mask: Value, values: Value) -> Value:
     return values[across_lanes(minimum, where(mask, lane_numbers(values.lanes), 64))]
 
 
-_MEMORY = """pointer address_of on_stack call reverse prefetch
-load masked_load spaced_load strided_load gather store masked_store strided_store scatter"""
+_MEMORY = "pointer address_of on_stack call reverse prefetch load masked_load store masked_store"
+_SCATTERED = "spaced_load strided_load strided_store gather scatter"
 _PRIMITIVES = "where lane_numbers first_lanes any_lane across_lanes reinterpret"
 
 VOCABULARY: dict[str, Any] = {
     **{name: getattr(memory, name) for name in _MEMORY.split()},
+    **{name: getattr(scattered, name) for name in _SCATTERED.split()},
     **{name: getattr(primitives, name) for name in _PRIMITIVES.split()},
     **{name: item for name, item in vars(primitives).items() if isinstance(item, Dtype)},
     "divide": operator.truediv,

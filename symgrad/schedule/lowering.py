@@ -16,6 +16,7 @@ from symgrad.ir.expressions import Buffer, Storage
 from symgrad.ir.statements import Barrier, LibraryStep, Program, PythonStep, Read, Statement
 from symgrad.loops.scan import Scan
 from symgrad.ops.primitive import Primitive, as_list
+from symgrad.schedule.blocking import blocked
 from symgrad.schedule.emitting import GraphEmitter, author
 from symgrad.schedule.loops import LoopLowering
 from symgrad.schedule.specialisation import FIRST_LEVEL, Specialisation, taken
@@ -94,6 +95,7 @@ def lower(
     arguments = {variable: lowering.given(variable) for variable in inputs}
     lowering.run(steps, FIRST_LEVEL)
     results = [lowering.result(output) for output in outputs]
+    statements = blocked(lowering.statements, specialisation.settles)
     reads = [Read(symbol, arguments[variable]) for variable, symbol in specialisation.reads[0]]
     prelude: list[Barrier] = [*reads, *specialisation.checks[0]]
-    return Program(list(arguments.values()), prelude, lowering.statements, results)
+    return Program(list(arguments.values()), prelude, statements, results)

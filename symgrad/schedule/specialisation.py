@@ -281,6 +281,15 @@ class Specialisation(Shapes):
                 return True
         return False
 
+    def settles(self, condition: Size) -> bool:
+        """Whether it holds. If the call decides, it is guessed as the example has it, or not to."""
+        if isinstance(condition := self.simplest(condition), int):
+            return bool(condition)
+        truth = int(self._seen(condition) == 1)
+        if is_guessed := self.guesses and not self.level(condition):
+            self.checks[0].append(Check(sizes.equal(condition, truth), None))
+        return is_guessed and bool(truth)
+
     def meet(self, left: Size, right: Size) -> Size:
         options = (left, right), (left, 1), (right, 1)
         if not self._guess(*options):

@@ -65,7 +65,7 @@ def test_more_layers_add_no_code(shapes):
     inputs = [st.tensor(dtype="float64", shape=shape) for shape in shapes]
     random = np.random.default_rng(0)
     weights, series, direction = (
-        random.normal(size=n) / 9 for n in [(12, 12), (81, 5, 12)] + [(12, 12)]
+        random.normal(size=n) / 9 for n in [(12, 12), (81, 5, 12), (12, 12)]
     )
     lines = []
     for steps in (40, 80):
