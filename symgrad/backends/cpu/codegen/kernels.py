@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from symgrad.backends.codegen import dtype_text, indented
 from symgrad.backends.cpu.codegen.mapping import FIRST, Mapping
 from symgrad.backends.cpu.codegen.names import Callee, Names
 from symgrad.backends.cpu.codegen.nests import nest_lines
 from symgrad.backends.cpu.codegen.partitioning import THREAD
+from symgrad.backends.cpu.codegen.phases import PART
 from symgrad.backends.cpu.codegen.values import Values
 from symgrad.backends.cpu.runtime.linking import path_of
 from symgrad.core import sizes
@@ -50,19 +51,20 @@ class KernelGenerator:
         mapping, size = self.mapping, self._size
         buffers = (item.buffer for item, _ in mapping.kernel.accesses())
         lines = window_lines(self.names, buffers) + self._partials()
-        conditions, phases = (
-            itertools.chain(mapping.conditions, itertools.repeat(1)),
-            mapping.phases,
-        )
-        is_first_tile = sizes.equal(phases.is_on * phases.tile_number, 0) if phases else 1
-        for fill, condition in zip(mapping.fills, conditions, strict=False):
+        tests: Iterator[str] = itertools.repeat("")
+        if phases := mapping.phases:
+            values, tests = Values(self.names), phases.tests()
+            named = [f"{name} = {values.size(x)}" for name, x in phases.definitions().items()]
+            lines += values.lines[0] + named
+        for fill, test in zip(mapping.fills, tests, strict=False):
             if fill.stages[0].fresh:
-                lines += self._only_if(condition * is_first_tile, fill)
+                once = phases and f"({test}) & ((phase < 0) | (task < {size(phases.a_tile)}))"
+                lines += self._only_if(once or "", fill)
             elif mapping.partials:
-                lines += self._only_if(sizes.less(0, mapping.group), fill)
+                lines += self._only_if("(task > 0) & (phase < 0)" if phases else "task > 0", fill)
         body = self._tiles()
-        for nest, condition in zip(mapping.nests, conditions, strict=False):
-            body += self._only_if(condition, nest)
+        for nest, test in zip(mapping.nests, tests, strict=False):
+            body += self._only_if(test, nest)
         if mapping.is_whole or mapping.is_lone_product:
             return lines + body
         start, stop = "0", size(mapping.rows)
@@ -78,11 +80,8 @@ class KernelGenerator:
         last = f"last = minimum(first + {size(mapping.tile)}, int64({stop}))"
         return lines + indented([last, *body])
 
-    def _only_if(self, condition: Size, nest: Nest) -> list[str]:
-        if condition == 1:
-            return self._nest(nest)
-        test = (values := Values(self.names)).condition(condition)
-        return [*values.lines[0], f"if {test}:", *indented(self._nest(nest))]
+    def _only_if(self, test: str, nest: Nest) -> list[str]:
+        return [f"if {test}:", *indented(self._nest(nest))] if test else self._nest(nest)
 
     def _partials(self) -> list[str]:
         mapping, names = self.mapping, self.names
@@ -128,7 +127,7 @@ class KernelGenerator:
         names, arguments = self.names, routine.arguments
         if isinstance(routine, Product):
             partition, phases = self.mapping.partition, self.mapping.phases
-            share = (phases.part, phases.parts) if phases else (0, 1)
+            share = (PART, phases.parts) if phases else (0, 1)
             arguments = partition.arguments() if partition else (*arguments, *share)
             arguments += (load(self.mapping.packing[routine.writes[0].dtype], (0,)),)
         values = Values(names, [axis for axis, _, _ in nest.loops])

@@ -5,7 +5,6 @@ The cuts depend on shapes alone, so results do not depend on the number of threa
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -79,7 +78,6 @@ class Mapping:
     group: Size = TASK
     partition: Partition | None = None
     phases: Phases | None = None
-    conditions: Sequence[Size] = ()  # With phases, whether a task runs each fill and each nest.
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
@@ -130,7 +128,6 @@ class Mapping:
         if (phases := Phases([*self.fills, *self.nests], is_few, work)).is_on == 0:
             return
         self.phases, is_on = phases, phases.is_on
-        self.conditions = [*itertools.starmap(phases.runs, enumerate([*self.fills, *self.nests]))]
         self.fills, self.nests = ([*map(phases.cut, x)] for x in (self.fills, self.nests))
         tiles = sizes.ceiling_divide(self.rows, step)
         self.tasks = sizes.choose(is_on, tiles * phases.a_tile, self.tasks)

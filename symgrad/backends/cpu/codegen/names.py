@@ -8,6 +8,7 @@ from symgrad.backends.codegen import KernelNames, dtype_text
 from symgrad.backends.cpu.codegen.mapping import FIRST, LAST
 from symgrad.backends.cpu.codegen.numbers import Bits
 from symgrad.backends.cpu.codegen.partitioning import TASK, THREAD
+from symgrad.backends.cpu.codegen.phases import PART
 from symgrad.core.sizes import Size
 from symgrad.ir.expressions import Buffer
 from symgrad.ir.routines import External
@@ -27,7 +28,7 @@ class Names(KernelNames[KernelArgument]):
     """The `arguments` start at word 1. Word 0 is for the value that a failed check shows."""
 
     def __init__(self) -> None:
-        super().__init__((TASK, THREAD, FIRST, LAST))
+        super().__init__((TASK, THREAD, PART, FIRST, LAST))
         self.pointers: dict[Buffer, str] = {}  # Buffers whose address the source works out.
         self.cells: dict[Buffer, str] = {}  # Windows that are kept in registers.
 

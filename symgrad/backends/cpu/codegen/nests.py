@@ -90,14 +90,19 @@ def nest_lines(names: Names, nest: Nest, kernel: Kernel) -> list[str]:
     lanes, forwarded, loops = _lanes(nest), kernel.forwarded, nest.whole or nest.loops
     is_slight = len(loops) > 1 and not nest.stages[0].nodes  # As the sum of partial results is.
     lines = _NestGenerator(names, nest, forwarded, lanes).lines(is_brief=is_slight)
-    if is_slight or len(loops) < 2 or isinstance(width := loops[-1][2] - loops[-1][1], int):
+    # In a deeper nest, which works on images, they would cost more to compile than they save.
+    if (
+        is_slight
+        or not 2 <= len(loops) <= 3
+        or isinstance(width := loops[-1][2] - loops[-1][1], int)
+    ):
         return lines
     narrow, height = max(lanes // 4, 2), loops[-2][2] - loops[-2][1]
     has_edges = any(axis == loops[-1][0] for axis, _, _ in _interior(nest).values())
     short = _NestGenerator(names, nest, forwarded, narrow).lines(is_brief=has_edges)
     versions = [(sizes.at_most(width, lanes // 2), short)]
     # A model's layers are not worth the time to compile this one too.
-    if not kernel.is_repeated and len(loops) <= 3 and (parts := transposed(nest)):
+    if not kernel.is_repeated and (parts := transposed(nest)):
         if any(stage.combine for stage in nest.stages):
             is_thin = sizes.at_most(width, _THIN)
         else:  # Unless whole narrow vectors fill the rows.

@@ -7,7 +7,7 @@ so no bit depends on whether this is done.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from symgrad.backends.cpu.codegen.partitioning import TASK, TASK_WORK, THREADS
@@ -17,6 +17,7 @@ from symgrad.ir.expressions import AXES, linear_part
 from symgrad.ir.statements import Computation, Product, Stage
 from symgrad.schedule.collapsing import Nest
 
+PART = sizes.symbol("part")
 _GRANULE = 64  # In the innermost loop, so that parts share no cache line.
 
 
@@ -54,14 +55,17 @@ class Phases:
         self.is_on = sizes.less(1, self.parts)
         self.a_tile = sizes.choose(self.is_on, len(nests) * self.parts, 1)
         self.tile_number = sizes.floor_divide(TASK, self.a_tile)
-        self.part = sizes.remainder(TASK, self.parts)
-        self._phase = sizes.remainder(sizes.floor_divide(TASK, self.parts), len(nests))
+        self._count, self._are_shared = len(nests), [*map(_is_shared, nests)]
 
-    def runs(self, phase: int, nest: Nest) -> Size:
-        """Whether this task has work in that phase."""
-        is_mine = sizes.equal(self._phase, phase)
-        is_mine *= 1 if _is_shared(nest) else sizes.equal(self.part, 0)
-        return sizes.at_most(self.is_on, is_mine)
+    def definitions(self) -> dict[str, Size]:
+        """What a kernel works out first. The phase is -1 if it is to run all its nests."""
+        phase = sizes.remainder(sizes.floor_divide(TASK, self.parts), self._count)
+        return {"part": sizes.remainder(TASK, self.parts), "phase": self.is_on * (phase + 1) - 1}
+
+    def tests(self) -> Iterator[str]:
+        """For each nest, the source of whether this task runs it."""
+        for phase, is_shared in enumerate(self._are_shared):
+            yield f"(phase < 0) | (phase == {phase}){'' if is_shared else ' & (part == 0)'}"
 
     def cut(self, nest: Nest) -> Nest:
         """This task's part of the nest."""
@@ -70,6 +74,6 @@ class Phases:
         loops, (axis, start, stop) = list(nest.loops), nest.loops[depth]
         granule = _GRANULE if depth == len(loops) - 1 else 1
         share = sizes.ceiling_divide(stop - start, granule * self.parts) * granule
-        first = start + self.part * share
+        first = start + PART * share
         loops[depth] = axis, first, sizes.minimum(first + share, stop)
         return replace(nest, loops=loops, whole=nest.loops)
