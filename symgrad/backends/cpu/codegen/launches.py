@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 from symgrad.backends.cpu.codegen import numbers
 from symgrad.backends.cpu.codegen.functions import generated
 from symgrad.backends.cpu.codegen.mapping import Mapping
+from symgrad.backends.cpu.runtime.layout import ONE_OF_MANY
 from symgrad.core import sizes
 from symgrad.core.sizes import Size
 from symgrad.core.variable import Apply
@@ -21,6 +22,7 @@ from symgrad.schedule.fusion import Kernel, Step
 from symgrad.schedule.outlines import Outline
 
 _MOST_PARTS, _MOST_NODES = 16, 400
+_MOST_LINES = 2400  # LLVM takes some two seconds to optimise so many in full.
 _WORK_OF_A_STRIP = 2**20  # Between strips of a loop, signals are seen and histories grow.
 
 
@@ -135,6 +137,8 @@ def launches(steps: Sequence[Step]) -> list[CpuStep]:
     result = [Launch(group) if isinstance(group, list) else group for group in groups]
     made = [step for step in result if isinstance(step, Launch)]
     sources = numbers.shared([(step.marked, len(step.arguments)) for step in made])
+    lines = sum(source.count("\n") for source in {source for source, _ in sources})
+    ending = ONE_OF_MANY if lines > _MOST_LINES else ""
     for launch, (source, passed) in zip(made, sources, strict=True):
-        launch.shared_source, launch.arguments = source, [*launch.arguments, *passed]
+        launch.shared_source, launch.arguments = source + ending, [*launch.arguments, *passed]
     return result

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence, Sized
 from queue import SimpleQueue
 from typing import TypeVar
 
+from symgrad.backends.cpu.runtime.layout import ONE_OF_MANY
 from symgrad.backends.cpu.runtime.machine_code import Job
 from symgrad.backends.cpu.runtime.quotas import thread_count
 from symgrad.core.gc_pause import with_gc_paused
@@ -34,7 +35,7 @@ def _job(text: str, parameters: Parameters) -> Job:
             return Job(code.to_llvm(parameters))
     from symgrad.dialect.frontend import to_llvm
 
-    return Job(to_llvm(code, parameters))
+    return Job(to_llvm(code, parameters), is_light=text.endswith(ONE_OF_MANY))
 
 
 def _urgency(piece: tuple[str, Parameters]) -> tuple[bool, bool, int]:

@@ -14,6 +14,8 @@ sched_yield clock_gettime""".split()
 TASKS_A_ROUND = 64
 LONE_TASK_WORK = 2**30  # Of longer tasks, a round has only one for each thread.
 
+ONE_OF_MANY = "# Optimise lightly.\n"  # Ends each kernel of a program with very much code.
+
 # CPython's objects, and NumPy's C ABI.
 HEAD = object.__basicsize__ // 8
 TYPE, TUPLE_ITEMS, LIST_ITEMS = HEAD - 1, tuple.__basicsize__ // 8, HEAD + 1

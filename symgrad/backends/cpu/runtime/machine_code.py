@@ -18,6 +18,17 @@ def _target_machine() -> llvm.TargetMachine:
     return target.create_target_machine(*processor(), opt=2, **model)
 
 
+def _light_passes() -> llvm.ModulePassManager:
+    """They take a quarter of the time of all, and kernels then run a few percent slower at most."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    passes.add_simplify_cfg_pass()
+    return passes
+
+
 class Job:
     """The compilation of one module, which any thread may run.
 
@@ -25,7 +36,7 @@ class Job:
     shares nothing, so its two long calls go around that lock.
     """
 
-    def __init__(self, source: str, is_assembly: bool = False) -> None:
+    def __init__(self, source: str, is_light: bool = False, is_assembly: bool = False) -> None:
         self.code, self._is_assembly = b"", is_assembly
         machine, context = _target_machine(), llvm.create_context()
         module = llvm.parse_assembly(source, context)
@@ -36,8 +47,9 @@ class Job:
         options.loop_vectorization = options.slp_vectorization = False
         options.loop_interleaving = options.loop_unrolling = False
         builder = llvm.create_pass_builder(machine, options)
+        passes = _light_passes() if is_light else builder.getModulePassManager()
         # In the order that they must be freed in.
-        self._held = [builder.getModulePassManager(), module, builder, machine, context]
+        self._held = [passes, module, builder, machine, context]
         self._lock = threading.Lock()
         self._output: object = None
         self._is_started = False
