@@ -1,4 +1,4 @@
-"""The wait for the first result on an empty cache, and then a call's time, beside JAX's.
+"""The wait for the first result on an empty cache, and then a call's time, beside a peer's.
 
 `python -m benchmarks.waiting` runs the large models. It also takes models or workloads by name.
 """
@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.agreement import find_difference
 from benchmarks.machine import describe_machine
 from benchmarks.process import WorkerProcess
 from benchmarks.report import format_bytes, format_seconds
@@ -43,28 +42,36 @@ def cells(measured: Run) -> list[str]:
     return [*map(format_seconds, measured[:3]), format_bytes(measured.memory)]
 
 
+def difference(ours: Run, peer: Run) -> float:
+    """Relative to each result's norm. In float32 a relu may flip, which moves a gradient by 1%."""
+    pairs = zip(ours.results, peer.results, strict=True)
+    return max(float(np.linalg.norm(x - y) / np.linalg.norm(y)) for x, y in pairs)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(find_workloads("benchmarks.models")))
     parser.add_argument("--scale", type=float, default=1, help="multiplies layers, steps or blocks")
+    parser.add_argument("--peer", choices=["jax", "torch"], default="jax")
     options = parser.parse_args()
-    print(describe_machine([*OURS, "jax"]))
-    print("| Model | Library | Cold | Warm | Call | Memory | Cold over JAX's | Call over JAX's |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    print(describe_machine([*OURS, options.peer]))
+    print(
+        "| Model | Library | Cold | Warm | Call | Memory | Cold ratio | Call ratio | Difference |"
+    )
+    print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
     ratios: dict[str, list[float]] = {library: [] for library in OURS}
     for name in options.names:
-        peer = run("jax", name, options.scale)
-        print(f"| {name} | JAX | {' | '.join(cells(peer))} | | |", flush=True)
+        peer = run(options.peer, name, options.scale)
+        print(f"| {name} | {options.peer} | {' | '.join(cells(peer))} | | | |", flush=True)
         for library, label in OURS.items():
             ours = run(library, name, options.scale)
             ratios[library].append(ours.cold / peer.cold)
-            shares = [f"{ratios[library][-1]:.2f}", f"{ours.call / peer.call:.2f}"]
-            print(f"| | symgrad, {label} | {' | '.join(cells(ours) + shares)} |", flush=True)
-            if difference := find_difference(ours.results, peer.results):
-                print(f"{name} disagrees with JAX: {difference}")
+            shares = f"{ratios[library][-1]:.2f} | {ours.call / peer.call:.2f}"
+            figures = f"{' | '.join(cells(ours))} | {shares} | {difference(ours, peer):.0e}"
+            print(f"| | symgrad, {label} | {figures} |", flush=True)
     for library, label in OURS.items():
         mean, worst = statistics.geometric_mean(ratios[library]), max(ratios[library])
-        print(f"Cold over JAX's, {label}: geometric mean {mean:.2f}, worst {worst:.2f}")
+        print(f"Cold ratio, {label}: geometric mean {mean:.2f}, worst {worst:.2f}")
 
 
 if __name__ == "__main__":

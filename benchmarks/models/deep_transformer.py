@@ -44,3 +44,6 @@ class DeepTransformer(Workload):
 
     def jax(self, jax: Any, *weights: Any, x: Any) -> Any:
         return loss(jax.numpy, jax.nn.softmax, weights, x)
+
+    def torch(self, torch: Any, *weights: Any, x: Any) -> Any:
+        return loss(torch, torch.softmax, weights, x)

@@ -67,3 +67,12 @@ class ResNet(Workload):
             return jax.lax.reduce_window(x, -np.inf, jax.lax.max, (1, 1, 3, 3), (1, 1, 2, 2), pads)
 
         return score(convolve, pool, jax.nn.relu, image, held)
+
+    def torch(self, torch: Any, image: Any, **held: Any) -> Any:
+        functional = torch.nn.functional
+
+        def convolve(x: Any, filters: Any, stride: int) -> Any:
+            return functional.conv2d(x, filters, stride=stride, padding=filters.shape[2] // 2)
+
+        pool = partial(functional.max_pool2d, kernel_size=3, stride=2, padding=1)
+        return score(convolve, pool, torch.relu, image, held)

@@ -9,10 +9,12 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 
 from symgrad.backends.runner import Runner
-from symgrad.core.variable import Variable
+from symgrad.core.variable import Variable, toposort
 from symgrad.schedule.specialisation import Undecided
 
 _MOST_GUESSES = 8  # After so many variants comes one that takes any broadcast.
+# A wrong guess would waste too much on a larger graph, so that waits for the lengths of a call.
+_MOST_NODES_GUESSED = 300
 
 
 class Variant(Protocol):
@@ -30,8 +32,20 @@ class Variants(Runner, Generic[_Variant]):
         self.inputs, self.outputs = inputs, outputs
         self.variants: list[_Variant] = []
         self.current: _Variant | None = None
+        is_open = any(None in item.type.shape for item in inputs)
+        if not (is_open and len(toposort(outputs)) > _MOST_NODES_GUESSED):
+            self._guess()
+
+    def _guess(self) -> None:
         with contextlib.suppress(Undecided):
             self.prefer(self._added(None))
+
+    @property
+    def shown(self) -> _Variant | None:
+        """The variant that the last call used, or before any call the likeliest."""
+        if not self.variants:
+            self._guess()
+        return self.current
 
     def compile(self, example: Sequence[np.ndarray] | None, guesses: bool) -> _Variant:
         raise NotImplementedError
@@ -60,7 +74,7 @@ class Variants(Runner, Generic[_Variant]):
     @property
     def source(self) -> str:
         parts, first = [], dict[str, int]()
-        for at, text in enumerate(self.kernel_sources(self.current) if self.current else ()):
+        for at, text in enumerate(self.kernel_sources(shown) if (shown := self.shown) else ()):
             is_new = first.setdefault(text, at) == at
             own = text.replace("def kernel(", f"def kernel_{at}(")
             parts.append(own if is_new else f"kernel_{at} = kernel_{first[text]}\n")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -10,13 +9,11 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import NamedTuple
 
-from symgrad.core import sizes
-from symgrad.core.sizes import Shape
 from symgrad.ir.expressions import Buffer, Load
 from symgrad.ir.statements import Computation
+from symgrad.schedule.cost import typical_size
 
 _SIBLINGS_TRIED = 8
-_TYPICAL_LENGTH = 100
 _WINDOW = 1024  # So many statements are grouped at a time, since that takes quadratic time.
 
 
@@ -48,13 +45,7 @@ def _saving(edge: tuple[Access, Access]) -> tuple[bool, int]:
     """An op's own temporaries come first, and then the largest buffers."""
     earlier, later = edge
     is_own = earlier.statement.nodes[-1] is later.statement.nodes[-1]
-    return is_own, _guessed(earlier.load.buffer.shape)
-
-
-@functools.lru_cache(maxsize=256)
-def _guessed(shape: Shape) -> int:
-    size = sizes.product(shape)
-    return sizes.substitute(size, dict.fromkeys(sizes.symbols_in(size), _TYPICAL_LENGTH))
+    return is_own, typical_size(earlier.load.buffer.shape)
 
 
 @dataclass(eq=False)

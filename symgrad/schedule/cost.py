@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import functools
+
 from symgrad.core import sizes
-from symgrad.core.sizes import Atom, Operation
+from symgrad.core.sizes import Atom, Operation, Shape
 from symgrad.ir.emitter import Thresholds
 from symgrad.ir.expressions import AXIS_SYMBOLS, Call, Load
 
 THRESHOLDS = Thresholds(unrolled_items=9, narrow_row=4, tiny_product=256, chosen_parts=3)
+_TYPICAL_LENGTH = 100
 _SIMPLE = frozenset(
     """add subtract multiply negative absolute square where cast maximum minimum floor ceil trunc
     rint equal not_equal less less_equal greater greater_equal isnan isinf isfinite invert sign
     bitwise_and bitwise_or bitwise_xor left_shift right_shift masked_multiply""".split()
 )
 _DIVISIONS = frozenset("divide masked_divide reciprocal sqrt".split())
+
+
+@functools.lru_cache(maxsize=256)
+def typical_size(shape: Shape) -> int:
+    size = sizes.product(shape)
+    return sizes.substitute(size, dict.fromkeys(sizes.symbols_in(size), _TYPICAL_LENGTH))
 
 
 def is_gather(load: Load) -> bool:

@@ -104,7 +104,8 @@ def _nest_key(statement: Computation) -> Hashable:
 
 
 def _weight(statement: Computation) -> int:
-    return len(statement.nodes)
+    """A deep nest of loops is as much code as several nodes are."""
+    return len(statement.nodes) + (8 if len(statement.extents) > 2 else 0)
 
 
 def _accesses(statements: Iterable[Statement]) -> Counter[Buffer]:

@@ -35,7 +35,8 @@ class Repeats:
         self._known: dict[object, int] = {}
         self._numbers: dict[Hashable, int] = {}
         self._every = {item: self._of_statement(item) for item in statements if _is_looped(item)}
-        is_small = len(self._known) <= (_SMALL_LOOP if is_hot else _SMALL_PROGRAM)
+        loops = sum(length != 1 for item in self._every for length in item.extents)
+        is_small = len(self._known) + 2 * loops <= (_SMALL_LOOP if is_hot else _SMALL_PROGRAM)
         counts = Counter(() if is_small else self._every.values())
         self.forms: Forms = {
             item: form for item, form in self._every.items() if counts[form] >= _FEWEST_REPETITIONS

@@ -133,7 +133,7 @@ class CpuRunner(Variants[_Variant]):
         return [step.source for step in variant.compilation().steps if hasattr(step, "source")]
 
     def steps(self) -> Iterator[Described]:
-        yield from _described(self.current) if self.current else ()
+        yield from _described(shown) if (shown := self.shown) else ()
 
     def all_steps(self) -> list[Described]:
         return [step for variant in self.variants for step in _described(variant)]

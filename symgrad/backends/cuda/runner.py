@@ -98,7 +98,7 @@ class DeviceRunner(Variants[_Variant]):
 
     def steps(self) -> Iterator[Described]:
         yield Described("transfer to the device the arguments that are not there")
-        if self.current:
+        if self.shown and self.current:
             yield from self.current.executable.described()
             if self.current.executable.failures:
                 yield Described("wait, and transfer the flags of the kernels' checks")

@@ -155,3 +155,23 @@ def test_threads_make_the_same_code_as_one_does(monkeypatch):
         monkeypatch.setattr(batches, "thread_count", lambda count=count: count)
         results.append(dict(batches.compiled(pieces, ())))
     assert results[0] == results[1] and len(results[0]) == len(set(pieces))
+
+
+def test_a_large_graph_waits_for_the_lengths_of_its_first_call():
+    y, scale = (x := st.dmatrix()), st.dmatrix()
+    expected, factors = (data := np.ones((3, 4))), np.array([[0.5], [1], [2]])
+    for _ in range(200):
+        y, expected = st.sin(y) * scale, np.sin(expected) * factors
+    f = symgrad.function([x, scale], y)
+    assert_allclose(f(data, factors), expected)
+    assert len(f._runner.variants) == 1
+    assert "sin(" in symgrad.function([x, scale], y).source
+
+
+def test_tiles_of_different_sizes_share_their_memory():
+    inputs = [st.dmatrix(shape=(3 + at, 5000 + at)) for at in range(6)]
+    f = symgrad.function(inputs, [st.sort(st.exp(x))[:, 0] for x in inputs])
+    data = [np.random.default_rng(0).normal(size=x.type.shape) for x in inputs]
+    for result, x in zip(f(*data), data, strict=True):
+        assert_allclose(result, np.exp(x.min(1)))
+    assert len(f._runner.current.frames[0].held) < len(inputs)

@@ -82,7 +82,7 @@ class Compilation:
         self._fresh: Section = []  # Makes the results whose shapes are known by then.
         self._body: Section = []
         self._results = {x: (index, shape) for index, (x, shape) in enumerate(program.results)}
-        self._blocks = planned(self.steps, _buffers, reuses(program.statements))
+        self._blocks: dict[Buffer, Block | Buffer] = {}
         self._held: dict[Block | Buffer, int] = {}  # For each, the register of its present size.
         self._reserved: set[Block] = set()  # By the prelude.
         self._open: list[tuple[When | Loop, int, int]] = []  # With its start and its jump.
@@ -90,6 +90,10 @@ class Compilation:
             self._argument(index, buffer)
         for early in program.prelude:
             self._step(early, self._entry if isinstance(early, Read) else self._prelude)
+        known = frozenset(self.symbols)
+        self._blocks = planned(
+            self.steps, _buffers, reuses(program.statements), lambda n: sizes.symbols_in(n) <= known
+        )
         self.timers: dict[CpuStep, int] = {}  # The register of each step's `Clock`.
         for step in self.steps:
             self._step(step, self._body)
@@ -224,7 +228,8 @@ class Compilation:
 
     def _reserve_block(self, block: Block) -> None:
         """In the prelude, unless its size depends on data, or it is large and may not be needed."""
-        wanted = self.register(block.byte_count)
+        counts = map(self.register, (block.byte_count, *block.others))
+        wanted = functools.reduce(functools.partial(self._computed, Opcode.MAXIMUM), counts)
         is_small = isinstance(block.byte_count, int) and block.byte_count < 2**20
         is_certain = is_small or not any(isinstance(item[0], When) for item in self._open)
         if is_certain and wanted not in self._late:
