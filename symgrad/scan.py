@@ -19,6 +19,7 @@ from symgrad.core.traversal import graph_inputs
 from symgrad.core.types import is_float
 from symgrad.core.variable import Variable, serials, toposort
 from symgrad.loops.builder import LoopBuilder, frontier
+from symgrad.loops.scan import CheckpointedScan
 from symgrad.ops.arguments import fixed_integer, integer_scalar
 from symgrad.ops.arithmetic import minimum
 from symgrad.ops.checks import AtMost
@@ -239,7 +240,7 @@ class _Closure:
 def _run(
     fn: Step, sequences: Entries, outputs_info: Entries, non_sequences: TensorLike | None,
     backwards: bool, name: str | None, n_steps: int | Variable | None = None, truncation: int = -1,
-    strict: bool = False, last_only: bool = False,
+    strict: bool = False, checkpoint: bool = False, last_only: bool = False,
 ) -> Result:  # fmt: skip
     if fixed_integer(truncation, "truncate_gradient") < 1 and truncation != -1:
         raise ValueError(
@@ -247,6 +248,8 @@ def _run(
         )
     count, slices = _count_and_slices(sequences, n_steps, backwards)
     builder = LoopBuilder(count, name or "scan", None if truncation == -1 else int(truncation))
+    if checkpoint:
+        builder.kind = CheckpointedScan
     carries, tapped = _states(builder, outputs_info)
     fixed = [_non_sequence(item) for item in _listed(non_sequences)]
     closure = _Closure(builder, next(serials), fixed)
@@ -293,13 +296,15 @@ def scan(
     name: str | None = None,
     strict: bool = False,
     return_updates: bool = True,
+    checkpoint: bool = False,
 ) -> Any:
     """Run `fn` once a step, and return its outputs for all the steps, and the updates it made.
 
     `fn` takes the taps of the sequences, then those of the states in `outputs_info`, then
     `non_sequences`. It returns outputs, then perhaps updates, then perhaps `until(condition)`.
+    With `checkpoint`, a gradient keeps the states of about the square root of the steps.
     """
-    options = go_backwards, name, n_steps, truncate_gradient, strict
+    options = go_backwards, name, n_steps, truncate_gradient, strict, checkpoint
     outputs, updates = _run(fn, sequences, outputs_info, non_sequences, *options)
     if not return_updates and any(new is not x.default_update for x, new in updates.items()):
         raise ValueError("a step updates shared variables, so return_updates cannot be False")

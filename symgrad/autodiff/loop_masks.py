@@ -4,19 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from symgrad.autodiff.loop_sums import summed_in_place
 from symgrad.autodiff.masks import Mask, Masks, filled
-from symgrad.autodiff.terms import Term
+from symgrad.autodiff.terms import Term, zeros_for
 from symgrad.core.laziness import is_lazy
 from symgrad.core.variable import Variable
 from symgrad.loops.builder import MASK, LoopBuilder, Results
 from symgrad.loops.scan import Scan
-from symgrad.ops.arithmetic import bitwise_or, where
-from symgrad.ops.elementwise import Cast, applied, cast
-from symgrad.ops.gathering import Scatter
-from symgrad.ops.slicing import UpdateSlice
+from symgrad.ops.arithmetic import where
 from symgrad.ops.views import filled_like
-
-_MOST_TERMS = 64
 
 
 class LoopMasks:
@@ -31,12 +27,14 @@ class LoopMasks:
         self._is_needed = bool(masks) or op.selects
         self._shields = any(mask.shields for mask in masks) or _has_choice(op)
         self._carries: dict[Variable, Variable] = {}
-        self.stacked: dict[Variable, Variable] = {}
+        self._original = [*op.inner_inputs, *op.inner_outputs]
+        self._models: dict[Variable, Variable] = {}  # For each carry, the input of op's body.
+        self._stacked: dict[Variable, list[Variable]] = {}  # A term, and its mask if it has one.
 
-    def carry(self, given: Term, zeros: Variable) -> Variable:
-        """A derivative that starts as `given`, or if that is no array, as deselected zeros."""
-        initial = given if isinstance(given, Variable) else zeros
-        carry = self.builder.carry(initial)
+    def carry(self, given: Term, x: Variable, outer: Variable) -> Variable:
+        """A derivative for the body's x, which starts as `given`, or else as deselected zeros."""
+        initial = given if isinstance(given, Variable) else zeros_for(outer)
+        self._models[carry := self.builder.carry(initial)] = x
         if self._is_needed:
             self._carries[carry] = self.builder.carry(filled(self.outer.live(given), initial), MASK)
             self.inner[carry] = Mask(self._carries[carry], self._shields)
@@ -55,31 +53,41 @@ class LoopMasks:
         if carry in self._carries:
             self.builder.updated[self._carries[carry]] = filled(self.inner.live(term), carry)
 
-    def total(self, term: Variable, model: Variable) -> Variable:
-        """A carry that sums a term. It is float64, so that a long sum stays accurate."""
-        carry = self.builder.carry(filled_like(0, model, "float64"))
+    def total(self, term: Variable, x: Variable, outer: Variable) -> Variable:
+        """A carry that sums a term for x. It is float64, so that a long sum stays accurate."""
+        self._models[carry := self.builder.carry(filled_like(0, outer, "float64"))] = x
         self.builder.updated[carry] = carry + term
         if term in self.inner:
-            count = self._carries[carry] = self.builder.carry(filled_like(0, model, "int64"), MASK)
-            self.builder.updated[count] = count + _counted(self.inner[term].live)
+            live = self._carries[carry] = self.builder.carry(filled(False, outer), MASK)
+            self.builder.updated[live] = live + self.inner[term].live
         return carry
 
     def stack(self, term: Variable) -> None:
-        """Asks for the history of a term's mask, which is then among `stacked`."""
-        if term in self.inner:
-            self.stacked[term] = filled(self.inner[term].live, term)
+        """Asks for the history of a term, and of its mask."""
+        masks = [filled(self.inner[term].live, term)] if term in self.inner else []
+        self._stacked[term] = [term, *masks]
+
+    def finished(self) -> list[Variable]:
+        """Makes the sums in the body sparse where they can be, and returns what is stacked."""
+        updated = self.builder.updated
+        models = self._models | {live: self._models[x] for x, live in self._carries.items()}
+        outputs = [*updated.values(), *(x for group in self._stacked.values() for x in group)]
+        new = dict(zip(outputs, summed_in_place(outputs, models, self._original), strict=True))
+        updated.update({carry: new[x] for carry, x in updated.items()})
+        self._stacked = {term: [new[x] for x in group] for term, group in self._stacked.items()}
+        return [x for group in self._stacked.values() for x in group]
 
     def final(self, results: Results, carry: Variable) -> Variable:
         if carry in self._carries:
-            live = cast(results.finals[self._carries[carry]], "bool")
+            live = results.finals[self._carries[carry]]
             self.outer[results.finals[carry]] = Mask(live, self._shields)
         return results.finals[carry]
 
     def history(self, results: Results, term: Variable) -> Variable:
-        if term in self.stacked:
-            live = results.histories[self.stacked[term]]
-            self.outer[results.histories[term]] = Mask(live, self._shields)
-        return results.histories[term]
+        history, *lives = (results.histories[x] for x in self._stacked[term])
+        if lives:
+            self.outer[history] = Mask(lives[0], self._shields)
+        return history
 
 
 def _has_choice(op: Scan) -> bool:
@@ -87,19 +95,3 @@ def _has_choice(op: Scan) -> bool:
         node.op is where or is_lazy(node) or (isinstance(node.op, Scan) and _has_choice(node.op))
         for node in op.nodes
     )
-
-
-def _counted(live: Variable) -> Variable:
-    """A mask as a sum of increments, which can leave the loop as those of the derivative do."""
-    pending, terms = [live], []
-    for item in pending:
-        if (either := applied(item, bitwise_or)) and len(pending) < _MOST_TERMS:
-            pending += either.inputs
-        elif (counts := applied(item, Cast)) and applied(counts.inputs[0], Scatter):
-            terms.append(counts.inputs[0])
-        elif update := applied(item, UpdateSlice):
-            arrays = [cast(x, "int32") for x in update.inputs[:2]]
-            terms.append(update.op(*arrays, *update.inputs[2:]))
-        else:
-            terms.append(cast(item, "int32"))
-    return sum(terms[1:], terms[0])

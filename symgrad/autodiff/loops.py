@@ -11,11 +11,11 @@ from symgrad.autodiff.results import written_out
 from symgrad.autodiff.stable import StableForm
 from symgrad.autodiff.terms import Missing, Term, as_term, zeros_for
 from symgrad.core.nulls import is_disconnected
-from symgrad.core.traversal import ancestors
 from symgrad.core.types import disconnected_type, is_differentiable
 from symgrad.core.variable import Apply, Variable
-from symgrad.loops.builder import LoopBuilder, Results, with_histories
-from symgrad.loops.scan import Scan
+from symgrad.loops.builder import LoopBuilder, Results
+from symgrad.loops.replay import in_segments, past_values
+from symgrad.loops.scan import CheckpointedScan, Scan
 from symgrad.ops.arithmetic import equal, identity, minimum, where
 from symgrad.ops.slicing import UpdateSlice, sliced, split_key
 
@@ -51,6 +51,8 @@ def pull_back(
     masks: Masks,
     pulled_back: InnerSweep,
 ) -> list[Term]:
+    if isinstance(op, CheckpointedScan) and op.truncation is None:
+        return _pull_back_by_segments(op, node, cotangents, indices, masks, pulled_back)
     forward, wanted = LoopBuilder.of(op, node.inputs), {index - 1 for index in indices}
     _, by_final, by_history = Results.of(op, cotangents)
     given = [x for x, g in (*by_final.items(), *by_history.items()) if not is_disconnected(g)]
@@ -64,10 +66,16 @@ def pull_back(
     builder = LoopBuilder(kept, f"the gradient of {op}", constants=dict(forward.constants))
     loop = LoopMasks(builder, op, masks, cotangents)
 
-    def reversed_item(x: Variable) -> Variable:
-        return builder.item(sliced(sliced(x, [span]), [slice(None, None, -1)]))
+    def reversed_item(x: Variable, rows: slice = span) -> Variable:
+        return builder.item(sliced(sliced(x, [rows]), [slice(None, None, -1)]))
 
-    carried = {x: loop.carry(as_term(by_final[x]), zeros_for(forward.initials[x])) for x in live}
+    def reversed_row(history: Variable) -> Variable:
+        """Rows that are counted from the end are the only ones that the forward loop keeps."""
+        return reversed_item(
+            history, span if op.truncation is None else slice(-op.truncation, None)
+        )
+
+    carried = {x: loop.carry(as_term(by_final[x]), x, forward.initials[x]) for x in live}
     seeds = [
         (y, loop.entered(g, reversed_item)) for y, g in by_history.items() if not is_disconnected(g)
     ]
@@ -81,18 +89,12 @@ def pull_back(
     real = {x: term for x, term in terms.items() if isinstance(term, Variable)}
     for x in live:
         loop.update(carried[x], terms[x])
-    totals = {x: loop.total(real[x], forward.constants[x]) for x in op.constants if x in real}
-    stacked = [real[x] for x in op.items if x in real]
-    for term in stacked:
+    totals = {x: loop.total(real[x], x, forward.constants[x]) for x in op.constants if x in real}
+    for term in (real[x] for x in op.items if x in real):
         loop.stack(term)
-    stacked += loop.stacked.values()
-
-    # An iteration's results are read from the history rather than computed again.
+    stacked = loop.finished()
     outputs = [*builder.updated.values(), *stacked]
-    stored = {x: None for x in (*op.carries, *op.updated) if x.owner or x in by_final}
-    needed = [x for x in ancestors(outputs, stored) if x in stored]
-    history = with_histories(op, node.inputs, needed).histories
-    swaps = {x: reversed_item(history[x]) for x in needed}
+    swaps = past_values(op, node.inputs, builder, outputs, reversed_row, [y for y, _ in seeds])
     swaps |= {x: reversed_item(sequence) for x, sequence in forward.sequences.items()}
     results = builder.built(stacked, swaps)
 
@@ -113,6 +115,24 @@ def pull_back(
         return masks.through([result], [found], node)[0]
 
     return [disconnected_type(), *map(outer_term, op.inner_inputs, node.inputs[1:])]
+
+
+def _pull_back_by_segments(
+    op: Scan, node: Apply, cotangents: list[Variable], indices: list[int], masks: Masks,
+    pulled_back: InnerSweep,
+) -> list[Term]:  # fmt: skip
+    """Only the outer loop keeps a history, and its gradient runs each segment again."""
+    first = 1 + len(op.carries)
+    histories = [None if is_disconnected(g) else g for g in cotangents[first:]]
+    whole, stand_ins = in_segments(op, node, histories)
+    outer = whole.op
+    assert isinstance(outer, Scan)
+    given = [*cotangents[:first], *(g for g in histories if g is not None), disconnected_type()]
+    wanted = {stand_ins[index - 1] for index in indices}
+    indices = [index for index, x in enumerate(outer.inner_inputs, 1) if x in wanted]
+    _, *terms = pull_back(outer, whole, given, indices, masks, pulled_back)
+    found = dict(zip(outer.inner_inputs, terms, strict=True))
+    return [disconnected_type(), *(found.get(x, disconnected_type()) for x in stand_ins)]
 
 
 def _written_with_masks(found: list[Term], form: StableForm, masks: Masks) -> list[Term]:
@@ -136,7 +156,7 @@ def push_forward(
     moving = {index for index, item in enumerate(tangents[1:]) if item is not None}
     live = [x for x in op.carries if op.sources[x] & moving]
     loop = LoopMasks(builder, op, masks, tangents)
-    carried = {x: loop.carry(given[x], zeros_for(builder.initials[x])) for x in live}
+    carried = {x: loop.carry(given[x], x, builder.initials[x]) for x in live}
     seeds: dict[Variable, Term] = dict(carried)
     for group, stand_in in ((op.items, builder.item), (op.constants, builder.constant)):
         for x in group:
@@ -151,10 +171,10 @@ def push_forward(
     found = _with_nulls_carried(sweep, live)
     for x, item in zip(live, found, strict=False):
         loop.update(carried[x], item)
-    stacked = [item for item in found[len(live) :] if isinstance(item, Variable)]
-    for item in stacked:
-        loop.stack(item)
-    results = builder.built([*stacked, *loop.stacked.values()])
+    for item in found[len(live) :]:
+        if isinstance(item, Variable):
+            loop.stack(item)
+    results = builder.built(loop.finished())
     finals: dict[Variable, Term] = {
         x: loop.final(results, carried[x]) if is_differentiable(x.dtype) else 0 for x in live
     }

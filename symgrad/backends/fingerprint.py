@@ -50,6 +50,7 @@ class Fingerprint:
             if isinstance(op := node.op, Scan):
                 self._graph(op.inner_inputs, op.inner_outputs)
                 self._parts.append((len(op.carries), len(op.items), op.stop is None))
+                self._parts.append([*map(op.tails.get, op.stacked)])
             elif isinstance(op, Primitive) and op.is_native and _is_ours(op):
                 self._parts.append(pickle.dumps(op))
             else:

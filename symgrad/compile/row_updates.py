@@ -1,12 +1,15 @@
-"""Finds the updates that change only some rows of a large table, and computes only those rows."""
+"""Finds the updates that change only some rows of a large table, and computes only those rows.
+
+Rows lie along any one axis, so they may be the columns of a matrix.
+"""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 
 import numpy as np
 
+from symgrad.compile.slice_updates import Runs, by_slices, starts_of
 from symgrad.core.shared import SharedVariable
 from symgrad.core.source_line import inheriting
 from symgrad.core.variable import Apply, Variable
@@ -18,7 +21,7 @@ from symgrad.ops.elementwise import Cast, cast
 from symgrad.ops.gathering import Gather, Scatter
 from symgrad.ops.ranges import positions
 from symgrad.ops.searching import SearchSorted
-from symgrad.ops.slicing import Concatenate, UpdateSlice
+from symgrad.ops.slicing import WHOLE, Concatenate, UpdateSlice
 from symgrad.ops.sorting import Sort
 from symgrad.ops.views import fill_value, filled_like, length
 from symgrad.rewrites.facts import Facts
@@ -26,6 +29,14 @@ from symgrad.rewrites.facts import Facts
 _SMALLEST_TABLE_BYTES = 2**18
 _MOST_STEPS = 64
 _ROWS_AN_INDEX = 4  # With more indices, sorting them costs more than working on every row.
+
+
+def _axis_of(node: Apply) -> int | None:
+    """The first axis that a write indexes, unless it does so by a slice."""
+    if isinstance(node.op, UpdateSlice):
+        entries = ((axis, entry) for axis, entry in enumerate(node.op.layout) if entry != WHOLE)
+        return next((axis if entry is None else None for axis, entry in entries), None)
+    return node.op.axis if isinstance(node.op, Scatter) else None
 
 
 class _Elsewhere:
@@ -57,8 +68,7 @@ class _Elsewhere:
 
     def _of_node(self, node: Apply) -> str | None:
         op, inputs = node.op, node.inputs
-        is_one_row = isinstance(op, UpdateSlice) and op.layout[:1] == (None,)
-        if is_one_row or (isinstance(op, Scatter) and op.axis == 0):
+        if _axis_of(node) is not None:
             self.scatters.append(node)
             return self.of(inputs[0])
         if isinstance(op, AtMost):  # Such as the shape checks that a gradient makes.
@@ -85,25 +95,27 @@ def _on_rows(node: Apply, operands: list[Variable]) -> Variable:
     return cast(node.op(start, cast(values, wide), *indices), rows.dtype)
 
 
-def by_rows(table: SharedVariable, new: Variable) -> Sequence[Variable] | None:
-    """Indices of rows, and their new values. Of a repeated index, the first value counts.
-
-    The rows get the bits that the whole update would give them.
-    """
+def changes_of(table: SharedVariable, new: Variable) -> list[Runs] | None:
+    """What to store in the table, in order, to give it the bits that the whole update would."""
     if getattr(table.storage, "nbytes", 0) < _SMALLEST_TABLE_BYTES:
         return None
+    return by_slices(table, new) or _by_rows(table, new)
+
+
+def _by_rows(table: SharedVariable, new: Variable) -> list[Runs] | None:
     found = _Elsewhere(table)
-    if found.of(new) != "table" or not found.scatters:
+    if found.of(new) != "table" or len(axes := set(map(_axis_of, found.scatters))) != 1:
         return None
+    axis = axes.pop() or 0
     with inheriting(found.scatters[0].source):
-        every = positions(length(table, 0))
+        every = positions(length(table, axis))
         indices = {node: Gather(0)(every, node.inputs[2]) for node in found.scatters}
         named = Concatenate(0)(*(item.flatten() for item in indices.values()))
-        tests = [length(named, 0) * _ROWS_AN_INDEX < length(table, 0)]
+        tests = [length(named, 0) * _ROWS_AN_INDEX < length(table, axis)]
         tests += map(isfinite, found.factors)
         are_few = Truth()(functools.reduce(multiply, tests))
         rows = IfElse()(are_few, Sort()(named, np.int64(0)), every)
-        old = Gather(0)(table, rows)
+        old = Gather(axis)(table, rows)
         short: dict[Variable, Variable] = {
             x: old if kind == "table" else filled_like(0, old, x.dtype)
             for x, kind in found.leaves.items()
@@ -115,4 +127,5 @@ def by_rows(table: SharedVariable, new: Variable) -> Sequence[Variable] | None:
                 operands[1:] = node.inputs[1], slots, *node.inputs[3:]
             with inheriting(node.source):
                 short[node.outputs[0]] = _on_rows(node, operands)
-    return rows, short[new]
+        leading = [positions(length(table, at)) for at in range(axis)]
+        return [Runs(starts_of(table, [*leading, rows]), short[new])]

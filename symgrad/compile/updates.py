@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import deque
-from itertools import chain, repeat
+from itertools import repeat
 
 import numpy as np
 
 from symgrad.compile.closure import Closure
-from symgrad.compile.row_updates import by_rows
+from symgrad.compile.row_updates import changes_of
 from symgrad.core.critical_sections import imported
 from symgrad.core.shared import SharedVariable
 from symgrad.core.variable import Variable
@@ -16,7 +16,7 @@ from symgrad.pipeline import prepared
 
 
 class Updates:
-    """A variable is either replaced whole, or is a table that gets some new rows.
+    """A variable is either replaced whole, or is a table that gets some new runs of items.
 
     What they need comes after the first `count` outputs.
     """
@@ -25,17 +25,21 @@ class Updates:
         self.count = closure.output_count
         self._shared, self._replaced = closure.shared, closure.updated
         self._tables: dict[SharedVariable, int] = {}  # With their indices among the shared.
+        self._targets: list[int] = []  # For each change, the index of its table.
 
     def with_rows(self, outputs: list[Variable]) -> list[Variable]:
-        """The indices and rows for each table go last, in place of its whole new value."""
+        """The starts and values of each change go last, in place of its whole new value."""
         news = dict(zip(self._replaced, outputs[self.count :], strict=True))
-        changes = {table: parts for table, new in news.items() if (parts := by_rows(table, new))}
+        changes = {table: parts for table, new in news.items() if (parts := changes_of(table, new))}
         if not changes:
             return outputs
         self._replaced = [x for x in news if x not in changes]
         self._tables = {table: self._shared.index(table) for table in changes}
         wholes = [*outputs[: self.count], *map(news.__getitem__, self._replaced)]
-        return prepared([*wholes, *chain.from_iterable(changes.values())])[0]
+        self._targets = [at for at, own in enumerate(changes.values()) for _ in own]
+        return prepared([*wholes, *(x for own in changes.values() for runs in own for x in runs)])[
+            0
+        ]
 
     def store(self, old: list[object], results: list[np.ndarray]) -> list[np.ndarray]:
         """Returns the other results. `old` has the value that the call read of each shared."""
@@ -46,7 +50,7 @@ class Updates:
             # In place, as a second list would count as another holder of the tables.
             old[:] = [old[index] for index in self._tables.values()]
             imported("symgrad.backends.cpu.runtime.row_updates").store_rows(
-                self._tables, old, news[len(self._replaced) :], stores
+                self._tables, old, self._targets, news[len(self._replaced) :], stores
             )
         deque(stores, 0)
         return results[: self.count]

@@ -7,11 +7,13 @@ import math
 from collections.abc import Sequence
 
 from symgrad.core import sizes
+from symgrad.core.replacement import replaced
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.variable import Apply, Variable, toposort
 from symgrad.loops.builder import LoopBuilder
 from symgrad.loops.scan import Scan
 from symgrad.loops.vectorization import batched
+from symgrad.loops.versions import only_adds, uses_in
 from symgrad.ops.arithmetic import add, equal, isfinite, log, not_equal, subtract, where
 from symgrad.ops.elementwise import applied, cast, named
 from symgrad.ops.ranges import positions
@@ -19,7 +21,7 @@ from symgrad.ops.reductions import ArgExtreme, Reduce, total
 from symgrad.ops.slicing import Concatenate, Slice, UpdateSlice, sliced
 from symgrad.ops.softmax import LogSoftmax, Softmax
 from symgrad.ops.transcendental import exp
-from symgrad.ops.views import Reshape, fill_value, length, spread, with_axes
+from symgrad.ops.views import Reshape, fill_value, filled_like, length, spread, with_axes
 from symgrad.pipeline import runnable
 from symgrad.rewrites.engine import Replacement, Rewriter, Rules, keeps_shape
 from symgrad.rewrites.facts import ApplyOf, Facts
@@ -76,7 +78,12 @@ def reversed_twice(node: Apply, facts: Facts) -> Replacement:
     return None if inner is None else _unreversed(inner)
 
 
-def _term_added(carry: Variable, updated: Variable) -> Variable | None:
+def _term_added(carry: Variable, op: Scan, builder: LoopBuilder) -> Variable | None:
+    updated = builder.updated[carry]
+    total = node.inputs[0] if (node := applied(updated, add)) else updated
+    if total is not carry and only_adds(carry, total, uses_in(op.inner_outputs)):
+        zeros = builder.constant(filled_like(0, builder.initials[carry]))
+        return replaced([updated], {carry: zeros})[0]
     if (node := applied(updated, add)) and carry in node.inputs:
         return node.inputs[node.inputs[0] is carry]
     node = applied(updated, subtract)
@@ -89,7 +96,7 @@ def _at_once(node: ApplyOf[Scan]) -> list[Variable] | None:
     finals = {x: builder.initials.pop(x) for x in op.carries if builder.updated[x] is x}
     builder.constants |= finals
     totals = {x: builder.updated[x] for x in builder.initials}
-    terms = [term for pair in totals.items() if (term := _term_added(*pair)) is not None]
+    terms = [term for x in totals if (term := _term_added(x, op, builder)) is not None]
     stacked = [x for x in op.stacked if x not in totals.values()]
     if op.stop is not None or len(terms) < len(totals):
         return None

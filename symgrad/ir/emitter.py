@@ -36,6 +36,7 @@ class Emitter:
 
     node: Apply
     thresholds: Thresholds
+    overwritten: Sequence[Buffer] = ()  # The carries that the node updates in place.
 
     def __init__(self) -> None:
         self.statements: list[Statement] = []
@@ -71,8 +72,13 @@ class Emitter:
     def stage(self, extents: Shape, target: Load, value: Expression, **options: Any) -> None:
         self.statements.append(Stage(extents, target, value, (self.node,), **options))
 
+    def may_overwrite(self, array: Array) -> bool:
+        return bool(self.overwritten) and array.buffer in self.overwritten
+
     def copy(self, array: Array, guard: Guard | None = None) -> Array:
-        """The array in a new buffer, which later stages may change."""
+        """The array in a buffer that later stages may change."""
+        if self.may_overwrite(array):
+            return array
         result = Array.of(buffer := Buffer(array.dtype, array.shape))
         self.stage(array.shape, load(buffer, axes_of(array.shape)), array.element, guard=guard)
         return result

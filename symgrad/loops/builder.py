@@ -49,11 +49,13 @@ class LoopBuilder:
     constants: dict[Variable, Variable] = field(default_factory=dict)
     updated: dict[Variable, Variable] = field(default_factory=dict)
     labels: dict[Variable, str] = field(default_factory=dict)
+    tails: dict[Variable, int] = field(default_factory=dict)
+    kind: type[Scan] = Scan
 
     @classmethod
     def of(cls, op: Scan, inputs: Sequence[Variable]) -> LoopBuilder:
         pairs = zip((op.carries, op.items, op.constants), op.split(inputs[1:]), strict=True)
-        builder = cls(inputs[0], op.name, op.truncation, op.stop)
+        builder = cls(inputs[0], op.name, op.truncation, op.stop, kind=type(op))
         builder.initials, builder.sequences, builder.constants = (
             dict(zip(*pair, strict=True)) for pair in pairs
         )
@@ -101,24 +103,25 @@ class LoopBuilder:
             for group in (self.sequences, self.constants)
         )
         count = len(self.initials)
-        op = Scan(
+        rows = dict(zip(wanted, outputs[count:], strict=False))
+        op = self.kind(
             carries=tuple(self.initials),
             items=tuple(sequences),
             constants=tuple(constants),
             updated=tuple(outputs[:count]),
-            stacked=tuple(dict.fromkeys(outputs[count : count + len(wanted)])),
+            stacked=tuple(dict.fromkeys(rows.values())),
             labels=tuple(map(self.labels.__getitem__, self.initials)),
             stop=None if self.stop is None else outputs[-1],
             name=self.name,
             truncation=self.truncation,
             is_prepared=is_prepared,
+            kept_rows=tuple((rows[x], tail) for x, tail in self.tails.items()),
         )
         node = op.make_node(
             self.count, *self.initials.values(), *sequences.values(), *constants.values()
         )
         iterations, finals, histories = Results.of(op, node.outputs)
-        histories = {old: histories[new] for old, new in zip(wanted, outputs[count:], strict=False)}
-        return Results(iterations, finals, histories)
+        return Results(iterations, finals, {old: histories[new] for old, new in rows.items()})
 
 
 def frontier(outputs: Sequence[Variable], is_inside: Callable[[Variable], bool]) -> list[Variable]:

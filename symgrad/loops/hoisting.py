@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from symgrad.core.laziness import is_lazy, paths_to
 from symgrad.core.op import Op
@@ -15,50 +15,64 @@ from symgrad.core.variable import Apply, Constant, Variable, toposort
 from symgrad.loops.builder import DERIVATIVE, MASK, LoopBuilder, frontier
 from symgrad.loops.scan import Scan
 from symgrad.loops.vectorization import batched
+from symgrad.loops.versions import only_adds, uses_in
 from symgrad.ops.arithmetic import add, isfinite, multiply, negative, selected, subtract
 from symgrad.ops.choice import HasSteps, IfElse, Truth
-from symgrad.ops.elementwise import Elementwise, applied, cast
-from symgrad.ops.gathering import Scatter
+from symgrad.ops.elementwise import Elementwise, applied
 from symgrad.ops.primitive import Primitive
 from symgrad.ops.products import MatMul
 from symgrad.ops.reductions import total
-from symgrad.ops.slicing import UpdateSlice, sliced
-from symgrad.ops.views import DimShuffle, fill_value, length, shuffle, with_axes
+from symgrad.ops.slicing import sliced
+from symgrad.ops.views import DimShuffle, length, shuffle, with_axes
 from symgrad.rewrites.facts import Facts
 
 _MOST_TERMS = 64
 
 
 class Hoisting:
-    """`outputs` stand for the node's. `inner` are the op's inner outputs, already rewritten."""
+    """`outputs` stand for the node's. `inner` are the op's inner outputs, already rewritten.
 
-    def __init__(self, node: Apply, op: Scan, inner: list[Variable], fired: Counter[str]) -> None:
+    Of each history in `tails`, only so many of the last rows are read, and no more need be given.
+    """
+
+    def __init__(
+        self, node: Apply, op: Scan, inner: list[Variable], tails: Mapping[Variable, int],
+        fired: Counter[str],
+    ) -> None:  # fmt: skip
         self.builder = builder = LoopBuilder.of(op, node.inputs)
         self.fired, self.facts = fired, Facts()
         self._has_steps = HasSteps()(builder.count)
         self._is_sure = (known_integer(builder.count) or 0) > 0
         # Hoisting a product takes memory for every iteration, as a history does anyway.
-        may_batch = op.stop is None and (bool(op.stacked) or DERIVATIVE in op.labels)
+        has_history = any(x not in tails for x in op.stacked)
+        may_batch = op.stop is None and (has_history or DERIVATIVE in op.labels)
         inner = self._hoisted(inner, may_batch)
         builder.updated = dict(zip(op.carries, inner, strict=False))
         builder.stop = None if op.stop is None else inner[-1]
         stacked = inner[len(op.carries) :][: len(op.stacked)]
 
         self.kept: list[Variable] = []
-        self.uses = Counter([*inner, *(item for step in toposort(inner) for item in step.inputs)])
+        self.uses = uses_in(inner)
         totals = [self._summed_outside(x) if may_batch else [] for x in op.carries]
-        histories = [
-            self._multiplied_outside(x) if may_batch else self._history(x) for x in stacked
-        ]
+        whole_history = self._multiplied_outside if may_batch else self._history
+        wanted = list(zip(stacked, map(tails.get, op.stacked), strict=True))
+        wholes = {at: whole_history(x) for at, (x, tail) in enumerate(wanted) if not tail}
+        for x, tail in wanted:
+            if tail and x not in self.kept:
+                builder.tails[x] = max(tail, builder.tails.get(x, 0))
         idle = {x: builder.initials.pop(x) for x in op.carries if builder.updated[x] is x}
         builder.constants |= idle
-        self.results = builder.built(self.kept, is_prepared=True)
+        self.results = builder.built([*self.kept, *builder.tails], is_prepared=True)
         finals = [(idle | self.results.finals)[x] for x in op.carries]
         for index, steps in enumerate(totals):
             whole = functools.reduce(lambda result, step: step(result), steps, finals[index])
             is_plain = self._is_sure or not steps
             finals[index] = whole if is_plain else IfElse()(self._has_steps, whole, finals[index])
-        self.outputs = [self.results.iterations, *finals, *(history() for history in histories)]
+        histories = [
+            wholes[at]() if at in wholes else self.results.histories[x]
+            for at, x in enumerate(stacked)
+        ]
+        self.outputs = [self.results.iterations, *finals, *histories]
 
     def _all_iterations(self, item: Variable) -> Variable:
         return sliced(self.builder.sequences[item], [slice(None, self.builder.count)])
@@ -145,11 +159,11 @@ class Hoisting:
         """Takes costly terms out of a running total. Each function returned adds one back."""
         update = applied(self.builder.updated[carry], add)
         is_derived = self.builder.labels[carry] in (DERIVATIVE, MASK)
-        if not update or not is_derived or update.inputs[0] is not carry:
+        if not update or not is_derived or self.uses[update.outputs[0]] > 1:
             return []
-        if self.uses[carry] > 1 or self.uses[update.outputs[0]] > 1:
+        if not only_adds(carry, rest := update.inputs[0], self.uses):
             return []
-        steps, rest, pending = [], carry, [(1.0, update.inputs[1])]
+        steps, pending = [], [(1.0, update.inputs[1])]
         for scale, term in pending:
             op, operands = (term.owner.op, term.owner.inputs) if term.owner else (None, [])
             is_sum = op in (add, subtract) and all(x.ndim == term.ndim for x in operands)
@@ -171,7 +185,6 @@ class Hoisting:
     def _added_at_once(
         self, scale: float, op: Op | None, operands: list[Variable], carry: Variable
     ) -> Callable[[Variable], Variable] | None:
-        ranks = [item.ndim for item in operands]
         if carry.ndim == 2 and (factors := _factors(op, operands)):
             left, right = map(self._history, factors)
             return lambda start: start + scale * (_rows(left().mT).T @ _rows(right()))
@@ -181,20 +194,7 @@ class Hoisting:
             if factors and 1 in live.type.shape:
                 left, right, lives = map(self._history, [*factors, live])
                 return lambda start: start + scale * _selected_products(left(), right(), lives())
-        is_indexed = op == Scatter(0, adds=True) or (
-            isinstance(op, UpdateSlice) and op.adds and op.layout and not any(op.layout)
-        )
-        if not is_indexed or len(set(ranks[2:])) != 1:
-            return None
-        # The zeros that are added to have usually been hoisted by now.
-        if fill_value(self.builder.constants.get(operands[0], operands[0])) != 0:
-            return None
-        if ranks[1] != ranks[2] + carry.ndim - len(ranks[2:]):
-            return None
-        values, *indices = map(self._history, operands[1:])
-        return lambda start: Scatter(0, adds=True)(
-            start, cast(scale * values(), start.dtype), *(index() for index in indices)
-        )
+        return None
 
 
 def _batches_freely(op: Primitive, varying: list[Variable]) -> bool:

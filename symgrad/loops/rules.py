@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
 from symgrad.core.replacement import replaced
+from symgrad.core.shapes import known_integer
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.variable import Apply, Constant, Variable, toposort
 from symgrad.loops.builder import MASK, Results
 from symgrad.loops.hoisting import Hoisting
 from symgrad.loops.scan import Scan
 from symgrad.ops.checks import AtMost
-from symgrad.ops.slicing import Slice
+from symgrad.ops.slicing import Slice, key_of
 from symgrad.ops.views import Length, fill_value, length
 from symgrad.rewrites.engine import Rules, keeps_shape
-from symgrad.rewrites.facts import Facts
+from symgrad.rewrites.facts import ApplyOf, Facts
 
+_LONGEST_TAIL = 2**31
 last_states, lengths = Rules(), Rules()
 # From the outputs of a graph to those that run, and how often each rule fired.
 Preparation: TypeAlias = Callable[[Sequence[Variable]], tuple[list[Variable], Counter[str]]]
@@ -35,14 +38,17 @@ def _last_value(history: Variable, facts: Facts) -> Variable | None:
     )
 
 
-@last_states.rule(Slice((None,)))
+@last_states.rule(Slice)
 @keeps_shape
-def last_state(node: Apply, facts: Facts) -> Variable | None:
-    history, index = node.inputs
-    if fill_value(index) != -1 or (last := _last_value(history, facts)) is None or not last.owner:
+def last_state(node: ApplyOf[Slice], facts: Facts) -> Variable | None:
+    (history, *bounds), layout = node.inputs, node.op.layout
+    if layout[:1] != (None,) or fill_value(bounds[0]) != -1:
+        return None
+    if (last := _last_value(history, facts)) is None or not last.owner:
         return None
     check = AtMost("scan", "there is no last step, since none was made", IndexError)
-    return check(last, 1, last.owner.outputs[0])
+    state = check(last, 1, last.owner.outputs[0])
+    return Slice(layout[1:])(state, *bounds[1:]) if layout[1:] else state
 
 
 @lengths.rule(Length)
@@ -53,12 +59,27 @@ def length_of_history(node: Apply, facts: Facts) -> Variable | None:
     if not loop or not isinstance(loop.op, Scan) or history.index <= len(loop.op.carries):
         return None
     if axis == 0:
-        return loop.outputs[0]
+        return None if loop.op.tails else loop.outputs[0]
     return None if (last := _last_value(history, facts)) is None else length(last, axis - 1)
 
 
 def _family(op: Scan) -> Hashable:
     return op.carries, op.items, op.constants, op.updated, op.stop
+
+
+def _rows_read(reader: Apply) -> float:
+    """How many of the last rows of its first operand the node may read."""
+    if isinstance(reader.op, Length) and reader.op.axis:
+        return 1
+    if not isinstance(reader.op, Slice) or not reader.op.layout:
+        return math.inf
+    # An unknown bound counts as 0: as one that is not counted from the end, and as a bad step.
+    entry = key_of(reader.op.layout, (known_integer(x) or 0 for x in reader.inputs[1:]))[0]
+    if not isinstance(entry, slice):
+        return -entry if entry < 0 else math.inf
+    low, high = (entry.stop, entry.start) if (entry.step or 0) < 0 else (entry.start, entry.stop)
+    is_tail = entry.step != 0 and low is not None and low < 0 and (high is None or high < 0)
+    return -low if is_tail else math.inf
 
 
 def merging(
@@ -69,13 +90,18 @@ def merging(
     loops = {node: op for node in nodes if isinstance(op := node.op, Scan) and not op.is_prepared}
     if not loops:
         return None
-    used = {*results, *(item for node in nodes for item in node.inputs)}
-    wanted: dict[Hashable, dict[Variable, None]] = defaultdict(dict)
+    used: dict[Variable, float] = dict.fromkeys(results, math.inf)  # With the rows that are read.
+    for node in nodes:
+        for x in node.inputs:
+            if x.owner in loops:
+                used[x] = max(used.get(x, 0), _rows_read(node) if x.ndim else math.inf)
+    wanted: dict[Hashable, dict[Variable, float]] = defaultdict(dict)
     read: set[Variable] = set()  # The carries whose last values are.
     for node, op in loops.items():
         _, finals, histories = Results.of(op, node.outputs)
         read.update(x for x, final in finals.items() if final in used)
-        wanted[_family(op)].update({x: None for x, history in histories.items() if history in used})
+        rows = wanted[_family(op)]
+        rows |= {x: max(rows.get(x, 0), used[y]) for x, y in histories.items() if y in used}
     families = {_family(op): op for op in loops.values()}
     merged = {key: replace(op, stacked=tuple(wanted[key])) for key, op in families.items()}
     rules = Rules()
@@ -86,7 +112,8 @@ def merging(
         if not isinstance(op := node.op, Scan) or op.is_prepared or _family(op) not in merged:
             return None
         if op is (whole := merged[_family(op)]):
-            return _optimised(node, whole, read, prepared, fired)
+            tails = {x: int(n) for x, n in wanted[_family(op)].items() if n < _LONGEST_TAIL}
+            return _optimised(node, whole, read, tails, prepared, fired)
         iterations, finals, histories = Results.of(whole, whole.make_node(*node.inputs).outputs)
         unread = node.outputs[1 + len(finals) :]
         pairs = zip(op.stacked, unread, strict=True)
@@ -96,8 +123,9 @@ def merging(
 
 
 def _optimised(
-    node: Apply, op: Scan, read: set[Variable], prepared: Preparation, fired: Counter[str]
-) -> list[Variable]:
+    node: Apply, op: Scan, read: set[Variable], tails: Mapping[Variable, int],
+    prepared: Preparation, fired: Counter[str],
+) -> list[Variable]:  # fmt: skip
     """The body is prepared first, with the constants that are single numbers put in."""
     pairs = zip(op.constants, op.split(node.inputs[1:])[2], strict=True)
     numbers = {x: y for x, y in pairs if isinstance(y, Constant) and y.data.size == 1}
@@ -106,7 +134,7 @@ def _optimised(
     outputs += op.inner_outputs[len(outputs) :]
     inner, inner_fired = prepared(replaced(outputs, numbers))
     fired.update(inner_fired)
-    return Hoisting(node, op, inner, fired).outputs
+    return Hoisting(node, op, inner, tails, fired).outputs
 
 
 def _unread_masks(op: Scan, read: set[Variable]) -> set[Variable]:

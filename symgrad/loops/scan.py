@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
 from functools import cached_property
 from typing import ClassVar, TypeVar
@@ -49,6 +50,8 @@ class Scan(Primitive):
     name: str = "scan"
     truncation: int | None = None  # The gradient goes back only so many iterations.
     is_prepared: bool = False
+    # Some of `stacked`, with how many of their last rows are kept. Only a prepared loop has any.
+    kept_rows: tuple[tuple[Variable, int], ...] = ()
 
     stored_name = "scan"
     operands = INTEGER, ARRAY, ...
@@ -83,7 +86,9 @@ class Scan(Primitive):
 
     @classmethod
     def stored_fields(cls) -> list[str]:
-        return [name for name in super().stored_fields() if name != "is_prepared"]
+        return [
+            name for name in super().stored_fields() if name not in ("is_prepared", "kept_rows")
+        ]
 
     def accepts(self, count: Variable, *operands: Variable) -> bool:
         """The reader of a file sees to the operands' types, and that the inner graph is closed."""
@@ -99,6 +104,10 @@ class Scan(Primitive):
             and (self.stop is None or TRUTH(self.stop, count))
             and self.truncation != 0
         )
+
+    @cached_property
+    def tails(self) -> dict[Variable, int]:
+        return dict(self.kept_rows)
 
     @cached_property
     def nodes(self) -> list[Apply]:
@@ -153,7 +162,8 @@ class Scan(Primitive):
     ) -> list[Shape]:
         steady = dict(zip([*self.updated, *self.carries], carries * 2, strict=True))
         rows = [steady.get(item, shape) for item, shape in zip(self.stacked, stacked, strict=False)]
-        return [(), *carries, *((iterations, *shape) for shape in rows)]
+        counts = [sizes.minimum(iterations, self.tails.get(x, iterations)) for x in self.stacked]
+        return [(), *carries, *((n, *shape) for n, shape in zip(counts, rows, strict=True))]
 
     def shapes(self, shapes: Shapes, *inputs: Variable) -> list[Shape]:
         count, (initials, sequences, constants) = self.count(shapes), self.split(inputs[1:])
@@ -180,7 +190,7 @@ class Scan(Primitive):
         checks = ActualShapes(node.inputs, inputs)
         shapes = checks.apply(self, node.inputs, node.source)[1 + len(self.carries) :]
         checks.inputs, (carries, sequences, constants) = [], self.split(inputs[1:])
-        rows: list[list[np.ndarray]] = [[] for _ in self.stacked]
+        rows: list[deque[np.ndarray]] = [deque(maxlen=self.tails.get(x)) for x in self.stacked]
         iterations = 0
         while iterations < inputs[0]:
             items = [x[iterations, ...] for x in sequences]
@@ -188,14 +198,14 @@ class Scan(Primitive):
             for label, before, after in zip(self.labels, carries, results, strict=False):
                 self.require_steady(checks, label, before.shape, after.shape)
             for earlier, row in zip(rows, results[len(carries) :], strict=False):
-                earlier.append(row)
-                for pair in zip(earlier[0].shape, row.shape, strict=True):
+                for pair in zip(earlier[0].shape, row.shape, strict=True) if earlier else ():
                     checks.same(*pair, self.UNSTEADY_OUTPUT)
+                earlier.append(row)
             carries, iterations = results[: len(carries)], iterations + 1
             if self.stop is not None and results[-1]:
                 break
         histories = [
-            np.stack(items)
+            np.stack([*items])
             if items
             else np.empty([n if isinstance(n, int) else 0 for n in shape], x.dtype)
             for items, shape, x in zip(rows, shapes, self.stacked, strict=True)
@@ -228,3 +238,9 @@ class Scan(Primitive):
 
     def axis_labels(self, node: Apply) -> Labels:
         return Labels()
+
+
+class CheckpointedScan(Scan):
+    """Its gradient keeps the carries at the start of each segment of iterations, and reruns it."""
+
+    stored_name = "checkpointed_scan"

@@ -244,8 +244,9 @@ class UpdateSlice(Primitive):
         runs = _lowered_runs(emit, self.layout, 2, x.shape)
         part = tuple(run.count for run in runs if run.count is not None)
         y = Array(part, y.astype(x.dtype).broadcast(part))
-        if not all(run.step == 1 for run in runs) and (
-            x.buffer or any(run.step not in (0, 1) for run in runs)
+        if emit.may_overwrite(x) or (
+            not all(run.step == 1 for run in runs)
+            and (x.buffer or any(run.step not in (0, 1) for run in runs))
         ):
             combine = "add" if self.adds else None
             return emit.scatter(x, _indices(runs, part), y, combine, distinct=True)

@@ -8,7 +8,18 @@ from symgrad.core import sizes
 from symgrad.core.sizes import Atom
 from symgrad.ir.arrays import Array
 from symgrad.ir.expressions import Buffer, Load, Storage
-from symgrad.ir.statements import Barrier, End, Loop, Stage, Statement, When, accesses, enclosing
+from symgrad.ir.statements import (
+    Barrier,
+    End,
+    Loop,
+    Stage,
+    Statement,
+    When,
+    accesses,
+    enclosing,
+    stages_in,
+)
+from symgrad.schedule.cost import is_gather
 
 
 def without_dead_code(statements: Sequence[Statement]) -> list[Statement]:
@@ -21,7 +32,31 @@ def without_dead_code(statements: Sequence[Statement]) -> list[Statement]:
         if statement.can_fail or is_seen or not read.isdisjoint(buffers):
             read.update(item.buffer for item in statement.reads)
             kept.append(statement)
-    return _without_idle_blocks(kept[::-1])
+    return _without_idle_blocks(_without_unread_fills(kept[::-1]))
+
+
+def _without_unread_fills(statements: Sequence[Statement]) -> list[Statement]:
+    """`x[i].set(y)[i]` reads nothing of x, so the buffer that y is written to need not hold x."""
+    stages = [x for x in stages_in(statements) if not x.fresh and not x.combine]
+    scatters = {x.target.buffer: x for x in stages if is_gather(x.target) and x.target.mask == 1}
+    fills: dict[Buffer, Statement] = {}
+    is_written: set[Buffer] = set()
+    for statement in statements if scatters else ():
+        for load in accesses(statement):
+            if (scatter := scatters.get(buffer := load.buffer)) is None:
+                continue
+            if not isinstance(statement, Stage) or buffer.storage is not Storage.TEMPORARY:
+                del scatters[buffer]
+            elif statement is scatter and load is scatter.target:
+                is_written.add(buffer)
+            elif statement.is_map and not statement.guard and load is statement.target:
+                fills[buffer] = statement
+            elif (load, statement.extents) != (scatter.target, scatter.extents) or (
+                buffer not in is_written
+            ):
+                del scatters[buffer]
+    unread = {fill for buffer, fill in fills.items() if buffer in scatters}
+    return [statement for statement in statements if statement not in unread]
 
 
 def _without_idle_blocks(statements: Sequence[Statement]) -> list[Statement]:

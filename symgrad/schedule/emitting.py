@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Hashable, MutableMapping, Sequence
+from collections.abc import Callable, Hashable, MutableMapping, Sequence
 
 from symgrad.core import sizes
 from symgrad.core.sizes import Shape, Size
@@ -61,15 +61,17 @@ class GraphEmitter(Emitter):
         assert buffer is not None
         return buffer
 
-    def run(self, steps: Sequence[GuardedNode], first_level: int) -> None:
-        """Lower a graph, or the body of a loop."""
+    def run(
+        self, steps: Sequence[GuardedNode], first_level: int, lower: Callable[[Apply, Size], None]
+    ) -> None:
+        """Lowers each node of a graph, or of a loop's body, by `lower(node, guard)`."""
         around = self._block, self._memories, self._stored
         self._block, self._memories = None, {1: ChainMap({}, self._stored)}
         self.only_if(1)
         self._reach(first_level)
         for self.node, guard, level in steps:
             self.only_if(guard)
-            self._lower(self.node, guard)
+            lower(self.node, guard)
             self._reach(level)
         self.only_if(1)
         self._block, self._memories, self._stored = around
@@ -84,6 +86,11 @@ class GraphEmitter(Emitter):
             self.statements.append(self._block)
         self._stored = self._memories.setdefault(condition, ChainMap({}, self._memories[1]))
 
+    def forget(self) -> None:
+        """Nothing stored so far is used again, as it may come from a carry that has changed."""
+        self._memories = {1: {}}
+        self.only_if(self._block.condition if self._block else 1)
+
     def _reach(self, level: int) -> None:
         for variable, symbol in self.specialisation.reads.get(level, ()):
             self.node, element = author(variable), self.array(variable).element
@@ -92,7 +99,7 @@ class GraphEmitter(Emitter):
             self.statements.append(Read(symbol, self.buffer(Array((), ir.cast(element, "int64")))))
         self.statements += self.specialisation.checks.get(level, ())
 
-    def _lower(self, node: Apply, guard: Size) -> None:
+    def lower(self, node: Apply, guard: Size) -> None:
         raise NotImplementedError
 
 

@@ -13,6 +13,7 @@ from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import AXES, Buffer, Expression, Load, Position, Storage
 from symgrad.ir.statements import Loop, Stage, Statement, enclosing
 from symgrad.schedule.cost import cost, is_gather, varies
+from symgrad.schedule.overwrites import Writes
 
 _DEEPEST = 48  # Substitution recurses over an expression, so its depth is bounded.
 _CHEAP = 6  # Less than a store and a load.
@@ -27,14 +28,15 @@ def inlined(statements: Sequence[Statement]) -> list[Statement]:
     for statement in statements:
         for item in statement.reads:
             uses[item.buffer].append((statement, item))
-    loops = enclosing(statements, Loop)
+    loops, writes = enclosing(statements, Loop), Writes(statements)
     producers: dict[Buffer, Stage] = {}
     result: list[Statement] = []
-    for statement in statements:
+    for at, statement in enumerate(statements):
         if isinstance(statement, Stage):
             depth, statement = len(loops[statement]), _absorbing(statement, producers)
             buffer = statement.target.buffer
             is_plain = statement.is_map and not statement.guard and writers[buffer] == 1
+            is_plain &= not writes.spoil(at, statement, (reader for reader, _ in uses[buffer]))
             entered = [(load, loops[reader][depth:]) for reader, load in uses[buffer]]
             if is_plain and _pays(statement, uses[buffer]) and _pays_in_loops(statement, entered):
                 producers[buffer] = statement

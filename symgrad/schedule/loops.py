@@ -10,6 +10,7 @@ from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.expressions import Buffer, Storage
 from symgrad.ir.statements import Check, End, Grow, Let, Loop
 from symgrad.loops.scan import Scan
+from symgrad.loops.versions import is_write
 from symgrad.schedule.emitting import GraphEmitter
 
 
@@ -22,10 +23,15 @@ def _row(array: Array, row: Size) -> Array:
 
 
 class LoopLowering:
-    """A carry has a row for each iteration if its history is read, and else two that alternate."""
+    """A carry has a row for each iteration if its history is read, and else two that alternate.
+
+    One that is updated in place has a single row.
+    """
 
     def __init__(self, emit: GraphEmitter, node: Apply, op: Scan) -> None:
-        self.emit, self.node, self.op, self._stacked = emit, node, op, set(op.stacked)
+        self.emit, self.node, self.op = emit, node, op
+        self._stacked = {x for x in op.stacked if x not in op.tails}
+        self.body = body = emit.specialisation.bodies[node]
         self.iteration = sizes.symbol("iteration")
         # Not the simplest count, which is true only once the checks after the loop have passed.
         self.count = emit.specialisation.values[node.outputs[0]]
@@ -36,28 +42,61 @@ class LoopLowering:
             assert isinstance(self.count, Polynomial)
             emit.statements.append(Let(self.count, sizes.maximum(emit.value(0), 0)))
         self.histories: dict[Variable, tuple[Buffer, int]] = {}
-        pairs = list(map(self._carry, op.carries, op.updated, initials))
-        carried, finals = tuple(windows for windows, _ in pairs), [last for _, last in pairs]
+        self.in_place: dict[Variable, Buffer] = {}  # By the body's carry.
+        pairs = list(map(self._carry, body.inputs, op.carries, op.updated, initials))
+        carried, finals = [windows for windows, _ in pairs], [last for _, last in pairs]
+        emit.overwritten = ()
         stacks = node.outputs[1 + len(initials) :]
         for output in stacks:
             emit.statements += [Let(item.symbol, 0) for item in self._late_lengths(output)]
 
-        emit.statements.append(loop := Loop(self.iteration, self.count, carried))
-        body = emit.specialisation.bodies[node]
+        moving = tuple((old, new) for old, new in carried if old is not new)
+        emit.statements.append(loop := Loop(self.iteration, self.count, moving))
         arrays = [Array.of(old) for old, _ in carried]
         arrays += [_row(sequence, self.iteration) for sequence in sequences]
         emit.arrays.update(zip(body.inputs, arrays, strict=True))
         start = len(emit.statements)  # Histories grow here, before the iteration reads its windows.
-        emit.run(body.steps, body.level)
+        if self.in_place:
+            emit.forget()
+        emit.run(body.steps, body.level, self._lower if self.in_place else emit.lower)
         emit.node, values = node, [emit.array(item) for item in body.outputs]
         self.growth = [self._growth(new, self.iteration + 2) for _, new in carried]
-        for (_, new), value in zip(carried, values, strict=False):
-            self._write(new, value)
+        for (old, new), value in zip(carried, values, strict=False):
+            if old is not new:
+                self._write(new, value)
         stacked = list(map(self._stack, op.stacked, stacks, values[len(initials) :]))
         emit.statements[start:start] = [item for items in self.growth for item in items]
         stop = 0 if op.stop is None else sizes.less(0, emit.value_of(body.outputs[-1]))
         emit.statements.append(End(loop, stop))
         self.results = [Array((), ir.position(self.count)), *finals, *stacked]
+
+    def _lower(self, node: Apply, guard: Size) -> None:
+        """Lowers a node of a body in which some carries are updated in place."""
+        emit, carries = self.emit, self.body.overwrites.carries
+        own = {y: self.in_place[carries[y]] for y in node.outputs if y in carries}
+        if own and not any(map(is_write, own)):
+            emit.statements += self._late_lengths(node.outputs[0])
+            emit.arrays.update({y: Array.of(x, emit.shape_of(y)) for y, x in own.items()})
+            return
+        emit.overwritten = list(own.values())
+        emit.lower(node, guard)
+        emit.node, emit.overwritten = node, ()
+        for y in node.outputs:
+            if y not in own:
+                emit.arrays[y] = self._kept(y)
+            elif emit.arrays[y].buffer is not own[y]:
+                self._write(own[y], emit.arrays[y], may_move=False)
+                emit.arrays[y] = Array.of(own[y], emit.shape_of(y))
+        if own:
+            emit.forget()
+
+    def _kept(self, x: Variable) -> Array:
+        """A view of a carry is copied if the carry changes before the view's last reader."""
+        array = self.emit.arrays[x]
+        read = {item.buffer for item in ir.loads_in(array.element)}
+        viewed = (carry for carry, window in self.in_place.items() if window in read)
+        is_spoiled = any(self.body.overwrites.outlives(x, carry) for carry in viewed)
+        return self.emit.copy(array) if is_spoiled else array
 
     def _late_lengths(self, output: Variable) -> list[Let]:
         return self.emit.specialisation.late_lengths.get(output, [])
@@ -72,10 +111,17 @@ class LoopLowering:
         self.emit.stage(window.shape, target, value.at(*axes_of(window.shape)), fresh=may_move)
 
     def _carry(
-        self, before: Variable, after: Variable, initial: Array
+        self, own: Variable, before: Variable, after: Variable, initial: Array
     ) -> tuple[tuple[Buffer, Buffer], Array]:
         """The windows that an iteration reads and writes, and the last value."""
         shape, rows = initial.shape, [self.iteration, self.iteration + 1, self.count]
+        if own in self.body.overwrites.carries:
+            if self.emit.may_overwrite(initial):  # It is a carry of the loop around this one.
+                self.in_place[own] = window = self.emit.buffer(initial)
+                return (window, window), initial
+            self.in_place[own] = window = _window(base := Buffer(initial.dtype, shape), 0, shape)
+            self._write(window, initial, may_move=False)
+            return (window, window), Array.of(base)
         if before in self._stacked or (after in self._stacked and after not in self.histories):
             storage = Storage.TEMPORARY if self.op.stop is None else Storage.GROWING
             base = Buffer(initial.dtype, (self.count + 1, *shape), storage)
@@ -97,15 +143,22 @@ class LoopLowering:
         late = self._late_lengths(output)
         is_growing = late or self.op.stop is not None
         base = Buffer(value.dtype, shape, Storage.GROWING if is_growing else Storage.TEMPORARY)
-        window = _window(base, self.iteration, value.shape)
+        row, rows = self.iteration, self.iteration + 1
+        if tail := self.op.tails.get(inner):  # The rows are a ring.
+            row, rows = sizes.remainder(row, tail), sizes.minimum(rows, tail)
+        window = _window(base, row, value.shape)
         for item in late:
             is_first = sizes.equal(self.iteration, 0)
             steady = sizes.maximum(is_first, sizes.equal(item.symbol, item.size))
             failure = emit.failure(ValueError, Scan.UNSTEADY_OUTPUT, item.symbol, item.size)
             emit.statements += [Check(steady, failure), item]
         if late:
-            emit.statements += self._growth(window, self.iteration + 1)
+            emit.statements += self._growth(window, rows)
         else:
-            self.growth.append(self._growth(window, self.iteration + 1))
+            self.growth.append(self._growth(window, rows))
         self._write(window, value, may_move=not late)
-        return Array.of(base)
+        if not tail:
+            return Array.of(base)
+        index, *others = axes_of(shape)
+        index = sizes.remainder(index + sizes.maximum(self.count - tail, 0), tail)
+        return Array(shape, Array.of(base).at(index, *others))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from symgrad.core import sizes
-from symgrad.core.laziness import is_lazy
+from symgrad.core.laziness import is_lazy, sequenced
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.variable import Apply, Variable
 from symgrad.ir import expressions as ir
@@ -27,7 +27,7 @@ class Lowering(GraphEmitter):
         self.has_library = has_library
         self._unowned: set[Buffer] = set()  # Those first written where that may never happen.
 
-    def _lower(self, node: Apply, guard: Size) -> None:
+    def lower(self, node: Apply, guard: Size) -> None:
         if (side := self.specialisation.settled.get(node.outputs[0])) is not None:
             self.arrays[node.outputs[0]] = self.array(side)
             return
@@ -89,10 +89,11 @@ def lower(
     For a target that `has_library`, an op that has a library call is not lowered.
     """
     specialisation = Specialisation(inputs, example, guesses)
-    steps, outputs = specialisation.learn(outputs, {item: item for item in inputs})
+    nodes, outputs = sequenced(outputs, {item: item for item in inputs})
+    steps = specialisation.learn(nodes)
     lowering = Lowering(specialisation, has_library)
     arguments = {variable: lowering.given(variable) for variable in inputs}
-    lowering.run(steps, FIRST_LEVEL)
+    lowering.run(steps, FIRST_LEVEL, lowering.lower)
     results = [lowering.result(output) for output in outputs]
     reads = [Read(symbol, arguments[variable]) for variable, symbol in specialisation.reads[0]]
     prelude: list[Barrier] = [*reads, *specialisation.checks[0]]

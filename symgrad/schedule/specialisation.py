@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from symgrad.core import sizes
-from symgrad.core.laziness import is_lazy, sequenced
+from symgrad.core.laziness import Path, is_lazy, sequenced
 from symgrad.core.shapes import CANNOT_BROADCAST, Shapes, clamped
 from symgrad.core.sizes import Atom, Polynomial, Shape, Size
 from symgrad.core.types import is_signed_integer
@@ -23,7 +23,9 @@ from symgrad.ir.arrays import either
 from symgrad.ir.emitter import Sizes
 from symgrad.ir.statements import Barrier, Check, Let
 from symgrad.loops.scan import Scan
+from symgrad.loops.versions import is_small
 from symgrad.ops.primitive import Primitive
+from symgrad.schedule.overwrites import Overwrites
 
 _DEEPEST_SIZE = 16
 FIRST_LEVEL = 1  # That of the arguments' items.
@@ -53,6 +55,7 @@ class Body(NamedTuple):
     steps: list[GuardedNode]
     outputs: list[Variable]
     level: int
+    overwrites: Overwrites
 
 
 class Specialisation(Shapes):
@@ -84,10 +87,7 @@ class Specialisation(Shapes):
                 if isinstance(length, Polynomial) and self._observed is not None:
                     self._observed[length.atom] = array.shape[axis]
 
-    def learn(
-        self, outputs: Sequence[Variable], given: Mapping[Variable, Variable]
-    ) -> tuple[list[GuardedNode], list[Variable]]:
-        nodes, results = sequenced(outputs, given)
+    def learn(self, nodes: Sequence[tuple[Apply, Path]]) -> list[GuardedNode]:
         steps, around = [], self._guard
         guards: dict[tuple[Size, Variable, bool], Size] = {}
         for node, path in nodes:
@@ -100,7 +100,7 @@ class Specialisation(Shapes):
             if guard != 0:
                 steps.append(GuardedNode(node, guard, self._learn_node(node)))
         self._guard = around
-        return steps, results
+        return steps
 
     def _learn_node(self, node: Apply) -> int:
         first = self._latest + 1
@@ -145,8 +145,15 @@ class Specialisation(Shapes):
         self.levels.update(dict.fromkeys(inputs, level))
         around, self._guard = self._guard, self._guard * sizes.less(0, count)
         given = dict(zip(op.inner_inputs, [*inputs, *constants], strict=True))
-        steps, outputs = self.learn(op.inner_outputs, given)
-        self.bodies[node] = Body(inputs, steps, outputs, level)
+        nodes, outputs = sequenced(op.inner_outputs, given)
+        stacked = {*outputs[len(initials) :]}
+        updated = {
+            old: new
+            for old, new in zip(inputs[: len(initials)], outputs, strict=False)
+            if new not in stacked and not is_small(sizes.product(self.of(old)))
+        }
+        overwrites = Overwrites(nodes, outputs, updated)
+        self.bodies[node] = Body(inputs, self.learn(overwrites.nodes), outputs, level, overwrites)
         self.op, self.inputs, self.source = op, [], node.source
         for label, initial, updated in zip(op.labels, initials, outputs, strict=False):
             op.require_steady(self, label, self.of(initial), self.of(updated))
@@ -156,8 +163,8 @@ class Specialisation(Shapes):
             count = sizes.symbol("iterations")
             self.levels[count.atom] = self._latest + 1
         self.values[node.outputs[0]] = count
-        stacked = [self.of(item) for item in outputs[len(initials) :]]
-        return op.output_shapes(count, [*map(self.of, initials)], stacked)
+        rows = [self.of(item) for item in outputs[len(initials) :]]
+        return op.output_shapes(count, [*map(self.of, initials)], rows)
 
     def level(self, item: object) -> int:
         return max((self.levels.get(symbol, 0) for symbol in sizes.symbols_in(item)), default=0)

@@ -13,6 +13,7 @@ from symgrad.core.errors import MissingInputError
 from symgrad.core.variable import toposort
 from symgrad.gradient import GradUndefinedError, undefined_grad
 from symgrad.loops.scan import Scan
+from symgrad.loops.versions import versions
 from symgrad.pipeline import prepared
 from tests.support.engines import built, everywhere
 from tests.support.loop_checks import (
@@ -343,9 +344,11 @@ def test_a_recurrent_network_moves_its_products_out():
     assert_derivatives(inputs, cost, calls[0], second=True, modes=EVALUATOR)
 
 
-def test_outer_products_and_scatters_are_summed_outside():
+def test_outer_products_are_summed_outside_and_rows_in_place():
     z, _ = scan(lambda t, h: st.tanh(W @ h - 2 * M[t % 2]), st.arange(n), x)
-    assert loops_in(grad(z.sum(), [W, M]))[1]["sum_outside_loop"] == 2
+    (*_, backward), fired = loops_in(grad(z.sum(), [W, M]))
+    assert fired["sum_outside_loop"] == 1
+    assert sum(map(bool, map(versions, backward.carries, backward.updated))) == 1
     calls = [(normal(3, 3), normal(2, 3), normal(3), count) for count in (5, 0)]
     assert_derivatives([W, M, x, n], z.sum(), *calls)
 

@@ -1,4 +1,4 @@
-"""Changes rows of shared variables in place, where nothing else could see that happen."""
+"""Changes parts of shared variables in place, where nothing else could see that happen."""
 
 from __future__ import annotations
 
@@ -26,20 +26,22 @@ def _item(items: Pointer, index: Integer) -> Pointer:
 
 
 @runtime_function
-def _store(tables: Pointer, changes: Pointer, row_bytes: Pointer, count: int, copy: int) -> int:
-    """`changes` holds each table's indices and rows. Returns 1 if a table is held elsewhere.
+def _store(tables: Pointer, changes: Pointer, facts: Pointer, count: int, copy: int) -> int:
+    """`changes` holds each one's starts and values. Returns 1 if a table is held elsewhere.
 
-    `copy` is `memmove`. Rows go in from the last, so of a repeated index the first stays.
+    For each change, `facts` has its table's index, and the bytes of an item and of a run. `copy`
+    is `memmove`. Runs go in from the last, so of those with one start the first stays.
     """
-    for table in range(count):
-        if int32(_item(tables, table)[0]) != _OWNERS:  # Its reference count.
+    for change in range(count):
+        if int32(_item(tables, facts[3 * change])[0]) != _OWNERS:  # Its reference count.
             return 1
-    for table in range(count):
-        indices, rows = _item(changes, 2 * table), _item(changes, 2 * table + 1)
-        width = row_bytes[table]
-        for row in range(words(indices[SHAPE])[0] - 1, -1, -1):
-            target = _item(tables, table)[DATA] + words(indices[DATA])[row] * width
-            call(copy, target, rows[DATA] + row * width, width)
+    for change in range(count):
+        starts, values = _item(changes, 2 * change), _item(changes, 2 * change + 1)
+        data = _item(tables, facts[3 * change])[DATA]
+        item_bytes, width = facts[3 * change + 1], facts[3 * change + 2]
+        for run in range(words(starts[SHAPE])[0] - 1, -1, -1):
+            target = data + words(starts[DATA])[run] * item_bytes
+            call(copy, target, values[DATA] + run * width, width)
     return 0
 
 
@@ -59,18 +61,23 @@ def _own(table: object) -> np.ndarray:
 def store_rows(
     variables: Iterable[SharedVariable],
     tables: list[np.ndarray],
+    targets: list[int],
     changes: list[np.ndarray],
     rest: Iterator[None],
 ) -> None:
-    """Gives each variable its table, with two of `changes` applied, and then runs through `rest`.
+    """Gives each variable its table, with the changes made, and then runs through `rest`.
 
+    Each of `targets` is the index of a table, and goes with two arrays of `changes`.
     A table that something besides the list and its variable holds, such as a caller who borrowed
     it or a call under way, is copied first. No bytecode runs between the stores, and they keep the
     GIL, so neither Ctrl-C nor another thread comes between them.
     """
     tables[:] = map(_own, tables)
-    widths = (ctypes.c_int64 * len(tables))(*(x.nbytes // max(len(x), 1) for x in tables))
-    store = functools.partial(_native(), tables, changes, widths, len(tables))
+    facts: list[int] = []
+    for target, starts, values in zip(targets, changes[::2], changes[1::2], strict=True):
+        facts += target, values.itemsize, values.nbytes // max(len(starts), 1)
+    described = (ctypes.c_int64 * len(facts))(*facts)
+    store = functools.partial(_native(), tables, changes, described, len(targets))
     while True:
         assignments = map(setattr, variables, repeat("storage"), tables)
         # Only `store` gives anything true: it has refused, and `rest` is then not begun.

@@ -76,7 +76,8 @@ def repeated(p):
     items = x.variable.astype("float64")
     if items.ndim and p.chance(0.4):
         return symgrad.map(_body(p, items.ndim - 1), items[:9])[0]
-    states, _ = symgrad.scan(_body(p, items.ndim), None, [items], n_steps=p.integer([2, 1, 3, 0]))
+    body, count = _body(p, items.ndim), p.integer([2, 1, 3, 0])
+    states, _ = symgrad.scan(body, None, [items], n_steps=count, checkpoint=items.ndim == 2)
     return states[-1] if p.chance(0.5) else states
 
 
