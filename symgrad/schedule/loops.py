@@ -136,15 +136,16 @@ class LoopLowering:
 
     def _stack(self, inner: Variable, output: Variable, value: Array) -> Array:
         emit, shape = self.emit, self.emit.shape_of(output)
+        tail, (index, *others) = self.op.tails.get(inner), axes_of(shape)
+        index += sizes.maximum(self.count - tail, 0) if tail else 0
         if inner in self.histories:
             base, shift = self.histories[inner]
-            iteration, *others = axes_of(shape)
-            return Array(shape, Array.of(base).at(iteration + shift, *others))
+            return Array(shape, Array.of(base).at(index + shift, *others))
         late = self._late_lengths(output)
         is_growing = late or self.op.stop is not None
         base = Buffer(value.dtype, shape, Storage.GROWING if is_growing else Storage.TEMPORARY)
         row, rows = self.iteration, self.iteration + 1
-        if tail := self.op.tails.get(inner):  # The rows are a ring.
+        if tail:  # The rows are a ring.
             row, rows = sizes.remainder(row, tail), sizes.minimum(rows, tail)
         window = _window(base, row, value.shape)
         for item in late:
@@ -157,8 +158,7 @@ class LoopLowering:
         else:
             self.growth.append(self._growth(window, rows))
         self._write(window, value, may_move=not late)
-        if not tail:
-            return Array.of(base)
-        index, *others = axes_of(shape)
-        index = sizes.remainder(index + sizes.maximum(self.count - tail, 0), tail)
-        return Array(shape, Array.of(base).at(index, *others))
+        rows_kept = Array.of(base)
+        return (
+            Array(shape, rows_kept.at(sizes.remainder(index, tail), *others)) if tail else rows_kept
+        )

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from symgrad.backends.cpu.runtime import quotas
+from symgrad.backends.cpu.runtime import quotas, system
 from tests.support.children import in_child
 
 
