@@ -85,11 +85,16 @@ LOOPS = {
     "b[t:t + 3].inc": written(lambda t, b: b[t : t + 3].inc(st.sin(b[t - 1]))),
     "b[idx[t]].inc": written(lambda t, b: b[idx[t]].inc(st.sin(b[t]) / 4)),
     "b[idx[t]].set": written(lambda t, b: b[idx[t]].set(st.sin(b[idx[t - 1]]))),
+    "B[0, idx[t]].inc": written(lambda t, B: B[0, idx[t]].inc(st.sin(B[1, t])), A),
     "two writes": written(
         lambda t, b: (c := b[t].set(st.sin(b[0])))[t // 2].inc(st.sin(c[t] * b[t]))
     ),
     "a write under ifelse": written(lambda t, b: ifelse(b[t] > 0, b[t].set(st.sin(b[t - 1])), b)),
     "A[:, t]": summed(lambda t: A[:, t]),
+    "exp(A).T[t]": summed(lambda t: st.exp(A).T[t]),
+    "A[j, t] in an inner loop": summed(
+        lambda t: symgrad.foldl(lambda j, s: s * A[j, t], st.arange(4), np.float64(1))[0]
+    ),
     "x[t:t + 3]": summed(lambda t: x[t : t + 3]),
     "x[idx[t]]": summed(lambda t: x[idx[t]]),
     "x[t] under ifelse": summed(lambda t: ifelse(t % 3, x[t], 0.0)),

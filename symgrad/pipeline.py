@@ -40,7 +40,7 @@ STABLE = Rules(
     logarithms.rules,
     loops.last_states,
 )
-DIFFERENTIABLE = Rules(STABLE, kinks.rules, loop_kinks.rules)
+DIFFERENTIABLE = Rules(STABLE, kinks.rules, loop_kinks.rules, loops.sparse_reads)
 
 # These change no value, so they apply to anyone's nodes.
 _ALGEBRA = Rules(algebra.negations, algebra.exact)

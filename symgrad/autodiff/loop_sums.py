@@ -7,12 +7,15 @@ each step. So `total + zeros[t].inc(g)` becomes `total[t].inc(g)`. Masks are tre
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from symgrad.core.laziness import is_lazy
+from symgrad.core.replacement import replaced
 from symgrad.core.traversal import ancestors
 from symgrad.core.variable import Apply, Variable, toposort
-from symgrad.loops.versions import bases, is_write
+from symgrad.loops.scan import Scan
+from symgrad.loops.versions import bases, is_write, only_adds, uses_in
 from symgrad.ops.arithmetic import add, bitwise_or, identity
 from symgrad.ops.elementwise import Cast, applied, cast
 from symgrad.ops.gathering import Scatter
@@ -57,6 +60,41 @@ class _Sums(Rewriter):
                 return False
             x = earlier[0]
         return True
+
+    def continued(self, outputs: list[Variable]) -> list[Variable]:
+        """An inner loop adds to this loop's totals, and not to zeros that are added to them."""
+        loops = sum(isinstance(node.op, Scan) for node in toposort(outputs))
+        for position in range(loops):
+            nodes = toposort(outputs)
+            loop = [node for node in nodes if isinstance(node.op, Scan)][position:][:1]
+            if loop and (swaps := self._started_from_totals(loop[0], nodes, uses_in(outputs))):
+                outputs = replaced(outputs, swaps)
+        return outputs
+
+    def _started_from_totals(
+        self, loop: Apply, nodes: list[Apply], uses: Counter[Variable]
+    ) -> dict[Variable, Variable]:
+        op, inputs, sums = loop.op, list(loop.inputs), {}
+        assert isinstance(op, Scan)
+        inner_uses = uses_in(op.inner_outputs)
+        for node in (node for node in nodes if node.op is add):
+            total, term = node.inputs
+            final = narrowing.inputs[0] if (narrowing := applied(term, Cast)) else term
+            if final.owner is not loop or not 0 < (at := final.index) <= len(op.carries):
+                continue
+            if (
+                uses[term] == uses[final] == 1
+                and fill_value(inputs[at]) == 0
+                and only_adds(op.carries[at - 1], op.updated[at - 1], inner_uses)
+                and (total.dtype, self.facts.shape(total)) == (final.dtype, self.facts.shape(final))
+                and self._holds_carry(total)
+                and loop not in toposort([total])
+            ):
+                inputs[at], sums[node.outputs[0]] = total, final
+        if not sums:
+            return {}
+        swaps = dict(zip(loop.outputs, loop.with_inputs(inputs).outputs, strict=True))
+        return swaps | {x: swaps[final] for x, final in sums.items()}
 
     def _is_sparse(self, term: Variable) -> bool:
         """Whether it is zeros with some items added to. No part may occur twice."""
@@ -116,13 +154,12 @@ def summed_in_place(
 
     The models are among the variables of the `original` body, which stays as it is.
     """
-    fixed = set(ancestors(original))
-    if not any(isinstance(node.op, UpdateSlice | Scatter) for node in toposort(outputs, fixed)):
+    ops = (node.op for node in toposort([*outputs, *original]))
+    if not any(isinstance(op, UpdateSlice | Scatter | Scan) for op in ops):
         return list(outputs)
-    sums = _Sums(models, fixed)
+    sums = _Sums(models, fixed := set(ancestors(original)))
     # A term that has a mask is a variable of its own, and must stay one.
-    pairs = zip(outputs, sums(outputs), strict=True)
     return [
         identity.make_node(y).outputs[0] if applied(x, identity) and x not in fixed else y
-        for x, y in pairs
+        for x, y in zip(outputs, sums.continued(sums(outputs)), strict=True)
     ]

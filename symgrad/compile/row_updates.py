@@ -9,7 +9,7 @@ import functools
 
 import numpy as np
 
-from symgrad.compile.slice_updates import Runs, by_slices, starts_of
+from symgrad.compile.slice_updates import Runs, by_slices, numbered, starts_of
 from symgrad.core.shared import SharedVariable
 from symgrad.core.source_line import inheriting
 from symgrad.core.variable import Apply, Variable
@@ -23,7 +23,7 @@ from symgrad.ops.ranges import positions
 from symgrad.ops.searching import SearchSorted
 from symgrad.ops.slicing import WHOLE, Concatenate, UpdateSlice
 from symgrad.ops.sorting import Sort
-from symgrad.ops.views import fill_value, filled_like, length
+from symgrad.ops.views import fill_value, filled_like, length, shuffle
 from symgrad.rewrites.facts import Facts
 
 _SMALLEST_TABLE_BYTES = 2**18
@@ -109,7 +109,8 @@ def _by_rows(table: SharedVariable, new: Variable) -> list[Runs] | None:
     axis = axes.pop() or 0
     with inheriting(found.scatters[0].source):
         every = positions(length(table, axis))
-        indices = {node: Gather(0)(every, node.inputs[2]) for node in found.scatters}
+        picked = {x: Gather(axis)(numbered(table, axis), x.inputs[2]) for x in found.scatters}
+        indices = {node: shuffle(x, range(axis, x.ndim)) for node, x in picked.items()}
         named = Concatenate(0)(*(item.flatten() for item in indices.values()))
         tests = [length(named, 0) * _ROWS_AN_INDEX < length(table, axis)]
         tests += map(isfinite, found.factors)

@@ -13,7 +13,7 @@ from symgrad.core.source_line import inheriting
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops.elementwise import applied
 from symgrad.ops.ranges import positions
-from symgrad.ops.slicing import Slice, UpdateSlice, key_of, sliced
+from symgrad.ops.slicing import Slice, UpdateSlice, along, key_of, sliced
 from symgrad.ops.views import length, with_axes
 
 _LARGEST_SHARE = 1 / 4  # To write more of a table costs as much as to make it anew.
@@ -24,6 +24,11 @@ class Runs(NamedTuple):
 
     starts: Variable
     values: Variable
+
+
+def numbered(table: Variable, axis: int) -> Variable:
+    """The indices of an axis, along that axis, so that the error for a bad one names it."""
+    return with_axes(positions(length(table, axis)), range(axis))
 
 
 def starts_of(table: Variable, indices: Sequence[Variable]) -> Variable:
@@ -39,7 +44,7 @@ def starts_of(table: Variable, indices: Sequence[Variable]) -> Variable:
 def _runs(table: Variable, op: UpdateSlice, node: Apply) -> Runs:
     base, values, *bounds = node.inputs
     key = key_of(op.layout, bounds)
-    indices = [sliced(positions(length(table, at)), [x]).flatten() for at, x in enumerate(key)]
+    indices = [sliced(numbered(table, at), along(at, x)).flatten() for at, x in enumerate(key)]
     if key and isinstance(key[-1], slice) and key[-1].step is None:
         indices[-1] = sliced(indices[-1], [slice(1)])
     old = Slice(op.layout)(base if op.adds else table, *bounds)

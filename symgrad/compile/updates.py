@@ -37,9 +37,8 @@ class Updates:
         self._tables = {table: self._shared.index(table) for table in changes}
         wholes = [*outputs[: self.count], *map(news.__getitem__, self._replaced)]
         self._targets = [at for at, own in enumerate(changes.values()) for _ in own]
-        return prepared([*wholes, *(x for own in changes.values() for runs in own for x in runs)])[
-            0
-        ]
+        arrays = [x for own in changes.values() for runs in own for x in runs]
+        return prepared([*wholes, *arrays])[0]
 
     def store(self, old: list[object], results: list[np.ndarray]) -> list[np.ndarray]:
         """Returns the other results. `old` has the value that the call read of each shared."""

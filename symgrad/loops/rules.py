@@ -8,21 +8,25 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
+from symgrad.core.laziness import is_lazy
 from symgrad.core.replacement import replaced
 from symgrad.core.shapes import known_integer
 from symgrad.core.traversal import graph_inputs
+from symgrad.core.types import is_differentiable
 from symgrad.core.variable import Apply, Constant, Variable, toposort
-from symgrad.loops.builder import MASK, Results
+from symgrad.loops.builder import MASK, LoopBuilder, Results
 from symgrad.loops.hoisting import Hoisting
 from symgrad.loops.scan import Scan
 from symgrad.ops.checks import AtMost
+from symgrad.ops.gathering import Gather
+from symgrad.ops.primitive import Primitive
 from symgrad.ops.slicing import Slice, key_of
 from symgrad.ops.views import Length, fill_value, length
 from symgrad.rewrites.engine import Rules, keeps_shape
 from symgrad.rewrites.facts import ApplyOf, Facts
 
 _LONGEST_TAIL = 2**31
-last_states, lengths = Rules(), Rules()
+last_states, lengths, sparse_reads = Rules(), Rules(), Rules()
 # From the outputs of a graph to those that run, and how often each rule fired.
 Preparation: TypeAlias = Callable[[Sequence[Variable]], tuple[list[Variable], Counter[str]]]
 
@@ -61,6 +65,27 @@ def length_of_history(node: Apply, facts: Facts) -> Variable | None:
     if axis == 0:
         return None if loop.op.tails else loop.outputs[0]
     return None if (last := _last_value(history, facts)) is None else length(last, axis - 1)
+
+
+@sparse_reads.rule(Scan)
+@keeps_shape
+def indexed_invariant(node: ApplyOf[Scan], facts: Facts) -> list[Variable] | None:
+    """In `exp(A).T[t]`, the array is made before the loop, so that a step's gradient is sparse."""
+    op, invariant, inner = node.op, set(node.op.constants), Facts()
+    indexed: dict[Variable, None] = {}
+    for step in op.nodes:
+        inputs = [x for x in step.inputs if not isinstance(x, Constant)]
+        if isinstance(step.op, Primitive) and step.op.folds and invariant.issuperset(inputs):
+            invariant.update(step.outputs if not is_lazy(step) else ())
+        elif isinstance(step.op, Slice | Gather) and step.inputs[0] in invariant:
+            indexed[step.inputs[0]] = None
+    moved = [x for x in indexed if x.owner and is_differentiable(x.dtype) and inner.may_drop(x)]
+    builder = LoopBuilder.of(op, node.inputs)
+    pairs = zip(moved, replaced(moved, builder.constants), strict=True)
+    if not (swaps := {x: builder.constant(outer) for x, outer in pairs if outer is not x}):
+        return None
+    iterations, finals, histories = builder.built(op.stacked, swaps)
+    return [iterations, *finals.values(), *histories.values()]
 
 
 def _family(op: Scan) -> Hashable:

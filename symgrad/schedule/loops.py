@@ -144,9 +144,8 @@ class LoopLowering:
         late = self._late_lengths(output)
         is_growing = late or self.op.stop is not None
         base = Buffer(value.dtype, shape, Storage.GROWING if is_growing else Storage.TEMPORARY)
-        row, rows = self.iteration, self.iteration + 1
-        if tail:  # The rows are a ring.
-            row, rows = sizes.remainder(row, tail), sizes.minimum(rows, tail)
+        row = sizes.remainder(self.iteration, tail) if tail else self.iteration  # A tail is a ring.
+        rows = sizes.minimum(self.iteration + 1, tail) if tail else self.iteration + 1
         window = _window(base, row, value.shape)
         for item in late:
             is_first = sizes.equal(self.iteration, 0)

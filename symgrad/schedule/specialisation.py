@@ -147,12 +147,12 @@ class Specialisation(Shapes):
         given = dict(zip(op.inner_inputs, [*inputs, *constants], strict=True))
         nodes, outputs = sequenced(op.inner_outputs, given)
         stacked = {*outputs[len(initials) :]}
-        updated = {
+        candidates = {
             old: new
             for old, new in zip(inputs[: len(initials)], outputs, strict=False)
             if new not in stacked and not is_small(sizes.product(self.of(old)))
         }
-        overwrites = Overwrites(nodes, outputs, updated)
+        overwrites = Overwrites(nodes, outputs, candidates)
         self.bodies[node] = Body(inputs, self.learn(overwrites.nodes), outputs, level, overwrites)
         self.op, self.inputs, self.source = op, [], node.source
         for label, initial, updated in zip(op.labels, initials, outputs, strict=False):

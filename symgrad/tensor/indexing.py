@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from types import EllipsisType
 from typing import Literal, TypeAlias, TypeGuard
 
@@ -72,6 +73,13 @@ def _adjacent(indices: list[int]) -> bool:
     return indices[-1] - indices[0] == len(indices) - 1
 
 
+def _is_one_gather(entries: Sequence[_Entry]) -> bool:
+    """Whether the key is index arrays and integers side by side, and otherwise whole axes."""
+    used = [axis for axis, entry in enumerate(entries) if not _is_whole(entry)]
+    are_indices = all(isinstance(entries[axis], Variable) for axis in used)
+    return are_indices and any(map(_is_array, entries)) and _adjacent(used)
+
+
 def _expanded(x: Variable, entries: list[_Entry]) -> list[_Entry]:
     """A key whose entries cover each axis of x, without an ellipsis."""
     ellipses = [index for index, entry in enumerate(entries) if entry is Ellipsis]
@@ -125,13 +133,19 @@ class Selection:
         given = _without_masks(given)
         entries = _expanded(with_axes(x, self.added), given)
         indexing = [entry for entry in entries if isinstance(entry, Variable | slice)]
-        self.basic = [_WHOLE if _is_array(entry) else entry for entry in indexing]
+        # In x[i, 0], an update that took the column first would copy all of it.
+        joins_integers = _is_one_gather(indexing)
+
+        def is_array(entry: _Entry) -> TypeGuard[Variable]:
+            return _is_array(entry) or (joins_integers and isinstance(entry, Variable))
+
+        self.basic = [_WHOLE if is_array(entry) else entry for entry in indexing]
         while self.basic and _is_whole(self.basic[-1]):
             self.basic.pop()
-        self.arrays = [entry for entry in entries if _is_array(entry)]
+        self.arrays = [entry for entry in entries if is_array(entry)]
 
-        remaining = [entry for entry in entries if isinstance(entry, slice) or _is_array(entry)]
-        indexed = [axis for axis, entry in enumerate(remaining) if _is_array(entry)]
+        remaining = [entry for entry in entries if isinstance(entry, slice) or is_array(entry)]
+        indexed = [axis for axis, entry in enumerate(remaining) if is_array(entry)]
         others = [axis for axis in range(len(remaining)) if axis not in indexed]
         self.axis = indexed[0] if indexed else 0
         self.grouping = [*others[: self.axis], *indexed, *others[self.axis :]]

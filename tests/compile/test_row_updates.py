@@ -102,3 +102,42 @@ def test_a_table_may_change_its_size_and_layout():
         table.set_value(value, borrow=True)
         f([1], 0.25)
         assert_array_equal(table.get_value(), descended(value, [1], 0.25))
+
+
+def plain_update(table, key, value, adds):
+    if adds:
+        np.add.at(table, key, value)
+    else:
+        table[key] = value
+
+
+@pytest.mark.parametrize(
+    "writes",
+    [
+        lambda at: [(np.s_[:, at[0]], False)],
+        lambda at: [(np.s_[3, :, at[1] : at[1] + 4], True)],
+        lambda at: [(np.s_[at[0] :: -2, 2:4], True), (np.s_[2:4, at[2], at[1] :], False)],
+        lambda at: [(np.s_[:, :, at], True), (np.s_[:, :, at[0]], True)],
+    ],
+)
+def test_parts_on_any_axis_are_written_in_place(writes):
+    expected = np.random.default_rng(0).normal(size=(8, 300, 400))
+    new = table = symgrad.shared(expected)
+    for key, adds in writes(index):
+        new = new[key].inc(rate) if adds else new[key].set(-rate)
+    f = symgrad.function([index, rate], [], updates={table: new})
+    for at in [1, 5, 1], [-1, 398, 2], [3, 400, 7]:
+        try:
+            after = expected.copy()
+            for key, adds in writes(np.array(at)):
+                plain_update(after, key, 0.5 if adds else -0.5, adds)
+        except IndexError:
+            with pytest.raises(IndexError, match=r"axis [12]"):
+                f(at, 0.5)
+        else:
+            tracemalloc.start()
+            f(at, 0.5)
+            peak, expected = tracemalloc.get_traced_memory()[1], after
+            tracemalloc.stop()
+        assert_allclose(table.get_value(), expected, atol=1e-14)
+    assert peak < expected.nbytes / 20

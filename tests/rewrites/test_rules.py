@@ -166,6 +166,9 @@ with in_gradient(x.source):
 # These are for a graph that is differentiated.
 size, looped = magnitude(x @ x), symgrad.map(abs, x)[0]
 KINKS = {
+    "indexed_invariant": tuple(
+        symgrad.map(step, i)[0] for step in (lambda t: exp(x)[t], lambda t: exp(x * t)[t])
+    ),
     "even_power_of_magnitude": (abs(x) ** 2, abs(x) ** 3 + st.sqrt(y) ** 2),
     "absolute_of_squares": (abs(x**2), abs(x**3)),
     "unseen_curvature": (symgrad.grad((looped**2).sum(), x), symgrad.grad(looped.sum(), x)),

@@ -39,7 +39,9 @@ def _store(tables: Pointer, changes: Pointer, facts: Pointer, count: int, copy: 
         starts, values = _item(changes, 2 * change), _item(changes, 2 * change + 1)
         data = _item(tables, facts[3 * change])[DATA]
         item_bytes, width = facts[3 * change + 1], facts[3 * change + 2]
-        for run in range(words(starts[SHAPE])[0] - 1, -1, -1):
+        runs = words(starts[SHAPE])[0]
+        for done in range(runs):  # A traced loop counts only upwards.
+            run = runs - 1 - done
             target = data + words(starts[DATA])[run] * item_bytes
             call(copy, target, values[DATA] + run * width, width)
     return 0
