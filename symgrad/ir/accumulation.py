@@ -56,7 +56,8 @@ def scatter_add_rows(
         if are_few == 0:
             return key
         found = ir.cast(ir.load(buffer, (key,), (buffer.size,), are_few), "int64")
-        return ir.as_index(found) + (1 - are_few) * key
+        # A masked load need not give 0 once it is inlined.
+        return are_few * ir.as_index(found) + (1 - are_few) * key
 
     result = emit.copy(table).buffer
     assert result is not None

@@ -207,3 +207,15 @@ def test_a_checkpointed_gradient(stops, tmp_path):
     slopes = [built(way, [x, A], grad(cost, [x, A])) for way in ("FAST_COMPILE", "cuda")]
     for call in calls:
         assert_all_close(slopes[1](*call), slopes[0](*call))
+
+
+@everywhere
+def test_float32_increments_at_an_integer_and_an_index_array(engine):
+    table = st.fmatrix()
+    last = foldl(lambda t, b: b[t, idx[t]].inc(1), st.arange(2), table)[0]
+    f = built(engine, [table, idx], last)
+    for columns in 7, 200:
+        counts = np.zeros((2, columns), "float32")
+        result = f(counts, CALL[2])
+        np.add.at(counts, ([[0], [1]], CALL[2][:2]), 1)
+        assert_all_close([result], [counts])
