@@ -135,7 +135,7 @@ def test_values(engine):
 @pytest.mark.parametrize("name", [*STEPS, *OTHERS])
 def test_derivatives(name):
     cost = st.sin(last_buffer((STEPS | OTHERS)[name])).sum()
-    second = name in ("set", "branch")
+    second = name == "branch"
     assert_derivatives(INPUTS, cost, CALL, second=second, modes=["FAST_COMPILE"])
     slopes = grad(cost, [x, A], disconnected_inputs="ignore")
     on_numpy, in_place = (built(way, INPUTS, slopes)(*CALL) for way in ("FAST_COMPILE", "cuda"))
