@@ -24,6 +24,7 @@ from symgrad.rewrites import (
     linear_algebra,
     reuse,
     shapes,
+    squares,
     tidying,
 )
 from symgrad.rewrites.engine import Rewriter, Rule, Rules
@@ -98,10 +99,7 @@ def readable(outputs: Sequence[Variable]) -> list[Variable]:
     return _DerivativesOnly(READABLE, facts, fixed)(outputs) if derived else list(outputs)
 
 
-def runnable(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]:
-    """The graph with its loops as they were, and how often each rule fired."""
-    first = Rewriter(RUNNABLE)
-    results = first(outputs)
+def _sharing_work(first: Rewriter, results: list[Variable]) -> tuple[list[Variable], Counter[str]]:
     nodes = toposort(results)
     if not any(SHARED_WORK.for_op(op) for op in {node.op for node in nodes}):
         return results, first.fired
@@ -111,10 +109,19 @@ def runnable(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]
     return second(results), first.fired + second.fired
 
 
+def runnable(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]:
+    """The graph with its loops and square arrays as they were, and how often each rule fired."""
+    first = Rewriter(RUNNABLE)
+    return _sharing_work(first, first(outputs))
+
+
 def prepared(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]:
     """The graph that runs, and how often each rule fired. A loop's body is prepared likewise."""
-    results, fired = runnable(outputs)
-    if (merging := loops.merging(results, prepared, fired)) is None:
-        return results, fired
-    results, later = prepared(Rewriter(merging)(results))
-    return results, fired + later
+    first = Rewriter(RUNNABLE)
+    # This pass leaves the written form in a branch, so it must not meet its own results.
+    results = first(squares.without_squares(first(outputs), first.fired))
+    results, fired = _sharing_work(first, results)
+    while (merging := loops.merging(results, prepared, fired)) is not None:
+        results, later = runnable(Rewriter(merging)(results))
+        fired += later
+    return results, fired

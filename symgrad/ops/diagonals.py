@@ -1,4 +1,4 @@
-"""Matrices that are marked on or below a diagonal."""
+"""Matrices that are marked on or below a diagonal, and the items along one."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.arithmetic import where
-from symgrad.ops.labels import Labels, broadcasting, unlabelled
+from symgrad.ops.labels import Labels, broadcasting, mapping, unlabelled
 from symgrad.ops.operands import ARRAY, INTEGER, SAME_DTYPE
 from symgrad.ops.primitive import Primitive
 from symgrad.ops.reductions import total
@@ -117,3 +117,36 @@ class FillDiagonalOffset(Primitive):
         marked = _marked("equal", a.shape, emit.value(2))
         element = ir.where(marked, value.broadcast(a.shape[:-2]), a.element)
         return emit.store(Array(a.shape, element))
+
+
+@value_record
+class Diagonal(Primitive):
+    """Takes x, the numbers of rows and columns that its matrices are broadcast to, and a run along
+    a diagonal: its first row, its first column and its count of items. The run is in bounds.
+
+    It appears only after gradients have been taken.
+    """
+
+    is_view = True
+    stored_name = None
+    operands = ARRAY, INTEGER, ...
+    differentiable_inputs = 0
+
+    def shapes(self, shapes: Shapes, x: Variable, *integers: Variable) -> Shape:
+        rows, columns, _, _, count = map(shapes.value, integers)
+        shapes.broadcast_to(shapes.of(x)[-2:], (rows, columns))
+        return (*shapes.of(x)[:-2], sizes.maximum(count, 0))
+
+    def compute(self, x: np.ndarray, *integers: np.ndarray) -> np.ndarray:
+        rows, columns, row, column, count = map(int, integers)
+        whole = np.broadcast_to(x, (*x.shape[:-2], rows, columns))
+        return whole[..., row:, column:].diagonal(0, -2, -1)[..., :count]
+
+    def axis_labels(self, node: Apply) -> Labels:
+        return mapping(node, count=1, core_rank=2)
+
+    def lower(self, emit: Emitter, x: Array, *_: Array) -> Array:
+        rows, columns, row, column = map(emit.value, range(1, 5))
+        *batch, step = axes_of(emit.shape)
+        indices = (*batch, row + step, column + step)
+        return Array(emit.shape, x.broadcast((*x.shape[:-2], rows, columns), indices))

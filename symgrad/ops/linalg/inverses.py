@@ -87,6 +87,17 @@ def _product(x: Variable) -> Variable:
     return Reduce("multiply", (x.ndim - 1,))(x)
 
 
+def sign_and_logarithm(pivots: Variable, parity: Variable | int = 1) -> list[Variable]:
+    # Adding 0 turns the sign of a singular matrix from -0 to 0.
+    return [parity * _product(sign(pivots)) + 0, total(log(absolute(pivots)), [pivots.ndim - 1])]
+
+
+def determinant(pivots: Variable, parity: Variable | int = 1) -> Variable:
+    product, (signs, logarithm) = parity * _product(pivots), sign_and_logarithm(pivots, parity)
+    # The product is the more accurate, unless it left the range of floats on the way.
+    return where(isfinite(product) & not_equal(product, 0), product, signs * exp(logarithm))
+
+
 @value_record
 class Slogdet(Composite):
     stored_name = "slogdet"
@@ -103,9 +114,7 @@ class Slogdet(Composite):
 
     def parts(self, a: Variable) -> list[Variable]:
         factors, _, _, parity = LU()(a)
-        pivots = Pivots()(factors)
-        # Adding 0 turns the sign of a singular matrix from -0 to 0.
-        return [parity * _product(sign(pivots)) + 0, total(log(absolute(pivots)), [a.ndim - 2])]
+        return sign_and_logarithm(Pivots()(factors), parity)
 
 
 @value_record
@@ -120,9 +129,7 @@ class Det(Composite):
 
     def parts(self, a: Variable) -> Variable:
         factors, _, _, parity = LU()(a)
-        product, (signs, logarithm) = parity * _product(Pivots()(factors)), Slogdet().parts(a)
-        # The product is the more accurate, unless it left the range of floats on the way.
-        return where(isfinite(product) & not_equal(product, 0), product, signs * exp(logarithm))
+        return determinant(Pivots()(factors), parity)
 
 
 @value_record

@@ -28,6 +28,7 @@ from symgrad.ops.slicing import along, sliced
 from symgrad.ops.views import SpecifyShape, length, move_axis, with_axes
 
 _LAPACK_LIMIT = 2**31 - 1
+SINGULAR = "the matrix is singular"
 
 
 class MatrixOp(Primitive):
@@ -111,8 +112,11 @@ class Pivots(MatrixOp):
 
 
 def unless_singular(x: Variable, factor: Variable, subject: str) -> Variable:
-    check = Asserted(subject, "the matrix is singular", np.linalg.LinAlgError)
-    return check(x, not_equal(Pivots(subject)(factor), 0))
+    return unless_zero(x, Pivots(subject)(factor), subject)
+
+
+def unless_zero(x: Variable, pivots: Variable, subject: str) -> Variable:
+    return Asserted(subject, SINGULAR, np.linalg.LinAlgError)(x, not_equal(pivots, 0))
 
 
 def flip(x: Variable) -> Variable:
