@@ -22,6 +22,7 @@ from symgrad.rewrites import (
     folding,
     kinks,
     linear_algebra,
+    modes,
     reuse,
     shapes,
     squares,
@@ -41,7 +42,7 @@ STABLE = Rules(
     logarithms.rules,
     loops.last_states,
 )
-DIFFERENTIABLE = Rules(STABLE, kinks.rules, loop_kinks.rules)
+DIFFERENTIABLE = Rules(STABLE, kinks.rules, loop_kinks.rules, modes.for_derivatives)
 
 # These change no value, so they apply to anyone's nodes.
 _ALGEBRA = Rules(algebra.negations, algebra.exact)
@@ -50,7 +51,7 @@ SIMPLE = Rules(folding.numbers, _ALGEBRA, _SHAPES, STABLE)
 
 # These may change a rounding, so they apply only to the nodes that `grad` makes.
 TIDY = Rules(folding.numbers, _SHAPES, _ALGEBRA, tidying.rules, diagonals.rules)
-READABLE = Rules(TIDY, tidying.for_reading)
+READABLE = Rules(modes.reverse_only, TIDY, tidying.for_reading)
 
 # After these a graph is only run. Those that share work look at all that it computes, so they wait
 # until it has settled.

@@ -134,14 +134,17 @@ def _step(
 
 
 def pushed_forward(
-    outputs: Sequence[Variable], seeds: Sequence[tuple[Variable, Term]], masks: Masks
+    outputs: Sequence[Variable],
+    seeds: Sequence[tuple[Variable, Term]],
+    masks: Masks,
+    constant: Sequence[Variable] = (),
 ) -> tuple[list[Term], StableForm]:
-    """The tangent of each output, in the stable graph."""
-    form, facts = stable_form(outputs, [x for x, _ in seeds]), Facts()
+    """The tangent of each output, in the stable graph. None flows into a `constant` variable."""
+    form, facts = stable_form(outputs, [*(x for x, _ in seeds), *constant]), Facts()
     tangents: dict[Variable, Term] = {}
     for x, seed in seeds:
         tangents[form.final[x]] = added(tangents.get(form.final[x]), as_term(seed), masks)
-    infinities = Infinities(nodes := toposort(form.outputs))
+    infinities = Infinities(nodes := toposort(form.outputs, {form.final[x] for x in constant}))
     for node in nodes:
         given = [tangents.get(x) for x in node.inputs]
         if any(item is not None for item in given):

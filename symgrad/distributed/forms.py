@@ -21,6 +21,7 @@ from symgrad.ops.softmax import LogSoftmax, Softmax
 from symgrad.ops.transcendental import exp
 from symgrad.ops.views import Reshape, fill_value, length, spread, with_axes
 from symgrad.pipeline import runnable
+from symgrad.rewrites import modes
 from symgrad.rewrites.engine import Replacement, Rewriter, Rules, keeps_shape
 from symgrad.rewrites.facts import ApplyOf, Facts
 
@@ -37,7 +38,7 @@ def cuttable(outputs: Sequence[Variable], rows: int) -> list[Variable]:
         return _at_once(node) if facts.integer(node.inputs[0]) == rows else None
 
     rewriter = Rewriter(rules)
-    results = rewriter(runnable(outputs)[0])
+    results = rewriter(runnable(Rewriter(modes.reverse_only)(outputs))[0])
     return Rewriter(_rules)(runnable(results)[0]) if rewriter.fired else results
 
 

@@ -69,6 +69,27 @@ class HasSteps(Truth):
 
 
 @value_record
+class ForwardIsCheaper(Truth):
+    """Whether a Jacobian's count of outputs, less that of its inputs, is positive.
+
+    The sides that it chooses between are equal: they are forward mode and reverse mode.
+    """
+
+    has_kinks: bool
+    stored_name = "forward_is_cheaper"
+    operands = (INTEGER,)
+
+    def dtypes(self, surplus: Variable) -> str:
+        return "bool"
+
+    def compute(self, condition: np.ndarray) -> np.ndarray:
+        return condition > 0
+
+    def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
+        return inputs[0] > 0
+
+
+@value_record
 class IfElse(Primitive):
     """Takes a `Truth` and two arrays of one dtype and rank. The drivers see to the laziness."""
 

@@ -73,4 +73,4 @@ def settled_choice(c: Variable, x: Variable, y: Variable, facts: Facts) -> Varia
 def settled_branch(node: Apply, facts: Facts) -> Replacement:
     condition, *sides = node.inputs
     truth = facts.fill(next(iter(facts.operands(condition, Truth)), condition))
-    return None if truth is None else sides[not truth]
+    return None if truth is None else sides[not truth > 0]

@@ -15,6 +15,7 @@ from symgrad.autodiff.reverse import stable_form
 from symgrad.autodiff.terms import in_gradient
 from symgrad.core.evaluator import Evaluator
 from symgrad.distributed.forms import cuttable
+from symgrad.gradient import jacobian
 from symgrad.ifelse import ifelse
 from symgrad.ops.arithmetic import divide_or_zero, identity, magnitude, masked_multiply, selected
 from symgrad.ops.views import BroadcastLength, sum_like
@@ -181,12 +182,14 @@ with in_gradient(x.source):
         "mask_becomes_choice": (where(up, 1.0, 0) * y, where(up, 1.0, 2) * y),
         "shares_move_out": ((st.constant(1.0) / n * x) * y, (st.constant(1.0) / n * x) + y),
         "selection_goes_unsaid": (selected(where(up, x, 0) * y, up), where(up, x, 0)),
+        "reverse_mode_only": (jacobian(st.cumsum(x * y.sum()), y), ifelse(s > 1, x, y)),
         "zero_divisor_goes_unsaid": (divide_or_zero(x, y), x / y),
     }
 # These are for a graph that is differentiated.
 size, looped = magnitude(x @ x), symgrad.map(abs, x)[0]
 KINKS = {
     "even_power_of_magnitude": (abs(x) ** 2, abs(x) ** 3 + st.sqrt(y) ** 2),
+    "reverse_mode_at_kinks": (jacobian(st.cumsum(x * abs(s)), s), jacobian(st.cumsum(x * s), s)),
     "absolute_of_squares": (abs(x**2), abs(x**3)),
     "unseen_curvature": (symgrad.grad((looped**2).sum(), x), symgrad.grad(looped.sum(), x)),
     "direction_at_zero": (exp(abs(x)) * st.sign(x), exp(abs(y)) * st.sign(x)),

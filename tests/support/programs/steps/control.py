@@ -136,6 +136,14 @@ def derivative(p):
     return symgrad.grad((y * y).sum() / (1 + y.size), x.variable, disconnected_inputs="ignore")
 
 
+@step(rounds=True)
+def whole_jacobian(p):
+    """Its mode depends on the sizes."""
+    x, y = (p.pick(floats=True, most=50).variable for _ in range(2))
+    x = x.flatten()[:3]
+    return gradient.jacobian(st.cumsum(st.sin(y.flatten()[:4] + st.tanh(x).sum())), x)
+
+
 @step(2, rounds=True)
 def custom_rule(p):
     """Each rule is the true one, so finite differences still apply."""
