@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import overload
 
 from symgrad.core.traversal import ancestors
@@ -27,6 +28,7 @@ from symgrad.rewrites import (
     shapes,
     squares,
     tidying,
+    tiny_matrices,
 )
 from symgrad.rewrites.engine import Rewriter, Rule, Rules
 from symgrad.rewrites.facts import Facts
@@ -116,13 +118,20 @@ def runnable(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]
     return _sharing_work(first, first(outputs))
 
 
-def prepared(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]:
-    """The graph that runs, and how often each rule fired. A loop's body is prepared likewise."""
+def prepared(
+    outputs: Sequence[Variable], has_lanes: bool = True
+) -> tuple[list[Variable], Counter[str]]:
+    """The graph that runs, and how often each rule fired. A loop's body is prepared likewise.
+
+    A target that `has_lanes` runs batches of tiny matrices in vectors.
+    """
     first = Rewriter(RUNNABLE)
-    # This pass leaves the written form in a branch, so it must not meet its own results.
+    # These two passes leave the written form in a branch, so they must not meet their own results.
     results = first(squares.without_squares(first(outputs), first.fired))
+    results = first(tiny_matrices.in_lanes(results)) if has_lanes else results
     results, fired = _sharing_work(first, results)
-    while (merging := loops.merging(results, prepared, fired)) is not None:
+    likewise = partial(prepared, has_lanes=has_lanes)
+    while (merging := loops.merging(results, likewise, fired)) is not None:
         results, later = runnable(Rewriter(merging)(results))
         fired += later
     return results, fired

@@ -48,7 +48,7 @@ class Function:
     ) -> None:
         self.name, self._settings = settings.name, settings
         self._signature, self._closure, self._layout = signature, closure, layout
-        self._graph_outputs, self._fired = prepared(closure.results)
+        self._graph_outputs, self._fired = prepared(closure.results, settings.device != "cuda")
         self._updates = Updates(closure)
         self._inputs = [*closure.inputs, *closure.shared]
         self.__call__ = self._call

@@ -16,7 +16,8 @@ THREADS = External("blas.threads")
 
 
 class Letter:  # The options that LAPACK takes as characters.
-    ALL, LOWER, NO, RIGHT, SOME, TRANSPOSED, UNIT, UPPER, VECTORS = b"ALNRSTUUV"
+    ALL, COLUMNS, FORWARD, LEFT, LOWER, NO, RIGHT = b"ACFLLNR"
+    SOME, TRANSPOSED, UNIT, UPPER, VECTORS = b"STUUV"
 
 
 def externals(library: str, dtype: str, *names: str) -> list[External]:

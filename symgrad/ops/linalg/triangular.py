@@ -7,22 +7,24 @@ from functools import partial
 
 import numpy as np
 
+from symgrad.core import sizes
 from symgrad.core.critical_sections import imported
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
-from symgrad.core.sizes import Shape
+from symgrad.core.sizes import Shape, Size
 from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
-from symgrad.ir.expressions import as_index
-from symgrad.ir.routines import LibraryCall
+from symgrad.ir.expressions import Buffer, as_index
+from symgrad.ir.routines import LibraryCall, Routine
 from symgrad.ops.arithmetic import equal, where
 from symgrad.ops.labels import Labels
-from symgrad.ops.linalg.matrices import MatrixOp, flip, folded, grid, triangle, with_rank
+from symgrad.ops.linalg.matrices import MatrixOp, flip, grid, triangle, with_rank
+from symgrad.ops.linalg.panels import call_by_tiles, panels
 from symgrad.ops.operands import INDICES, MATRICES
 from symgrad.ops.primitive import always
 from symgrad.ops.views import sum_like
-from symgrad.routines import elimination, triangular
+from symgrad.routines import cholesky_slope, elimination, triangular
 from symgrad.routines.elimination import INDEFINITE
 
 
@@ -77,6 +79,63 @@ class SolveTriangular(MatrixOp):
         return emit.call_by_columns(triangular.solve, batch, a, b, width, integers)
 
 
+def _lower_half(x: Variable) -> Variable:
+    """The lower triangle, with half of the diagonal."""
+    row, column = grid(x)
+    return where(row > column, x, where(equal(row, column), 0.5 * x, 0))
+
+
+@value_record
+class CholeskySlope(MatrixOp):
+    """Takes a lower triangular L, and g of its shape. Gives the symmetric s for which s @ L has
+    the lower triangle of g. For the gradient g of L, that is twice the gradient of L @ L.mT."""
+
+    stored_name = "cholesky_slope"
+    operands = MATRICES, MATRICES
+
+    def shapes(self, shapes: Shapes, a: Variable, *others: Variable) -> Shape:
+        shape, given = self.square(shapes, a), shapes.of(others[0])
+        for pair in zip(shape, given, strict=True):
+            shapes.same(*pair, "shapes {} and {} differ", shape, given)
+        return shape
+
+    def accepts(self, factor: Variable, g: Variable) -> bool:
+        return factor.ndim == g.ndim
+
+    def compute(self, factor: np.ndarray, g: np.ndarray) -> np.ndarray:
+        upper, solve = np.tril(factor).mT, SolveTriangular(lower_triangle=False).compute
+        inner = upper @ np.tril(g)
+        return solve(upper, solve(upper, np.tril(inner) + np.tril(inner, -1).mT).mT)
+
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
+        factor, (s,), (h,), solve = inputs[0], outputs, output_grads, SolveTriangular(True)
+        by_g = triangle(factor @ _lower_half(solve(factor, flip(solve(factor, h + flip(h))))), True)
+        return [triangle(-(s @ by_g), lower=True), by_g]
+
+    def library_call(self, node: Apply) -> LibraryCall:
+        return cholesky_slope.by_library
+
+    def lower(self, emit: Emitter, factor: Array, g: Array) -> Array:
+        batch, order = emit.shape[:-2], emit.shape[-1]
+        inputs, s = [emit.store(factor), emit.store(g)], Array.of(Buffer(g.dtype, emit.shape))
+        width = cholesky_slope.panel_width(order)
+
+        def solve(routine: Routine, tiles: Size, done: Size) -> None:
+            bounds = sizes.maximum(order - done - width, 0), order - done
+            call_by_tiles(emit, routine, batch, tiles, inputs, [s], [order, *bounds])
+
+        solve(cholesky_slope.diagonal_block, 1, 0)
+        for panel in panels(emit, sizes.ceiling_divide(order, width) - 1):
+            done = (panel + 1) * width
+            solve(
+                cholesky_slope.below_block,
+                sizes.ceiling_divide(done, cholesky_slope.TILE_ROWS),
+                done,
+            )
+            solve(cholesky_slope.diagonal_block, 1, done)
+        return s
+
+
 @value_record
 class Cholesky(MatrixOp):
     """The lower factor, from the lower triangle."""
@@ -91,10 +150,7 @@ class Cholesky(MatrixOp):
             raise np.linalg.LinAlgError(INDEFINITE) from None
 
     def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
-        upper, solve = flip(outputs[0]), SolveTriangular(lower_triangle=False)
-        inner, (row, column) = upper @ triangle(output_grads[0], lower=True), grid(upper)
-        half = where(row > column, inner, where(equal(row, column), 0.5 * inner, 0))
-        return [folded(solve(upper, flip(solve(upper, half))))]
+        return [_lower_half(CholeskySlope()(outputs[0], output_grads[0]))]
 
     def library_call(self, node: Apply) -> LibraryCall:
         return elimination.cholesky_by_library
