@@ -17,7 +17,7 @@ from symgrad.routines._lanes import greater, lesser
 from symgrad.routines._lapack import THREADS, Letter, count_user, externals, fortran, letter
 from symgrad.routines._library import ArrayLibrary, checked, stacked, unstacked
 
-_SMALL = 24
+SMALL = 24
 INDEFINITE = "the matrix is not positive definite"
 
 
@@ -33,12 +33,19 @@ def lu(
 ) -> int:  # fmt: skip
     """In Fortran's order. Row i of the factors is row sources[i] of a; `targets` is the inverse."""
     copy(a, factors, order * order)
-    if order > _SMALL:
+    if order > SMALL:
         count_user(threads, 1)
         fortran(getrf, order, order, factors, order, swaps, by_reference(int32(0)))
         count_user(threads, -1)
     else:
-        _eliminate(factors, order, swaps)
+        eliminate(factors, order, swaps)
+    return permutation(swaps, order, sources, targets, sign)
+
+
+@numba_function
+def permutation(
+    swaps: Pointer, order: int, sources: Pointer, targets: Pointer, sign: Pointer
+) -> int:
     sign[0] = 1
     for row in range(order):
         sources[row] = row
@@ -52,7 +59,7 @@ def lu(
 
 
 @numba_function
-def _eliminate(a: Pointer, order: int, swaps: Pointer) -> int:
+def eliminate(a: Pointer, order: int, swaps: Pointer) -> int:
     for at in range(order):
         column, best = a + at * order, at
         for row in range(at + 1, order):
@@ -82,12 +89,17 @@ def cholesky(a: Pointer, factor: Pointer, order: int, potrf: int, threads: int) 
     for row in range(order):
         copy(a + row * order, factor + row * order, row + 1)
         fill(factor + (row * order + row + 1), order - row - 1, dtype_of(a)(0))
-    if order > _SMALL:
+    if order > SMALL:
         status = by_reference(int32(0))
         count_user(threads, 1)
         fortran(potrf, letter(Letter.UPPER), order, factor, order, status)
         count_user(threads, -1)
         return int64(status[0] != 0)
+    return cholesky_by_loops(factor, order)
+
+
+@numba_function
+def cholesky_by_loops(factor: Pointer, order: int) -> int:
     for at in range(order):
         above = factor + at * order
         for row in range(at, order):

@@ -59,6 +59,9 @@ def qr(
     return 0
 
 
+whole_qr = numba_function(qr.function)  # For another routine to call.
+
+
 def eigh_workspace(order: Size, vectors: bool) -> Size:
     return 1 + (_BLOCK + 6) * order + (2 * order * order if vectors else 0)
 

@@ -84,7 +84,7 @@ def _by_forward_mode(
     (column,) = (item for item in finished([tangent], form, directions) if item is not None)
     counts = list(map(_size, wrt))
     *ends, count = itertools.accumulate(counts)
-    spans = list(zip([0, *ends], [*ends, count], strict=True))
+    spans = list(zip([cast(0, "int64"), *ends], [*ends, count], strict=True))
     units = {
         direction: _units(x, count, size, -start)
         for direction, x, size, (start, _) in zip(directions, wrt, counts, spans, strict=True)

@@ -154,3 +154,9 @@ def test_a_product_that_is_needed_whole_gives_its_own_diagonal():
         "diagonal_of_a_product"
         not in prepared([st.diag(gram) + st.diag(gram)[:, None] - 2 * gram])[1]
     )
+
+
+@pytest.mark.parametrize("mode", ["NanGuardMode", "DebugMode"])
+def test_the_checking_modes_find_nothing_amiss(mode):
+    outputs = with_gradients("weighted Gram matrix") + with_gradients("diag of an inverse")
+    symgrad.function(INPUTS, outputs, mode, on_unused_input="ignore")(*arrays(4))

@@ -23,6 +23,7 @@ from symgrad.ir.emitter import Emitter
 from symgrad.ir.routines import LibraryCall
 from symgrad.ops.arithmetic import add, equal, minimum, not_equal, where
 from symgrad.ops.elementwise import cast
+from symgrad.ops.linalg import panels
 from symgrad.ops.linalg.matrices import (
     Composite,
     MatrixOp,
@@ -53,7 +54,7 @@ from symgrad.ops.primitive import always
 from symgrad.ops.reductions import total
 from symgrad.ops.slicing import Concatenate, along, sliced
 from symgrad.ops.views import SpecifyShape, filled_like, length, sum_like
-from symgrad.routines import orthogonal
+from symgrad.routines import blocked, orthogonal
 from symgrad.routines._library import NO_CONVERGENCE
 
 
@@ -111,8 +112,11 @@ class QR(MatrixOp):
         batch, (rows, columns) = a.shape[:-2], a.shape[-2:]
         inner, workspace = emit.simplest(self._sizes(rows, columns))
         outputs = [(a.dtype, (inner, rows)), (a.dtype, (columns, inner))]
-        integers = [rows, columns, inner, workspace]
-        results = emit.call(orthogonal.qr, batch, [a.swapped()], outputs, integers)
+        if not batch and sizes.less(blocked.NARROWEST_QR, sizes.maximum(inner, columns)) != 0:
+            results = panels.qr(emit, a.swapped(), inner)
+        else:
+            integers = [rows, columns, inner, workspace]
+            results = emit.call(orthogonal.qr, batch, [a.swapped()], outputs, integers)
         return [result.swapped() for result in results]
 
 

@@ -96,7 +96,7 @@ def _by_strips(
     integers: list[Size],
     failures: list[Failure],
 ) -> list[Array]:
-    """Call the routine for each strip of the flattened batch, with the strip's count of matrices."""
+    """Call the routine for each strip of the flattened batch, with its count of matrices."""
     results = [Array.of(Buffer(emit.dtype, emit.shape)) for _ in emit.node.outputs]
     total = sizes.product(batch)
     width = sizes.choose(sizes.less(inputs[-1].shape[-1], _MANY_COLUMNS), _STRIP, _NARROW_STRIP)

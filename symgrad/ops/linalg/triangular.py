@@ -7,20 +7,19 @@ from functools import partial
 
 import numpy as np
 
-from symgrad.core import sizes
 from symgrad.core.critical_sections import imported
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
-from symgrad.core.sizes import Shape, Size
+from symgrad.core.sizes import Shape
 from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
-from symgrad.ir.expressions import Buffer, as_index
-from symgrad.ir.routines import LibraryCall, Routine
+from symgrad.ir.expressions import as_index
+from symgrad.ir.routines import LibraryCall
 from symgrad.ops.arithmetic import equal, where
 from symgrad.ops.labels import Labels
+from symgrad.ops.linalg import panels
 from symgrad.ops.linalg.matrices import MatrixOp, flip, grid, triangle, with_rank
-from symgrad.ops.linalg.panels import call_by_tiles, panels
 from symgrad.ops.operands import INDICES, MATRICES
 from symgrad.ops.primitive import always
 from symgrad.ops.views import sum_like
@@ -116,24 +115,7 @@ class CholeskySlope(MatrixOp):
         return cholesky_slope.by_library
 
     def lower(self, emit: Emitter, factor: Array, g: Array) -> Array:
-        batch, order = emit.shape[:-2], emit.shape[-1]
-        inputs, s = [emit.store(factor), emit.store(g)], Array.of(Buffer(g.dtype, emit.shape))
-        width = cholesky_slope.panel_width(order)
-
-        def solve(routine: Routine, tiles: Size, done: Size) -> None:
-            bounds = sizes.maximum(order - done - width, 0), order - done
-            call_by_tiles(emit, routine, batch, tiles, inputs, [s], [order, *bounds])
-
-        solve(cholesky_slope.diagonal_block, 1, 0)
-        for panel in panels(emit, sizes.ceiling_divide(order, width) - 1):
-            done = (panel + 1) * width
-            solve(
-                cholesky_slope.below_block,
-                sizes.ceiling_divide(done, cholesky_slope.TILE_ROWS),
-                done,
-            )
-            solve(cholesky_slope.diagonal_block, 1, done)
-        return s
+        return panels.cholesky_slope(emit, factor, g)
 
 
 @value_record
@@ -159,6 +141,8 @@ class Cholesky(MatrixOp):
         batch, order = emit.shape[:-2], emit.shape[-1]
         outputs = [(a.dtype, (order, order))]
         failure = emit.failure(np.linalg.LinAlgError, INDEFINITE)
+        if panels.are_worth_it(batch, order):
+            return [panels.cholesky(emit, a, failure)]
         return emit.call(elimination.cholesky, batch, [a], outputs, [order], [failure])
 
 
@@ -195,7 +179,10 @@ class LU(MatrixOp):
         batch, order = emit.shape[:-2], emit.shape[-1]
         permutation = "int64", (order,)
         outputs = [(a.dtype, (order, order)), permutation, permutation, (a.dtype, ())]
-        factors, *others = emit.call(elimination.lu, batch, [a.swapped()], outputs, [order])
+        if panels.are_worth_it(batch, order):
+            factors, *others = panels.lu(emit, a.swapped(), outputs)
+        else:
+            factors, *others = emit.call(elimination.lu, batch, [a.swapped()], outputs, [order])
         return [factors.swapped(), *others]
 
 

@@ -51,6 +51,21 @@ def of_a_matrix(p):
     return p.choice(functions)(_pivoted(p))
 
 
+@step(2, rounds=True)
+def by_a_diagonal(p):
+    a = _matrices(p)
+    x = st.diagonal(a, 0, -2, -1).reshape((-1,))[: a.shape[-1]]
+    d = st.diag(st.concatenate([x, st.ones(a.shape[-1] - x.shape[0], a.dtype)]))
+    options = [
+        lambda: st.diagonal(st.tanh(a @ a.mT) + d, p.choice([0, 1, -2]), -2, -1),
+        lambda: a.mT @ d @ a,
+        lambda: linalg.solve(d, a),
+        lambda: (a @ a * st.eye(a.shape[-1], k=p.below(2), dtype=a.dtype)).sum(p.choice([-1, -2])),
+        lambda: linalg.slogdet(d @ d)[1] + st.trace(linalg.inv(d)),
+    ]
+    return p.choice(options)()
+
+
 def _logarithm(a):
     values, vectors = linalg.eigh(a)
     return vectors * st.log(values)[..., None, :] @ vectors.mT
