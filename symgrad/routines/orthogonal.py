@@ -4,7 +4,9 @@ LAPACK's iterations may never end on NaN or an infinity, so they are not given a
 """
 
 import functools
+from collections.abc import Callable
 from math import nan
+from typing import cast
 
 from symgrad.core import sizes
 from symgrad.core.sizes import Size
@@ -59,7 +61,8 @@ def qr(
     return 0
 
 
-whole_qr = numba_function(qr.function)  # For another routine to call.
+# For another routine to call.
+whole_qr = cast(Callable[..., int], numba_function(qr.function))
 
 
 def eigh_workspace(order: Size, vectors: bool) -> Size:

@@ -66,6 +66,13 @@ def by_a_diagonal(p):
     return p.choice(options)()
 
 
+@step(2, rounds=True)
+def of_tiny_matrices(p):
+    a = _matrices(p)[..., : (order := p.choice([3, 2, 4, 6, 9])), :order]
+    functions = [linalg.det, linalg.inv, linalg.cholesky, lambda a: linalg.solve(a.mT, a)]
+    return p.choice(functions)(st.stack([a, a.mT, 2 * a]))
+
+
 def _logarithm(a):
     values, vectors = linalg.eigh(a)
     return vectors * st.log(values)[..., None, :] @ vectors.mT
