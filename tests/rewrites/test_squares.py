@@ -156,6 +156,18 @@ def test_a_product_that_is_needed_whole_gives_its_own_diagonal():
     )
 
 
+def test_a_loop_takes_no_square():
+    def step(scale, state):
+        return st.tanh(st.diag(scale * x) @ state) + st.trace(st.outer(state, x)) / x.shape[0]
+
+    last = symgrad.scan(step, v, x, return_updates=False)[-1]
+    outputs = [last, symgrad.grad(last.sum(), x)]
+    f, values = symgrad.function([x, v], outputs), arrays(4)[3:5]
+    for pair in zip(f(*values), Evaluator([x, v], outputs)(values), strict=True):
+        assert_allclose(*pair, rtol=1e-12)
+    f(np.ones(300_000), np.ones(3))
+
+
 @pytest.mark.parametrize("mode", ["NanGuardMode", "DebugMode"])
 def test_the_checking_modes_find_nothing_amiss(mode):
     outputs = with_gradients("weighted Gram matrix") + with_gradients("diag of an inverse")

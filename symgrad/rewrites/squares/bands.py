@@ -46,6 +46,7 @@ class Band(NamedTuple):
     offset: Variable
     misfits: tuple[Variable, ...] = ()
     faults: tuple[Variable, ...] = ()
+    reads_all: bool = False  # Whether the search for faults takes a pass over a whole matrix.
 
     def moved(self, first: int, second: int) -> Band:
         if first < second:
@@ -54,28 +55,33 @@ class Band(NamedTuple):
 
     def joined(self, other: Band) -> Band:
         misfits = tuple(dict.fromkeys(self.misfits + other.misfits))
-        return self._replace(
-            misfits=misfits, faults=tuple(dict.fromkeys(self.faults + other.faults))
-        )
+        faults = tuple(dict.fromkeys(self.faults + other.faults))
+        return Band(self.axes, self.offset, misfits, faults, self.reads_all or other.reads_all)
 
 
 def _any(x: Variable) -> Variable:
     return total(x, range(x.ndim))
 
 
-def unless_finite(x: Variable) -> list[Variable]:
-    """Faults. Sums and products of finite items count as finite, so they need not be computed."""
-    parts, leaves = [x], []
-    for part in parts:
+def _doubtful_parts(x: Variable) -> dict[Variable, bool]:
+    """x is finite if these are, but for overflow. Each has whether it is a factor of a product."""
+    parts, leaves = [(x, False)], {}
+    for part, is_factor in parts:
         op = part.owner.op if part.owner and len(parts) < _MOST_PROVISOS else None
         if part.owner and op in _RING:
-            parts += part.owner.inputs
+            parts += [(item, is_factor or op == MatMul()) for item in part.owner.inputs]
         elif part.owner and isinstance(op, DimShuffle | BroadcastTo | SumTo):
-            parts.append(part.owner.inputs[0])
+            parts.append((part.owner.inputs[0], is_factor))
         elif is_float(part.dtype) and not isinstance(op, Eye):
-            leaves.append(part)
-    doubtful = [x for x in leaves if (number := fill_value(x)) is None or not math.isfinite(number)]
-    return [_any(~isfinite(x)) for x in dict.fromkeys(doubtful)]
+            number = fill_value(part)
+            if number is None or not math.isfinite(number):
+                leaves[part] = is_factor
+    return leaves
+
+
+def unless_finite(x: Variable) -> list[Variable]:
+    """Faults, which need no sum or product to be computed."""
+    return [_any(~isfinite(part)) for part in _doubtful_parts(x)]
 
 
 class BandFacts(Facts):
@@ -112,7 +118,7 @@ class BandFacts(Facts):
         if isinstance(op, Elementwise):
             options = [{0}] if isinstance(op, Cast) else _ZERO_IF.get(op, [])
             bands = [band for zeros in options if (band := self._elementwise(node, zeros))]
-            return min(bands, key=lambda band: len(band.faults), default=None)
+            return min(bands, key=lambda band: (band.reads_all, len(band.faults)), default=None)
         if (band := self._bands.get(x)) is None:
             return None
         if isinstance(op, AtMost | SpecifyShape | BroadcastTo | SumTo):
@@ -144,7 +150,9 @@ class BandFacts(Facts):
             return None
         band = functools.reduce(Band.joined, bands)
         if node.op is arithmetic.multiply and len(zeros) == 1:
-            return band._replace(faults=(*band.faults, *unless_finite(node.inputs[1 - min(zeros)])))
+            parts = _doubtful_parts(other := node.inputs[1 - min(zeros)])
+            reads_all = any(x.ndim > 1 and not is_factor for x, is_factor in parts.items())
+            return band.joined(Band(*band[:2], (), tuple(unless_finite(other)), reads_all))
         if node.op is arithmetic.divide and not abs(fill_value(node.inputs[1]) or 0) > 0:
             return band._replace(faults=(*band.faults, _any(~(abs(node.inputs[1]) > 0))))
         return band

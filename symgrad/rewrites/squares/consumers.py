@@ -120,7 +120,8 @@ def stacked_diagonals_part(node: Apply, facts: Facts) -> Replacement:
 def sum_of_a_diagonal(node: ApplyOf[Reduce], facts: Facts) -> Replacement:
     """sum(diag(x)) -> sum(x), and sum(diag(x), axis=0) -> x."""
     (d,), summed = node.inputs, node.op.axes
-    if node.op.combine != "add" or not (band := _band(d, facts)):
+    # As written, a sum such as that of a * eye(n) is one pass too, and stores nothing.
+    if node.op.combine != "add" or not (band := _band(d, facts)) or band.reads_all:
         return None
     axes = [axis + d.ndim for axis in band.axes]
     if len(kept := [axis for axis in axes if axis not in summed]) == 2:

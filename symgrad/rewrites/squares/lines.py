@@ -11,7 +11,7 @@ from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops.arithmetic import add, maximum, minimum, where
 from symgrad.ops.checks import AtMost
 from symgrad.ops.diagonals import Diagonal, Eye
-from symgrad.ops.elementwise import cast
+from symgrad.ops.elementwise import applied, cast
 from symgrad.ops.gathering import OUT_OF_BOUNDS, Gather, Scatter
 from symgrad.ops.linalg.matrices import as_column
 from symgrad.ops.ranges import Arange
@@ -86,11 +86,17 @@ class Line(NamedTuple):
         return where(marked, by_row, np.zeros((), values.dtype))
 
 
+def _is_like_a_range(x: Variable) -> bool:
+    terms = node.inputs if (node := applied(x, add)) else [x]
+    return x.ndim == 1 and (isinstance(x, Constant) or any(applied(y, Arange) for y in terms))
+
+
 def indexes_matrices(node: Apply) -> bool:
-    """Whether two vectors index the last two axes."""
+    """Whether two vectors, which may be ranges, index the last two axes."""
     assert isinstance(node.op, Gather | Scatter)
     indices = node.inputs[1 if isinstance(node.op, Gather) else 2 :]
-    return node.op.axis == node.inputs[0].ndim - 2 and [x.ndim for x in indices] == [1, 1]
+    is_last = len(indices) == 2 and node.op.axis == node.inputs[0].ndim - 2
+    return is_last and all(map(_is_like_a_range, indices))
 
 
 def _first_of(indices: Variable, facts: Facts) -> Variable | None:
