@@ -116,7 +116,8 @@ class BandFacts(Facts):
     def _passed_on(self, node: Apply) -> Band | None:
         op, x, y = node.op, node.inputs[0], node.outputs[0]
         if isinstance(op, Elementwise):
-            options = [{0}] if isinstance(op, Cast) else _ZERO_IF.get(op, [])
+            is_power = op is arithmetic.power and (fill_value(node.inputs[1]) or 0) > 0
+            options = [{0}] if is_power or isinstance(op, Cast) else _ZERO_IF.get(op, [])
             bands = [band for zeros in options if (band := self._elementwise(node, zeros))]
             return min(bands, key=lambda band: (band.reads_all, len(band.faults)), default=None)
         if (band := self._bands.get(x)) is None:

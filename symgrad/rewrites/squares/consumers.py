@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from symgrad.core.types import is_float
 from symgrad.core.variable import Apply, Variable
 from symgrad.ops.arithmetic import equal, isfinite, isnan, where
-from symgrad.ops.elementwise import cast
+from symgrad.ops.elementwise import applied, cast
 from symgrad.ops.linalg.inverses import (
     Cofactors,
     Det,
@@ -26,7 +26,7 @@ from symgrad.ops.linalg.matrices import as_column, as_factor, as_row, flip, grid
 from symgrad.ops.products import MatMul
 from symgrad.ops.reductions import Reduce, product_of_others, total
 from symgrad.ops.shape_only import shape_only
-from symgrad.ops.views import BroadcastTo, Reshape, length, lengths, move_axis, shuffle
+from symgrad.ops.views import BroadcastTo, DimShuffle, Reshape, length, lengths, move_axis, shuffle
 from symgrad.rewrites.engine import Replacement, Rules, keeps_shape
 from symgrad.rewrites.facts import ApplyOf, Facts
 from symgrad.rewrites.squares.bands import Band, BandFacts, provided, unless_finite
@@ -55,10 +55,10 @@ def _if_banded(
 ) -> list[Variable]:
     """The node's outputs, from forms that hold if the provisos of its operands' bands do."""
     assert isinstance(facts, BandFacts)
-    bands = {x: band for x in node.inputs if (band := facts.band(x))}
-    written = node.with_inputs([facts.hidden(x) if x in bands else x for x in node.inputs])
-    misfits = [item for band in bands.values() for item in band.misfits]
-    faults = [*faults, *(item for band in bands.values() for item in band.faults)]
+    bands = [band for x in node.inputs if (band := facts.band(x))]
+    written = node.with_inputs([*map(facts.hidden, node.inputs)])
+    misfits = [item for band in bands for item in band.misfits]
+    faults = [*faults, *(item for band in bands for item in band.faults)]
     pairs = zip(quick, written.outputs, strict=True)
     return [provided(x, y, misfits, faults) for x, y in pairs]
 
@@ -94,25 +94,42 @@ def product_with_a_diagonal(node: Apply, facts: Facts) -> Replacement:
     x = line.read(d)
     x = x if a.ndim == 1 else as_column(x) if is_left else as_row(x)
     result = target.placed(x * source.taken(a, axis, facts), axis, facts)
-    if is_float(a.dtype) and not node.source.in_gradient:
-        faults = cast(~isfinite(a), a.dtype)
-        own = target.placed(source.taken(faults, axis, facts), axis, facts)
-        result = where(total(faults, [a.ndim + axis], keepdims=True) > own, math.nan, result)
-    return _if_banded(node, facts, result)
+    if not is_float(a.dtype) or node.source.in_gradient:
+        return _if_banded(node, facts, result)
+    if a.ndim > 1 and applied(a, MatMul):  # Perhaps only its diagonal is needed, as in a trace.
+        return _if_banded(node, facts, result, faults=unless_finite(a))
+    faults = cast(~isfinite(a), a.dtype)
+    own = target.placed(source.taken(faults, axis, facts), axis, facts)
+    is_spoilt = total(faults, [a.ndim + axis], keepdims=True) > own
+    return _if_banded(node, facts, where(is_spoilt, math.nan, result))
+
+
+def _stack_behind(tall: Variable, facts: Facts) -> Variable | None:
+    """The batch of banded matrices whose rows it is."""
+    d = next(iter(facts.operands(tall, Reshape)), tall)
+    is_stack = tall.ndim == 2 and d.ndim > 2 and _matrix_band(d, facts)
+    return d if is_stack and facts.shape(d)[-1] == facts.shape(tall)[-1] else None
 
 
 @rules.rule(MatMul)
 @keeps_shape
 def stacked_diagonals_part(node: Apply, facts: Facts) -> Replacement:
     """The gradient of a matrix that a batch shares takes the whole batch as one tall matrix."""
-    a, tall = node.inputs
-    d = next(iter(facts.operands(tall, Reshape)), tall)
-    if not node.source.in_gradient or (a.ndim, tall.ndim) != (2, 2) or d.ndim < 3:
+    if not node.source.in_gradient or max(x.ndim for x in node.inputs) != 2:
         return None
-    if not _matrix_band(d, facts) or facts.shape(d)[-1] != facts.shape(tall)[-1]:
+    if not (view := facts.node(node.inputs[0], DimShuffle)) or view.op.pattern != (1, 0):
         return None
-    parts = Reshape()(flip(a), *lengths(d)[:-1], length(a, 0))
-    return total(flip(parts) @ d, range(d.ndim - 2))
+    talls = [view.inputs[0], node.inputs[1]]
+    stacks = {x: d for x in talls if (d := _stack_behind(x, facts)) is not None}
+    if len(stacks) != 1:
+        return None
+    *batch, rows, _ = lengths(*stacks.values())
+    a, b = (
+        stacks[x] if x in stacks else Reshape()(x, *batch, rows, length(x, 1) if x.ndim > 1 else 1)
+        for x in talls
+    )
+    result = total(flip(a) @ b, range(len(batch)))
+    return result if talls[1].ndim == 2 else shuffle(result, [0])
 
 
 @rules.rule(Reduce)
