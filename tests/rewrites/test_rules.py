@@ -126,6 +126,7 @@ RULES = {
         grad((st.stack([m, m]) @ w).sum(), w),
     ),
     "sum_of_a_diagonal": (st.diag(x).sum(0), st.diag(x).max(0)),
+    "gradient_sum_of_a_diagonal": (sum_like(st.diag(x), y[i, None]), sum_like(st.diag(x), m)),
     "determinant_of_a_diagonal": (linalg.det(st.diag(x)), linalg.det(st.diag(x, 1))),
     "cofactors_of_a_diagonal": (grad(linalg.det(st.diag(x)), x), grad(linalg.det(m), m)),
     "inverse_of_a_diagonal": (linalg.inv(st.diag(x)), linalg.inv(st.diag(x) + m)),

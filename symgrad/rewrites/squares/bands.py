@@ -64,18 +64,19 @@ def _any(x: Variable) -> Variable:
 
 
 def _doubtful_parts(x: Variable) -> dict[Variable, bool]:
-    """x is finite if these are, but for overflow. Each has whether it is a factor of a product."""
+    """x is finite if these are, but for overflow. Each has whether it is smaller than x."""
     parts, leaves = [(x, False)], {}
-    for part, is_factor in parts:
+    for part, is_small in parts:
         op = part.owner.op if part.owner and len(parts) < _MOST_PROVISOS else None
         if part.owner and op in _RING:
-            parts += [(item, is_factor or op == MatMul()) for item in part.owner.inputs]
+            parts += [(item, is_small or op == MatMul()) for item in part.owner.inputs]
         elif part.owner and isinstance(op, DimShuffle | BroadcastTo | SumTo):
-            parts.append((part.owner.inputs[0], is_factor))
+            (inner, *_) = part.owner.inputs
+            parts.append((inner, is_small or inner.ndim < part.ndim))
         elif is_float(part.dtype) and not isinstance(op, Eye):
             number = fill_value(part)
             if number is None or not math.isfinite(number):
-                leaves[part] = is_factor
+                leaves[part] = is_small
     return leaves
 
 
@@ -152,7 +153,7 @@ class BandFacts(Facts):
         band = functools.reduce(Band.joined, bands)
         if node.op is arithmetic.multiply and len(zeros) == 1:
             parts = _doubtful_parts(other := node.inputs[1 - min(zeros)])
-            reads_all = any(x.ndim > 1 and not is_factor for x, is_factor in parts.items())
+            reads_all = any(x.ndim > 1 and not is_small for x, is_small in parts.items())
             return band.joined(Band(*band[:2], (), tuple(unless_finite(other)), reads_all))
         if node.op is arithmetic.divide and not abs(fill_value(node.inputs[1]) or 0) > 0:
             return band._replace(faults=(*band.faults, _any(~(abs(node.inputs[1]) > 0))))

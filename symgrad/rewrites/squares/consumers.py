@@ -26,7 +26,16 @@ from symgrad.ops.linalg.matrices import as_column, as_factor, as_row, flip, grid
 from symgrad.ops.products import MatMul
 from symgrad.ops.reductions import Reduce, product_of_others, total
 from symgrad.ops.shape_only import shape_only
-from symgrad.ops.views import BroadcastTo, DimShuffle, Reshape, length, lengths, move_axis, shuffle
+from symgrad.ops.views import (
+    BroadcastTo,
+    DimShuffle,
+    Reshape,
+    SumTo,
+    length,
+    lengths,
+    move_axis,
+    shuffle,
+)
 from symgrad.rewrites.engine import Replacement, Rules, keeps_shape
 from symgrad.rewrites.facts import ApplyOf, Facts
 from symgrad.rewrites.squares.bands import Band, BandFacts, provided, unless_finite
@@ -151,6 +160,21 @@ def sum_of_a_diagonal(node: ApplyOf[Reduce], facts: Facts) -> Replacement:
         return _if_banded(node, facts, total(x, [*leading, x.ndim - 1]))
     x = (line.down if kept[0] == axes[0] else line.across).placed(total(x, leading), -1, facts)
     return _if_banded(node, facts, move_axis(x, -1, kept[0] - sum(at < kept[0] for at in summed)))
+
+
+@rules.rule(SumTo)
+@keeps_shape
+def gradient_sum_of_a_diagonal(node: Apply, facts: Facts) -> Replacement:
+    """An axis of the band that is certainly summed is summed first, by the rule above."""
+    (d, *shape), kept = node.inputs, node.outputs[0].type.shape
+    if not (band := _band(d, facts)):
+        return None
+    summed = [
+        at for at in band.axes if d.type.shape[at] != 1 and (-at > len(kept) or kept[at] == 1)
+    ]
+    return (
+        node.op(total(d, [at + d.ndim for at in summed], keepdims=True), *shape) if summed else None
+    )
 
 
 def _pivots(node: Apply) -> tuple[Line, Variable]:
