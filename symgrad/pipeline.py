@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import overload
 
 from symgrad.core.traversal import ancestors
@@ -22,9 +23,12 @@ from symgrad.rewrites import (
     folding,
     kinks,
     linear_algebra,
+    modes,
     reuse,
     shapes,
+    squares,
     tidying,
+    tiny_matrices,
 )
 from symgrad.rewrites.engine import Rewriter, Rule, Rules
 from symgrad.rewrites.facts import Facts
@@ -40,7 +44,7 @@ STABLE = Rules(
     logarithms.rules,
     loops.last_states,
 )
-DIFFERENTIABLE = Rules(STABLE, kinks.rules, loop_kinks.rules, loops.sparse_reads)
+DIFFERENTIABLE = Rules(STABLE, kinks.rules, loop_kinks.rules, loops.sparse_reads, modes.for_derivatives)
 
 # These change no value, so they apply to anyone's nodes.
 _ALGEBRA = Rules(algebra.negations, algebra.exact)
@@ -49,7 +53,7 @@ SIMPLE = Rules(folding.numbers, _ALGEBRA, _SHAPES, STABLE)
 
 # These may change a rounding, so they apply only to the nodes that `grad` makes.
 TIDY = Rules(folding.numbers, _SHAPES, _ALGEBRA, tidying.rules, diagonals.rules)
-READABLE = Rules(TIDY, tidying.for_reading)
+READABLE = Rules(modes.reverse_only, TIDY, tidying.for_reading)
 
 # After these a graph is only run. Those that share work look at all that it computes, so they wait
 # until it has settled.
@@ -98,10 +102,7 @@ def readable(outputs: Sequence[Variable]) -> list[Variable]:
     return _DerivativesOnly(READABLE, facts, fixed)(outputs) if derived else list(outputs)
 
 
-def runnable(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]:
-    """The graph with its loops as they were, and how often each rule fired."""
-    first = Rewriter(RUNNABLE)
-    results = first(outputs)
+def _sharing_work(first: Rewriter, results: list[Variable]) -> tuple[list[Variable], Counter[str]]:
     nodes = toposort(results)
     if not any(SHARED_WORK.for_op(op) for op in {node.op for node in nodes}):
         return results, first.fired
@@ -111,10 +112,26 @@ def runnable(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]
     return second(results), first.fired + second.fired
 
 
-def prepared(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]:
-    """The graph that runs, and how often each rule fired. A loop's body is prepared likewise."""
-    results, fired = runnable(outputs)
-    if (merging := loops.merging(results, prepared, fired)) is None:
-        return results, fired
-    results, later = prepared(Rewriter(merging)(results))
-    return results, fired + later
+def runnable(outputs: Sequence[Variable]) -> tuple[list[Variable], Counter[str]]:
+    """The graph with its loops and square arrays as they were, and how often each rule fired."""
+    first = Rewriter(RUNNABLE)
+    return _sharing_work(first, first(outputs))
+
+
+def prepared(
+    outputs: Sequence[Variable], has_lanes: bool = True
+) -> tuple[list[Variable], Counter[str]]:
+    """The graph that runs, and how often each rule fired. A loop's body is prepared likewise.
+
+    A target that `has_lanes` runs batches of tiny matrices in vectors.
+    """
+    first = Rewriter(RUNNABLE)
+    # These two passes leave the written form in a branch, so they must not meet their own results.
+    results = first(squares.without_squares(first(outputs), first.fired))
+    results = first(tiny_matrices.in_lanes(results)) if has_lanes else results
+    results, fired = _sharing_work(first, results)
+    likewise = partial(prepared, has_lanes=has_lanes)
+    while (merging := loops.merging(results, likewise, fired)) is not None:
+        results, later = runnable(Rewriter(merging)(results))
+        fired += later
+    return results, fired

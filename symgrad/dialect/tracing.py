@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from symgrad.dialect.building import builder
 from symgrad.dialect.memory import Pointer
-from symgrad.dialect.primitives import branch, convert, loop_while
+from symgrad.dialect.primitives import branch, convert, loop_while, where
 from symgrad.dialect.value import Value, as_value
 
 Step: TypeAlias = Callable[[], Any]  # Writes a statement, or writes an expression and gives it.
@@ -46,7 +46,7 @@ class Variables(dict[str, object]):
 class Tracer:
     """Turns one function's statements into steps. None may run until all have been made.
 
-    Loops count upwards, and have no `break`. `and`, `or` and `not` stand only in conditions.
+    Loops have no `break`. `and`, `or` and `not` stand only in conditions.
     """
 
     def __init__(self, scope: dict[str, Any]) -> None:
@@ -121,7 +121,12 @@ class Tracer:
             body()
             return [index + stride]
 
-        loop_while(lambda index: index < stop, advanced, [as_value(start)])
+        def goes_on(index: Value) -> Value:
+            if isinstance(stride, int):
+                return index < stop if stride > 0 else index > stop
+            return where(stride > 0, index < stop, index > stop)
+
+        loop_while(goes_on, advanced, [as_value(start)])
 
 
 def _bounds(*given: object) -> tuple[object, ...]:

@@ -4,7 +4,9 @@ LAPACK's iterations may never end on NaN or an infinity, so they are not given a
 """
 
 import functools
+from collections.abc import Callable
 from math import nan
+from typing import cast
 
 from symgrad.core import sizes
 from symgrad.core.sizes import Size
@@ -57,6 +59,10 @@ def qr(
     for column in range(columns):
         copy(packed + column * rows, r + column * inner, lesser(column + 1, inner))
     return 0
+
+
+# For another routine to call.
+whole_qr = cast(Callable[..., int], numba_function(qr.function))
 
 
 def eigh_workspace(order: Size, vectors: bool) -> Size:

@@ -10,6 +10,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from symgrad.core import sizes
 from symgrad.core.sizes import Atom, Size
@@ -60,7 +61,7 @@ class _BlockLoop:
         return [*self.before, self.loop, *self.body, End(self.loop), *self.after]
 
     def add(self, statement: Computation) -> None:
-        pending, needed = [statement], {}
+        pending, needed = [statement], dict[Computation, None]()
         while pending:
             needed[item := pending.pop()] = None
             wanted = (x.buffer for x in item.reads if x.buffer not in self.local)
@@ -104,7 +105,7 @@ class _BlockLoop:
                 return self._localised(item, 0)
             return ir.load(item.buffer, (item.offset + self.start * step,), (item.buffer.size,))
 
-        changes: dict[str, object]
+        changes: dict[str, Any]
         if role == "inner":
             changes = {"inner": self.count, "result": self._partial(product, "add")}
             changes["left"] = shifted(named.left, named.left_inner_step)

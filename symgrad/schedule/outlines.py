@@ -32,7 +32,7 @@ class Outline:
             parts += item.combine, item.fresh, item.distinct, item.exchanges
         else:
             parts = item.routine, item.arguments, item.outputs, item.work, item.failures
-        return type(item), item.extents, self._of(parts)
+        return type(item).__name__, item.extents, self._of(parts)
 
     def _of(self, item: object) -> Hashable:
         if type(item) is tuple:
@@ -48,7 +48,7 @@ class Outline:
 
     def _described(self, item: Atom | Buffer | Failure) -> Hashable:
         if isinstance(item, Atom):
-            return type(item), self._of(item.operands)
+            return type(item).__name__, self._of(item.operands)
         if isinstance(item, Failure):
             self.failures.append(item)
             return Failure

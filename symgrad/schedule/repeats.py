@@ -47,7 +47,7 @@ class Repeats:
 
     def _of(self, item: object) -> int:
         if item not in self._known:
-            form: Hashable = type(item)
+            form: Hashable = type(item).__name__
             if isinstance(item, Call):
                 form = item.dtype, item.name, *map(self._of, item.arguments)
             elif isinstance(item, Load):

@@ -15,6 +15,7 @@ from symgrad.autodiff.reverse import stable_form
 from symgrad.autodiff.terms import in_gradient
 from symgrad.core.evaluator import Evaluator
 from symgrad.distributed.forms import cuttable
+from symgrad.gradient import jacobian
 from symgrad.ifelse import ifelse
 from symgrad.ops.arithmetic import divide_or_zero, identity, magnitude, masked_multiply, selected
 from symgrad.ops.views import BroadcastLength, sum_like
@@ -116,6 +117,27 @@ RULES = {
     "sort_once": (st.sort(m) + st.argsort(m), st.sort(m, 0) + st.argsort(m, 1)),
     "ctc_once": (ctc + grad(ctc.sum(), m), ctc),
     "flat_needs_no_infinity": (grad(exp(-x * y).sum(), x), grad(exp(-x / y).sum(), y)),
+    "gather_of_a_diagonal": (st.diag(m, 1), m[i, i] + m[st.arange(n) - 1, st.arange(n)]),
+    "scatter_to_a_diagonal": (st.diag(x, -1), m[st.arange(n), st.arange(n)].inc(x)),
+    "product_of_diagonals": (st.diag(x) @ st.diag(y), st.diag(x, 1) @ st.diag(y, 1)),
+    "product_with_a_diagonal": (m @ st.diag(x), m @ (st.diag(x) + s)),
+    "stacked_diagonals_part": (
+        grad(st.trace(st.stack([m, m]) @ w, 0, 1, 2).sum(), w),
+        grad((st.stack([m, m]) @ w).sum(), w),
+    ),
+    "sum_of_a_diagonal": (st.diag(x).sum(0), st.diag(x).max(0)),
+    "gradient_sum_of_a_diagonal": (sum_like(st.diag(x), y[i, None]), sum_like(st.diag(x), m)),
+    "determinant_of_a_diagonal": (linalg.det(st.diag(x)), linalg.det(st.diag(x, 1))),
+    "cofactors_of_a_diagonal": (grad(linalg.det(st.diag(x)), x), grad(linalg.det(m), m)),
+    "inverse_of_a_diagonal": (linalg.inv(st.diag(x)), linalg.inv(st.diag(x) + m)),
+    "solve_with_a_diagonal": (linalg.solve(st.diag(x), m), linalg.solve(m, st.diag(x))),
+    "diagonal_of_a_map": (st.diag(exp(m)), st.diag(exp(m)) + exp(m)),
+    "diagonal_of_a_view": (st.diag(spread(x, n, n)), st.diag(m[::-1])),
+    "diagonal_of_a_branch": (st.diag(ifelse(s > 1, m, w)), ifelse(s > 1, st.diag(m), x)),
+    "diagonal_of_an_identity": (st.diag(st.eye(n)), st.diag(st.tri(n))),
+    "diagonal_of_a_reduction": (st.diag((m[:, None] - w).sum(2)), st.diag(m[::-1]).sum()),
+    "diagonal_of_a_gradient_sum": (st.diag(sum_like(m, w)), st.diag(m.T)),
+    "diagonal_of_a_product": (st.trace(m @ w), st.trace(m @ w) * (m @ w)),
     "expand": (symgrad.gradient.zero_grad(x), x[:2]),
     "last_state": (states[-1], states[-2] + scan(exp, m)[-1]),
     "length_of_history": (states.shape[1], scan(exp, m).shape[1]),
@@ -161,6 +183,7 @@ with in_gradient(x.source):
         "mask_becomes_choice": (where(up, 1.0, 0) * y, where(up, 1.0, 2) * y),
         "shares_move_out": ((st.constant(1.0) / n * x) * y, (st.constant(1.0) / n * x) + y),
         "selection_goes_unsaid": (selected(where(up, x, 0) * y, up), where(up, x, 0)),
+        "reverse_mode_only": (jacobian(st.cumsum(x * y.sum()), y), ifelse(s > 1, x, y)),
         "zero_divisor_goes_unsaid": (divide_or_zero(x, y), x / y),
     }
 # These are for a graph that is differentiated.
@@ -170,6 +193,7 @@ KINKS = {
         symgrad.map(step, i)[0] for step in (lambda t: exp(x)[t], lambda t: exp(x * t)[t])
     ),
     "even_power_of_magnitude": (abs(x) ** 2, abs(x) ** 3 + st.sqrt(y) ** 2),
+    "reverse_mode_at_kinks": (jacobian(st.cumsum(x * abs(s)), s), jacobian(st.cumsum(x * s), s)),
     "absolute_of_squares": (abs(x**2), abs(x**3)),
     "unseen_curvature": (symgrad.grad((looped**2).sum(), x), symgrad.grad(looped.sum(), x)),
     "direction_at_zero": (exp(abs(x)) * st.sign(x), exp(abs(y)) * st.sign(x)),

@@ -111,7 +111,7 @@ class CpuRunner(Variants[_Variant]):
             return b""
 
         if self.recalls and text:
-            seen = outline and [item.shape or item.item() for item in outline]
+            seen = None if outline is None else [item.shape or item.item() for item in outline]
             if not (stored := cached(f"{text}{seen}{guesses}", serialised)):
                 raise Undecided
             executable = Executable(*marshal.loads(stored))

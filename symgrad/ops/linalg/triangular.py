@@ -18,11 +18,12 @@ from symgrad.ir.expressions import as_index
 from symgrad.ir.routines import LibraryCall
 from symgrad.ops.arithmetic import equal, where
 from symgrad.ops.labels import Labels
-from symgrad.ops.linalg.matrices import MatrixOp, flip, folded, grid, triangle, with_rank
+from symgrad.ops.linalg import panels
+from symgrad.ops.linalg.matrices import MatrixOp, flip, grid, triangle, with_rank
 from symgrad.ops.operands import INDICES, MATRICES
 from symgrad.ops.primitive import always
 from symgrad.ops.views import sum_like
-from symgrad.routines import elimination, triangular
+from symgrad.routines import cholesky_slope, elimination, triangular
 from symgrad.routines.elimination import INDEFINITE
 
 
@@ -77,6 +78,46 @@ class SolveTriangular(MatrixOp):
         return emit.call_by_columns(triangular.solve, batch, a, b, width, integers)
 
 
+def _lower_half(x: Variable) -> Variable:
+    """The lower triangle, with half of the diagonal."""
+    row, column = grid(x)
+    return where(row > column, x, where(equal(row, column), 0.5 * x, 0))
+
+
+@value_record
+class CholeskySlope(MatrixOp):
+    """Takes a lower triangular L, and g of its shape. Gives the symmetric s for which s @ L has
+    the lower triangle of g. For the gradient g of L, that is twice the gradient of L @ L.mT."""
+
+    stored_name = "cholesky_slope"
+    operands = MATRICES, MATRICES
+
+    def shapes(self, shapes: Shapes, a: Variable, *others: Variable) -> Shape:
+        shape, given = self.square(shapes, a), shapes.of(others[0])
+        for pair in zip(shape, given, strict=True):
+            shapes.same(*pair, "shapes {} and {} differ", shape, given)
+        return shape
+
+    def accepts(self, factor: Variable, g: Variable) -> bool:
+        return factor.ndim == g.ndim
+
+    def compute(self, factor: np.ndarray, g: np.ndarray) -> np.ndarray:
+        upper, solve = np.tril(factor).mT, SolveTriangular(lower_triangle=False).compute
+        inner = upper @ np.tril(g)
+        return solve(upper, solve(upper, np.tril(inner) + np.tril(inner, -1).mT).mT)
+
+    def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
+        factor, (s,), (h,), solve = inputs[0], outputs, output_grads, SolveTriangular(True)
+        by_g = triangle(factor @ _lower_half(solve(factor, flip(solve(factor, h + flip(h))))), True)
+        return [triangle(-(s @ by_g), lower=True), by_g]
+
+    def library_call(self, node: Apply) -> LibraryCall:
+        return cholesky_slope.by_library
+
+    def lower(self, emit: Emitter, factor: Array, g: Array) -> Array:
+        return panels.cholesky_slope(emit, factor, g)
+
+
 @value_record
 class Cholesky(MatrixOp):
     """The lower factor, from the lower triangle."""
@@ -91,10 +132,7 @@ class Cholesky(MatrixOp):
             raise np.linalg.LinAlgError(INDEFINITE) from None
 
     def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
-        upper, solve = flip(outputs[0]), SolveTriangular(lower_triangle=False)
-        inner, (row, column) = upper @ triangle(output_grads[0], lower=True), grid(upper)
-        half = where(row > column, inner, where(equal(row, column), 0.5 * inner, 0))
-        return [folded(solve(upper, flip(solve(upper, half))))]
+        return [_lower_half(CholeskySlope()(outputs[0], output_grads[0]))]
 
     def library_call(self, node: Apply) -> LibraryCall:
         return elimination.cholesky_by_library
@@ -103,6 +141,8 @@ class Cholesky(MatrixOp):
         batch, order = emit.shape[:-2], emit.shape[-1]
         outputs = [(a.dtype, (order, order))]
         failure = emit.failure(np.linalg.LinAlgError, INDEFINITE)
+        if panels.are_worth_it(batch, order):
+            return [panels.cholesky(emit, a, failure)]
         return emit.call(elimination.cholesky, batch, [a], outputs, [order], [failure])
 
 
@@ -139,7 +179,10 @@ class LU(MatrixOp):
         batch, order = emit.shape[:-2], emit.shape[-1]
         permutation = "int64", (order,)
         outputs = [(a.dtype, (order, order)), permutation, permutation, (a.dtype, ())]
-        factors, *others = emit.call(elimination.lu, batch, [a.swapped()], outputs, [order])
+        if panels.are_worth_it(batch, order):
+            factors, *others = panels.lu(emit, a.swapped(), outputs)
+        else:
+            factors, *others = emit.call(elimination.lu, batch, [a.swapped()], outputs, [order])
         return [factors.swapped(), *others]
 
 
