@@ -3,7 +3,7 @@
 import numpy as np
 
 # Relative to the largest entry, because libraries add up long sums in different orders.
-TOLERANCES = {"float32": 2e-4, "float64": 1e-9}
+TOLERANCES = {"float32": 2e-4, "float64": 1e-9, "int64": 0}
 
 
 def find_difference(actual: list[np.ndarray], expected: list[np.ndarray]) -> str | None:

@@ -44,7 +44,9 @@ STABLE = Rules(
     logarithms.rules,
     loops.last_states,
 )
-DIFFERENTIABLE = Rules(STABLE, kinks.rules, loop_kinks.rules, loops.sparse_reads, modes.for_derivatives)
+DIFFERENTIABLE = Rules(
+    STABLE, kinks.rules, loop_kinks.rules, loops.sparse_reads, modes.for_derivatives
+)
 
 # These change no value, so they apply to anyone's nodes.
 _ALGEBRA = Rules(algebra.negations, algebra.exact)

@@ -73,9 +73,5 @@ class Variants(Runner, Generic[_Variant]):
 
     @property
     def source(self) -> str:
-        parts, first = [], dict[str, int]()
-        for at, text in enumerate(self.kernel_sources(shown) if (shown := self.shown) else ()):
-            is_new = first.setdefault(text, at) == at
-            own = text.replace("def kernel(", f"def kernel_{at}(")
-            parts.append(own if is_new else f"kernel_{at} = kernel_{first[text]}\n")
-        return "\n\n".join(parts)
+        sources = enumerate(self.kernel_sources(shown) if (shown := self.shown) else ())
+        return "\n\n".join(text.replace("def kernel(", f"def kernel_{at}(") for at, text in sources)
