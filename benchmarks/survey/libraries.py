@@ -88,6 +88,7 @@ def with_torch(program: Program) -> Built:
         *(torch.special, torch, torch.linalg),
         var=lambda x, axis: torch.var(x, axis, correction=0),
         sort=lambda x, axis: torch.sort(x, axis).values,
+        argsort=lambda x, axis: torch.argsort(x, dim=axis, stable=True),
         repeat=torch.repeat_interleave,
         take_along_axis=torch.take_along_dim,
         pad_edges=lambda x, width: functional.pad(x[None], [width] * 4, "replicate")[0],

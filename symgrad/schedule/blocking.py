@@ -34,6 +34,7 @@ from symgrad.schedule.dead_code import without_dead_code
 from symgrad.schedule.squares import Family
 
 _FEWEST_ROWS, _BLOCK_ITEMS = 96, 2**18  # Fewer rows would not repay packing a product's operand.
+_BLOCK = sizes.symbol("block")  # One for all loops, so that their buffers have equal sizes.
 
 
 def _with(items: tuple[Size, ...], position: int, item: Size) -> tuple[Size, ...]:
@@ -47,7 +48,7 @@ class _BlockLoop:
         self.family, self.axes, rows = family, axes, family.rows
         wanted = sizes.floor_divide(family.seed.named.result.buffer.size, _BLOCK_ITEMS)
         blocks = sizes.maximum(sizes.minimum(wanted, sizes.floor_divide(rows, _FEWEST_ROWS)), 1)
-        self.loop = Loop(sizes.symbol("block"), blocks)
+        self.loop = Loop(_BLOCK, blocks)
         self.start, stop = (
             sizes.floor_divide(rows * (self.loop.counter + k), blocks) for k in (0, 1)
         )

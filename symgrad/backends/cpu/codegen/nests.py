@@ -22,6 +22,7 @@ from symgrad.schedule.fusion import Kernel
 
 _REGISTERS_AN_ITERATION = 2  # Two chains of dependent instructions hide each other's latency.
 _THIN = 8  # Along rows so short, vectors do better to run down the columns.
+_LIGHT = 10
 _HEAVY = 100  # In a body this costly, testing a mask at each access goes unnoticed.
 
 
@@ -85,6 +86,18 @@ def _inside(
     }
 
 
+def _exact_widths(nest: Nest) -> list[int]:
+    """The commonest widths, if the work is so light that a loop over a row would be most of it."""
+    axis, *bounds = nest.loops[-1]
+    accesses = [x for stage in nest.stages for x in (*stage.reads, stage.target)]
+    steps = [ir.linear_part(item.offset, axis) for item in accesses]
+    is_plain = all(parts and parts[0] in (0, 1) for parts in steps)
+    is_mapped = all(axis.atom in stage.target.symbols for stage in nest.stages)
+    is_whole = ir.AXIS_SYMBOLS.isdisjoint(sizes.symbols_in(tuple(bounds)))
+    is_light = cost(_expressions(nest)) <= _LIGHT
+    return [3, 4] if is_plain and is_mapped and is_whole and is_light else []
+
+
 def nest_lines(names: Names, nest: Nest, kernel: Kernel) -> list[str]:
     """Rows of unknown length get further versions, for when they would leave vectors empty."""
     lanes, forwarded, loops = _lanes(nest), kernel.forwarded, nest.whole or nest.loops
@@ -97,11 +110,12 @@ def nest_lines(names: Names, nest: Nest, kernel: Kernel) -> list[str]:
         or isinstance(width := loops[-1][2] - loops[-1][1], int)
     ):
         return lines
-    narrow, height = max(lanes // 4, 2), loops[-2][2] - loops[-2][1]
+    height, narrow = loops[-2][2] - loops[-2][1], max(lanes // 4, 2)
     has_edges = any(axis == loops[-1][0] for axis, _, _ in _interior(nest).values())
-    short = _NestGenerator(names, nest, forwarded, narrow).lines(is_brief=has_edges)
+    # A model's layers are not worth the time to compile more versions.
+    exact = [] if kernel.is_repeated or has_edges else _exact_widths(nest)
+    short = _NestGenerator(names, nest, forwarded, narrow).lines(has_edges or bool(exact))
     versions = [(sizes.at_most(width, lanes // 2), short)]
-    # A model's layers are not worth the time to compile this one too.
     if not kernel.is_repeated and (parts := transposed(nest)):
         if any(stage.combine for stage in nest.stages):
             is_thin = sizes.at_most(width, _THIN)
@@ -110,6 +124,11 @@ def nest_lines(names: Names, nest: Nest, kernel: Kernel) -> list[str]:
         made = (_NestGenerator(names, x, forwarded, max(_lanes(x) // 2, 2)) for x in parts)
         turned = [line for generator in made for line in generator.lines(is_brief=True)]
         versions.append((is_thin * sizes.at_most(_THIN, height), turned))
+    *outer, (axis, start, stop) = nest.loops
+    for count in exact:
+        fixed = Nest([*outer, (axis, 0, count)], nest.statements)
+        fits = sizes.equal(start, 0) * sizes.equal(stop, count)
+        versions.append((fits, _NestGenerator(names, fixed, forwarded, count).lines()))
     values = Values(names)
     for condition, version in versions:
         if condition != 0:

@@ -37,6 +37,9 @@ def _loop_to_cut(nest: Nest) -> int | None:
     depth = int(bool(nest.loops) and nest.loops[0][0] == AXES[0] and not _is_fill(nest))
     if depth >= len(nest.loops) or isinstance(nest.statements[0], Product):
         return None
+    _, start, stop = nest.loops[depth]
+    if depth == len(nest.loops) - 1 and sizes.less(stop - start, 4 * _GRANULE) == 1:
+        return None  # Its vectors would no longer be fitted to it.
     return depth if all(_is_apart(x, nest.loops[depth][0]) for x in nest.statements) else None
 
 
