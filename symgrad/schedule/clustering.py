@@ -14,7 +14,7 @@ from symgrad.ir.statements import Computation
 from symgrad.schedule.cost import typical_size
 
 _SIBLINGS_TRIED = 8
-_WINDOW = 1024  # So many statements are grouped at a time, since that takes quadratic time.
+_WINDOW = 512  # So many statements are grouped at a time, since that takes quadratic time.
 
 
 class Access(NamedTuple):

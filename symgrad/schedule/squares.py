@@ -120,6 +120,8 @@ def _grown(statements: Sequence[Statement], may_remake: set[Statement]) -> list[
                 family.readers.append(statement)
             if not isinstance(statement, Product) or statement not in may_remake:
                 continue
+            if 1 in (statement.named.rows, statement.named.columns):
+                continue
             family = Family(statement)
         buffer = statement.writes[0].buffer
         makers[buffer], family.makers[buffer], family_of[buffer] = statement, statement, family
