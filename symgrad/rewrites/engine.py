@@ -15,6 +15,7 @@ from symgrad.core.replacement import rebuilt
 from symgrad.core.source_line import inheriting
 from symgrad.core.traversal import constant_key
 from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.ops.elementwise import Elementwise
 from symgrad.ops.primitive import as_list
 from symgrad.rewrites.equations import Condition, Equation, Side
 from symgrad.rewrites.facts import ApplyOf, Facts, OpT
@@ -41,6 +42,7 @@ class Rules:
     def __init__(self, *parts: Rules) -> None:
         self.parts = parts
         self.own: list[tuple[Iterable[Op | type[Op]], Callable[..., Replacement]]] = []
+        self._by_function: dict[Op, list[Rule]] = {}  # So no rule may be added after a first use.
 
     def rule(self, *tracks: OpT | type[OpT]) -> Callable[[RuleFor[OpT]], RuleFor[OpT]]:
         """Decorates a function of a node and the facts. It suits a rule that is an algorithm."""
@@ -73,13 +75,16 @@ class Rules:
         return register
 
     def for_op(self, op: Op) -> list[Rule]:
-        return [rule for part in self.parts for rule in part.for_op(op)] + [
-            rule
-            for tracks, rule in self.own
-            if any(
-                isinstance(op, item) if isinstance(item, type) else op == item for item in tracks
-            )
-        ]
+        """Remembered for elementwise functions, which are few, and hold no user's data."""
+        if (rules := self._by_function.get(op)) is None:
+            rules = [rule for part in self.parts for rule in part.for_op(op)] + [
+                rule
+                for tracks, rule in self.own
+                if any(isinstance(op, x) if isinstance(x, type) else op == x for x in tracks)
+            ]
+            if type(op) is Elementwise:
+                self._by_function[op] = rules
+        return rules
 
 
 class Rewriter:
