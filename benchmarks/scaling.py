@@ -41,7 +41,7 @@ def by_nodes(nodes):
     times.append(time.perf_counter())
     symgrad.function([x], outputs, "FAST_COMPILE")
     times.append(time.perf_counter())
-    symgrad.function([x], outputs, "FAST_RUN")
+    symgrad.function([x], outputs, "FAST_RUN")(np.ones(8))
     times.append(time.perf_counter())
     count = len({item.owner for item in symgrad.graph.ancestors(outputs)} - {None})
     seconds = " | ".join(f"{span:.2f}" for span in np.diff(times))
