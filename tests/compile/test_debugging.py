@@ -7,8 +7,9 @@ import pytest
 
 import symgrad
 import symgrad.tensor as st
+from symgrad import pipeline
 from symgrad.ops import arithmetic, transcendental
-from symgrad.rewrites import algebra
+from symgrad.rewrites.engine import Rules
 
 x, y, M = st.dvector("x"), st.dvector("y"), st.dmatrix("M")
 
@@ -116,11 +117,13 @@ def test_debug_mode_names_a_wrong_kernel(monkeypatch):
 
 
 def test_debug_mode_names_a_wrong_rewrite(monkeypatch):
+    planted = Rules(pipeline.RUNNABLE)
+
+    @planted.rule(arithmetic.absolute)
     def drop_the_sign(node, facts):
         return node.inputs[0]
 
-    planted = [*algebra.exact.own, ((arithmetic.absolute,), drop_the_sign)]
-    monkeypatch.setattr(algebra.exact, "own", planted)
+    monkeypatch.setattr(pipeline, "RUNNABLE", planted)
     size, line = abs(st.log(1 + x) * 1), here()
     f = symgrad.function([x], size.sum(), mode="DebugMode")
     assert f([1.0]) == np.log(2)
