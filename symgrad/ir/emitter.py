@@ -167,13 +167,34 @@ class Emitter:
         work, counts, externals = routine.needs(inputs[0].dtype, *integers)
         results = [Array.of(Buffer(dtype, (*batch, *shape))) for dtype, shape in outputs]
         arrays = [_first_item(array, batch) for array in (*map(self.store, inputs), *results)]
-        scratch = [load(Buffer(dtype, (count,), Storage.SCRATCH), (0,)) for dtype, count in counts]
+        scratch = _scratch(counts)
         arguments = (*arrays, *integers, *externals, *scratch)
         first_scratch = len(arguments) - len(scratch)
         written = *range(len(inputs), len(arrays)), *range(first_scratch, len(arguments))
         call = RoutineCall(batch, routine, arguments, written, work, (self.node,), tuple(failures))
         self.statements.append(call)
         return results
+
+    def call_in_jobs(
+        self,
+        routine: Routine,
+        jobs: Size,
+        inputs: Sequence[Array],
+        outputs: Sequence[Array],
+        integers: Sequence[Size],
+    ) -> None:
+        """Call the routine on whole arrays, with each job's number before the integers.
+
+        The outputs are buffers, of which the jobs write different items.
+        """
+        work, counts, _ = routine.needs(inputs[0].dtype, *integers)
+        arrays = [_first_item(array, ()) for array in (*map(self.store, inputs), *outputs)]
+        arguments = (*arrays, *axes_of((jobs,)), *integers, *_scratch(counts))
+        scratch = range(len(arguments) - len(counts), len(arguments))
+        written = *range(len(inputs), len(arrays)), *scratch
+        self.statements.append(
+            RoutineCall((jobs,), routine, arguments, written, work, (self.node,))
+        )
 
     def call_by_columns(
         self,
@@ -212,6 +233,10 @@ class Emitter:
         work = routine.needs(left.dtype, rows, columns, inner).work
         self.statements.append(Product(batch, routine, arguments, (2,), work, (self.node,)))
         return result
+
+
+def _scratch(counts: Sequence[tuple[str, Size]]) -> list[Load]:
+    return [load(Buffer(dtype, (count,), Storage.SCRATCH), (0,)) for dtype, count in counts]
 
 
 def _in_batch(array: Array, batch: Shape) -> Iterator[Size]:

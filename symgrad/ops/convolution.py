@@ -1,10 +1,12 @@
-"""Convolution, as one matrix product for each image and group."""
+"""Convolution, and its two adjoints."""
 
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -12,20 +14,23 @@ import numpy as np
 from symgrad.core import sizes
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
-from symgrad.core.sizes import Shape, Size
+from symgrad.core.sizes import Shape
 from symgrad.core.variable import Apply, Variable, Variables
-from symgrad.ir import expressions as ir
-from symgrad.ir.accumulation import is_short, scatter_add
-from symgrad.ir.arrays import Array, axes_of
+from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
-from symgrad.ir.statements import as_accumulator, identity_of
+from symgrad.ir.expressions import Buffer
+from symgrad.ir.routines import DeviceArray, LibraryCall
+from symgrad.ir.statements import as_accumulator
 from symgrad.ops.labels import Label, Labels
 from symgrad.ops.operands import ARRAY, INTEGER, SAME_DTYPE_AND_RANK
 from symgrad.ops.primitive import Primitive
-from symgrad.ops.views import disconnected, lengths, reshaped
-from symgrad.routines.products import matmul
+from symgrad.ops.products import product_in_blocks
+from symgrad.ops.views import disconnected, lengths
+from symgrad.routines import convolution
+from symgrad.routines._library import ArrayLibrary
 
 IMAGES, FILTERS, MAPS = range(3)
+_LONGEST_SUM = 4096  # The most terms that a library adds up in their own dtype.
 
 
 @value_record
@@ -77,41 +82,48 @@ class Convolution(Primitive):
         result = (images[0], filters[0], *counts)
         for pair in zip(maps or (), result, strict=False):
             shapes.same(*pair, "the maps have shape {}, but these images give {}", maps, result)
-        if self.steps == (1, 1):
-            shapes.suppose(_wastes_little(images[3] + 2 * pads[1], counts[1]), 1)
-        if self.wanted == IMAGES and first.dtype == "float32":
-            shapes.suppose(is_short(sizes.product(filters[2:])), 1)
         return (images, filters, result)[self.wanted]
 
     def compute(self, first: np.ndarray, second: np.ndarray, *integers: np.ndarray) -> np.ndarray:
-        (top, left), given = map(int, integers[:2]), [*map(int, integers[2:])]
-        first, second = as_accumulator(first), as_accumulator(second)
+        arrays, numbers = map(as_accumulator, (first, second)), [*map(int, integers)]
+        return self._by_taps(np, *arrays, numbers)
+
+    def _by_taps(
+        self, xp: ModuleType, first: np.ndarray, second: np.ndarray, integers: Sequence[int]
+    ) -> np.ndarray:
+        """A matrix product for each tap, so nothing is larger than an operand. `xp` may be CuPy."""
+        (top, left, *given), groups, dtype = integers, self.groups, first.dtype
         images, filters, maps = self._three(first, second, None)
-        if images is None:
-            images = np.zeros((len(maps), filters.shape[1] * self.groups, *given), first.dtype)
+        shape = (len(maps), filters.shape[1] * groups, *given) if images is None else images.shape
+        padded = xp.zeros((*shape[:2], shape[2] + 2 * top, shape[3] + 2 * left), dtype)
+        cropped = padded[:, :, top : top + shape[2], left : left + shape[3]]
+        if images is not None:
+            cropped[...] = images
         if filters is None:
-            filters = np.zeros((maps.shape[1], images.shape[1] // self.groups, *given), first.dtype)
-        padded = np.pad(images, [(0, 0), (0, 0), (top, top), (left, left)])
+            filters = xp.zeros((maps.shape[1], shape[1] // groups, *given), dtype)
+        sides = zip(padded.shape[2:], filters.shape[2:], self.dilations, self.steps, strict=True)
+        counts = [(total - (size - 1) * gap - 1) // step + 1 for total, size, gap, step in sides]
         if maps is None:
-            sides = zip(
-                padded.shape[2:], filters.shape[2:], self.dilations, self.steps, strict=True
-            )
-            counts = [
-                (total - (size - 1) * gap - 1) // step + 1 for total, size, gap, step in sides
-            ]
-            maps = np.zeros((len(images), len(filters), *counts), first.dtype)
-        for group, *tap in itertools.product(range(self.groups), *map(range, filters.shape[2:])):
-            sides = zip(tap, self.dilations, self.steps, maps.shape[2:], strict=True)
+            maps = xp.zeros((shape[0], len(filters), *counts), dtype)
+        batch, outputs, area = (shape[0], groups), len(filters) // groups, math.prod(counts)
+        y = maps.reshape(*batch, outputs, area)
+        for tap in itertools.product(*map(range, filters.shape[2:])):
+            ends = zip(tap, self.dilations, self.steps, counts, strict=True)
             rows, columns = [
-                slice(at * gap, at * gap + count * step, step) for at, gap, step, count in sides
+                slice(at * gap, at * gap + n * step, step) for at, gap, step, n in ends
             ]
-            x = np.split(padded, self.groups, 1)[group][..., rows, columns]
-            w = np.split(filters, self.groups)[group][..., tap[0], tap[1]]
-            y = np.split(maps, self.groups, 1)[group]
-            target, *operands = [(x, w, y), (w, x, y), (y, x, w)][self.wanted]
-            subscripts = ("fc,bfyx->bcyx", "bcyx,bfyx->fc", "bcyx,fc->bfyx")[self.wanted]
-            target += np.einsum(subscripts, *operands, optimize=True)
-        cropped = padded[:, :, top : top + images.shape[2], left : left + images.shape[3]]
+            seen, own = padded[..., rows, columns], filters[..., tap[0], tap[1]]
+            w = own.reshape(groups, outputs, filters.shape[1])
+            if self.wanted == IMAGES:
+                seen += xp.matmul(w.swapaxes(1, 2), y).reshape(seen.shape)
+                continue
+            x = seen.reshape(*batch, filters.shape[1], area)
+            if self.wanted == MAPS:
+                y += xp.matmul(w, x)
+            else:
+                lines, windows = (_by_group(item) for item in (y, x))
+                total = product_in_blocks(xp, lines, windows.swapaxes(1, 2), _LONGEST_SUM)
+                own[...] = total.reshape(own.shape)
         return (cropped, filters, maps)[self.wanted]
 
     def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
@@ -133,97 +145,38 @@ class Convolution(Primitive):
         result = operands.pop(self.wanted)
         return Labels(operands, [result], "add")
 
+    def library_call(self, node: Apply) -> LibraryCall:
+        def call(library: ArrayLibrary, *arrays: DeviceArray) -> list[DeviceArray]:
+            integers = [int(library.download(item)) for item in arrays[2:]]
+            return [self._by_taps(library.xp, arrays[0], arrays[1], integers)]
+
+        return call
+
     def lower(self, emit: Emitter, first: Array, second: Array, *_: Array) -> Array:
-        unknown = Array(emit.shape, identity_of("add", emit.dtype))
-        images, filters, maps = self._three(first, second, unknown)
-        layout = _Layout(self, emit, images.shape, filters.shape, maps.shape)
-        if self.wanted == MAPS:
-            return layout.maps_of(layout.product(layout.rows(filters), layout.columns(images)))
-        if self.wanted == IMAGES:
-            columns = layout.product(layout.rows(filters).swapped(), layout.lines(maps))
-            return layout.images_of(columns)
-        each = layout.product(layout.lines(maps), layout.columns(images).swapped())
-        return reshaped(emit, emit.reduce("add", each, each.shape[1:]), emit.shape)
+        result = Array.of(Buffer(emit.dtype, emit.shape))
+        images, filters, maps = self._three(first, second, result)
+        source, target = (maps, images) if self.wanted == IMAGES else (images, maps)
+        channels = (sizes.floor_divide(x.shape[1], self.groups) for x in (source, target))
+        sides = *source.shape[2:], *target.shape[2:], *filters.shape[2:]
+        pads = (sizes.maximum(emit.value(index), 0) for index in (2, 3))
+        counts = images.shape[0], self.groups, *channels
+        shape = convolution.Geometry._make((*counts, *sides, *self.steps, *self.dilations, *pads))
+        if self.wanted != FILTERS:
+            jobs, *cuts = convolution.correlation_cuts(shape, self.wanted == IMAGES)
+            integers = *shape, int(self.wanted == IMAGES), *cuts
+            emit.call_in_jobs(convolution.correlate, jobs, [source, filters], [result], integers)
+            return result
+        (jobs, strips), size = convolution.gradient_cuts(shape), shape.filter_items
+        later = Array.of(Buffer(emit.dtype, ((strips - 1) * size,)))
+        routine = convolution.filter_gradient
+        emit.call_in_jobs(routine, jobs, [images, maps], [result, later], [*shape, strips])
+        if strips != 1:
+            jobs = sizes.ceiling_divide(size, convolution.SLICE) * sizes.less(1, strips)
+            emit.call_in_jobs(convolution.add_strips, jobs, [later], [result], [size, strips])
+        return result
 
 
-def _wastes_little(width: Size, count: Size) -> Size:
-    return sizes.at_most(width, 2 * count)
-
-
-class _Layout:
-    """Each operand as a matrix for each image and group. A column holds what one window sees.
-
-    With steps of 1 the windows also run across the ends of rows, which makes each row of that
-    matrix contiguous in the image. The surplus columns are dropped, or meet zeros. Fusion keeps
-    the matrices of one image at a time, so the workspace does not grow with the batch.
-    """
-
-    def __init__(
-        self, op: Convolution, emit: Emitter, images: Shape, filters: Shape, maps: Shape
-    ) -> None:
-        self.op, self.emit, self.images, self.maps = op, emit, images, maps
-        self.pads = [sizes.maximum(emit.value(index), 0) for index in (2, 3)]
-        self.padded = (*images[:2], images[2] + 2 * self.pads[0], images[3] + 2 * self.pads[1])
-        self.batch, self.taps = (images[0], op.groups), filters[1:]
-        self.outputs = sizes.floor_divide(filters[0], op.groups)
-        is_cheap = emit.simplest(_wastes_little(self.padded[3], maps[3])) == 1
-        self.is_wide = op.steps == (1, 1) and is_cheap
-        self.width = self.padded[3] if self.is_wide else maps[3]
-        self.grid = ((maps[2] - 1) * self.width + maps[3],) if self.is_wide else maps[2:]
-
-    def product(self, left: Array, right: Array) -> Array:
-        return self.emit.product(matmul, left, right, self.batch)
-
-    def rows(self, filters: Array) -> Array:
-        shape = 1, self.op.groups, self.outputs, sizes.product(self.taps)
-        return reshaped(self.emit, filters, shape)
-
-    def _patches(self) -> tuple[Shape, Shape, Shape]:
-        """The shapes of the patches and of the padded images, flattened, and the map between."""
-        shape = (*self.batch, *self.taps, *self.grid)
-        image, group, channel, down, across, *index = axes_of(shape)
-        (gap_down, gap_across), (step_down, step_across) = self.op.dilations, self.op.steps
-        width = self.padded[3]
-        start = index[0] if self.is_wide else index[0] * step_down * width + index[1] * step_across
-        offset = start + down * gap_down * width + across * gap_across
-        indices = image, group * self.taps[0] + channel, offset
-        return shape, (*self.images[:2], self.padded[2] * width), indices
-
-    def _framed(self, array: Array, shape: Shape, pads: Sequence[Size]) -> Array:
-        """The array, moved by the pads, among zeros. It is never shared with another op's copy."""
-        if shape == array.shape and array.buffer:
-            return array
-        *outer, row, column = axes_of(shape)
-        inside: Size = 1
-        sides = zip((row, column), pads, array.shape[2:], shape[2:], strict=True)
-        for index, pad, total, frame in sides:
-            inside *= 1 if total == frame else ir.within(index, pad, pad + total)
-        item = ir.masked(array.at(*outer, row - pads[0], column - pads[1]), inside)
-        element = ir.where(ir.holds(inside), item, ir.literal(0, array.dtype))
-        return self.emit.copy(Array(shape, element))
-
-    def columns(self, images: Array) -> Array:
-        shape, flat, indices = self._patches()
-        planes = reshaped(self.emit, self._framed(images, self.padded, self.pads), flat)
-        patches = self.emit.copy(Array(shape, planes.at(*indices)))
-        matrix = sizes.product(self.taps), sizes.product(self.grid)
-        return reshaped(self.emit, patches, (*self.batch, *matrix))
-
-    def images_of(self, columns: Array) -> Array:
-        shape, flat, indices = self._patches()
-        zeros = Array(flat, identity_of("add", columns.dtype))
-        patches = reshaped(self.emit, columns, shape)
-        planes = scatter_add(self.emit, zeros, indices, patches, sizes.product(self.taps[1:]))
-        *outer, row, column = axes_of(self.images)
-        padded = reshaped(self.emit, planes, self.padded)
-        return Array(self.images, padded.at(*outer, row + self.pads[0], column + self.pads[1]))
-
-    def lines(self, maps: Array) -> Array:
-        framed = self._framed(maps, (*self.maps[:3], self.width), (0, 0))
-        whole = reshaped(self.emit, framed, (*self.batch, self.outputs, self.maps[2] * self.width))
-        return Array((*whole.shape[:3], sizes.product(self.grid)), whole.element)
-
-    def maps_of(self, lines: Array) -> Array:
-        flat = reshaped(self.emit, lines, (*self.maps[:2], sizes.product(self.grid)))
-        image, output, row, column = axes_of(self.maps)
-        return Array(self.maps, flat.at(image, output, row * self.width + column))
+def _by_group(lines: np.ndarray) -> np.ndarray:
+    """A matrix for each group, in which those of the images are side by side."""
+    batch, groups, rows, area = lines.shape
+    return lines.transpose(1, 2, 0, 3).reshape(groups, rows, batch * area)

@@ -6,32 +6,33 @@ long float32 sum is also cut into strips of slices, whose totals are added in fl
 """
 
 import operator
-from collections.abc import Callable
-from functools import partial
-from itertools import product
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from symgrad.core import sizes
 from symgrad.dialect import primitives
-from symgrad.dialect.machine import has_masks, vector_bytes, vector_registers
+from symgrad.dialect.machine import has_masks, vector_bytes
 from symgrad.dialect.memory import Pointer, dtype_of, load, on_stack, store
 from symgrad.dialect.primitives import first_lanes, float64, int64, multiply_add, repeat, where
 from symgrad.dialect.source import numba_function, numba_subroutine
-from symgrad.dialect.value import Integer, Value, constant, splat
+from symgrad.dialect.value import Integer, Value, constant
 from symgrad.ir.routines import Needs, routine
 from symgrad.routines._items import fill, lanes_of
 from symgrad.routines._lanes import greater, lesser, transpose
-
-# Compiled functions pass plain tuples. A step is a count of items.
-Matrix: TypeAlias = tuple[Pointer, int, int]  # With its steps along the result and the inner axis.
-Rows: TypeAlias = tuple[Pointer, int]  # With the step from one row to the next.
-TileShape: TypeAlias = tuple[int, int, int]  # Rows, columns and depth.
+from symgrad.routines._tiles import (
+    SLICE,
+    Matrix,
+    Rows,
+    any_tile,
+    pieces,
+    rows_from,
+    tile_rows,
+    tile_vectors,
+)
 
 # The scratch for copies of the operands, which some threads' stacks would not hold.
 PACKING_BYTES = 384 * 1024
-_SLICE = 256  # So that a tile's rows of `a` stay in the first cache.
 _DOTS = 4
 _TINY = 48  # So few multiplications take less time than choosing a tile.
 _BAND_BYTES = 192
@@ -39,19 +40,10 @@ _SLICES_A_STRIP = 256
 _BLOCK_ROWS, _BLOCK_COLUMNS = 64, 96  # The part of a result whose float64 totals are on the stack.
 
 
-def _tile_rows() -> int:
-    """A tile's sums, so many rows of `_tile_vectors`, take three quarters of the registers."""
-    return 8 if vector_registers() == 32 else 6
-
-
-def _tile_vectors() -> int:
-    return 3 if vector_registers() == 32 else 2
-
-
 def _panels() -> int:
     """A copy of this many tiles of `b` stays in the second cache."""
     count = 7 if has_masks() else 12
-    assert (count * _tile_vectors() * vector_bytes() + _BAND_BYTES) * _SLICE <= PACKING_BYTES
+    assert (count * tile_vectors() * vector_bytes() + _BAND_BYTES) * SLICE <= PACKING_BYTES
     return count
 
 
@@ -60,30 +52,27 @@ def _band(items: Pointer) -> int:
     return _BAND_BYTES // np.dtype(items.dtype).itemsize
 
 
-def _pieces(length: int, piece: int) -> int:
-    return (length + piece - 1) // piece
-
-
 @routine(lambda dtype, rows, columns, inner: Needs(rows * columns * sizes.maximum(inner, 1)))
 def matmul(
     a: Pointer, b: Pointer, out: Pointer, rows: int, columns: int, inner: int,
     a_row_step: int, a_inner_step: int, b_inner_step: int, b_column_step: int,
-    part: int, parts: int, scratch: Pointer,
+    adds: int, part: int, parts: int, scratch: Pointer,
 ) -> int:  # fmt: skip
-    """Write share `part` of `parts` of a @ b to the contiguous `out`. Steps are in items."""
+    """Write or add share `part` of `parts` of a @ b to the contiguous `out`. Steps are in items."""
     left, right = (a, a_row_step, a_inner_step), (b, b_column_step, b_inner_step)
     if (rows * columns * inner <= _TINY) & (rows * columns <= _TINY):
         for row in range(rows if part == 0 else 0):
             for column in range(columns):
-                total = dtype_of(out)(0)
+                total = load(out, row * columns + column, adds > 0)
                 for at in range(inner):
                     factor = _from(left, row, at)[0][0]
                     total = multiply_add(factor, _from(right, column, at)[0][0], total)
                 out[row * columns + column] = total
         return 0
     if _is_float32(out) and inner > _SLICES_A_STRIP * _slice_of(right, rows, columns):
-        return _by_strips(left, right, out, rows, columns, inner, part, parts, scratch)
-    return _by_slices(left, right, out, rows, columns, inner, part, parts, scratch)
+        return _by_strips(left, right, out, rows, columns, inner, adds > 0, part, parts, scratch)
+    result = (out, columns)
+    return by_slices(left, right, result, rows, columns, inner, adds > 0, part, parts, scratch)
 
 
 def _is_float32(items: Pointer) -> Value:
@@ -92,20 +81,20 @@ def _is_float32(items: Pointer) -> Value:
 
 def _slice_of(b: Matrix, rows: int, columns: int) -> int:
     """A large `b` that few tiles read comes faster from memory if few of its rows are under way."""
-    return where((rows <= 2 * _tile_rows()) & (b[1] == 1) & (columns > 512), 32, _SLICE)
+    return where((rows <= 2 * tile_rows()) & (b[1] == 1) & (columns > 512), 32, SLICE)
 
 
 @numba_subroutine
 def _by_strips(
     a: Matrix, b: Matrix, out: Pointer, rows: int, columns: int, inner: int,
-    part: int, parts: int, scratch: Pointer,
+    adds: bool, part: int, parts: int, scratch: Pointer,
 ) -> int:  # fmt: skip
     """The parts take blocks of the result in rotation. The blocks depend on its shape alone."""
     block = on_stack(dtype_of(out), _BLOCK_ROWS * _BLOCK_COLUMNS)
     totals = on_stack(float64, _BLOCK_ROWS * _BLOCK_COLUMNS)
     widest = _BLOCK_COLUMNS * greater(_BLOCK_ROWS // greater(rows, 1), 1)
-    across = _pieces(columns, widest)
-    for index in range(part, _pieces(rows, _BLOCK_ROWS) * across, parts):
+    across = pieces(columns, widest)
+    for index in range(part, pieces(rows, _BLOCK_ROWS) * across, parts):
         top, first = index // across * _BLOCK_ROWS, index % across * widest
         height, width = lesser(rows - top, _BLOCK_ROWS), lesser(columns - first, widest)
         fill(totals, height * width, float64(0))
@@ -113,29 +102,32 @@ def _by_strips(
         for start in range(0, inner, strip):
             left, right = _from(a, top, start), _from(b, first, start)
             depth = lesser(inner - start, strip)
-            _by_slices(left, right, block, height, width, depth, int64(0), int64(1), scratch)
+            result, zero = (block, width), int64(0)
+            by_slices(left, right, result, height, width, depth, zero > 0, zero, int64(1), scratch)
             for at in range(height * width):
                 totals[at] += float64(block[at])
         for row in range(height):
             for column in range(width):
-                total = totals[row * width + column]
-                out[(top + row) * columns + first + column] = dtype_of(out)(total)
+                item = out + ((top + row) * columns + first + column)
+                item[0] = dtype_of(out)(totals[row * width + column]) + load(item, 0, adds)
     return 0
 
 
 @numba_subroutine
-def _by_slices(
-    left: Matrix, right: Matrix, out: Pointer, rows: int, columns: int, inner: int,
-    part: int, parts: int, scratch: Pointer,
+def by_slices(
+    left: Matrix, right: Matrix, result: Rows, rows: int, columns: int, inner: int,
+    adds: bool, part: int, parts: int, scratch: Pointer,
 ) -> int:  # fmt: skip
+    """A product whose inner axis is short enough to be summed in its own dtype."""
+    out, step = result
     # Vectors that lie along a thin result would be mostly empty, so they go along the inner axis.
     tall, wide = (columns <= _DOTS) & (left[2] == 1), (rows <= _DOTS) & (right[2] == 1)
     if (tall | wide) & (2 * inner > lanes_of(out)):
-        result = (out, where(tall, columns, 1), where(tall, 1, columns))
+        thin = (out, where(tall, step, 1), where(tall, 1, step))
         if not tall:
             left, right, rows, columns = right, left, columns, rows
-        return _by_dots(left, right, result, rows, columns, inner, part, parts, scratch)
-    if columns == 1 and left[1] == 1:  # One column lies in memory as one row does.
+        return _by_dots(left, right, thin, rows, columns, inner, adds, part, parts, scratch)
+    if (columns == 1) & (step == 1) & (left[1] == 1):  # One column lies in memory as one row does.
         left, right, rows, columns = right, left, columns, rows
     longest = _slice_of(right, rows, columns)
     top, bottom, first, last = 0, rows, 0, columns
@@ -144,8 +136,8 @@ def _by_slices(
     if top >= bottom or first >= last:
         return 0
     left, right = _from(left, top, 0), _from(right, first, 0)
-    out += top * columns + first
-    return _by_tiles(left, right, out, columns, bottom - top, last - first, inner, longest, scratch)
+    result = (out + (top * step + first), step)
+    return _by_tiles(left, right, result, bottom - top, last - first, inner, longest, adds, scratch)
 
 
 def _from(matrix: Matrix, outer: int, inner: int) -> Matrix:
@@ -156,17 +148,17 @@ def _from(matrix: Matrix, outer: int, inner: int) -> Matrix:
 @numba_function
 def _share(rows: int, columns: int, lanes: int, part: int, parts: int) -> tuple[int, int, int, int]:
     """A part's rows and columns, in the grid that leaves the least work to the busiest part."""
-    tiles, vectors = _pieces(rows, _tile_rows()), _pieces(columns, lanes)
+    tiles, vectors = pieces(rows, tile_rows()), pieces(columns, lanes)
     across, least = 1, 2**62
     for tried in range(1, parts + 1):
         # The additions stand for fetching and copying the operands, which each part repeats.
-        work = (_pieces(tiles, parts // tried) + 2) * (_pieces(vectors, tried) + 1)
+        work = (pieces(tiles, parts // tried) + 2) * (pieces(vectors, tried) + 1)
         if parts % tried == 0 and work < least:
             across, least = tried, work
     down, row, column = parts // across, part // across, part % across
     return (
-        tiles * row // down * _tile_rows(),
-        lesser(tiles * (row + 1) // down * _tile_rows(), rows),
+        tiles * row // down * tile_rows(),
+        lesser(tiles * (row + 1) // down * tile_rows(), rows),
         vectors * column // across * lanes,
         lesser(vectors * (column + 1) // across * lanes, columns),
     )
@@ -174,15 +166,16 @@ def _share(rows: int, columns: int, lanes: int, part: int, parts: int) -> tuple[
 
 @numba_subroutine
 def _by_tiles(
-    a: Matrix, b: Matrix, out: Pointer, out_step: int, rows: int, columns: int, inner: int,
-    longest: int, scratch: Pointer,
+    a: Matrix, b: Matrix, result: Rows, rows: int, columns: int, inner: int,
+    longest: int, adds: bool, scratch: Pointer,
 ) -> int:  # fmt: skip
     """Slices are at most `longest`. A panel is the part of `b` that one tile reads."""
-    width, band = _tile_vectors() * lanes_of(out), _band(out)
+    out, out_step = result
+    width, band = tile_vectors() * lanes_of(out), _band(out)
     # An operand is copied if it must be, or if enough tiles read it to repay making it compact.
     copy_b = (b[1] != 1) | (rows > 64) | ((columns % lanes_of(out) != 0) & (not has_masks()))
     copy_a = (a[1] == 1) & (a[2] > band) & (columns > 2 * width)
-    a_scratch = scratch + _panels() * width * _SLICE
+    a_scratch = scratch + _panels() * width * SLICE
     for start in range(0, greater(inner, 1), longest):
         depth = lesser(inner - start, longest)
         for first in range(0, columns, _panels() * width):
@@ -191,7 +184,7 @@ def _by_tiles(
             if copy_b:
                 _pack(_from(b, first, start), scratch, count, int64(width), depth)
                 panels, panel_step, b_step = scratch, depth, width
-            for row in range(0, rows, _tile_rows()):
+            for row in range(0, rows, tile_rows()):
                 a_rows = _from(a, row, start)
                 if copy_a:
                     if row % band == 0:
@@ -201,7 +194,7 @@ def _by_tiles(
                     corner = out + (row * out_step + first + column)
                     panel = (panels + column * panel_step, b_step)
                     shape = (rows - row, lesser(count - column, width), depth)
-                    _any_tile(a_rows, panel, (corner, out_step), shape, start > 0)
+                    any_tile(a_rows, panel, (corner, out_step), shape, adds | (start > 0))
     return 0
 
 
@@ -231,67 +224,22 @@ def _pack(matrix: Matrix, scratch: Pointer, count: int, width: int, depth: int) 
     return 0
 
 
-def _rows_from(items: Pointer, step: int, count: int, height: int) -> list[Pointer]:
-    """Those past `count` repeat the last, so they only write the same values to the same place."""
-    return [items + lesser(row, count - 1) * step for row in range(height)]
-
-
 def _transpose_square(source: Pointer, step: int, count: int, target: Pointer, width: int) -> None:
     lanes = lanes_of(source)
-    square = [load(line, 0, lanes) for line in _rows_from(source, step, count, lanes)]
+    square = [load(line, 0, lanes) for line in rows_from(source, step, count, lanes)]
     for at, vector in enumerate(transpose(square)):
         store(target, at * width, lanes, vector)
-
-
-def _any_tile(a: Matrix, b: Rows, out: Rows, shape: TileShape, add: bool) -> None:
-    """Choose the smallest tile that covers `shape`, or the largest."""
-
-    def tile(height: int, vectors: int) -> Callable[[], None]:
-        return lambda: _tile(height, vectors, a, b, out, shape, add)
-
-    rows, widest = _tile_rows(), _tile_vectors()
-    chosen = partial(primitives.branch, shape[0] > 1, tile(rows, widest), tile(1, widest))
-    for vectors in range(widest - 1, 0, -1):
-        is_wider = shape[1] > vectors * lanes_of(a[0])
-        chosen = partial(primitives.branch, is_wider, chosen, tile(rows, vectors))
-    chosen()
-
-
-def _tile(
-    height: int, vectors: int, a: Matrix, b: Rows, out: Rows, shape: TileShape, add: bool
-) -> None:
-    (panel, b_step), (corner, out_step), (rows, columns, depth) = b, out, shape
-    lanes, lines = lanes_of(corner), _rows_from(a[0], a[1], rows, height)
-    spans: list[tuple[int, Integer]] = [(vector * lanes, lanes) for vector in range(vectors)]
-    spans[-1] = spans[-1][0], first_lanes(columns - spans[-1][0], lanes)
-
-    def step(at: Value, *sums: Value) -> list[Value]:
-        row, index = panel + at * b_step, at * a[2]
-        rights = [load(row, offset, live if has_masks() else lanes) for offset, live in spans]
-        lefts = [splat(line[index], lanes) for line in lines]
-        terms = zip(product(lefts, rights), sums, strict=True)
-        return [multiply_add(left, right, total) for (left, right), total in terms]
-
-    sums = repeat(depth, step, [constant(0, corner.dtype, lanes)] * (height * vectors))
-    targets = list(product(_rows_from(corner, out_step, rows, height), spans))
-
-    def add_earlier(_: Value, *sums: Value) -> list[Value]:
-        return [load(row, *span) + total for (row, span), total in zip(targets, sums, strict=True)]
-
-    sums = repeat(int64(add), add_earlier, sums)
-    for (row, (offset, live)), total in zip(targets, sums, strict=True):
-        store(row, offset, live, total)
 
 
 @numba_subroutine
 def _by_dots(
     a: Matrix, b: Matrix, out: Matrix, rows: int, columns: int, inner: int,
-    part: int, parts: int, scratch: Pointer,
+    adds: bool, part: int, parts: int, scratch: Pointer,
 ) -> int:  # fmt: skip
     """For a few columns, where the rows of `a` are consecutive. Each lane sums one slice."""
     items, row_step, column_step = out
     top, bottom = rows * part // parts, rows * (part + 1) // parts
-    longest = _SLICE * lanes_of(scratch)
+    longest = SLICE * lanes_of(scratch)
     for start in range(0, inner if top < bottom else 0, longest):
         depth, thin = lesser(inner - start, longest), _from(b, 0, start)
         if b[2] != 1:
@@ -303,12 +251,12 @@ def _by_dots(
             for column in range(columns):
                 target = (items + (row * row_step + column * column_step), row_step)
                 vector = _from(thin, column, 0)[0]
-                _dots(_from(a, row, start), vector, target, bottom - row, depth, start > 0)
+                _dots(_from(a, row, start), vector, target, bottom - row, depth, adds | (start > 0))
     return 0
 
 
 def _dots(a: Matrix, vector: Pointer, out: Rows, rows: int, depth: int, add: Any) -> None:
-    lanes, lines = lanes_of(vector), _rows_from(a[0], a[1], rows, _DOTS)
+    lanes, lines = lanes_of(vector), rows_from(a[0], a[1], rows, _DOTS)
 
     def step(at: Integer, live: Integer, *sums: Value) -> list[Value]:
         right = load(vector, at, live)
@@ -318,7 +266,7 @@ def _dots(a: Matrix, vector: Pointer, out: Rows, rows: int, depth: int, add: Any
     zeros = [constant(0, vector.dtype, lanes)] * _DOTS
     sums = repeat(depth // lanes, lambda at, *sums: step(at * lanes, lanes, *sums), zeros)
     sums = step(depth & -lanes, first_lanes(depth % lanes, lanes), *sums)
-    targets = _rows_from(out[0], out[1], rows, _DOTS)
+    targets = rows_from(out[0], out[1], rows, _DOTS)
     totals = [
         primitives.across_lanes(operator.add, total) + load(target, 0, add)
         for target, total in zip(targets, sums, strict=True)

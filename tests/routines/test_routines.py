@@ -36,7 +36,7 @@ def product(a, b, parts=1):
     steps = [stride // a.itemsize for stride in a.strides + b.strides]
     memory = Guarded(PACKING_BYTES // a.itemsize, a.dtype)
     for part in range(parts):
-        arguments = a, b, out.start, rows, columns, inner, *steps, part, parts, memory.start
+        arguments = a, b, out.start, rows, columns, inner, *steps, 0, part, parts, memory.start
         assert run_native(matmul, *arguments) == 0
     memory.checked()
     return out.checked().reshape(rows, columns)

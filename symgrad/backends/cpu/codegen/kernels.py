@@ -127,7 +127,7 @@ class KernelGenerator:
         names, arguments = self.names, routine.arguments
         if isinstance(routine, Product):
             partition, phases = self.mapping.partition, self.mapping.phases
-            share = (PART, phases.parts) if phases else (0, 1)
+            share = (0, PART, phases.parts) if phases else (0, 0, 1)
             arguments = partition.arguments() if partition else (*arguments, *share)
             arguments += (load(self.mapping.packing[routine.writes[0].dtype], (0,)),)
         values = Values(names, [axis for axis, _, _ in nest.loops])

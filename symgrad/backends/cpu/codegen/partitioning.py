@@ -44,4 +44,4 @@ class Partition:
         sides = (whole.left, whole.left_inner_step), (whole.right, whole.right_inner_step)
         left, right = (load(x.buffer, (x.offset + start * n,), (x.buffer.size,)) for x, n in sides)
         part = 0 if self.parts == 1 else TASK - self.group * self.parts
-        return *whole._replace(left=left, right=right, inner=stop - start), part, self.parts
+        return *whole._replace(left=left, right=right, inner=stop - start), 0, part, self.parts
