@@ -14,7 +14,7 @@ from symgrad.core.shapes import Failure
 from symgrad.core.sizes import Polynomial, Shape, Size
 from symgrad.core.types import dtype_name, is_float
 from symgrad.core.variable import Apply
-from symgrad.ir.expressions import Buffer, Expression, Literal, Load, literal, loads_in
+from symgrad.ir.expressions import Buffer, Expression, Literal, Load, at, literal, loads_in
 from symgrad.ir.routines import External, LibraryCall, Routine
 
 # A size, an External, or a Load that stands for the address of its item.
@@ -105,7 +105,7 @@ class RoutineCall:
 
     @property
     def writes(self) -> list[Load]:
-        return [item for at in self.outputs if isinstance(item := self.arguments[at], Load)]
+        return [item for k in self.outputs if isinstance(item := self.arguments[k], Load)]
 
     @property
     def can_fail(self) -> bool:
@@ -137,6 +137,23 @@ class Product(RoutineCall):
     @property
     def named(self) -> ProductArguments:
         return ProductArguments._make(self.arguments)
+
+
+@record
+class RowProduct(Product):
+    """One row of a product for each index, or if it `adds`, one term of a sum that starts at 0.
+
+    A range of indices is one call. That is quick only if the product `is_tall`.
+    """
+
+    adds: bool = False
+    is_tall: Size = 1
+
+    def over(self, first: Size, last: Size) -> ProductArguments:
+        named = ProductArguments._make(at(self.arguments, (first,)))
+        return (
+            named._replace(inner=last - first) if self.adds else named._replace(rows=last - first)
+        )
 
 
 class Barrier:

@@ -85,8 +85,7 @@ class Convolution(Primitive):
         return (images, filters, result)[self.wanted]
 
     def compute(self, first: np.ndarray, second: np.ndarray, *integers: np.ndarray) -> np.ndarray:
-        arrays, numbers = map(as_accumulator, (first, second)), [*map(int, integers)]
-        return self._by_taps(np, *arrays, numbers)
+        return self._by_taps(np, as_accumulator(first), as_accumulator(second), [*map(int, integers)])
 
     def _by_taps(
         self, xp: ModuleType, first: np.ndarray, second: np.ndarray, integers: Sequence[int]

@@ -9,7 +9,7 @@ from symgrad.dialect import primitives
 from symgrad.dialect.machine import has_masks, vector_registers
 from symgrad.dialect.memory import Pointer, load, store
 from symgrad.dialect.primitives import first_lanes, int64, multiply_add, repeat, where
-from symgrad.dialect.value import Integer, Value, constant, splat
+from symgrad.dialect.value import Integer, Value, as_value, constant, splat
 from symgrad.routines._items import lanes_of
 from symgrad.routines._lanes import lesser
 
@@ -84,5 +84,8 @@ def _tile(
         return [load(row, *span) + total for (row, span), total in zip(targets, sums, strict=True)]
 
     sums = repeat(int64(add), add_earlier, sums)
+    # A masked store may be slow. A whole one spills into the next rows, which are written later.
+    may_spill = (out_step == columns) & (rows >= height + lanes) & ~as_value(add)
+    last = first_lanes(where(may_spill, lanes, columns - spans[-1][0]), lanes)
     for (row, (offset, live)), total in zip(targets, sums, strict=True):
-        store(row, offset, live, total)
+        store(row, offset, live if isinstance(live, int) else last, total)

@@ -6,7 +6,7 @@ run through the positions of the windows in all the images.
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from symgrad.dialect.memory import Pointer, load, masked_load, on_stack, store
 from symgrad.dialect.primitives import (
@@ -119,7 +119,7 @@ def _copy_at_edge(
 def _copy_rows(run: Run, live: Value, first: int, depth: int, skip: int, target: Rows) -> None:
     (items, offsets, step, own, follows), (out, row_step), lanes = run, target, live.lanes
 
-    def loop(loaded: Callable[[Value], Value], merges: bool = True) -> Callable[[], None]:
+    def loop(loaded: Callable[[Value], Value], merges: bool = True) -> Callable[[], Any]:
         def copy(row: Value) -> list[Value]:
             vector = loaded(offsets[row])
             if merges:

@@ -34,6 +34,7 @@ from symgrad.routines._tiles import (
 # The scratch for copies of the operands, which some threads' stacks would not hold.
 PACKING_BYTES = 384 * 1024
 _DOTS = 4
+_WIDE, _LINE_ITEMS = 512, 4096
 _TINY = 48  # So few multiplications take less time than choosing a tile.
 _BAND_BYTES = 192
 _SLICES_A_STRIP = 256
@@ -81,7 +82,7 @@ def _is_float32(items: Pointer) -> Value:
 
 def _slice_of(b: Matrix, rows: int, columns: int) -> int:
     """A large `b` that few tiles read comes faster from memory if few of its rows are under way."""
-    return where((rows <= 2 * tile_rows()) & (b[1] == 1) & (columns > 512), 32, SLICE)
+    return where((rows <= 2 * tile_rows()) & (b[1] == 1) & (columns > _WIDE), 32, SLICE)
 
 
 @numba_subroutine
@@ -129,6 +130,8 @@ def by_slices(
         return _by_dots(left, right, thin, rows, columns, inner, adds, part, parts, scratch)
     if (columns == 1) & (step == 1) & (left[1] == 1):  # One column lies in memory as one row does.
         left, right, rows, columns = right, left, columns, rows
+    if (rows == 1) & (right[1] == 1) & (columns > _WIDE):
+        return _by_lines(left, right, out, columns, inner, adds, part, parts, scratch)
     longest = _slice_of(right, rows, columns)
     top, bottom, first, last = 0, rows, 0, columns
     if parts > 1:
@@ -229,6 +232,43 @@ def _transpose_square(source: Pointer, step: int, count: int, target: Pointer, w
     square = [load(line, 0, lanes) for line in rows_from(source, step, count, lanes)]
     for at, vector in enumerate(transpose(square)):
         store(target, at * width, lanes, vector)
+
+
+@numba_subroutine
+def _by_lines(
+    a: Matrix, b: Matrix, out: Pointer, columns: int, inner: int,
+    adds: bool, part: int, parts: int, scratch: Pointer,
+) -> int:  # fmt: skip
+    """For one wide row. A few rows of `b` at a time are read straight along, which is quickest."""
+    lanes, vectors = lanes_of(out), pieces(columns, lanes_of(out))
+    last = lesser(vectors * (part + 1) // parts * lanes, columns)
+    for first in range(vectors * part // parts * lanes, last, _LINE_ITEMS):
+        count = lesser(last - first, _LINE_ITEMS)
+        for start in range(0, greater(inner, 1), SLICE):
+            fill(scratch, count + lanes, dtype_of(out)(0))
+            stop = lesser(inner, start + SLICE)
+            whole = stop - (stop - start) % _DOTS
+            for at in range(start, whole, _DOTS):
+                _add_lines(_DOTS, _from(a, 0, at), _from(b, first, at), scratch, count)
+            for at in range(whole, stop):
+                _add_lines(1, _from(a, 0, at), _from(b, first, at), scratch, count)
+            for at in range(count):
+                out[first + at] = scratch[at] + load(out, first + at, adds | (start > 0))
+    return 0
+
+
+def _add_lines(height: int, a: Matrix, b: Matrix, sums: Pointer, count: int) -> None:
+    lanes, factors = lanes_of(sums), [a[0][row * a[2]] for row in range(height)]
+
+    def step(vector: Value) -> list[Value]:
+        at = vector * lanes
+        total, live = load(sums, at, lanes), first_lanes(count - at, lanes)
+        for row, factor in enumerate(factors):
+            total = multiply_add(factor, load(b[0], at + row * b[2], live), total)
+        store(sums, at, lanes, total)
+        return []
+
+    repeat(pieces(count, lanes), step, [])
 
 
 @numba_subroutine

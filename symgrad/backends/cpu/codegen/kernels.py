@@ -17,7 +17,7 @@ from symgrad.core import sizes
 from symgrad.core.sizes import Size
 from symgrad.ir.expressions import AXES, Buffer, Load, load
 from symgrad.ir.routines import External
-from symgrad.ir.statements import Argument, Product, RoutineCall, Stage
+from symgrad.ir.statements import Argument, Product, RoutineCall, RowProduct, Stage
 from symgrad.schedule.collapsing import Nest
 
 
@@ -125,12 +125,15 @@ class KernelGenerator:
 
     def _routine(self, nest: Nest, routine: RoutineCall) -> list[str]:
         names, arguments = self.names, routine.arguments
+        loops, partition, phases = nest.loops, self.mapping.partition, self.mapping.phases
+        if isinstance(routine, RowProduct):
+            arguments, loops = (*routine.over(*loops[0][1:]), int(routine.adds), 0, 1), []
+        elif isinstance(routine, Product):
+            share = (PART, phases.parts) if phases else (0, 1)
+            arguments = partition.arguments() if partition else (*arguments, 0, *share)
         if isinstance(routine, Product):
-            partition, phases = self.mapping.partition, self.mapping.phases
-            share = (0, PART, phases.parts) if phases else (0, 0, 1)
-            arguments = partition.arguments() if partition else (*arguments, *share)
             arguments += (load(self.mapping.packing[routine.writes[0].dtype], (0,)),)
-        values = Values(names, [axis for axis, _, _ in nest.loops])
+        values = Values(names, [axis for axis, _, _ in loops])
 
         def text(item: Argument) -> str:
             if isinstance(item, Load):
@@ -144,7 +147,7 @@ class KernelGenerator:
         if routine.failures:
             lines += "if status != 0:", f"    return status + {len(names.failures)}"
             names.failures += routine.failures
-        for depth, (axis, start, stop) in reversed(list(enumerate(nest.loops))):
+        for depth, (axis, start, stop) in reversed(list(enumerate(loops))):
             head = f"for {axis} in range({values.size(start)}, {values.size(stop)}):"
             lines = [head, *indented(values.lines[depth + 1] + lines)]
         return values.lines[0] + lines

@@ -16,7 +16,15 @@ from symgrad.core import sizes
 from symgrad.core.sizes import Size
 from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import AXES, Buffer, Storage
-from symgrad.ir.statements import Computation, Product, RoutineCall, Stage, identity_of, stages_in
+from symgrad.ir.statements import (
+    Computation,
+    Product,
+    RoutineCall,
+    RowProduct,
+    Stage,
+    identity_of,
+    stages_in,
+)
 from symgrad.routines.products import PACKING_BYTES
 from symgrad.schedule import collapsing
 from symgrad.schedule.collapsing import Nest, collapsed, row_items, written_a_row
@@ -28,6 +36,8 @@ FIRST, LAST = sizes.symbol("first"), sizes.symbol("last")  # The rows of the til
 
 _LONG_TASK_WORK, _FEW_TASKS = 2**26, 4
 _TILE_BYTES = _STACK_BYTES = 16384
+_PRODUCT_ROWS = 96  # Fewer would not repay a product's copy of its other operand.
+_MOST_ADDITIONS = 256  # Of tiles to a product's result, so that float32 keeps its digits.
 _LINE_BYTES, _CACHED_BYTES = 64, 2**20
 
 
@@ -65,6 +75,12 @@ def _collides(stage: Stage) -> bool:
     return not stage.distinct and not in_own_row(stage.target, stage)
 
 
+def _as_sum(product: RowProduct) -> Stage:
+    """A stage that writes as the product does."""
+    target = product.named.result
+    return Stage(product.extents, target, target, product.nodes, "add", distinct=False)
+
+
 class Mapping:
     """`span` rows make a task, and `tile` rows, if that is not None, a tile.
 
@@ -85,6 +101,8 @@ class Mapping:
         self.work: Size = sum(map(work_of, kernel.nests))
         self.rows = kernel.rows
         crossing = [item for item in stages_in(kernel.statements) if _collides(item)]
+        self.products = [item for item in kernel.statements if isinstance(item, RowProduct)]
+        crossing += [_as_sum(item) for item in self.products if item.adds]
         first = kernel.nests[0][0]
         self.is_lone_product = isinstance(first, Product) and self.rows == 1
         nests = [self._nest(nest) for nest in kernel.nests]
@@ -118,7 +136,7 @@ class Mapping:
         """A kernel with checks is not cut, since tasks run again to find the first that failed."""
         self.start, self.task_rows = TASK * self.span, self.span
         can_fail = any(item.can_fail for item in self.kernel.statements)
-        if self.rows == 1 or self.rows != self.kernel.rows or can_fail:
+        if self.rows == 1 or self.rows != self.kernel.rows or can_fail or self.products:
             return
         # Partial sums round otherwise than one sum does, so the threads must not decide on those.
         is_few = sizes.at_most(self.tasks, 1 if self.partials else _FEW_TASKS)
@@ -174,6 +192,9 @@ class Mapping:
         copied = sum(item.target.buffer.size for item in crossing)
         if crossing:
             wanted = sizes.minimum(wanted, sizes.floor_divide(self.work, 32 * copied + 1))
+        for product in self.products:
+            sides = 2 * (product.named.rows + product.named.columns) if product.adds else 0
+            wanted = sizes.minimum(wanted, sizes.floor_divide(self.rows, _PRODUCT_ROWS + sides))
         is_ordered = any(item.combine is None for item in crossing)
         if self.rows == 1 or is_ordered or not can_rerun(self.kernel):
             wanted = 1
@@ -207,6 +228,10 @@ class Mapping:
         tile = sizes.maximum(sizes.floor_divide(_TILE_BYTES, sum(row_bytes.values())), 1)
         # Work that is done once a row goes in vectors too.
         tile -= sizes.remainder(tile, 1 + 7 * sizes.less(7, tile) + 8 * sizes.less(15, tile))
+        if self.products:
+            tile = sizes.maximum(tile, _PRODUCT_ROWS)
+        if any(item.adds for item in self.products):
+            tile = sizes.maximum(tile, sizes.floor_divide(self.span, _MOST_ADDITIONS))
         is_whole = self.rows == 1 or sizes.at_most(self.span, tile) == 1
         return None if is_whole else sizes.maximum(tile, 1)
 
