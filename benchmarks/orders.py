@@ -17,6 +17,7 @@ import numpy as np
 import symgrad
 import symgrad.tensor as st
 from symgrad import ifelse
+from symgrad.gradient import jacobian
 
 SIZE, MOST_GROWTH = 20_000, 13
 Case = Callable[[int], Callable[[], object]]
@@ -78,6 +79,13 @@ def cached(key):
     return case
 
 
+def by_parameters():
+    """Many outputs of a loop, by a few parameters."""
+    p = W[0, :3]
+    states, _ = symgrad.scan(lambda item, s: p[0] * st.tanh(s) + p[1] * item + p[2], x, x[0])
+    return jacobian(states, p)
+
+
 LOOPS = {
     "b[t].set": written(lambda t, b: b[t].set(st.tanh(b[t - 1]) + x[t])),
     "b[t].inc": written(lambda t, b: b[t].inc(st.sin(b[t // 2]))),
@@ -106,6 +114,11 @@ CASES: dict[str, Case] = {
     "states[-3:]": called(recurrence(np.s_[-3:])),
     "truncate_gradient=3": called(recurrence(truncate_gradient=3), True),
     "checkpoint=True": called(recurrence(checkpoint=True), True),
+    "jacobian by three parameters": called(by_parameters),
+    "diag(A.T @ A)": called(lambda: st.diag(A.T @ A)),
+    "gradient, trace(A.T @ sin(A))": called(lambda: st.trace(A.T @ st.sin(A)), True),
+    "gradient, A @ diag(x) @ A.T": called(lambda: st.sin(A @ st.diag(x) @ A.T).sum(), True),
+    "eye(n) @ x": called(lambda: st.eye(x.shape[0]) @ x),
     "cache[:, i].set": cached(lambda at: np.s_[:, at]),
     "cache[2:6, i:i + 4].set": cached(lambda at: np.s_[2:6, at : at + 4]),
 }

@@ -127,7 +127,7 @@ def prepared(
 
     A target that `has_lanes` runs batches of tiny matrices in vectors.
     """
-    first = Rewriter(RUNNABLE)
+    first = Rewriter(Rules(RUNNABLE, reuse.sparse_terms))
     # These two passes leave the written form in a branch, so they must not meet their own results.
     results = first(squares.without_squares(first(outputs), first.fired))
     results = first(tiny_matrices.in_lanes(results)) if has_lanes else results

@@ -7,9 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from symgrad.dialect.building import builder, call_symbol, ir, llvm_type, type_suffix
+from symgrad.dialect.building import builder, call_symbol, ir, llvm_type, type_suffix, writing_to
 from symgrad.dialect.machine import has_masks
-from symgrad.dialect.primitives import Dtype, branch, convert, has_dead_lanes, lane_bits, shuffle
+from symgrad.dialect.primitives import (
+    Dtype,
+    FirstLanes,
+    branch,
+    convert,
+    has_dead_lanes,
+    lane_bits,
+    shuffle,
+    where,
+)
 from symgrad.dialect.value import Integer, Operand, Value, as_value, constant, splat
 
 
@@ -156,8 +165,35 @@ def _frozen(raw: ir.Value) -> ir.Value:
     return frozen
 
 
+def _store_by_halves(items: Pointer, count: Value, vector: Value) -> None:
+    """The first `count` lanes, by a plain store for each of its bits."""
+    width = 1 << vector.lanes.bit_length() - 1
+    vector = shuffle(vector, vector, [lane % vector.lanes for lane in range(2 * width)])
+    while width:
+        low, high = (shuffle(vector, vector, range(at, at + width)) for at in (0, width))
+        is_set = count & width != 0
+        branch(is_set, partial(store, items, 0, width, low), lambda: None)
+        items, vector, width = items + (count & width), where(is_set, high, low), width // 2
+
+
+def _partial_store(vector: Value) -> ir.Function:
+    """`_store_by_halves`, traced once for each module."""
+    module, name = builder().module, f"partial_store.{vector.dtype}.{vector.lanes}"
+    if name not in module.globals:
+        kinds = llvm_type(vector.dtype).as_pointer(), llvm_type("int64"), vector.raw.type
+        function = ir.Function(module, ir.FunctionType(ir.VoidType(), kinds), name)
+        function.linkage, (items, count, raw) = "internal", function.args
+        with writing_to(ir.IRBuilder(function.append_basic_block())):
+            _store_by_halves(Pointer(items, vector.dtype), Value(count, "int64"), vector.like(raw))
+            builder().ret_void()
+    return module.globals[name]
+
+
 def masked_store(items: Pointer, offset: Integer, live: Value, item: Operand) -> None:
     vector = _for_storing(items, item, live.lanes)
+    if isinstance(live, FirstLanes) and not has_masks():  # AMD's masked store is very slow.
+        builder().call(_partial_store(vector), [(items + offset).raw, live.count.raw, vector.raw])
+        return
     if (wide := _widened(items, live)) is not None:
         vector, live = shuffle(vector, vector, range(16)), wide
     raw, address = vector.raw, _vector_address(items, offset, live.lanes)

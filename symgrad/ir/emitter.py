@@ -36,6 +36,7 @@ class Emitter:
 
     node: Apply
     thresholds: Thresholds
+    has_library = False  # Whether the target has CuPy's functions, and routines on scalars only.
     overwritten: Sequence[Buffer] = ()  # The carries that the node updates in place.
 
     def __init__(self) -> None:

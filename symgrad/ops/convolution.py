@@ -16,6 +16,7 @@ from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.variable import Apply, Variable, Variables
+from symgrad.ir.accumulation import is_short
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import Buffer
@@ -82,10 +83,14 @@ class Convolution(Primitive):
         result = (images[0], filters[0], *counts)
         for pair in zip(maps or (), result, strict=False):
             shapes.same(*pair, "the maps have shape {}, but these images give {}", maps, result)
+        if self.wanted == IMAGES and first.dtype == "float32":
+            shapes.suppose(is_short(sizes.product(filters[2:])), 1)
         return (images, filters, result)[self.wanted]
 
     def compute(self, first: np.ndarray, second: np.ndarray, *integers: np.ndarray) -> np.ndarray:
-        return self._by_taps(np, as_accumulator(first), as_accumulator(second), [*map(int, integers)])
+        return self._by_taps(
+            np, as_accumulator(first), as_accumulator(second), [*map(int, integers)]
+        )
 
     def _by_taps(
         self, xp: ModuleType, first: np.ndarray, second: np.ndarray, integers: Sequence[int]
@@ -147,12 +152,21 @@ class Convolution(Primitive):
     def library_call(self, node: Apply) -> LibraryCall:
         def call(library: ArrayLibrary, *arrays: DeviceArray) -> list[DeviceArray]:
             integers = [int(library.download(item)) for item in arrays[2:]]
-            return [self._by_taps(library.xp, arrays[0], arrays[1], integers)]
+            first, second = arrays[:2]
+            filters = self._three(first, second, None)[FILTERS]
+            if filters is not None and not is_short(math.prod(filters.shape[2:])):
+                first, second = first.astype("float64"), second.astype("float64")
+            return [self._by_taps(library.xp, first, second, integers)]
 
         return call
 
     def lower(self, emit: Emitter, first: Array, second: Array, *_: Array) -> Array:
-        result = Array.of(Buffer(emit.dtype, emit.shape))
+        if self.wanted == IMAGES and emit.simplest(is_short(sizes.product(first.shape[2:]))) != 1:
+            first, second = first.astype("float64"), second.astype("float64")
+        return self._lowered(emit, first, second).astype(emit.dtype)
+
+    def _lowered(self, emit: Emitter, first: Array, second: Array) -> Array:
+        result = Array.of(Buffer(first.dtype, emit.shape))
         images, filters, maps = self._three(first, second, result)
         source, target = (maps, images) if self.wanted == IMAGES else (images, maps)
         channels = (sizes.floor_divide(x.shape[1], self.groups) for x in (source, target))

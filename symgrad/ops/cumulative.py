@@ -6,12 +6,14 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from symgrad.core import sizes
 from symgrad.core.op import Terms
 from symgrad.core.records import value_record
 from symgrad.core.types import dtype_name, is_differentiable
 from symgrad.core.variable import Apply, Variables
-from symgrad.ir.arrays import Array
+from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
+from symgrad.ir.expressions import AXES, Buffer, loads_in
 from symgrad.ir.routines import LibraryCall
 from symgrad.ir.statements import accumulator_of
 from symgrad.ops.arithmetic import isfinite, not_equal, where
@@ -61,6 +63,33 @@ class Cumulative(Primitive):
         return cumulative.cumsum_by_library if is_one_sum else None
 
     def lower(self, emit: Emitter, x: Array) -> Array:
+        if not emit.has_library and (axis := _axis_in_memory(x)) is not None:
+            return self._down_columns(emit, x, axis)
         routine = cumulative.cumsum if self.combine == "add" else cumulative.cumprod
         count = x.shape[-1]
         return emit.call(routine, x.shape[:-1], [x], [(x.dtype, (count,))], [count])[0]
+
+    def _down_columns(self, emit: Emitter, x: Array, axis: int) -> Array:
+        """Where x lies as if its last axis were that one, vectors run along the axes after it."""
+        shape = (*x.shape[:axis], x.shape[-1], *x.shape[axis:-1])
+        own, out = axes_of(shape), Array.of(Buffer(x.dtype, shape))
+        laid = Array(shape, x.at(*own[:axis], *own[axis + 1 :], own[axis]))
+        rows, width = shape[axis], sizes.product(shape[axis + 1 :])
+        strips = sizes.ceiling_divide(width, cumulative.STRIP) * sizes.less(0, rows)
+        is_sum = self.combine == "add"
+        routine = cumulative.cumsum_of_columns if is_sum else cumulative.cumprod_of_columns
+        emit.call_in_jobs(
+            routine, sizes.product(shape[:axis]) * strips, [laid], [out], [rows, width]
+        )
+        *others, last = axes_of(x.shape)
+        return Array(x.shape, out.at(*others[:axis], last, *others[axis:]))
+
+
+def _axis_in_memory(x: Array) -> int | None:
+    """Where the last axis lies among the others in what x reads, unless it is last there too."""
+    last = AXES[x.rank - 1].atom
+    for item in loads_in(x.element):
+        places = [at for at, index in enumerate(item.indices) if last in sizes.symbols_in(index)]
+        if len(item.indices) == x.rank and len(places) == 1 and places[0] < x.rank - 1:
+            return places[0]
+    return None

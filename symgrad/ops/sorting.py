@@ -82,9 +82,13 @@ def _length_or_one(condition: Size, length: Size) -> Size:
     return sizes.maximum(condition * length, 1 - condition)
 
 
-def _sorted_rows(emit: Emitter, routine: Routine, x: Array) -> Array:
+def _sorted_rows(emit: Emitter, routine: Routine, in_parts: Routine, x: Array) -> Array:
     batch, count = x.shape[:-1], x.shape[-1]
-    return emit.call(routine, batch, [x], [(emit.dtype, (count,))], [count])[0]
+    if sizes.product(batch) != 1 or (parts := sorting.parts_for(count)) == 1:
+        return emit.call(routine, batch, [x], [(emit.dtype, (count,))], [count])[0]
+    result = Array.of(ir.Buffer(emit.dtype, x.shape))
+    emit.call_in_jobs(in_parts, parts, [x], [result], [count, parts])
+    return result
 
 
 @value_record
@@ -100,7 +104,7 @@ class Sort(_AlongAxis):
         return [unsorted, self._undefined_axis(inputs)]
 
     def lower_rows(self, emit: Emitter, x: Array) -> Array:
-        return _sorted_rows(emit, sorting.sort, x)
+        return _sorted_rows(emit, sorting.sort, sorting.sort_part, x)
 
     def library_call(self, node: Apply) -> LibraryCall:
         return sorting.sort_by_library
@@ -121,7 +125,7 @@ class ArgSort(_AlongAxis):
         return [0, self._undefined_axis(inputs)]
 
     def lower_rows(self, emit: Emitter, x: Array) -> Array:
-        return _sorted_rows(emit, sorting.argsort, x)
+        return _sorted_rows(emit, sorting.argsort, sorting.argsort_part, x)
 
     def library_call(self, node: Apply) -> LibraryCall:
         return sorting.argsort_by_library

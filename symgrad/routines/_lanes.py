@@ -4,16 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 from symgrad.dialect.building import call_symbol
-from symgrad.dialect.primitives import intrinsic, shuffle
+from symgrad.dialect.primitives import intrinsic, shuffle, where
 from symgrad.dialect.value import Integer, Value, as_value
 
 
 def lesser(left: Integer, right: Integer) -> Any:
-    """Of two signed integers."""
+    """Of two signed integers, or two floats that are not NaN."""
+    if isinstance(left, Value) and left.is_float:
+        return where(left < right, left, right)
     return intrinsic("smin", left, right)
 
 
 def greater(left: Integer, right: Integer) -> Any:
+    if isinstance(left, Value) and left.is_float:
+        return where(right > left, right, left)
     return intrinsic("smax", left, right)
 
 

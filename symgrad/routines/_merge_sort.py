@@ -1,16 +1,18 @@
-"""A merge sort of integer keys that moves a block of several vectors at each step.
+"""A merge sort of integers, or of floats with no NaN, that moves several vectors at each step.
 
 Blocks are sorted and merged in registers by bitonic networks. No branch depends on the keys, so
 every input takes the same O(n log n) steps.
 """
 
+import math
 from collections.abc import Sequence
 
+from symgrad.core.types import is_float
 from symgrad.dialect.machine import vector_registers
 from symgrad.dialect.memory import Pointer, load, reverse, store
 from symgrad.dialect.primitives import shuffle, where
 from symgrad.dialect.source import numba_subroutine
-from symgrad.dialect.value import Value
+from symgrad.dialect.value import Value, constant
 from symgrad.routines._keys import key_lanes, last_key
 from symgrad.routines._lanes import greater, interleave, lesser, transpose
 
@@ -22,6 +24,10 @@ def _block_vectors() -> int:
 
 def block_length(keys: Pointer) -> int:
     return _block_vectors() * key_lanes(keys)
+
+
+def _padding(keys: Pointer) -> Value:
+    return constant(math.inf if is_float(keys.dtype) else last_key(keys), keys.dtype)
 
 
 def _load_block(keys: Pointer) -> list[Value]:
@@ -110,7 +116,7 @@ def sort_keys(keys: Pointer, count: int) -> Pointer:
     block, lanes = block_length(keys), key_lanes(keys)
     padded = (count + block - 1) & -block
     for at in range(count, padded, lanes):
-        store(keys, at, lanes, last_key(keys))
+        store(keys, at, lanes, _padding(keys))
     source = keys
     for stop in range(block, padded + 1, block):
         _sort_block(keys + (stop - block))

@@ -1,9 +1,15 @@
 """Routines that carry a value along a row."""
 
+from collections.abc import Callable
+
+from symgrad.core import sizes
 from symgrad.dialect.maths.arithmetic import add, multiply
-from symgrad.dialect.memory import Pointer, narrowed
-from symgrad.dialect.primitives import widened
+from symgrad.dialect.memory import Pointer, dtype_of, load, narrowed, on_stack, store
+from symgrad.dialect.primitives import first_lanes, repeat, widened
+from symgrad.dialect.value import Integer, Value
 from symgrad.ir.routines import DeviceArray, Needs, routine
+from symgrad.routines._items import lanes_of
+from symgrad.routines._lanes import lesser
 from symgrad.routines._library import ArrayLibrary
 
 
@@ -33,6 +39,51 @@ def cumprod(x: Pointer, out: Pointer, count: int) -> int:
         carried = out[0] = x[0]
         for at in range(1, count):
             carried = out[at] = multiply(carried, x[at])
+    return 0
+
+
+STRIP = 256  # Columns that are carried side by side.
+
+
+def _down_columns(
+    combine: Callable[[Value, Value], Value],
+    x: Pointer,
+    out: Pointer,
+    job: int,
+    rows: int,
+    width: int,
+) -> None:
+    """A job is a strip of the columns of one matrix, which has at least one row."""
+    lanes, strips = lanes_of(x), (width + STRIP - 1) // STRIP
+    first = job // strips * rows * width + job % strips * STRIP
+    count = lesser(width - job % strips * STRIP, STRIP)
+    kept = widened if combine is add else lambda items: items
+    carried = on_stack(dtype_of(kept(x[first])), STRIP)
+
+    def along(row: Integer, is_first: bool) -> list[Value]:
+        def step(vector: Value) -> list[Value]:
+            at, live = vector * lanes, first_lanes(count - vector * lanes, lanes)
+            total = kept(load(x, first + row * width + at, live))
+            total = total if is_first else combine(load(carried, at, lanes), total)
+            store(carried, at, lanes, total)
+            store(out, first + row * width + at, live, narrowed(total, out))
+            return []
+
+        return repeat((count + lanes - 1) // lanes, step, [])
+
+    along(0, True)
+    repeat(rows - 1, lambda row: along(row + 1, False), [])
+
+
+@routine(lambda dtype, rows, width: Needs(rows * (8 + sizes.minimum(width, STRIP))))
+def cumsum_of_columns(x: Pointer, out: Pointer, job: int, rows: int, width: int) -> int:
+    _down_columns(add, x, out, job, rows, width)
+    return 0
+
+
+@routine(cumsum_of_columns.needs)
+def cumprod_of_columns(x: Pointer, out: Pointer, job: int, rows: int, width: int) -> int:
+    _down_columns(multiply, x, out, job, rows, width)
     return 0
 
 

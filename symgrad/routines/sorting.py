@@ -1,9 +1,23 @@
 """Sorting of one row, with NaN last."""
 
+import math
+
+from symgrad.core import sizes
 from symgrad.core.sizes import Size
-from symgrad.core.types import is_float
-from symgrad.dialect.memory import Pointer, dtype_of, load, store
-from symgrad.dialect.primitives import across_lanes, first_lanes, int64, lane_numbers, where
+from symgrad.dialect.memory import Pointer, dtype_of, load, pointer, store
+from symgrad.dialect.primitives import (
+    Dtype,
+    across_lanes,
+    any_lane,
+    first_lanes,
+    float64,
+    int64,
+    lane_bits,
+    lane_numbers,
+    live_count,
+    reinterpret,
+    where,
+)
 from symgrad.dialect.source import numba_function, numba_subroutine
 from symgrad.dialect.value import Value, splat
 from symgrad.ir.routines import DeviceArray, Needs, routine
@@ -14,6 +28,9 @@ from symgrad.routines._library import ArrayLibrary
 from symgrad.routines._merge_sort import sort_keys
 
 _SIGN = -(2**63)
+_FEW = 4
+_STRIDE = 2654435761  # A prime, so that a sample falls in step with no pattern.
+_SAMPLE, _PARTS, _LONG = 1024, 4, 2**15
 
 
 def scratch_for(count: Size) -> list[tuple[str, Size]]:
@@ -22,32 +39,66 @@ def scratch_for(count: Size) -> list[tuple[str, Size]]:
 
 @routine(lambda dtype, count: Needs(40 * count, scratch_for(count)))
 def sort(x: Pointer, out: Pointer, count: int, scratch: Pointer) -> int:
-    keys, lanes = scratch_for_keys(scratch, key_dtype(x)), key_lanes(x)
+    if count <= _FEW:
+        return _by_ranks(x, out, count)
+    keys, lanes = scratch_for_keys(scratch, _sorted_as(x)), key_lanes(x)
+    is_odd = first_lanes(0, lanes)
     for at in range(0, count, lanes):
-        store(keys, at, lanes, _keys.to_key(load(x, at, first_lanes(count - at, lanes))))
+        items = load(x, at, first_lanes(count - at, lanes))
+        store(keys, at, lanes, _to_sorted(items))
+        is_odd |= _is_ambiguous(items)
     keys = sort_keys(keys, count)
     for at in range(0, count, lanes):
-        items = _keys.from_key(load(keys, at, lanes), dtype_of(x))
-        store(out, at, first_lanes(count - at, lanes), items)
-    return _restore_zeros(x, out, keys, count) if _has_signed_zeros(x) else 0
+        store(out, at, first_lanes(count - at, lanes), _from_sorted(load(keys, at, lanes), out))
+    return _restore_ambiguous(x, out, count) if any_lane(is_odd) else 0
 
 
-def _has_signed_zeros(x: Pointer) -> bool:
-    return is_float(x.dtype)
+def _sorted_as(x: Pointer) -> Dtype:
+    """AVX2 has a minimum of float64, but none of int64."""
+    return float64 if x.dtype == "float64" else key_dtype(x)
+
+
+def _to_sorted(items: Value) -> Value:
+    return (
+        where(items == items, items, math.inf) if items.dtype == "float64" else _keys.to_key(items)
+    )
+
+
+def _from_sorted(keys: Value, out: Pointer) -> Value:
+    return keys if keys.is_float else _keys.from_key(keys, dtype_of(out))
+
+
+def _is_ambiguous(items: Value) -> Value:
+    """Whether an item is -0.0 or NaN, whose bits and order the keys do not keep."""
+    if not items.is_float:
+        return splat(False, items.lanes)
+    return (items != items) | (reinterpret(items, key_dtype(items)) == ~_keys.last_key(items))
 
 
 @numba_function
-def _restore_zeros(x: Pointer, out: Pointer, keys: Pointer, count: int) -> int:
-    """-0.0, whose key is -1, has been put before 0.0, but a stable sort keeps their order."""
-    start, stop = 0, count
-    while start < stop:
-        middle = (start + stop) // 2
-        is_below = keys[middle] < -1
-        start, stop = where(is_below, middle + 1, start), where(is_below, stop, middle)
-    if start < count and keys[start] == -1:
-        for at in range(count):
-            if (x[at] == 0) & (start < count):
-                out[start], start = x[at], start + 1
+def _restore_ambiguous(x: Pointer, out: Pointer, count: int) -> int:
+    """Puts the zeros and the NaNs in their first order, as a stable sort does."""
+    zeros, nans = 0, count
+    for at in range(count):
+        zeros += int64(_keys.is_less(x[at], dtype_of(x)(0)))
+        nans -= int64(x[at] != x[at])
+    for at in range(count):
+        if x[at] == dtype_of(x)(0):
+            out[zeros], zeros = x[at], zeros + 1
+        elif x[at] != x[at]:
+            out[nans], nans = x[at], nans + 1
+    return 0
+
+
+@numba_function
+def _by_ranks(x: Pointer, out: Pointer, count: int) -> int:
+    """Each item goes after those that are less, and the equal ones before it. Nothing branches."""
+    for at in range(count):
+        key, rank = _keys.to_tying_key(x[at]), 0
+        for other in range(count):
+            rival = _keys.to_tying_key(x[other])
+            rank += int64((rival < key) | ((rival == key) & (other < at)))
+        out[rank] = x[at]
     return 0
 
 
@@ -108,6 +159,65 @@ def _sort_into(words: Pointer, out: Pointer, count: int) -> int:
     for at in range(0, count, lanes):
         store(out, at, first_lanes(count - at, lanes), load(ordered, at, lanes))
     return 0
+
+
+def parts_for(count: Size) -> Size:
+    """The jobs that share one vector. Each reads all of it, so more would gain little."""
+    return 1 + (_PARTS - 1) * sizes.at_most(_LONG, count)
+
+
+def _part_needs(dtype: str, count: Size, parts: Size) -> Needs:
+    return Needs(sizes.floor_divide(40 * count, parts), [("int64", 4 * count + 3 * _SAMPLE)])
+
+
+@numba_function
+def _select(x: Pointer, count: int, part: int, parts: int, positions: Pointer) -> tuple[int, int]:
+    """Lists the items between two quantiles of a sample. Returns how many are lower, and listed."""
+    keys, lanes = scratch_for_keys(positions, key_dtype(x)), key_lanes(x)
+    for at in range(_SAMPLE):
+        keys[at] = _keys.to_tying_key(x[at * _STRIDE % count])
+    keys = sort_keys(keys, int64(_SAMPLE))
+    low, high = keys[_SAMPLE * part // parts], keys[_SAMPLE * (part + 1) // parts % _SAMPLE]
+    below = taken = 0
+    for start in range(0, count, 64):
+        bits = 0
+        for at in range(start, lesser(start + 64, count), lanes):
+            live = first_lanes(count - at, lanes)
+            key = _keys.to_tying_key(load(x, at, live))
+            is_below = live & (key <= low) & (part > 0)
+            below += live_count(is_below)
+            bits |= (
+                lane_bits(live & ~is_below & ((key <= high) | (part + 1 == parts))) << at - start
+            )
+        while bits != 0:
+            positions[taken], taken = start + bit_length(bits & -bits) - 1, taken + 1
+            bits &= bits - 1
+    return below, taken
+
+
+@routine(_part_needs)
+def sort_part(x: Pointer, out: Pointer, part: int, count: int, parts: int, scratch: Pointer) -> int:
+    """Sorts one range of values, which is work that threads can share."""
+    if parts > 1:
+        below, count = _select(x, count, part, parts, scratch)
+        own = pointer(scratch + count, dtype_of(x))
+        for at in range(count):
+            own[at] = x[scratch[at]]
+        x, out, scratch = own, out + below, scratch + 2 * count
+    return sort(x, out, count, scratch)
+
+
+@routine(_part_needs)
+def argsort_part(
+    x: Pointer, out: Pointer, part: int, count: int, parts: int, scratch: Pointer
+) -> int:
+    if parts == 1:
+        return argsort(x, out, count, scratch)
+    below, taken = _select(x, count, part, parts, scratch)
+    keys, positions = scratch_for_keys(scratch + taken, int64), out + below
+    for at in range(taken):
+        keys[at], positions[at] = int64(_keys.to_tying_key(x[scratch[at]])), scratch[at]
+    return sort_positions(x, key_dtype(x)(0), positions, keys, taken) if taken > 1 else 0
 
 
 def argsort_by_library(

@@ -21,7 +21,7 @@ class Nest:
     loops: Sequence[Bounds]
     statements: Sequence[Computation]  # Stages, or one call of a routine.
     ahead: Sequence[Load] = ()  # What the next tile will need, to be fetched meanwhile.
-    whole: Sequence[Bounds] = ()  # The loops as they were before they were cut into parts or bands.
+    whole: Sequence[Bounds] = ()  # The loops as they were before they were cut into parts.
 
     @property
     def stages(self) -> list[Stage]:
@@ -83,28 +83,29 @@ def in_bands(nest: Nest) -> Nest:
     band = AXES[len(nest.statements[0].extents)]
     columns = inner, start + band * _BAND, sizes.minimum(start + (band + 1) * _BAND, stop)
     loops = [*others, (band, 0, sizes.ceiling_divide(stop - start, _BAND)), rows, columns]
-    return Nest(loops, nest.statements, nest.ahead, nest.whole or nest.loops)
+    return Nest(loops, nest.statements, nest.ahead)
 
 
-def transposed(nest: Nest) -> list[Nest]:
-    """With its last two loops exchanged, a block of rows at a time. There are none if it cannot be.
+def transposed(nest: Nest, passed: int = 1) -> list[Nest]:
+    """With a loop moved inside the last `passed` ones, a block of its rows at a time.
 
-    A row's total can no longer stay in a register, so a first nest sets such totals.
+    A row's total can no longer stay in a register, so a first nest sets such totals. There are no
+    nests if the loop cannot be moved.
     """
-    *others, (row, start, stop), columns = nest.loops
+    (*others, (row, start, stop)), columns = nest.loops[:-passed], nest.loops[-passed:]
     stages, fills = [], []
     for stage in nest.stages:
         axes = stage.target.symbols
-        if stage.guard or not (stage.combine or stage.distinct):
+        if stage.guard or not (stage.combine or stage.distinct) or (stage.combine and passed > 1):
             return []
-        if stage.combine and stage.fresh and row.atom in axes and columns[0].atom not in axes:
+        if stage.combine and stage.fresh and row.atom in axes and columns[0][0].atom not in axes:
             identity = identity_of(stage.combine, stage.target.dtype)
             fills.append(replace(stage, value=identity, combine=None))
             stage = replace(stage, fresh=False)
         stages.append(stage)
     block = AXES[len(stages[0].extents) + 2]
     rows = row, start + block * _BLOCK, sizes.minimum(start + (block + 1) * _BLOCK, stop)
-    loops = [*others, (block, 0, sizes.ceiling_divide(stop - start, _BLOCK)), columns, rows]
+    loops = [*others, (block, 0, sizes.ceiling_divide(stop - start, _BLOCK)), *columns, rows]
     return [*([Nest(nest.loops[:-1], fills)] if fills else []), Nest(loops, stages)]
 
 

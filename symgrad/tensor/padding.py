@@ -92,8 +92,9 @@ def pad(
             template = f"the mode {mode} cannot extend axis {axis}, which is empty"
             x = AtMost("pad", template)(x, minimum(before + after, 1), count)
         if mode in _SOURCES:
-            indices = positions(before + count + after) - before
-            x = Gather(axis)(x, _SOURCES[mode](indices, count))
+            ends = positions(before) - before, positions(after) + count
+            first, last = (Gather(axis)(x, _SOURCES[mode](end, count)) for end in ends)
+            x = Concatenate(axis)(first, x, last)
             continue
         if mode == "constant":
             first, last = (cast(item, x.dtype) for item in values[axis])

@@ -77,7 +77,16 @@ def test_matmul_of_broadcast_operands(dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize(
-    "shape", [(3, 3, 3), (130, 200, 700), (500, 10, 90), (2, 700, 600), (300, 1, 300), (9, 9, 0)]
+    "shape",
+    [
+        (3, 3, 3),
+        (130, 200, 700),
+        (500, 10, 90),
+        (2, 700, 600),
+        (300, 1, 300),
+        (1, 4999, 263),
+        (9, 9, 0),
+    ],
 )
 def test_matmul_bits_do_not_depend_on_the_number_of_parts(dtype, shape):
     rows, columns, inner = shape

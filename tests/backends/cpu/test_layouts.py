@@ -74,3 +74,30 @@ def test_work_within_a_row_stays_in_bounds():
     with checked():
         result = symgrad.function([x], st.special.softmax(x, 1) @ x.mT)(data)
     assert_allclose(result, scipy.special.softmax(data, 1) @ data.mT, atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int16", "float64"])
+def test_running_totals_along_every_axis(dtype):
+    x, random = st.tensor(dtype=dtype, shape=(None,) * 3), np.random.default_rng(0)
+    with checked():
+        f = symgrad.function(
+            [x], [x.cumsum(0), (x + 1).cumsum(1), x.cumprod(1), x.swapaxes(1, 2) + 1]
+        )
+        for shape in [(3, 5, 2), (2, 3, 300), (700, 3, 4), (0, 2, 3), (2, 0, 3), (2, 3, 0)]:
+            a = random.integers(-3, 4, shape).astype(dtype)
+            expected = a.cumsum(0), (a + 1).cumsum(1), a.cumprod(1), a.swapaxes(1, 2) + 1
+            for result, value in zip(f(a), expected, strict=True):
+                assert_array_equal(result, value, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "uint8", "int64"])
+def test_one_long_vector_is_sorted_in_parts(dtype):
+    x, random = st.tensor(dtype=dtype, shape=(None,)), np.random.default_rng(0)
+    f = symgrad.function([x], st.sort(x)), symgrad.function([x], st.argsort(x))
+    odd = [np.nan, -np.nan, 0.0, -0.0, np.inf, -np.inf] if "float" in dtype else [0, 255]
+    plain = random.integers(0, 200, 70_003).astype(dtype)
+    mixed = np.where(plain < 90, random.choice(np.array(odd, dtype), len(plain)), plain)
+    for data in (plain, mixed, np.zeros_like(plain), np.sort(plain), mixed[:3], mixed[:0]):
+        order = np.argsort(data, kind="stable")
+        assert f[0](data).tobytes() == data[order].tobytes()
+        assert_array_equal(f[1](data), order)

@@ -52,7 +52,7 @@ def _wrapped(item):
 for _name in "getitem setitem len invert neg abs lt le gt ge eq ne".split() + [
     prefix + name
     for name in "add sub mul truediv pow floordiv mod and or xor matmul".split()
-    for prefix in ("", "r")
+    for prefix in ("", "r", "i")
 ]:
     setattr(OnDevice, f"__{_name}__", _wrapped(getattr(np.ndarray, f"__{_name}__")))
 

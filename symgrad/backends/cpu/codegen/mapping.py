@@ -129,7 +129,6 @@ class Mapping:
         if self.tile is not None and self.tasks != 1:
             self._look_ahead(self.tile)
         self._share_within_rows()
-        self.nests = list(map(collapsing.in_bands, self.nests))
         self.scratch = self._scratch()
 
     def _share_within_rows(self) -> None:

@@ -16,7 +16,7 @@ from symgrad.dialect.machine import has_masks, vector_bytes
 from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import Buffer, Expression, Load
 from symgrad.ir.statements import Guard, Stage, identity_of
-from symgrad.schedule.collapsing import Nest, transposed
+from symgrad.schedule.collapsing import Nest, in_bands, transposed
 from symgrad.schedule.cost import cost, varies
 from symgrad.schedule.fusion import Kernel
 
@@ -94,15 +94,30 @@ def _exact_widths(nest: Nest) -> list[int]:
     is_plain = all(parts and parts[0] in (0, 1) for parts in steps)
     is_mapped = all(axis.atom in stage.target.symbols for stage in nest.stages)
     is_whole = ir.AXIS_SYMBOLS.isdisjoint(sizes.symbols_in(tuple(bounds)))
-    is_light = cost(_expressions(nest)) <= _LIGHT
-    return [3, 4] if is_plain and is_mapped and is_whole and is_light else []
+    return [3, 4] if is_plain and is_mapped and is_whole and _is_light(nest) else []
+
+
+def _is_light(nest: Nest) -> bool:
+    return cost(_expressions(nest)) <= _LIGHT
+
+
+def _thinnest_reduction(nest: Nest) -> int:
+    """A row's extreme is slow to take across the lanes, since it must look for NaN at each step."""
+    axis = nest.loops[-1][0].atom
+    totals = {stage.combine for stage in nest.stages if axis not in stage.target.symbols}
+    return 3 * _THIN if totals & {"maximum", "minimum"} and _is_light(nest) else _THIN
+
+
+def _brief(names: Names, parts: list[Nest], kernel: Kernel) -> list[str]:
+    made = (_NestGenerator(names, x, kernel.forwarded, max(_lanes(x) // 2, 2)) for x in parts)
+    return [line for generator in made for line in generator.lines(is_brief=True)]
 
 
 def nest_lines(names: Names, nest: Nest, kernel: Kernel) -> list[str]:
     """Rows of unknown length get further versions, for when they would leave vectors empty."""
     lanes, forwarded, loops = _lanes(nest), kernel.forwarded, nest.whole or nest.loops
     is_slight = len(loops) > 1 and not nest.stages[0].nodes  # As the sum of partial results is.
-    lines = _NestGenerator(names, nest, forwarded, lanes).lines(is_brief=is_slight)
+    lines = _NestGenerator(names, in_bands(nest), forwarded, lanes).lines(is_brief=is_slight)
     # In a deeper nest, which works on images, they would cost more to compile than they save.
     if (
         is_slight
@@ -118,12 +133,13 @@ def nest_lines(names: Names, nest: Nest, kernel: Kernel) -> list[str]:
     versions = [(sizes.at_most(width, lanes // 2), short)]
     if not kernel.is_repeated and (parts := transposed(nest)):
         if any(stage.combine for stage in nest.stages):
-            is_thin = sizes.at_most(width, _THIN)
+            is_thin = sizes.at_most(width, _thinnest_reduction(nest))
         else:  # Unless whole narrow vectors fill the rows.
             is_thin = sizes.less(width, _THIN) * sizes.less(0, sizes.remainder(width, narrow))
-        made = (_NestGenerator(names, x, forwarded, max(_lanes(x) // 2, 2)) for x in parts)
-        turned = [line for generator in made for line in generator.lines(is_brief=True)]
-        versions.append((is_thin * sizes.at_most(_THIN, height), turned))
+        versions.append((is_thin * sizes.at_most(_THIN, height), _brief(names, parts, kernel)))
+        if len(loops) == 3 and not exact and _is_light(nest) and (parts := transposed(nest, 2)):
+            are_tiny = sizes.less(width, _THIN) * sizes.less(height, _THIN)
+            versions.append((are_tiny, _brief(names, parts, kernel)))
     *outer, (axis, start, stop) = nest.loops
     for count in exact:
         fixed = Nest([*outer, (axis, 0, count)], nest.statements)
@@ -281,7 +297,7 @@ class _NestGenerator:
             return
         value = f"{combine}({values.load(target)}, {value})" if combine else value
         if self.lanes:
-            line = f"{values.access}store({items}, {start}, {values.live or self.lanes}, {value})"
+            line = f"store({items}, {start}, {values.live or self.lanes}, {value})"
         else:
             line = f"{items}[{values.size(target.offset)}] = {value}"
         values.lines[-1].append(line)
