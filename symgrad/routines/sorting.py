@@ -1,6 +1,7 @@
 """Sorting of one row, with NaN last."""
 
 import math
+from typing import Any
 
 from symgrad.core import sizes
 from symgrad.core.sizes import Size
@@ -39,6 +40,11 @@ def scratch_for(count: Size) -> list[tuple[str, Size]]:
 
 @routine(lambda dtype, count: Needs(40 * count, scratch_for(count)))
 def sort(x: Pointer, out: Pointer, count: int, scratch: Pointer) -> int:
+    return _sort(x, out, count, scratch)
+
+
+@numba_function
+def _sort(x: Pointer, out: Pointer, count: int, scratch: Pointer) -> int:
     if count <= _FEW:
         return _by_ranks(x, out, count)
     keys, lanes = scratch_for_keys(scratch, _sorted_as(x)), key_lanes(x)
@@ -104,6 +110,11 @@ def _by_ranks(x: Pointer, out: Pointer, count: int) -> int:
 
 @routine(sort.needs)
 def argsort(x: Pointer, positions: Pointer, count: int, scratch: Pointer) -> int:
+    return _argsort(x, positions, count, scratch)
+
+
+@numba_function
+def _argsort(x: Pointer, positions: Pointer, count: int, scratch: Pointer) -> int:
     """Equal items keep their order."""
     keys, lanes = scratch_for_keys(scratch, int64), key_lanes(scratch)
     for at in range(0, count, lanes):
@@ -178,9 +189,10 @@ def _select(x: Pointer, count: int, part: int, parts: int, positions: Pointer) -
         keys[at] = _keys.to_tying_key(x[at * _STRIDE % count])
     keys = sort_keys(keys, int64(_SAMPLE))
     low, high = keys[_SAMPLE * part // parts], keys[_SAMPLE * (part + 1) // parts % _SAMPLE]
-    below = taken = 0
+    below: Any = 0
+    taken = 0
     for start in range(0, count, 64):
-        bits = 0
+        bits: Any = 0
         for at in range(start, lesser(start + 64, count), lanes):
             live = first_lanes(count - at, lanes)
             key = _keys.to_tying_key(load(x, at, live))
@@ -204,7 +216,7 @@ def sort_part(x: Pointer, out: Pointer, part: int, count: int, parts: int, scrat
         for at in range(count):
             own[at] = x[scratch[at]]
         x, out, scratch = own, out + below, scratch + 2 * count
-    return sort(x, out, count, scratch)
+    return _sort(x, out, count, scratch)
 
 
 @routine(_part_needs)
@@ -212,7 +224,7 @@ def argsort_part(
     x: Pointer, out: Pointer, part: int, count: int, parts: int, scratch: Pointer
 ) -> int:
     if parts == 1:
-        return argsort(x, out, count, scratch)
+        return _argsort(x, out, count, scratch)
     below, taken = _select(x, count, part, parts, scratch)
     keys, positions = scratch_for_keys(scratch + taken, int64), out + below
     for at in range(taken):
