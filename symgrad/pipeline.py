@@ -1,8 +1,8 @@
 """Every set of rewrite rules, in the order in which a graph meets them.
 
-`grad` differentiates the `DIFFERENTIABLE` form of a cost, and `tidied` cleans up what it makes. A
-printer shows the `readable` form. `function` runs the `prepared` form. Each pass also eliminates
-common subexpressions, and within a set the earlier rules are tried first.
+`grad` differentiates the `DIFFERENTIABLE` form of a cost, and `tidied` cleans up what it makes.
+`function` runs the `prepared` form. Each pass also eliminates common subexpressions, and within a
+set the earlier rules are tried first.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from functools import partial
 from typing import overload
 
 from symgrad.core.traversal import ancestors
-from symgrad.core.variable import Apply, Variable, toposort
+from symgrad.core.variable import Variable, toposort
 from symgrad.loops import kinks as loop_kinks
 from symgrad.loops import rules as loops
 from symgrad.rewrites import (
@@ -30,7 +30,7 @@ from symgrad.rewrites import (
     tidying,
     tiny_matrices,
 )
-from symgrad.rewrites.engine import Rewriter, Rule, Rules
+from symgrad.rewrites.engine import Rewriter, Rules
 from symgrad.rewrites.facts import Facts
 from symgrad.rewrites.stability import complements, logarithms, quotients
 
@@ -45,7 +45,12 @@ STABLE = Rules(
     loops.last_states,
 )
 DIFFERENTIABLE = Rules(
-    STABLE, kinks.rules, loop_kinks.rules, loops.sparse_reads, modes.for_derivatives
+    STABLE,
+    quotients.for_derivatives,
+    kinks.rules,
+    loop_kinks.rules,
+    loops.sparse_reads,
+    modes.for_derivatives,
 )
 
 # These change no value, so they apply to anyone's nodes.
@@ -55,7 +60,6 @@ SIMPLE = Rules(folding.numbers, _ALGEBRA, _SHAPES, STABLE)
 
 # These may change a rounding, so they apply only to the nodes that `grad` makes.
 TIDY = Rules(folding.numbers, _SHAPES, _ALGEBRA, tidying.rules, diagonals.rules)
-READABLE = Rules(modes.reverse_only, TIDY, tidying.for_reading)
 
 # After these a graph is only run. Those that share work look at all that it computes, so they wait
 # until it has settled.
@@ -81,27 +85,6 @@ def tidied(outputs: Sequence[Variable], given: Collection[Variable]) -> list[Var
         item for item in ancestors(given) if item.owner and not facts.is_count(item)
     }
     return Rewriter(TIDY, facts, fixed)(outputs)
-
-
-class _DerivativesOnly(Rewriter):
-    def accepts(self, rule: Rule, node: Apply, replacements: list[Variable]) -> bool:
-        return node.source.in_gradient and super().accepts(rule, node, replacements)
-
-
-def readable(outputs: Sequence[Variable]) -> list[Variable]:
-    """The graph, with its derivatives tidied further than is safe for extreme inputs."""
-    derived: set[Variable] = set()
-    opaque: set[Variable] = set()
-    facts, results, fixed = Facts(opaque, trusting=True, ordinary=True), set(outputs), set()
-    for node in toposort(outputs):
-        is_named = any(y.name and y not in results for y in node.outputs)
-        if node.source.in_gradient or not derived.isdisjoint(node.inputs):
-            derived.update(node.outputs)
-        if is_named or not (node.source.in_gradient or facts.is_count(node.outputs[0])):
-            opaque.update(node.outputs)
-        if is_named or node.outputs[0] not in derived:
-            fixed.update(node.outputs)
-    return _DerivativesOnly(READABLE, facts, fixed)(outputs) if derived else list(outputs)
 
 
 def _sharing_work(first: Rewriter, results: list[Variable]) -> tuple[list[Variable], Counter[str]]:

@@ -26,10 +26,12 @@ from symgrad.autodiff.reverse import pulled_back
 from symgrad.autodiff.terms import Missing, Term, zeros_for
 from symgrad.core.conversion import TensorLike
 from symgrad.core.nulls import gradient_dtype, is_null, refuse_nulls
+from symgrad.core.origins import printed
 from symgrad.core.replacement import as_pairs
 from symgrad.core.traversal import graph_inputs
 from symgrad.core.types import NullType
 from symgrad.core.variable import Constant, Variable
+from symgrad.ops.arithmetic import identity
 
 
 def nulls_surfaced(found: list[Term]) -> list[Term]:
@@ -82,6 +84,7 @@ def gradients_for(
     return finished(results, form, [seed for _, seed in seeds])
 
 
+@printed(is_derivative=True)
 def grad(
     cost: Variable | None,
     wrt: Mirrored,
@@ -118,12 +121,15 @@ def grad(
         list(seeds.items()), variables, consider_constant, *policies, settled=known, overrides=rules
     )
     rules.refuse_unused()
-    for x, result in zip(variables, results, strict=True):
+    for place, (x, result) in enumerate(zip(variables, results, strict=True)):
         if add_names and cost is not None and cost.name and x.name and result is not None:
-            result.name = f"(d{cost.name}/d{x.name})"
+            # A constant that has a name would be printed as that name.
+            results[place] = named = identity(result) if isinstance(result, Constant) else result
+            named.name = f"(d{cost.name}/d{x.name})"
     return mirroring(wrt, results)
 
 
+@printed(is_derivative=True)
 def Lop(
     f: Variables,
     wrt: Mirrored,
@@ -140,6 +146,7 @@ def Lop(
     )
 
 
+@printed(is_derivative=True)
 def Rop(
     f: Mirrored,
     wrt: Variables,
@@ -173,6 +180,7 @@ def Rop(
     return mirroring(f, finished(results, form, [seed for _, seed in seeds]))
 
 
+@printed(is_derivative=True)
 def hessian_vector_product(
     cost: Variable, wrt: Mirrored, p: Points, disconnected_inputs: str = "raise"
 ) -> Mirrored:

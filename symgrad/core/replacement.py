@@ -72,6 +72,11 @@ def replaced(outputs: Sequence[Variable], replace: Mapping[Variable, Variable]) 
             copy = rebuilt(node, [copies.get(variable, variable) for variable in node.inputs])
             for old, new in zip(node.outputs, copy.outputs, strict=True):
                 copies.setdefault(old, new)
+                # A derivative at another point is not the derivative of what was put there.
+                if (origin := old.origin) and not origin.call.reading.is_derivative:
+                    new.origin = origin._replace(
+                        call=origin.call.changed(lambda x: copies.get(x, x))
+                    )
     return [copies.get(output, output) for output in outputs]
 
 

@@ -32,6 +32,8 @@ class Variable(ArrayMethods):
     weak: bool = False
     # For `x[key]`, x with the key, which `set_subtensor` needs.
     selection: Any = None
+    # The `Origin` of a public function's result, which only the printers read.
+    origin: Any = None
     # For a derivative, the inputs of what was differentiated: `function` counts them as used.
     recalled: frozenset[Variable] = frozenset()
 

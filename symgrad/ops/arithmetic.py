@@ -54,6 +54,22 @@ divide = Elementwise(
     "divide", np.divide, lambda g, out, x, y: (g / y, -(g * out) / y),
     formula=partial(ir.call, "divide"), limits=Limits.STEEP, notation="/",
 )  # fmt: skip
+
+
+def _share(x: ir.Expression, rest: ir.Expression) -> ir.Expression:
+    tests = ir.call("isinf", x, dtype="bool"), ir.call("isfinite", rest, dtype="bool")
+    quotient = ir.call("divide", x, ir.call("add", x, rest))
+    return ir.where(ir.call("bitwise_and", *tests), ir.literal(1, x.dtype), quotient)
+
+
+share: Elementwise = Elementwise(
+    "share",
+    lambda x, rest: np.where(np.isinf(x) & np.isfinite(rest), 1, x / (x + rest)),
+    lambda g, out, x, rest: (g * share(rest, x) / (rest + x), -(g * out) / (rest + x)),
+    arity=2,
+    formula=_share,
+    doc="x / (x + rest). The quotient rule would cancel where x is much the greater.",
+)
 floor_divide = from_ufunc(
     np.floor_divide, kernels.floor_divide, integer=sizes.floor_divide, notation="//"
 )

@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from symgrad.core.variable import Apply, Variable
-from symgrad.pipeline import readable
-from symgrad.printing.forms import Attribute, Call, Form, Operator, Subscript
-from symgrad.printing.notation import forms_and_uses
+from symgrad.printing.forms import (
+    After,
+    Attribute,
+    Call,
+    Form,
+    Loop,
+    Operator,
+    Part,
+    Subscript,
+    Word,
+    rank,
+)
+from symgrad.printing.listing import Listing
 from symgrad.printing.subjects import Subject, input_names, one_line, outputs_of
 
 # Python's precedences, loosest first.
 _LEVELS = ("< <= > >=", "|", "^", "&", "<< >>", "+ -", "* / // % @", "unary", "**", "atom")
 _PRECEDENCE = {symbol: level for level, row in enumerate(_LEVELS) for symbol in row.split()}
 _COMPARISON, _UNARY, _ATOM = _PRECEDENCE["<"], _PRECEDENCE["unary"], _PRECEDENCE["atom"]
-# A longer subexpression gets a name if it is used twice.
-_LONGEST_REPEATED = 32
+_PRODUCT = _PRECEDENCE["*"]
+_LEAST_SAVING = 14  # In letters, for a part to get a name.
 
 
 class _Text(NamedTuple):
@@ -26,6 +35,7 @@ class _Text(NamedTuple):
     pieces: Sequence[str | _Text]
     width: int
     precedence: int
+    product: str = ""  # Its last operator, if that is "@", or "*" between arrays.
 
     def __str__(self) -> str:
         strings: list[str] = []
@@ -52,11 +62,29 @@ def _joined(texts: Iterable[_Text], separator: str = ", ") -> _Text:
     return _text(*pieces[1:])
 
 
-class _Writer:
-    """Writes a form, given the text of everything that it mentions."""
+class _Python(Listing[_Text]):
+    def inputs(self, variables: Sequence[Variable]) -> None:
+        names = input_names(variables)
+        self.texts.update((variable, _word(name)) for variable, name in names.items())
+        self.taken.update(names.values())
 
-    def __init__(self, texts: dict[Variable | Apply, _Text]) -> None:
-        self.texts = texts
+    def word(self, name: str) -> _Text:
+        return _word(name)
+
+    def is_worth_naming(self, text: _Text, uses: int, is_part: bool) -> bool:
+        return (uses - 1) * text.width - 2 * uses - 6 >= _LEAST_SAVING and text.width > 14
+
+    def assignment(self, target: _Text, sign: str, value: _Text) -> str:
+        return f"{target!s} {sign} {value!s}"
+
+    def loop_lines(self, loop: Loop, inside: list[str]) -> list[str]:
+        steps = Call("range", [loop.count])
+        steps = Call("reversed", [steps]) if loop.is_backward else steps
+        before, body = (
+            [self.assigned(*x) for x in y] for y in ([*loop.made, *loop.starts], loop.body)
+        )
+        head = f"for {self.write(loop.counter)!s} in {self.write(steps)!s}:"
+        return [*before, head, *(f"    {line}" for line in inside + body or ["pass"])]
 
     def write(self, form: Form, precedence: int = 0) -> _Text:
         text = self._bare(form)
@@ -64,12 +92,19 @@ class _Writer:
 
     def _bare(self, form: Form) -> _Text:
         match form:
-            case Variable() | Apply():
+            case Variable() | Apply() | Part():
                 return self.texts[form]
+            case After(_, result):
+                return self.write(result)
+            case Word(name):
+                return _word(name)
+            case Operator(symbol, [operand], True) if self.write(operand).precedence == _PRODUCT:
+                text = _text(symbol, self.write(operand), precedence=_PRODUCT)
+                return text._replace(product=self.write(operand).product)
             case Operator(symbol, [operand]):
                 return _text(symbol, self.write(operand, _UNARY), precedence=_UNARY)
             case Operator(symbol, [left, right]):
-                return self._binary(symbol, left, right)
+                return self._binary(symbol, left, right, form.scales)
             case Call():
                 return self._call(form)
             case Attribute(target, name):
@@ -87,12 +122,18 @@ class _Writer:
                 return _word(f'"{form}"')
         return _word("..." if form is Ellipsis else str(form))
 
-    def _binary(self, symbol: str, left: Form, right: Form) -> _Text:
+    def _binary(self, symbol: str, left: Form, right: Form, scales: bool) -> _Text:
         level = _PRECEDENCE[symbol]
         # Brackets on the right stay even for + and *, which do not associate in floating point.
-        needed = (_ATOM, _UNARY) if symbol == "**" else (level + (level == _COMPARISON), level + 1)
+        needed = level + (level == _COMPARISON), level + (not scales)
+        needed = (_ATOM, _UNARY) if symbol == "**" else needed
         first, second = map(self.write, (left, right), needed)
-        return _text(first, f" {symbol} ", second, precedence=level)
+        if {first.product, symbol} == {"*", "@"}:  # Few readers know that these bind alike.
+            first = _text("(", first, ")")
+        text = _text(first, f" {symbol} ", second, precedence=level)
+        if symbol == "@" or (symbol in "*/" and rank(left) and rank(right)):
+            return text._replace(product="@" if symbol == "@" else "*")
+        return text._replace(product=second.product) if scales else text
 
     def _call(self, form: Call) -> _Text:
         callee = form.function
@@ -104,22 +145,8 @@ class _Writer:
 def pprint(obj: Subject) -> str:
     """A variable as an infix expression; or a list or compiled function, one output a line.
 
-    A long subexpression that is used twice is given a name, on a line of its own above.
+    A variable that has a name is defined on a line of its own above, and so is a long subexpression
+    that is used twice. A derivative is simplified for ordinary inputs.
     """
-    outputs = readable(outputs_of(obj))
-    names = input_names(outputs)
-    writer = _Writer({variable: _word(name) for variable, name in names.items()})
-    forms, uses = forms_and_uses(outputs)
-    taken, lines = set(names.values()), []
-    spare_names = (f"t{number}" for number in itertools.count(1))
-    for item, form in forms.items():
-        text = writer.write(form)
-        if uses[item] > 1 and text.width > _LONGEST_REPEATED:
-            name = getattr(item, "name", None) or ""
-            while name in taken or not name.isidentifier():
-                name = next(spare_names)
-            taken.add(name)
-            lines.append(f"{name} = {text!s}")
-            text = _word(name)
-        writer.texts[item] = text
-    return "\n".join([*lines, *(str(writer.texts[output]) for output in outputs)])
+    lines, results = _Python().lines(outputs_of(obj))
+    return "\n".join([*lines, *map(str, results)])

@@ -47,15 +47,12 @@ class Facts(Shapes):
     """Rules cannot see into `opaque` variables.
 
     With `trusting`, they may drop an operand along with the checks that computing it would make.
-    That suits the nodes that `grad` adds, and never a user's. With `ordinary`, they may suppose
-    that nothing overflows or underflows, which suits a formula that is only read.
+    That suits the nodes that `grad` adds, and never a user's.
     """
 
-    def __init__(
-        self, opaque: Container[Variable] = (), trusting: bool = False, ordinary: bool = False
-    ) -> None:
+    def __init__(self, opaque: Container[Variable] = (), trusting: bool = False) -> None:
         super().__init__()
-        self.opaque, self.trusting, self.ordinary = opaque, trusting, ordinary
+        self.opaque, self.trusting = opaque, trusting
         self.views: dict[Variable, np.ndarray] = {}  # The values of views of constants.
         self.present: dict[Hashable, Apply] = {}  # The graph's nodes, by op and inputs.
         self.scaled: dict[Hashable, Any] = {}  # The memo of `stability.scaling`.

@@ -1,7 +1,7 @@
 """Writes derivatives as a person would.
 
 These rules may change a rounding or the sign of a zero, so they apply only to the nodes that `grad`
-makes. Those that could make a product overflow or underflow on the way serve the printer alone.
+makes. None lets a product overflow or underflow on the way.
 """
 
 from __future__ import annotations
@@ -15,7 +15,6 @@ from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops.arithmetic import (
     add,
     divide,
-    divide_or_zero,
     masked_multiply,
     multiply,
     negative,
@@ -37,7 +36,7 @@ _LARGEST_MOVED_FACTOR = 2.0**30
 # In the graph that runs, a factor below 1 stays too, and so does one that underflow would miss.
 _LARGEST_DELAYED_FACTOR = 16
 
-rules, for_reading = Rules(), Rules()
+rules = Rules()
 
 
 def _factor(variable: Variable, facts: Facts) -> tuple[float, Variable]:
@@ -60,9 +59,9 @@ def _is_moderate(number: float) -> bool:
     return 1 / _LARGEST_MOVED_FACTOR <= abs(number) <= _LARGEST_MOVED_FACTOR
 
 
-def _may_wait(number: float, facts: Facts) -> bool:
+def _may_wait(number: float) -> bool:
     """Whether a factor may be applied later than it was."""
-    return _is_moderate(number) if facts.ordinary else 1 <= abs(number) <= _LARGEST_DELAYED_FACTOR
+    return 1 <= abs(number) <= _LARGEST_DELAYED_FACTOR
 
 
 def _scaled(number: float, x: Variable) -> Variable:
@@ -97,9 +96,9 @@ def factors_move_out(node: Apply, facts: Facts) -> Replacement:
         return None
     numbers, rests = zip(*(_factor(item, facts) for item in node.inputs[:count]), strict=True)
     number = math.prod(numbers)
-    if all(item == 1 for item in numbers) or not _may_wait(number, facts):
+    if all(item == 1 for item in numbers) or not _may_wait(number):
         return None
-    if not facts.ordinary and not all(_may_wait(item, facts) for item in numbers):
+    if not all(_may_wait(item) for item in numbers):
         return None
     # Two factors that are too much for one stay, or a deep graph would pass on ever more of them.
     if any(_factor(rest, facts)[1] is not rest for rest in rests):
@@ -114,7 +113,7 @@ def halves_move_out(node: Apply, facts: Facts) -> Replacement:
     number, y = _factor(below, facts) if fill is None else (fill, None)
     if y is below or not _all_floats(node, 2) or not _is_moderate(number):
         return None
-    if abs(math.frexp(number)[0]) != 0.5 or not (y is None or _may_wait(1 / number, facts)):
+    if abs(math.frexp(number)[0]) != 0.5 or not (y is None or _may_wait(1 / number)):
         return None
     return _scaled(1 / number, x if y is None else node.op(x, y))
 
@@ -126,32 +125,6 @@ def _one_sided(variable: Variable, facts: Facts) -> tuple[Variable, bool, Variab
             if facts.fill(other) == 0 and x.dtype == variable.dtype:
                 return operands[0], side, x
     return None
-
-
-@for_reading.equation(lambda x, live: selected(x, live))
-def selection_goes_unsaid(x: Variable) -> Variable:
-    """It only keeps a NaN from an item that is 0 already."""
-    return x
-
-
-@for_reading.equation(lambda x, y: divide_or_zero(x, y))
-def zero_divisor_goes_unsaid(x: Variable, y: Variable) -> Variable:
-    return divide(x, y)
-
-
-def _is_masking(a: Variable, b: Variable, x: Variable, result: Variable, facts: Facts) -> bool:
-    """Whether one of a and b is 0 and the other a number, which has the dtype of x."""
-    k, zero = (a, b) if facts.fill(a) else (b, a)
-    is_alike = is_inexact(result.dtype) and k.dtype == x.dtype == result.dtype
-    return is_alike and bool(facts.fill(k)) and facts.fill(zero) == 0 and facts.fill(x) is None
-
-
-@for_reading.equation(lambda c, a, b, x: where(c, a, b) * x, when=_is_masking)
-def mask_becomes_choice(
-    c: Variable, a: Variable, b: Variable, x: Variable, facts: Facts
-) -> Variable:
-    first, second = facts.fill(a) or 0, facts.fill(b) or 0
-    return _scaled(first, where(c, x, 0)) if first else _scaled(second, where(c, 0, x))
 
 
 @rules.rule(add, subtract)
@@ -178,7 +151,7 @@ def signs_and_like_terms(node: Apply, facts: Facts) -> Replacement:
     if x is y and first * second * sign > 0:
         return _scaled(first + sign * second, x)
     # A term of at most 1 cannot make the other overflow.
-    is_safe = _may_wait(first, facts) or any(applied(item, sigmoid) for item in (x, y))
+    is_safe = _may_wait(first) or any(applied(item, sigmoid) for item in (x, y))
     if abs(first) == abs(second) != 1 and is_safe:
         return _scaled(first, (add if first == sign * second else subtract)(x, y))
     if second < 0:
@@ -201,30 +174,6 @@ def _is_share(k: Variable, n: Variable, facts: Facts) -> bool:
 def share_of_a_count(k: Variable, n: Variable, facts: Facts) -> Variable:
     """2 / n becomes 2 * (1 / n), so that the number joins the other numbers."""
     return _scaled(facts.fill(k) or 0, 1 / n)
-
-
-def _share(variable: Variable, facts: Facts) -> tuple[Variable | None, Variable]:
-    """1 / n and x, if `variable` is their product."""
-    for share, x in both_orders(facts.operands(variable, multiply)):
-        operands = facts.operands(share, divide)
-        if operands and facts.fill(operands[0]) == 1 and facts.is_count(operands[1]):
-            return share, x
-    return None, variable
-
-
-@for_reading.rule(multiply, masked_multiply, add, subtract)
-def shares_move_out(node: Apply, facts: Facts) -> Replacement:
-    """The 1 / n of a mean goes outside. It never leaves a sum, which is 0 where n is."""
-    if not _all_floats(node, 2) or _share(node.outputs[0], facts)[0] is not None:
-        return None
-    (first, x), (second, y) = (_share(item, facts) for item in node.inputs)
-    if node.op in (add, subtract):
-        return first * node.op(x, y) if first is not None and first is second else None
-    if (first is None) == (second is None) or any(
-        facts.fill(item) is not None for item in node.inputs
-    ):
-        return None
-    return (second if first is None else first) * node.op(x, y)
 
 
 def _undone_broadcast(variable: Variable, facts: Facts) -> Apply | None:

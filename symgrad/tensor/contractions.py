@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from types import EllipsisType
 
 from symgrad.core.conversion import Axes, TensorLike, as_tensor_variable
+from symgrad.core.origins import printed
 from symgrad.core.types import DTypeLike, is_several
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import as_arrays, fixed_integer, some_axes
@@ -54,6 +55,7 @@ def _order(terms: Sequence[Labelled], output: Labels) -> list[tuple[int, ...]]:
     return list(opt_einsum.contract_path(f"{','.join(given)}->{wanted}", *shapes, shapes=True)[0])
 
 
+@printed()
 def einsum(
     *arguments: TensorLike | Sequence[int | EllipsisType],
     dtype: DTypeLike = None,
@@ -90,6 +92,7 @@ def _paired(
     return product(Labelled(a, list(range(a.ndim))), Labelled(b, labels), summed).array
 
 
+@printed()
 def tensordot(a: TensorLike, b: TensorLike, axes: int | Sequence[Axes] = 2) -> Variable:
     """The sum of products over a's last `axes` axes and b's first, or over two lists of axes."""
     a, b = as_arrays(a, b)
@@ -106,6 +109,7 @@ def tensordot(a: TensorLike, b: TensorLike, axes: int | Sequence[Axes] = 2) -> V
     return _paired("tensordot", a, b, list(zip(left, right, strict=True)), list(left))
 
 
+@printed()
 def batched_dot(a: TensorLike, b: TensorLike) -> Variable:
     """`dot(a[i], b[i])` for each i. The first axes must be of one length."""
     a, b = as_tensor_variable(a), as_tensor_variable(b)

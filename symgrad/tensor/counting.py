@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from symgrad.core.conversion import IntegerLike, TensorLike, as_tensor_variable
+from symgrad.core.origins import no_slopes, printed
 from symgrad.core.types import DTypeLike, dtype_name, is_float, is_integer
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import one_axis, signed_scalar
@@ -23,7 +24,7 @@ from symgrad.tensor.searching import as_vector, nonzero
 from symgrad.tensor.shapes import concatenate, flatten, shape_padright
 from symgrad.tensor.sorting import argsort, sort
 
-__all__ = ["bincount", "to_one_hot", "unique"]
+__all__ = ["bincount", "one_hot", "to_one_hot", "unique"]
 
 
 def _starts_of_runs(ordered: Variable, equal_nan: bool) -> Variable:
@@ -38,6 +39,7 @@ def _starts_of_runs(ordered: Variable, equal_nan: bool) -> Variable:
     return SpecifyShape((0,))(is_start, count)
 
 
+@printed(no_slopes)
 def unique(
     x: TensorLike, return_index: bool = False, return_inverse: bool = False,
     return_counts: bool = False, axis: int | None = None, *, equal_nan: bool = True,
@@ -69,6 +71,7 @@ def unique(
     return tuple(results) if len(results) > 1 else results[0]
 
 
+@printed()
 def bincount(
     x: TensorLike, weights: TensorLike | None = None, minlength: IntegerLike = 0
 ) -> Variable:
@@ -90,7 +93,8 @@ def bincount(
     return Scatter(0, adds=True)(zeros(count, "float64"), weights, x)
 
 
-def to_one_hot(y: TensorLike, nb_class: IntegerLike, dtype: DTypeLike = None) -> Variable:
+@printed(no_slopes)
+def one_hot(y: TensorLike, nb_class: IntegerLike, dtype: DTypeLike = None) -> Variable:
     """Integer labels as rows of `nb_class` items, 1 at the label and 0 elsewhere.
 
     The dtype defaults to floatX. A label is an index: a negative one counts from the end, and one
@@ -102,3 +106,6 @@ def to_one_hot(y: TensorLike, nb_class: IntegerLike, dtype: DTypeLike = None) ->
     template = "nb_class cannot be negative, but it is {}"
     classes = positions(AtMost("to_one_hot", template)(count, 0, count, count))
     return cast(equal(shape_padright(Gather(0)(classes, y)), classes), dtype_name(dtype))
+
+
+to_one_hot = one_hot  # Theano's name.

@@ -9,6 +9,7 @@ import numpy as np
 
 from symgrad.core.configuration import config
 from symgrad.core.conversion import IntegerLike, ShapeLike, TensorLike, as_tensor_variable
+from symgrad.core.origins import no_slopes, printed
 from symgrad.core.types import DTypeLike, dtype_name, is_float, is_integer
 from symgrad.core.variable import Constant, Variable
 from symgrad.ops.arguments import integer_scalar, one_axis, signed_scalar
@@ -20,9 +21,11 @@ from symgrad.ops.views import BroadcastTo, lengths, move_axis
 from symgrad.tensor.shapes import as_lengths, shape_padright
 
 __all__ = [
-    "alloc", "arange", "empty", "empty_like", "full", "full_like", "linspace", "ones", "ones_like",
-    "zeros", "zeros_like",
+    "alloc", "arange", "empty", "empty_like", "full", "full_like", "inf", "linspace", "nan",
+    "newaxis", "ones", "ones_like", "pi", "zeros", "zeros_like",
 ]  # fmt: skip
+
+inf, nan, newaxis, pi = np.inf, np.nan, None, np.pi
 
 
 def full(shape: ShapeLike, fill_value: TensorLike, dtype: DTypeLike = None) -> Variable:
@@ -84,6 +87,11 @@ def empty_like(
     return zeros_like(x, dtype, shape=shape)
 
 
+def _has_float_variable(at: Any) -> bool:
+    return any(isinstance(x, Variable) and is_float(x.dtype) for x in vars(at).values())
+
+
+@printed(no_slopes, when=_has_float_variable)
 def arange(
     start: float | np.number | Variable, stop: float | np.number | Variable | None = None,
     step: float | np.number | Variable = 1, dtype: DTypeLike = None,
@@ -132,6 +140,7 @@ def _float_range(start: Variable, stop: Variable, step: Variable) -> Variable:
     return start + indices * ((start + step) - start)
 
 
+@printed(no_slopes)
 def linspace(
     start: TensorLike, stop: TensorLike, num: IntegerLike = 50, endpoint: bool = True,
     retstep: bool = False, dtype: DTypeLike = None, axis: int = 0,

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from symgrad.core.conversion import TensorLike, as_tensor_variable
+from symgrad.core.origins import no_slopes, printed
 from symgrad.core.types import DTypeLike
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import as_arrays, fixed_integer, one_axis
@@ -11,7 +14,7 @@ from symgrad.ops.cumulative import Accumulation, Cumulative
 from symgrad.ops.elementwise import cast
 from symgrad.ops.slicing import along, sliced
 from symgrad.ops.views import move_axis
-from symgrad.tensor.rearranging import atleast_1d, resized_axis
+from symgrad.tensor.rearranging import atleast_1d, flip, resized_axis
 from symgrad.tensor.reductions import widened
 from symgrad.tensor.shapes import concatenate, flatten
 
@@ -27,6 +30,15 @@ def _accumulated(
     return cast(move_axis(Cumulative(combine)(rows), -1, axis), x.dtype)
 
 
+def _of_running_total(g: Variable, at: Any, divides: bool = False) -> dict[str, Variable]:
+    if at.axis is None and at.x.ndim != 1:
+        return {}
+    axis = at.axis if g.ndim > 1 else None
+    later = flip(cumsum(flip(g, axis), axis), axis)
+    return {"x": later / at.x if divides else later}
+
+
+@printed(lambda g, out, at: _of_running_total(g, at))
 def cumsum(x: TensorLike, axis: int | None = None, dtype: DTypeLike = None) -> Variable:
     """The running sum along an axis, or of x flattened.
 
@@ -35,11 +47,13 @@ def cumsum(x: TensorLike, axis: int | None = None, dtype: DTypeLike = None) -> V
     return _accumulated("add", x, axis, dtype)
 
 
+@printed(lambda g, out, at: _of_running_total(g * out, at, divides=True))
 def cumprod(x: TensorLike, axis: int | None = None, dtype: DTypeLike = None) -> Variable:
     """The running product along an axis, or of x flattened. The gradient holds at zeros too."""
     return _accumulated("multiply", x, axis, dtype)
 
 
+@printed(no_slopes)
 def diff(
     a: TensorLike, n: int = 1, axis: int = -1, prepend: TensorLike | None = None,
     append: TensorLike | None = None,

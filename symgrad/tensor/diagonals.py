@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from symgrad.core.conversion import IntegerLike, TensorLike, as_tensor_variable
+from symgrad.core.origins import no_slopes, printed
 from symgrad.core.sizes import LIMIT
 from symgrad.core.types import DTypeLike, dtype_name
 from symgrad.core.variable import Constant, Variable
@@ -61,12 +64,30 @@ def _lower_part(x: Variable, k: IntegerLike) -> Variable:
     return tri(length(x, -2), length(x, -1), k, "bool")
 
 
+def _of_tril(g: Variable, out: Variable, at: Any) -> dict[str, Variable]:
+    return {"x": tril(g, at.k)}
+
+
+def _of_triu(g: Variable, out: Variable, at: Any) -> dict[str, Variable]:
+    return {"x": triu(g, at.k)}
+
+
+def _of_diag(g: Variable, out: Variable, at: Any) -> dict[str, Variable]:
+    return {"v": diag(g, at.k)}
+
+
+def _is_shifted(offset: IntegerLike) -> bool:
+    return isinstance(offset, Variable) or offset != 0
+
+
+@printed(_of_tril, when=lambda at: isinstance(at.k, Variable))
 def tril(x: TensorLike, k: IntegerLike = 0) -> Variable:
     """x with zeros above diagonal k of its last two axes. The gradient for k is undefined."""
     x = as_tensor_variable(x)
     return where(_lower_part(x, k), x, np.zeros((), x.dtype))
 
 
+@printed(_of_triu, when=lambda at: isinstance(at.k, Variable))
 def triu(x: TensorLike, k: IntegerLike = 0) -> Variable:
     """x with zeros below diagonal k of its last two axes. The gradient for k is undefined."""
     x = as_tensor_variable(x)
@@ -80,6 +101,7 @@ def _diagonal_indices(x: Variable, offset: IntegerLike) -> list[Variable]:
     return [steps + row, steps + column]
 
 
+@printed(no_slopes, when=lambda at: _is_shifted(at.offset))
 def diagonal(x: TensorLike, offset: IntegerLike = 0, axis1: int = 0, axis2: int = 1) -> Variable:
     """A diagonal of two axes, as the last axis of the result."""
     x = as_tensor_variable(x)
@@ -89,6 +111,7 @@ def diagonal(x: TensorLike, offset: IntegerLike = 0, axis1: int = 0, axis2: int 
     return Gather(x.ndim - 2)(x, *_diagonal_indices(x, offset))
 
 
+@printed(no_slopes, when=lambda at: _is_shifted(at.offset))
 def trace(
     x: TensorLike, offset: IntegerLike = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike = None
 ) -> Variable:
@@ -96,6 +119,7 @@ def trace(
     return reductions.sum(diagonal(x, offset, axis1, axis2), -1, dtype)
 
 
+@printed(_of_diag, when=lambda at: _is_shifted(at.k))
 def diag(v: TensorLike, k: IntegerLike = 0) -> Variable:
     """Diagonal k of a matrix, or the square matrix that has a vector there and zeros elsewhere."""
     v = as_tensor_variable(v)
@@ -122,6 +146,7 @@ def fill_diagonal_offset(a: TensorLike, val: TensorLike, offset: IntegerLike) ->
     return FillDiagonalOffset()(a, value, integer_scalar(offset, "the offset of a diagonal"))
 
 
+@printed(no_slopes)
 def fill_diagonal(a: TensorLike, val: TensorLike, wrap: bool = False) -> Variable:
     """A copy of a with `val`, repeated as needed, on its main diagonal.
 

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias, TypeGuard
 import numpy as np
 
 from symgrad.core.conversion import TensorLike, as_tensor_variable, constant
+from symgrad.core.origins import printed
 from symgrad.core.shapes import clamped
 from symgrad.core.types import is_float
 from symgrad.core.variable import Constant, Variable
@@ -270,6 +271,7 @@ def take(
     return getitem(x, along(axis, indices))
 
 
+@printed()
 def take_along_axis(x: TensorLike, indices: TensorLike, axis: int | None = -1) -> Variable:
     """From each line of x along an axis, the items at the matching line of `indices`."""
     x, indices = flatten(x) if axis is None else as_tensor_variable(x), _index(indices)

@@ -14,9 +14,10 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from symgrad.core.conversion import Axes, TensorLike, as_tensor_variable
+from symgrad.core.origins import no_slopes, printed
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import as_arrays, fixed_integer, some_axes
-from symgrad.ops.arithmetic import absolute, equal, magnitude, maximum, not_equal, where
+from symgrad.ops.arithmetic import absolute, equal, magnitude, maximum, not_equal, sign, where
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.linalg.exponential import Expm
 from symgrad.ops.linalg.inverses import Det, Inv, Slogdet, Solve
@@ -35,7 +36,7 @@ from symgrad.ops.views import (
     shuffle,
     with_axes,
 )
-from symgrad.tensor.reductions import as_float
+from symgrad.tensor.reductions import as_float, restored
 
 __all__ = [
     "cho_solve", "cholesky", "det", "eigh", "eigvalsh", "expm", "inv", "kron", "matrix_power",
@@ -146,6 +147,7 @@ _METHODS: dict[str, Callable[[Variable, Variable], Variable]] = {
 }
 
 
+@printed()
 def solve(a: TensorLike, b: TensorLike, *, assume_a: str = "gen") -> Variable:
     """x, where a @ x is b. A singular matrix raises LinAlgError.
 
@@ -155,6 +157,7 @@ def solve(a: TensorLike, b: TensorLike, *, assume_a: str = "gen") -> Variable:
     return _solved(_option(assume_a, _METHODS, "assume_a"), a, b, "solve")
 
 
+@printed()
 def solve_triangular(
     a: TensorLike, b: TensorLike, *, lower: bool = False,
     trans: Literal[0, 1, 2, "N", "T", "C"] = 0, unit_diagonal: bool = False,
@@ -174,6 +177,7 @@ def solve_triangular(
     return _solved(method, a, b, "solve_triangular")
 
 
+@printed()
 def cho_solve(c_and_lower: tuple[TensorLike, bool], b: TensorLike) -> Variable:
     """x, where a @ x is b, given a's Cholesky factor and whether that is the lower one."""
     if not isinstance(c_and_lower, tuple | list) or len(c_and_lower) != 2:
@@ -187,6 +191,7 @@ def cho_solve(c_and_lower: tuple[TensorLike, bool], b: TensorLike) -> Variable:
     return _solved(method, factor, b, "cho_solve")
 
 
+@printed()
 def cholesky(x: TensorLike, lower: bool = True) -> Variable:
     """The lower triangular L for which L @ L.mT is x, or its transpose.
 
@@ -197,6 +202,7 @@ def cholesky(x: TensorLike, lower: bool = True) -> Variable:
     return Cholesky()(x) if lower else flip(Cholesky()(flip(x)))
 
 
+@printed(no_slopes)
 def qr(a: TensorLike, mode: Literal["reduced", "complete", "r"] = "reduced") -> Any:
     """Q with orthonormal columns, and upper triangular R, whose product is a. Mode "r" gives R.
 
@@ -208,6 +214,7 @@ def qr(a: TensorLike, mode: Literal["reduced", "complete", "r"] = "reduced") -> 
     return result.R if mode == "r" else result
 
 
+@printed()
 def svd(a: TensorLike, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     """U, the singular values S in falling order, and Vh; or without `compute_uv`, S alone.
 
@@ -224,6 +231,7 @@ def _lower(a: TensorLike, side: str, subject: str) -> Variable:
     return a if _option(side, {"L": True, "l": True, "U": False, "u": False}, "UPLO") else flip(a)
 
 
+@printed()
 def eigh(a: TensorLike, UPLO: _Triangle = "L") -> EighResult:
     """The rising eigenvalues of a symmetric matrix, and its eigenvectors as columns.
 
@@ -236,16 +244,19 @@ def eigh(a: TensorLike, UPLO: _Triangle = "L") -> EighResult:
     return EighResult(*Eigh()(_lower(a, UPLO, "eigh")))
 
 
+@printed()
 def eigvalsh(a: TensorLike, UPLO: _Triangle = "L") -> Variable:
     """The rising eigenvalues of a symmetric matrix, from the triangle that `UPLO` names."""
     return Eigh(vectors=False)(_lower(a, UPLO, "eigvalsh"))
 
 
+@printed(no_slopes)
 def expm(a: TensorLike) -> Variable:
     """The matrix exponential. A matrix with NaN or an infinity gives NaN."""
     return Expm()(_matrices(a, "expm"))
 
 
+@printed()
 def kron(a: TensorLike, b: TensorLike) -> Variable:
     """The Kronecker product. Unlike in NumPy, axes before the last two are a batch."""
     a, b = as_arrays(a, b)
@@ -257,6 +268,7 @@ def kron(a: TensorLike, b: TensorLike) -> Variable:
     return Reshape()(blocks, *lengths(blocks)[: blocks.ndim - 2 * rank], *shape)
 
 
+@printed()
 def matrix_power(a: TensorLike, n: int) -> Variable:
     """a multiplied by itself n times, for a fixed integer. Integers stay so unless n < 0."""
     a, n = _matrices(a, "matrix_power", as_tensor_variable), fixed_integer(n, "the exponent")
@@ -270,6 +282,22 @@ def matrix_power(a: TensorLike, n: int) -> Variable:
     return functools.reduce(lambda left, right: left @ right, chosen)
 
 
+def _of_norm(g: Variable, out: Variable, at: Any) -> dict[str, Variable]:
+    x, order, axes = at.x, at.ord, some_axes(at.axis, at.x.ndim)
+    g, out = restored(g, at), restored(out, at)
+    if order in (None, "fro", "f") or (order == 2 and len(axes) == 1):
+        return {"x": g * x / out}
+    if len(axes) == 1 and order in (np.inf, -np.inf):
+        return {"x": where(equal(absolute(x), out), g * sign(x), 0)}
+    if len(axes) == 1 and order:
+        return {"x": g * sign(x) * absolute(x) ** (order - 1) / out ** (order - 1)}
+    if x.ndim > 2 or order not in ("nuc", 2):
+        return {}
+    left, _, right = svd(x, full_matrices=False)
+    return {"x": g * (left @ right if order == "nuc" else left[:, :1] * right[0])}
+
+
+@printed(_of_norm)
 def norm(
     x: TensorLike, ord: _Order = None, axis: Axes | None = None, keepdims: bool = False
 ) -> Variable:

@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from symgrad.core.conversion import TensorLike, as_tensor_variable
+from symgrad.core.origins import no_slopes, printed
 from symgrad.core.shapes import known_integer
 from symgrad.core.types import is_float, is_several
 from symgrad.core.variable import Constant, Variable
@@ -67,6 +68,7 @@ def _pairs(value: TensorLike, rank: int, subject: str) -> list[tuple[TensorLike,
     return [(scalars[before], scalars[after]) for before, after in indices]
 
 
+@printed(no_slopes)
 def pad(
     x: TensorLike, pad_width: TensorLike, mode: PadMode = "constant", *,
     constant_values: TensorLike | None = None,

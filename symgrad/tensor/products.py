@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from symgrad.core.conversion import TensorLike, as_tensor_variable
+from symgrad.core.origins import printed
 from symgrad.core.types import is_float
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import as_arrays
@@ -34,6 +35,7 @@ def dot(a: TensorLike, b: TensorLike) -> Variable:
     return Reshape()(matmul(left, flatten(right, 2)), *lengths(left)[:-1], *lengths(right)[1:])
 
 
+@printed()
 def outer(a: TensorLike, b: TensorLike) -> Variable:
     """The matrix of the products of each item of a with each item of b."""
     a, b = as_arrays(a, b)

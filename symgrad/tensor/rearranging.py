@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from symgrad.core.conversion import Axes, IntegerLike, ShapeLike, TensorLike, as_tensor_variable
+from symgrad.core.origins import no_slopes, printed
 from symgrad.core.sizes import LIMIT
-from symgrad.core.types import is_float
+from symgrad.core.types import is_float, is_several
 from symgrad.core.variable import Constant, Variable
 from symgrad.ops.arguments import fixed_integer, integer_scalar, items_of, one_axis, some_axes
 from symgrad.ops.checks import AtMost, if_equal
@@ -69,6 +70,7 @@ def resized_axis(value: Variable, model: Variable, axis: int, count: IntegerLike
     return BroadcastTo()(value, *lengths(model)[:axis], count, *lengths(model)[axis + 1 :])
 
 
+@printed()
 def tile(x: TensorLike, reps: ShapeLike) -> Variable:
     """x laid end to end, as many times along each of the last axes as `reps` says."""
     x, counts = as_tensor_variable(x), [cast(item, "int64") for item in as_lengths(reps)]
@@ -80,6 +82,7 @@ def tile(x: TensorLike, reps: ShapeLike) -> Variable:
     return Reshape()(copies, *kept, *(count * size for count, size in pairs))
 
 
+@printed(no_slopes, when=lambda at: not isinstance(at.repeats, int))
 def repeat(x: TensorLike, repeats: TensorLike, axis: int | None = None) -> Variable:
     """Each item along an axis, or of x flattened, several times over.
 
@@ -113,6 +116,12 @@ def _reduced_shift(shift: TensorLike, count: Variable) -> Variable:
     return cast((shift if shift.dtype == "uint64" else cast(shift, "int64")) % count, "int64")
 
 
+def _of_roll(g: Variable, out: Variable, at: Any) -> dict[str, Variable]:
+    back = tuple(-item for item in at.shift) if is_several(at.shift) else -at.shift
+    return {"x": roll(g, back, at.axis)}
+
+
+@printed(_of_roll)
 def roll(x: TensorLike, shift: ShapeLike, axis: Axes | None = None) -> Variable:
     """x with its items moved up by `shift` along some axes, or flattened, and wrapping around."""
     x = as_tensor_variable(x)
@@ -130,6 +139,11 @@ def roll(x: TensorLike, shift: ShapeLike, axis: Axes | None = None) -> Variable:
     return x
 
 
+def _of_flip(g: Variable, out: Variable, at: Any) -> dict[str, Variable]:
+    return {"x": flip(g, at.axis)}
+
+
+@printed(_of_flip)
 def flip(x: TensorLike, axis: Axes | None = None) -> Variable:
     """x in reverse order along some axes, by default all."""
     x = as_tensor_variable(x)

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from symgrad.core.conversion import Axes, TensorLike, as_tensor_variable
+from symgrad.core.origins import no_slopes, printed
 from symgrad.core.types import DTypeLike, dtype_name, is_float
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import some_axes
 from symgrad.ops.arithmetic import isnan, magnitude, maximum, square, where
 from symgrad.ops.elementwise import cast
-from symgrad.ops.reductions import ArgExtreme, Combine, Extreme, Reduce
+from symgrad.ops.reductions import ArgExtreme, Combine, Extreme, Reduce, product_of_others
 from symgrad.ops.softmax import LogSumExp
-from symgrad.ops.views import length, shuffle, with_axes
+from symgrad.ops.views import filled_like, length, shuffle, with_axes
 from symgrad.tensor.shapes import flatten, size
 from symgrad.tensor.sorting import sort
 
 __all__ = [
-    "all", "any", "argmax", "argmin", "logsumexp", "max", "mean", "median", "min", "prod", "std",
-    "sum", "var",
+    "all", "any", "argmax", "argmin", "logsumexp", "max", "mean", "median", "min", "prod",
+    "prod_of_others", "std", "sum", "var",
 ]  # fmt: skip
 
 
@@ -57,6 +60,15 @@ def prod(
     return _reduced("multiply", widened(x, dtype), axis, keepdims)
 
 
+@printed(meaning=lambda x, axis=None: prod(x, axis, keepdims=True) / x)
+def prod_of_others(x: TensorLike, axis: Axes | None = None) -> Variable:
+    """For each item, the product of the others along the axes. It is the gradient of `prod`."""
+    x = as_float(x)
+    axes = sorted_axes(x, axis)
+    return product_of_others(x, axes) if axes else filled_like(1, x)
+
+
+@printed()
 def mean(
     x: TensorLike, axis: Axes | None = None, dtype: DTypeLike = None, keepdims: bool = False
 ) -> Variable:
@@ -65,6 +77,7 @@ def mean(
     return cast(sum(x, axis, x.dtype, keepdims) / size(x, axis), x.dtype)
 
 
+@printed(no_slopes)
 def median(x: TensorLike, axis: Axes | None = None, *, keepdims: bool = False) -> Variable:
     """The middle item in sorted order, or the mean of the middle two. A NaN makes it NaN."""
     x = as_float(x)
@@ -79,6 +92,17 @@ def median(x: TensorLike, axis: Axes | None = None, *, keepdims: bool = False) -
     return with_axes(result, axes) if keepdims else result
 
 
+def restored(result: Variable, at: Any) -> Variable:
+    """A reduction's result or its gradient, in a shape that broadcasts against `at.x`."""
+    return result if at.keepdims else with_axes(result, sorted_axes(at.x, at.axis))
+
+
+def _per_deviation(g: Variable, at: Any) -> Variable:
+    deviations = at.x - mean(at.x, at.axis, keepdims=True)
+    return restored(g, at) * deviations / (size(at.x, at.axis) - at.ddof)
+
+
+@printed(lambda g, out, at: {"x": 2 * _per_deviation(g, at)})
 def var(
     x: TensorLike, axis: Axes | None = None, dtype: DTypeLike = None, ddof: TensorLike = 0,
     keepdims: bool = False,
@@ -95,6 +119,7 @@ def var(
     return cast(sum(squares, axis, keepdims=keepdims) / count, x.dtype)
 
 
+@printed(lambda g, out, at: {"x": _per_deviation(g / out, at)})
 def std(
     x: TensorLike, axis: Axes | None = None, dtype: DTypeLike = None, ddof: TensorLike = 0,
     keepdims: bool = False,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from symgrad.core.conversion import TensorLike, as_tensor_variable
+from symgrad.core.origins import no_slopes, printed
 from symgrad.core.variable import Variable
 from symgrad.ops.arithmetic import equal, isnan, maximum, minimum, not_equal, where
 from symgrad.ops.checks import Asserted, AtMost, if_equal
@@ -15,12 +16,17 @@ from symgrad.tensor.indexing import take
 from symgrad.tensor.shapes import concatenate
 from symgrad.tensor.sorting import argsort
 
-__all__ = ["interp", "nonzero", "searchsorted"]
+__all__ = ["flatnonzero", "interp", "nonzero", "searchsorted"]
 
 
 def nonzero(x: TensorLike) -> tuple[Variable, ...]:
     """For each axis, the indices of the items that are not zero, in C order."""
     return nonzero_indices(as_tensor_variable(x))
+
+
+def flatnonzero(x: TensorLike) -> Variable:
+    """The indices of the items of x flattened that are not zero."""
+    return nonzero(as_tensor_variable(x).ravel())[0]
 
 
 def as_vector(x: TensorLike, subject: str) -> Variable:
@@ -57,6 +63,7 @@ def _double(x: TensorLike) -> Variable:
     return as_tensor_variable(x, dtype="float64")
 
 
+@printed(no_slopes)
 def interp(
     x: TensorLike, xp: TensorLike, fp: TensorLike, left: TensorLike | None = None,
     right: TensorLike | None = None, period: TensorLike | None = None,

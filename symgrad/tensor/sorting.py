@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
+from symgrad.core.binding import functions
 from symgrad.core.conversion import IntegerLike, TensorLike, as_tensor_variable
+from symgrad.core.origins import printed
 from symgrad.core.types import DTypeLike, dtype_name, is_integer
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import integer_scalar, one_axis
@@ -28,6 +30,15 @@ def _lines(
     return as_tensor_variable(a), integer_scalar(axis, "the axis of a sort")
 
 
+def _of_sort(g: Variable, out: Variable, at: Any) -> dict[str, Variable]:
+    """Each item gets the gradient at its rank."""
+    if not isinstance(at.axis, int):
+        return {}
+    ranks = argsort(argsort(at.a, at.axis), at.axis)
+    return {"a": g[ranks] if g.ndim == 1 else functions.take_along_axis(g, ranks, at.axis)}
+
+
+@printed(_of_sort)
 def sort(a: TensorLike, axis: IntegerLike | None = -1, kind: SortKind | None = None) -> Variable:
     """a in ascending order, NaN last. Every kind is stable. The axis may be symbolic or None."""
     return Sort()(*_lines(a, axis, kind))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from symgrad.core.conversion import Axes, TensorLike
+from symgrad.core.origins import printed
 from symgrad.core.source_line import warn
 from symgrad.core.variable import Variable
 from symgrad.ops import special
@@ -52,6 +53,12 @@ def log_softmax(x: TensorLike, axis: Axes | _Omitted | None = _OMITTED) -> Varia
     return _normalised(LogSoftmax, x, axis)
 
 
+@printed(
+    lambda g, out, at: {
+        name: g * (special.digamma(x) - special.digamma(at.a + at.b))
+        for name, x in vars(at).items()
+    }
+)
 def betaln(a: TensorLike, b: TensorLike) -> Variable:
     """log |gamma(a) gamma(b) / gamma(a + b)|, which stays accurate where one of the two is large.
 

@@ -17,6 +17,7 @@ from symgrad.autodiff.terms import in_gradient
 from symgrad.core import sizes
 from symgrad.core.nulls import gradient_dtype
 from symgrad.core.op import Op
+from symgrad.core.origins import printed
 from symgrad.core.traversal import ancestors
 from symgrad.core.types import TensorType, is_float
 from symgrad.core.variable import Variable, toposort
@@ -128,6 +129,7 @@ def _has_fewer_inputs(y: Variable, wrt: list[Variable]) -> sizes.Size:
     return sizes.less(inputs, sizes.product(facts.shape(y)))
 
 
+@printed(is_derivative=True)
 def jacobian(
     expression: Variable,
     wrt: Mirrored,
@@ -165,6 +167,7 @@ def jacobian(
     return mirroring(wrt, results)
 
 
+@printed(is_derivative=True)
 def hessian(
     cost: Variable,
     wrt: Mirrored,

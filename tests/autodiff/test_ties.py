@@ -280,7 +280,7 @@ def test_empty_matrices():
 def test_gradients_print_and_survive_storage(tmp_path):
     v = linalg.eigh(A)[1]
     slope = grad(function_of(A, lambda w: w**1.5)[1, 0] + v[0, -1] ** 2, A)
-    assert "matrix_function_derivative" in symgrad.pp(slope)
+    assert "eigh(a)" in symgrad.pp(slope)
     symgrad.save(tmp_path / "slope.zip", [A, slope])
     results = []
     for a, copy in (

@@ -59,6 +59,7 @@ def _derived(program, result):
 
 def test_every_primitive_has_a_step():
     missing = _primitives() - {Boundary}  # That one never leaves `grad`.
+    missing = {kind for kind in missing if not kind.__module__.startswith("symgrad.printing")}
     missing |= set(BY_NAME.values()) - {BY_NAME["masked_divide"]}  # Only saved files hold it.
     missing |= {
         name

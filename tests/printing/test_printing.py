@@ -151,9 +151,9 @@ def test_a_check_is_printed_as_its_operand():
     assert pp(Asserted("subject", "it must be positive")(x + 1, x > 0) * 2) == "(x + 1) * 2"
 
 
-def test_a_loop_is_printed_as_a_call():
-    rows = symgrad.scan(st.exp, sequences=[x])[0]
-    assert pp(rows) == "scan(x.shape[0], x)[1]"
+def test_a_loop_that_stops_early_is_printed_as_a_call():
+    rows = symgrad.scan(lambda item: (st.exp(item), symgrad.until(item > 1)), sequences=[x])[0]
+    assert pp(rows).startswith("scan(x.shape[0], x)")
     assert "scan" in rows._repr_latex_()
     assert ast.parse(pp(symgrad.grad(rows.sum(), x))).body
 

@@ -7,16 +7,12 @@ import symgrad
 import symgrad.tensor as st
 from symgrad import grad, pp
 from symgrad.gradient import hessian, jacobian
+from tests.printing.formulas import NAMES
 
 VARIABLES = [*st.dscalars("ab"), *st.dvectors("xyw"), *st.dmatrices("MAB")]
 a, b, x, y, w, M, A, B = VARIABLES
 SHAPES = {a: (), b: (), x: (3,), y: (3,), w: (2,), M: (3, 2), A: (3, 3), B: (3, 3)}
-NAMESPACE = {
-    name: getattr(module, name)
-    for module in (st.nnet, st.special, st.linalg, st)
-    for name in module.__all__
-} | {variable.name: variable for variable in VARIABLES}
-NAMESPACE["cofactors"] = lambda matrix: st.linalg.det(matrix) * st.linalg.inv(matrix).T
+NAMESPACE = NAMES | {variable.name: variable for variable in VARIABLES}
 
 TEXTBOOK = [
     ("a ** 2", a, "2 * a"),
@@ -25,9 +21,9 @@ TEXTBOOK = [
     ("a ** b", b, "a ** b * log(a)"),
     ("1 / a", a, "-1 / a ** 2"),
     ("a / b", b, "-a / b ** 2"),
-    ("sqrt(a)", a, "0.5 / sqrt(a)"),
+    ("sqrt(a)", a, "1 / (2 * sqrt(a))"),
     ("exp(-a)", a, "-exp(-a)"),
-    ("exp(-a ** 2 / 2)", a, "-exp(-a ** 2 / 2) * a"),
+    ("exp(-a ** 2 / 2)", a, "-a * exp(-a ** 2 / 2)"),
     ("log(a)", a, "1 / a"),
     ("log(1 + a)", a, "1 / (1 + a)"),
     ("a * log(a)", a, "log(a) + 1"),
@@ -37,10 +33,10 @@ TEXTBOOK = [
     ("tanh(a)", a, "1 - tanh(a) ** 2"),
     ("arctan(a)", a, "1 / (1 + a ** 2)"),
     ("arcsin(a)", a, "1 / sqrt((1 - a) * (1 + a))"),
-    ("sin(a ** 2)", a, "2 * cos(a ** 2) * a"),
-    ("sin(a) * cos(a)", a, "cos(a) * cos(a) - sin(a) * sin(a)"),
-    ("a * exp(a)", a, "exp(a) + a * exp(a)"),
-    ("a / (1 + a)", a, "1 / (1 + a) - a / (1 + a) ** 2"),
+    ("sin(a ** 2)", a, "2 * a * cos(a ** 2)"),
+    ("sin(a) * cos(a)", a, "cos(a) ** 2 - sin(a) ** 2"),
+    ("a * exp(a)", a, "exp(a) * (1 + a)"),
+    ("a / (1 + a)", a, "1 / (1 + a) ** 2"),
     ("sigmoid(a)", a, "sigmoid(a) * sigmoid(-a)"),
     ("log(1 + exp(a))", a, "sigmoid(a)"),
     ("log(sigmoid(a))", a, "sigmoid(-a)"),
@@ -48,9 +44,9 @@ TEXTBOOK = [
     ("gammaln(a)", a, "digamma(a)"),
     ("3 * a ** 2 + 2 * a + 1", a, "2 + 6 * a"),
     ("sqrt(a ** 2 + b ** 2)", a, "a / sqrt(a ** 2 + b ** 2)"),
-    ("(a - b) ** 2 / 2", b, "-(a - b)"),
+    ("(a - b) ** 2 / 2", b, "b - a"),
     ("sum(x)", x, "ones(x.shape)"),
-    ("mean(x)", x, "broadcast_to(1 / x.shape[0], x.shape)"),
+    ("mean(x)", x, "ones(x.shape) / x.shape[0]"),
     ("sum(x ** 2)", x, "2 * x"),
     ("x @ x", x, "2 * x"),
     ("x @ y", x, "y"),
@@ -70,12 +66,12 @@ TEXTBOOK = [
     (
         "sum(maximum(0, 1 - y * x))",
         x,
-        "-where(1 - y * x > 0, 1, where(eq(0, 1 - y * x), 0.5, 0)) * y",
+        "where(1 - y * x < 0, 0, -y)",
     ),
     ("sum(where(abs(x) < 1, x ** 2 / 2, abs(x) - 0.5))", x, "where(abs(x) < 1, x, sign(x))"),
-    ("sum(-(x - a) ** 2 / (2 * b ** 2) - log(b))", a, "2 * sum((x - a) / (2 * b ** 2))"),
-    ("sum((M @ w - y) ** 2)", w, "2 * (M.T @ (M @ w - y))"),
-    ("mean((M @ w - y) ** 2)", w, "2 * (M.T @ ((M @ w - y) / M.shape[0]))"),
+    ("sum(-(x - a) ** 2 / (2 * b ** 2) - log(b))", a, "sum(x - a) / b ** 2"),
+    ("sum((M @ w - y) ** 2)", w, "2 * M.T @ (M @ w - y)"),
+    ("mean((M @ w - y) ** 2)", w, "2 * M.T @ (M @ w - y) / y.shape[0]"),
     ("sum((M @ w - y) ** 2)", M, "2 * outer(M @ w - y, w)"),
     ("sum((M @ w + b - y) ** 2)", b, "2 * sum(M @ w + b - y)"),
     ("sum((M @ w - y) ** 2) / 2 + a * sum(w ** 2)", w, "2 * a * w + M.T @ (M @ w - y)"),
@@ -87,31 +83,31 @@ TEXTBOOK = [
     (
         "-mean(y * log(sigmoid(M @ w)) + (1 - y) * log(1 - sigmoid(M @ w)))",
         w,
-        "M.T @ ((sigmoid(M @ w) - y) / y.shape[0])",
+        "M.T @ (sigmoid(M @ w) - y) / y.shape[0]",
     ),
-    ("sum(log(1 + exp(-y * (M @ w))))", w, "M.T @ (sigmoid(-y * (M @ w)) * -y)"),
+    ("sum(log(1 + exp(-y * (M @ w))))", w, "-M.T @ (y * sigmoid(-y * (M @ w)))"),
     ("sum(exp(M @ w) - y * (M @ w))", w, "M.T @ (exp(M @ w) - y)"),
     ("y @ tanh(M @ w)", w, "M.T @ (y * (1 - tanh(M @ w) ** 2))"),
     ("y @ tanh(M @ w)", M, "outer(y * (1 - tanh(M @ w) ** 2), w)"),
-    ("x @ A @ x", x, "x @ A + A @ x"),
+    ("x @ A @ x", x, "(A + A.T) @ x"),
     ("x @ A @ y", A, "outer(x, y)"),
     ("sum(M @ w)", w, "sum(M, axis=0)"),
-    ("sum(M + w)", w, "broadcast_to(M.shape[0], (M.shape[1],))"),
-    ("trace(A)", A, "eye(A.shape[0], A.shape[1])"),
+    ("sum(M + w)", w, "M.shape[0] * ones(w.shape)"),
+    ("trace(A)", A, "eye(A.shape[0])"),
     ("trace(A @ B)", A, "B.T"),
     ("sum(A * B)", A, "B"),
-    ("sum((A @ B - A) ** 2)", B, "2 * (A.T @ (A @ B - A))"),
-    ("det(A)", A, "cofactors(A)"),
+    ("sum((A @ B - A) ** 2)", B, "2 * A.T @ (A @ B - A)"),
+    ("det(A)", A, "det(A) * inv(A).T"),
     ("log(det(A))", A, "inv(A).T"),
     ("slogdet(A)[1]", A, "inv(A).T"),
     ("y @ solve(A, x)", x, "solve(A.T, y)"),
     ("y @ solve(A, x)", A, "-outer(solve(A.T, y), solve(A, x))"),
-    ("trace(inv(A))", A, "-(inv(A).T @ inv(A).T)"),
-    ("norm(x)", x, "x / sqrt(sum(x * x))"),
-    ("max(x)", x, "where(eq(x, max(x)), 1 / sum(eq(x, max(x))), 0)"),
+    ("trace(inv(A))", A, "-inv(A).T @ inv(A).T"),
+    ("norm(x)", x, "x / norm(x)"),
+    ("max(x)", x, "where(eq(x, max(x)), 1, 0)"),
     ("x[0]", x, "zeros(x.shape)[0].inc(1)"),
     ("sum(y @ M)", y, "sum(M, axis=1)"),
-    ("trace(A.T @ A)", A, "A + A"),
+    ("trace(A.T @ A)", A, "2 * A"),
     ("2 * trace(A @ B)", A, "2 * B.T"),
     ("trace(A @ B)", B, "A.T"),
 ]
@@ -223,7 +219,7 @@ def test_a_declared_shape_keeps_what_is_otherwise_left_out():
     )
     assert pp(grad(st.trace(wide @ tall), wide)) == "eye(2, 3) @ tall.T"
     one = st.tensor("one", dtype="float64", shape=(1,))
-    assert pp(grad((one * x).sum(), one)) == "broadcast_to(sum(x), (1,))"
+    assert pp(grad((one * x).sum(), one)) == "full((1,), sum(x))"
 
 
 def test_float32_needs_no_cast():
@@ -236,9 +232,9 @@ def test_float32_needs_no_cast():
     ("derivative", "text"),
     [
         (jacobian(M @ w, w), "M"),
-        (jacobian(st.tanh(M @ w), w), "(1 - tanh(M @ w) ** 2)[:, None] * M"),
-        (jacobian(st.sin(x), x), "eye(x.shape[0]) * cos(x)"),
-        (hessian((st.exp(M @ w) - 2 * (M @ w)).sum(), w), "M.T * exp(M @ w) @ M"),
+        (jacobian(st.tanh(M @ w), w), "M * (1 - tanh(M @ w) ** 2)[:, None]"),
+        (jacobian(st.sin(x), x), "diag(cos(x))"),
+        (hessian((st.exp(M @ w) - 2 * (M @ w)).sum(), w), "M.T @ diag(exp(M @ w)) @ M"),
         (grad((symgrad.custom_grad(st.round, lambda i, o, g: g)(x) ** 2).sum(), x), "2 * round(x)"),
     ],
 )

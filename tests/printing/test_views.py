@@ -89,7 +89,7 @@ def test_names_in_latex(name, expected):
 def test_latex_names_what_is_long_and_used_twice():
     long = st.tanh(M @ x + y) * (M @ w - y)
     lines = latex(long / (st.dvector("t_1") - long)).splitlines()
-    assert lines[1].startswith(r"& {t_{2} = \text{tanh}(")
+    assert lines[1].startswith(r"& {t_{2} = \tanh(")
     assert lines[2:] == [r"& {\frac{t_{2}}{t_{1} - t_{2}}}", r"\end{aligned}"]
 
 
@@ -204,7 +204,7 @@ def test_names_stay_text_in_a_picture():
 
 
 def test_the_name_of_a_loop_stays_on_its_line():
-    rows = symgrad.scan(st.exp, sequences=[x], name="one\ntwo")[0]
+    rows = symgrad.scan(lambda item: (-item, symgrad.until(item > 1)), [x], name="one\ntwo")[0]
     for view in ("pp", "dprint", "latex", "to_dot"):
         assert "one\n" not in VIEWS[view](rows)
         assert "ntwo" in VIEWS[view](rows)

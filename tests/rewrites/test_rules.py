@@ -12,14 +12,13 @@ import symgrad
 import symgrad.tensor as st
 from symgrad import grad
 from symgrad.autodiff.reverse import stable_form
-from symgrad.autodiff.terms import in_gradient
 from symgrad.core.evaluator import Evaluator
 from symgrad.distributed.forms import cuttable
 from symgrad.gradient import jacobian
 from symgrad.ifelse import ifelse
 from symgrad.ops.arithmetic import divide_or_zero, identity, magnitude, masked_multiply, selected
 from symgrad.ops.views import BroadcastLength, sum_like
-from symgrad.pipeline import prepared, readable, tidied
+from symgrad.pipeline import prepared, tidied
 from symgrad.rewrites.engine import recording
 from symgrad.tensor import exp, linalg, log, log1p, sigmoid, where
 from tests.support.user_ops import Cube
@@ -67,6 +66,7 @@ RULES = {
     "settled_choice": (st.where(np.False_, -x, x), st.where(np.True_, x, x[i])),
     "fold_numbers": (x * (two + 1), x * (st.constant(2.0, name="rate") + 1)),
     "fold_constants": (s * exp(big), s * (big[:, None] * big)),
+    "increment_the_other_term": (grad((x[i] ** 2).sum() + x @ x, x), y + st.zeros(n)[i].inc(x)),
     "power_of_e": (np.e**x, 2.7**x),
     "logistic": (1 / (1 + exp(x)), 1 / (2 + exp(x)) + (1 + exp(x)) ** -1.5),
     "weighted_logistic": (2 / (1 + exp(x)), 2 / (2 + exp(x)) + exp(y) / (1 + exp(x))),
@@ -177,15 +177,6 @@ TIDYING = {
     "shuffled_fill": (spread(s, n)[:, None], spread(x, 3)[:, None]),
     "summed_fill": (st.ones(n).sum(), st.ones(n).max() + st.full(n, np.inf).sum()),
 }
-with in_gradient(x.source):
-    # These are for a derivative that is only read.
-    READING = {
-        "mask_becomes_choice": (where(up, 1.0, 0) * y, where(up, 1.0, 2) * y),
-        "shares_move_out": ((st.constant(1.0) / n * x) * y, (st.constant(1.0) / n * x) + y),
-        "selection_goes_unsaid": (selected(where(up, x, 0) * y, up), where(up, x, 0)),
-        "reverse_mode_only": (jacobian(st.cumsum(x * y.sum()), y), ifelse(s > 1, x, y)),
-        "zero_divisor_goes_unsaid": (divide_or_zero(x, y), x / y),
-    }
 # These are for a graph that is differentiated.
 size, looped = magnitude(x @ x), symgrad.map(abs, x)[0]
 KINKS = {
@@ -194,6 +185,8 @@ KINKS = {
     ),
     "even_power_of_magnitude": (abs(x) ** 2, abs(x) ** 3 + st.sqrt(y) ** 2),
     "reverse_mode_at_kinks": (jacobian(st.cumsum(x * abs(s)), s), jacobian(st.cumsum(x * s), s)),
+    "share_of_a_sum": (x / (x + y), x / (x - y) + 1 / (1 + x)),
+    "weighted_share_of_a_sum": (s * x / (y + x), s * x / (y + 2 * x)),
     "absolute_of_squares": (abs(x**2), abs(x**3)),
     "unseen_curvature": (symgrad.grad((looped**2).sum(), x), symgrad.grad(looped.sum(), x)),
     "direction_at_zero": (exp(abs(x)) * st.sign(x), exp(abs(y)) * st.sign(x)),
@@ -206,6 +199,7 @@ CUTTING = {
         symgrad.scan(lambda item, last: item * last, rows, s)[0],
     ),
     "reduce_before_joining": (st.concatenate([rows, big]).max(), st.concatenate([x, big]).max()),
+    "reverse_mode_only": (jacobian(st.cumsum(x * y.sum()), y), ifelse(s > 1, x, y)),
     "slice_of_all": (rows[:9], rows[1:]),
     "added_to_all": (rows[: len(VALUES[x])].inc(s), rows[:1].inc(s)),
     "reversed_twice": (x[::-1][::-1], x[::2][::-1]),
@@ -225,9 +219,7 @@ def test_every_rule_has_its_pair():
             re.search(r"\.(rule|equation)\(", ast.unparse(item)) for item in node.decorator_list
         )
     ]
-    assert sorted([*registered, *INSIDE_LOOPS]) == sorted(
-        [*RULES, *TIDYING, *CUTTING, *READING, *KINKS]
-    )
+    assert sorted([*registered, *INSIDE_LOOPS]) == sorted([*RULES, *TIDYING, *CUTTING, *KINKS])
 
 
 def value_of(graph):
@@ -245,14 +237,14 @@ def test_a_rule_fires_only_where_it_holds(rule):
         assert_allclose(value_of(result), value_of(graph), rtol=1e-13, strict=True)
 
 
-@pytest.mark.parametrize("rule", [*CUTTING, *READING, *KINKS])
+@pytest.mark.parametrize("rule", [*CUTTING, *KINKS])
 def test_a_rule_for_one_purpose_fires_only_where_it_holds(rule):
     def rewritten(graph):
         if rule in CUTTING:
             return cuttable([graph], len(VALUES[x]))
-        return readable([graph]) if rule in READING else stable_form([graph], []).outputs
+        return stable_form([graph], []).outputs
 
-    for graph, should_fire in zip((CUTTING | READING | KINKS)[rule], (True, False), strict=True):
+    for graph, should_fire in zip((CUTTING | KINKS)[rule], (True, False), strict=True):
         with recording() as fired:
             (result,) = rewritten(graph)
         assert (rule in {name for name, _, _ in fired}) == should_fire

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from symgrad.core.types import is_inexact
+from symgrad.core.types import is_float, is_inexact
 from symgrad.core.variable import Apply, Variable
-from symgrad.ops.arithmetic import add, divide, log, multiply, negative, power, reciprocal
+from symgrad.ops.arithmetic import add, divide, log, multiply, negative, power, reciprocal, share
 from symgrad.ops.elementwise import cast
 from symgrad.ops.log_domain import weighted_exp
 from symgrad.ops.reductions import Reduce
@@ -32,7 +32,7 @@ from symgrad.rewrites.spellings import (
 from symgrad.rewrites.stability.scaled import Scaled, log_of_power
 from symgrad.rewrites.stability.scaling import FOR_LOG, FOR_VALUE, HIGHEST_POWER, scaled
 
-rules = Rules()
+rules, for_derivatives = Rules(), Rules()
 
 
 def _form(variable: Variable, node: Apply, facts: Facts) -> Scaled | None:
@@ -191,3 +191,19 @@ def _has_inverse_sum(variable: Variable, facts: Facts) -> bool:
         if shifted and facts.node(shifted[1], negative):
             return True
     return False
+
+
+def _are_alike(x: Variable, rest: Variable, result: Variable, facts: Facts) -> bool:
+    is_variable = x is not rest and facts.fill(x) is None
+    return is_variable and is_float(result.dtype) and x.dtype == rest.dtype == result.dtype
+
+
+@for_derivatives.equation(lambda x, rest: x / (rest + x), when=_are_alike)
+def share_of_a_sum(x: Variable, rest: Variable) -> Variable:
+    """Its derivative is rest / (rest + x) ** 2, with the two fractions joined."""
+    return share(x, rest)
+
+
+@for_derivatives.equation(lambda a, x, rest: a * x / (rest + x), when=_are_alike)
+def weighted_share_of_a_sum(a: Variable, x: Variable, rest: Variable) -> Variable:
+    return a * share(x, rest)

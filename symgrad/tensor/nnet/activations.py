@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from symgrad.core.conversion import Axes, TensorLike, as_tensor_variable
+from symgrad.core.origins import printed
 from symgrad.core.variable import Variable
 from symgrad.ops import arithmetic
 from symgrad.ops.special import ndtr
@@ -26,28 +27,32 @@ def relu(x: TensorLike, alpha: TensorLike = 0) -> Variable:
     return arithmetic.where(x < 0, alpha * x, arithmetic.relu(x))
 
 
+@printed()
 def elu(x: TensorLike, alpha: TensorLike = 1) -> Variable:
     """x where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
     x = as_float(x)
     return arithmetic.where(x > 0, x, alpha * expm1(x))
 
 
+@printed()
 def selu(x: TensorLike) -> Variable:
     """The scaled `elu` of self-normalising networks."""
     return _SELU_SCALE * elu(x, _SELU_ALPHA)
 
 
+def _gate(x: Variable, approximate: bool) -> Variable:
+    """(1 + tanh(z)) / 2 is sigmoid(2 z), which does not cancel."""
+    return sigmoid(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x**2)) if approximate else ndtr(x)
+
+
+@printed(meaning=lambda x, approximate=False: x * _gate(x, approximate))
 def gelu(x: TensorLike, approximate: bool = False) -> Variable:
     """x times the normal distribution function at x, or if `approximate`, its usual tanh form."""
     if approximate not in (False, True):
         raise TypeError(f"gelu's approximate must be True or False, not {approximate!r}")
     x = as_float(x)
     near = arithmetic.clip(x, -_GATE_LIMIT, _GATE_LIMIT)
-    if approximate:  # (1 + tanh(z)) / 2 is sigmoid(2 z), which does not cancel.
-        gate = sigmoid(math.sqrt(8 / math.pi) * near * (1 + 0.044715 * near**2))
-    else:
-        gate = ndtr(near)
-    return arithmetic.where(x > 0, x, near) * gate
+    return arithmetic.where(x > 0, x, near) * _gate(near, approximate)
 
 
 def softmax(x: TensorLike, axis: Axes | None = -1) -> Variable:

@@ -9,6 +9,7 @@ import numpy as np
 
 from symgrad.core.configuration import config
 from symgrad.core.conversion import IntegerLike, ShapeLike, TensorLike, as_tensor_variable
+from symgrad.core.origins import no_slopes, printed
 from symgrad.core.shapes import known_integer
 from symgrad.core.types import is_float, is_several
 from symgrad.core.variable import Variable
@@ -74,6 +75,23 @@ def _convolved(
     return cast(result if dtype in (working, "uint64") else cast(result, "int64"), dtype)
 
 
+def _settings(at: Any) -> dict[str, Any]:
+    names = "border_mode", "filter_flip", "filter_dilation", "num_groups"
+    return {name: getattr(at, name) for name in names}
+
+
+def _of_convolution(g: Variable, out: Variable, at: Any) -> dict[str, Variable]:
+    if not isinstance(at.input, Variable):
+        return {}
+    options = _settings(at) | {"input_dilation": at.subsample}
+    return {"input": conv2d_transpose(g, at.filters, lengths(at.input)[2:], **options)}
+
+
+def _of_transpose(g: Variable, out: Variable, at: Any) -> dict[str, Variable]:
+    return {"input": conv2d(g, at.filters, subsample=at.input_dilation, **_settings(at))}
+
+
+@printed(_of_convolution)
 def conv2d(
     input: TensorLike, filters: TensorLike, input_shape: PartialShape | None = None,
     filter_shape: PartialShape | None = None, border_mode: BorderMode = "valid",
@@ -91,6 +109,7 @@ def conv2d(
     return _convolved(MAPS, x, w, [], *options)
 
 
+@printed(_of_transpose)
 def conv2d_transpose(
     input: TensorLike, filters: TensorLike, output_shape: Variable | Sequence[Any],
     filter_shape: PartialShape | None = None, border_mode: BorderMode = "valid",
@@ -114,6 +133,7 @@ def conv2d_transpose(
     return specify_shape(result, [*leading, None, None]) if len(leading) else result
 
 
+@printed(no_slopes)
 def pool_2d(
     input: TensorLike, ws: ShapeLike, ignore_border: bool = False, stride: ShapeLike | None = None,
     pad: ShapeLike = (0, 0), mode: PoolMode = "max",
@@ -163,6 +183,7 @@ def pool_2d(
     return pooled(x, "add") / pooled(BroadcastTo()(np.ones((), x.dtype), *lengths(x)[-2:]), "add")
 
 
+@printed(no_slopes)
 def images2neibs(
     ten4: TensorLike, neib_shape: ShapeLike, neib_step: ShapeLike | None = None,
     mode: PatchMode = "valid",
@@ -179,6 +200,7 @@ def images2neibs(
     return Images2Neibs(mode)(_four_axes(ten4, "the images"), *window, *steps)
 
 
+@printed(no_slopes)
 def neibs2images(
     neibs: TensorLike, neib_shape: ShapeLike, original_shape: ShapeLike,
     mode: Literal["valid", "ignore_borders"] = "valid",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from symgrad.core.conversion import TensorLike, as_tensor_variable
+from symgrad.core.origins import no_slopes, printed
 from symgrad.core.types import is_float, is_integer
 from symgrad.core.variable import Constant, Variable
 from symgrad.ops.arithmetic import absolute, log, masked_multiply, square
@@ -39,6 +40,7 @@ def absolute_error(output: TensorLike, target: TensorLike) -> Variable:
     return absolute(output - target)
 
 
+@printed()
 def binary_crossentropy(output: TensorLike, target: TensorLike) -> Variable:
     """`-target * log(output) - (1 - target) * log(1 - output)`, elementwise, with 0 log 0 as 0.
 
@@ -48,6 +50,7 @@ def binary_crossentropy(output: TensorLike, target: TensorLike) -> Variable:
     return masked_multiply(target, -log(output)) + masked_multiply(1 - target, -log(1 - output))
 
 
+@printed()
 def categorical_crossentropy(probabilities: TensorLike, target: TensorLike) -> Variable:
     """`-sum(target * log(probabilities))` over the last axis, with 0 log 0 as 0.
 
@@ -76,6 +79,7 @@ def categorical_crossentropy(probabilities: TensorLike, target: TensorLike) -> V
     return -log(Gather(0)(probabilities, *rows, target))
 
 
+@printed(no_slopes)
 def ctc(activations: TensorLike, labels: TensorLike, input_lengths: TensorLike) -> Variable:
     """The negative log-likelihood of each sequence, by connectionist temporal classification.
 

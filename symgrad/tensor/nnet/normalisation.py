@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from symgrad.core.conversion import Axes, TensorLike, as_tensor_variable
+from symgrad.core.origins import printed
 from symgrad.core.types import is_float
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import one_axis
 from symgrad.ops.arithmetic import sqrt
 from symgrad.ops.elementwise import cast
-from symgrad.ops.views import with_axes
+from symgrad.ops.views import Reshape, lengths, sum_like, with_axes
 from symgrad.tensor import reductions
 from symgrad.tensor.reductions import as_float, sorted_axes
 
@@ -35,6 +36,21 @@ def _rescaled(
     return x if bias is None else x + _along(axes, x, bias)
 
 
+def _of_layer_norm(g: Variable, out: Variable, at: Any) -> dict[str, Variable]:
+    x = as_float(at.x)
+    axes, y = sorted_axes(x, at.axis), layer_norm(x, axis=at.axis, eps=at.eps)
+    inner = _rescaled(g, axes, at.scale, None)
+    first, second = (reductions.mean(item, axes, keepdims=True) for item in (inner, inner * y))
+    spread = sqrt(reductions.var(x, at.axis if x.ndim > 1 else None, keepdims=x.ndim > 1) + at.eps)
+    slopes = {"x": (inner - first - y * second) / spread}
+    for name, term in (("scale", g * y), ("bias", g)):
+        if isinstance(parameter := getattr(at, name), Variable):
+            lined_up = _along(axes, x, parameter)
+            slopes[name] = Reshape()(sum_like(term, lined_up), *lengths(parameter))
+    return slopes
+
+
+@printed(_of_layer_norm)
 def layer_norm(
     x: TensorLike, scale: TensorLike | None = None, bias: TensorLike | None = None, axis: Axes = -1,
     eps: float | Variable = 1e-5,
@@ -49,6 +65,19 @@ def layer_norm(
     return _rescaled(_standardised(x, axes, eps), axes, scale, bias)
 
 
+def _plain_batch_norm(
+    x: Variable, scale: Any = None, bias: Any = None, mean: Any = None, variance: Any = None,
+    axis: int = 1, eps: Any = 1e-5,
+) -> Variable:  # fmt: skip
+    channel = (one_axis(axis, x.ndim),)
+    if mean is None:
+        result = layer_norm(x, axis=tuple(at for at in range(x.ndim) if at not in channel), eps=eps)
+    else:
+        result = (x - _along(channel, x, mean)) / sqrt(_along(channel, x, variance) + eps)
+    return _rescaled(result, channel, scale, bias)
+
+
+@printed(meaning=_plain_batch_norm)
 def batch_norm(
     x: TensorLike, scale: TensorLike | None = None, bias: TensorLike | None = None,
     mean: TensorLike | None = None, variance: TensorLike | None = None, axis: int = 1,

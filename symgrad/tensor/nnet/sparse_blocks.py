@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from symgrad.core.conversion import TensorLike, as_tensor_variable
+from symgrad.core.origins import no_slopes, printed
 from symgrad.core.variable import Variable
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.sparse_blocks import SparseBlockDot, SparseBlockGemv, SparseBlockOuter
 
 
+@printed(no_slopes)
 def sparse_block_gemv(
     o: TensorLike, W: TensorLike, h: TensorLike, inputIdx: TensorLike, outputIdx: TensorLike
 ) -> Variable:
@@ -19,6 +21,7 @@ def sparse_block_gemv(
     return SparseBlockGemv()(o, W, h, inputIdx, outputIdx)
 
 
+@printed(no_slopes)
 def sparse_block_outer(
     o: TensorLike, x: TensorLike, y: TensorLike, xIdx: TensorLike, yIdx: TensorLike,
     alpha: float | Variable = 1,
@@ -36,6 +39,7 @@ def sparse_block_outer(
     return SparseBlockOuter()(o, x, y, xIdx, yIdx)
 
 
+@printed(no_slopes)
 def sparse_block_dot(
     W: TensorLike, h: TensorLike, inputIdx: TensorLike, b: TensorLike, outputIdx: TensorLike
 ) -> Variable:

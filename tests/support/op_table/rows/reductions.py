@@ -15,6 +15,12 @@ CASES = [
     case("sum", X, axis=()),
     case("sum", real()),
     case("argmax", real()),
+    case(
+        "prod_of_others",
+        given([[2.0, 0.0, 3.0], [0.5, 4.0, 1.5]]),
+        axis=1,
+        reference=lambda x, axis: np.roll(x, 1, axis) * np.roll(x, 2, axis),
+    ),
     case("prod", given([[2.0, 0.0, 3.0], [0.0, 0.0, 1.5]]), axis=1),
     case("var", given([1e9 + 1, 1e9 + 2, 1e9 + 6]), smooth=False),
     case("mean", single(3, 4), axis=0),

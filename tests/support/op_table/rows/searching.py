@@ -33,6 +33,8 @@ CASES = [
     case("nonzero", whole(3, 4, low=0, high=1)),
     case("unique", V),
     case("bincount", LABELS, real(7), minlength=6),
+    case("flatnonzero", whole(3, 4, low=0, high=1)),
+    case("one_hot", LABELS, 4, reference=lambda y, count: np.eye(count)[y]),
     case("to_one_hot", LABELS, 4, reference=lambda y, count: np.eye(count)[y]),
     case("searchsorted", POINTS, SPECIAL, side="right"),
     case("interp", real(9), POINTS, V, left=real()),
