@@ -15,7 +15,7 @@ from symgrad.backends.cuda import routines
 from symgrad.backends.cuda.mapping import BLOCK, FIRST, LAST, Mapping, Phase
 from symgrad.core import sizes
 from symgrad.core.shapes import Failure
-from symgrad.core.sizes import Size
+from symgrad.core.sizes import Atom, Size
 from symgrad.core.types import is_integer
 from symgrad.ir import expressions as ir
 from symgrad.ir.expressions import Buffer, Call, Load, Storage
@@ -24,25 +24,29 @@ from symgrad.ir.statements import RoutineCall, Stage, identity_of
 from symgrad.schedule.collapsing import Bounds, loops_of
 
 ERRORS, FIRST_ERROR = "errors", "first_error"
-_BARRIER = "cuda.syncthreads()"
+BARRIER = "cuda.syncthreads()"
 _MOST_ROUTINE_BLOCKS = 64
 
 
 KernelArgument: TypeAlias = Buffer | Size | str  # A string is ERRORS or FIRST_ERROR.
+# What an item of `errors` is for. A failure is followed by the kernel's own symbols that it shows.
+Report: TypeAlias = Failure | Atom
 
 
 class Generated(NamedTuple):
     source: str
     blocks: Size
     arguments: list[KernelArgument]
-    failures: list[Failure]
+    reports: list[Report]
 
 
-class _Names(codegen.KernelNames[KernelArgument]):
+class Names(codegen.KernelNames[KernelArgument]):
     def __init__(self, locations: dict[Buffer, tuple[Buffer, Size]]) -> None:
         super().__init__((BLOCK, FIRST, LAST))
         self.locations = locations
         self.shared: dict[Hashable, str] = {}
+        self.reports: list[Report] = []
+        self.local: list[Atom] = []  # The symbols that the host does not know.
         self.header.append("thread, block = int64(cuda.threadIdx.x), int64(cuda.blockIdx.x)")
 
     def argument(self, item: KernelArgument) -> str:
@@ -65,17 +69,21 @@ class _Names(codegen.KernelNames[KernelArgument]):
         return self.shared.get(array) or self.argument(array), start + item.offset
 
     def reporting(self, failure: Failure, culprit: str = "0") -> list[str]:
-        self.failures.append(failure)
-        number = f"{self.argument(FIRST_ERROR)} + {len(self.failures) - 1}"
-        return [f"{self.argument(ERRORS)}[{number}] = {culprit}", f"errors[0] = {number}"]
+        shown = sizes.symbols_in((failure.details, tuple(shape for _, shape in failure.operands)))
+        own, start = [x for x in self.local if x in shown], len(self.reports)
+        self.reports += [failure, *own]
+        first, errors = self.argument(FIRST_ERROR), self.argument(ERRORS)
+        values = enumerate([culprit, *map(self.symbols.__getitem__, own)], start)
+        lines = [f"{errors}[{first} + {at}] = {value}" for at, value in values]
+        return [*lines, f"{errors}[0] = {first} + {start}"]
 
     def generated(self, body: list[str], blocks: Size, before: str = "") -> Generated:
         lines = [f"def kernel({', '.join(self.arguments.values())}):"]
         source = before + "\n".join(lines + indented(self.header + body)) + "\n"
-        return Generated(source, blocks, list(self.arguments), self.failures)
+        return Generated(source, blocks, list(self.arguments), self.reports)
 
 
-class _Values(codegen.Scalars[_Names]):
+class Values(codegen.Scalars[Names]):
     """Nothing is hoisted, as a thread's loops are flat. All goes to `lines[0]`, in order."""
 
     def level(self, item: object) -> int:
@@ -100,7 +108,7 @@ class _Values(codegen.Scalars[_Names]):
         return f"{item.dtype}({text})" if may_widen and item.dtype != "bool" else text
 
 
-def _decoding(values: _Values, flat: str, loops: Sequence[Bounds]) -> list[str]:
+def _decoding(values: Values, flat: str, loops: Sequence[Bounds]) -> list[str]:
     """Lines that give each axis its value, from a count through all the loops."""
     lines = []
     for position, (axis, start, stop) in reversed(list(enumerate(loops))):
@@ -117,12 +125,20 @@ def _count(loops: Sequence[Bounds]) -> Size:
     return sizes.product(stop - start for _, start, stop in loops)
 
 
+def halting(flag: str) -> list[str]:
+    """All of a block's threads leave together, or the rest would wait at a barrier for ever."""
+    return [BARRIER, f"halt = {flag}", BARRIER, "if halt != 0:", "    return"]
+
+
 class KernelGenerator:
-    def __init__(self, mapping: Mapping, threads: int, heeds_errors: bool) -> None:
-        self.mapping, self.threads, self.names = mapping, threads, _Names(mapping.locations)
+    def __init__(
+        self, mapping: Mapping, threads: int, heeds_errors: bool, names: Names | None = None
+    ) -> None:
+        self.mapping, self.threads, self.names = mapping, threads, names or Names({})
+        self.names.locations = mapping.locations
         for scratch in mapping.shared:
             self.names.in_shared_memory(scratch, scratch.dtype, scratch.size)
-        self.outer = _Values(self.names)
+        self.outer = Values(self.names)
         stages = [item for phase in mapping.phases for item in (*phase.stages, *phase.totals)]
         self.is_cautious = heeds_errors and any(
             item.guard or any(ir.loads_in(load.indices) for load in (*item.reads, item.target))
@@ -130,14 +146,20 @@ class KernelGenerator:
         )
 
     def generated(self) -> Generated:
+        lines = self.lines()
+        if self.is_cautious and self.mapping.is_flat:
+            lines[:0] = [f"if {self.names.argument(ERRORS)}[0] != 0:", "    return"]
+        return self.names.generated(lines, self.mapping.blocks)
+
+    def lines(self) -> list[str]:
         mapping, size = self.mapping, self.outer.size
         body = []
         for phase in mapping.phases:
             body += self._reduction(phase) if phase.totals else self._map(phase)
             if any(item.guard for item in phase.stored) and not mapping.is_flat:
-                body += self._halting()
+                body += halting(f"{self._flag}[0]")
             elif mapping.tile is not None or phase is not mapping.phases[-1]:
-                body.append(_BARRIER)
+                body.append(BARRIER)
         lines = [f"start = {size(BLOCK * mapping.span)}"]
         lines.append(f"stop = min(start + {size(mapping.span)}, {size(mapping.rows)})")
         if mapping.tile is None:
@@ -145,25 +167,19 @@ class KernelGenerator:
         else:  # With no rows there is still one tile, which gives totals their identity.
             lines.append(f"for first in range(start, max(stop, start + 1), {size(mapping.tile)}):")
             lines += indented([f"last = min(first + {size(mapping.tile)}, stop)", *body])
-        if self.is_cautious and mapping.is_flat:
-            lines[:0] = [f"if {self.names.argument(ERRORS)}[0] != 0:", "    return"]
-        elif self.is_cautious:
+        if self.is_cautious and not mapping.is_flat:
             flag = f"    {self._flag}[0] = {self.names.argument(ERRORS)}[0]"
-            lines[:0] = ["if thread == 0:", flag, *self._halting()]
-        return self.names.generated(lines, mapping.blocks)
+            lines[:0] = ["if thread == 0:", flag, *halting(f"{self._flag}[0]")]
+        return lines
 
     @property
     def _flag(self) -> str:
         return self.names.in_shared_memory("halt", "int64", 1)
 
-    def _halting(self) -> list[str]:
-        """All of a block's threads leave together, or the rest would wait at a barrier for ever."""
-        return [_BARRIER, f"halt = {self._flag}[0]", _BARRIER, "if halt != 0:", "    return"]
+    def _values(self, phase: Phase) -> Values:
+        return Values(self.names, [axis for axis, _, _ in phase.loops])
 
-    def _values(self, phase: Phase) -> _Values:
-        return _Values(self.names, [axis for axis, _, _ in phase.loops])
-
-    def _stages(self, phase: Phase, values: _Values) -> None:
+    def _stages(self, phase: Phase, values: Values) -> None:
         needed = {item.buffer for stage in phase.totals for item in stage.reads}
         for stage in reversed(phase.stages):
             if stage.target.buffer in needed:
@@ -182,7 +198,7 @@ class KernelGenerator:
                 if stage.is_map:
                     values.known[stage.target] = value
 
-    def _writing(self, stage: Stage, value: str, values: _Values, is_atomic: bool) -> str:
+    def _writing(self, stage: Stage, value: str, values: Values, is_atomic: bool) -> str:
         if is_atomic or stage.exchanges:
             array, offset = self.names.located(stage.target)
             name = "exch" if stage.exchanges else "add"
@@ -239,13 +255,13 @@ class KernelGenerator:
             f"if {is_live}:",
             *indented(decoding + inner),
             *saves,
-            _BARRIER,
+            BARRIER,
             "half = shares // 2",
             "while half > 0:",
             "    if share < half:",
             f"        other = thread + half{' * keeps' if phase.kept_are_near else ''}",
             *indented(indented(joins)),
-            f"    {_BARRIER}",
+            f"    {BARRIER}",
             "    half //= 2",
             f"if share == 0 and {is_live}:",
             *indented(decoding + ending.lines[0] + writes),
@@ -271,9 +287,9 @@ def generated_routine(routine: RoutineCall, threads: int) -> Generated:
     workers = sizes.minimum(count, blocks * threads)
     own = (item.buffer for item in routine.writes if item.buffer.storage is Storage.SCRATCH)
     scratch = {x: (Buffer(x.dtype, (workers, x.size)), worker * x.size) for x in own}
-    names = _Names(scratch)
+    names = Names(scratch)
     names.symbols[worker.atom] = "worker"
-    values = _Values(names, [axis for axis, _, _ in loops])
+    values = Values(names, [axis for axis, _, _ in loops])
     texts = []
     for item in routine.arguments[: function.__code__.co_argcount]:
         if isinstance(item, Load):

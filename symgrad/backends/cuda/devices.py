@@ -4,29 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib
+import importlib.util
 import os
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from symgrad.backends.cuda import vocabulary
+from symgrad.backends.cuda.compiler import Dtypes, cubin, defined
 from symgrad.core.critical_sections import critical_section
 from symgrad.ir.routines import DeviceArray
 from symgrad.ops.linalg.triangular import SolveTriangular
 
-Launcher = Callable[..., None]  # Takes the count of blocks, and then the kernel's arguments.
-
-
-def defined(source: str, scope: dict[str, Any]) -> dict[str, Any]:
-    scope = {"__name__": "generated", **scope}
-    exec(source, scope)
-    return scope
+# Takes the count of blocks, the result of `Device.stream`, and the kernel's arguments.
+Launcher: TypeAlias = Callable[[int, Any, Sequence[Any]], None]
+_LEAST_CAPABILITY = 7, 5  # CUDA 13 compiles for no older card.
 
 
 class Device:
@@ -34,11 +31,12 @@ class Device:
 
     xp: ModuleType
     threads = 256
+    array_type: type | None = None  # Its own, unless the host has the same.
 
     def __init__(self) -> None:
         self.launcher = functools.cache(self.compile)
 
-    def compile(self, source: str) -> Launcher:
+    def compile(self, source: str, dtypes: Dtypes) -> Launcher:
         raise NotImplementedError
 
     def holds(self, value: object) -> bool:
@@ -46,14 +44,19 @@ class Device:
         return hasattr(value, "__cuda_array_interface__")
 
     def upload(self, array: np.ndarray) -> DeviceArray:
-        return self.xp.array(array)
+        """Flat, since CuPy fills an array that has no axes, and a fill loses the sign of a zero."""
+        return self.xp.array(array.reshape(-1)).reshape(array.shape)
 
     def download(self, array: DeviceArray) -> np.ndarray:
         return np.array(array)
 
-    def handle(self, flat: DeviceArray) -> object:
-        """What a launch takes for a flat array."""
-        return flat
+    def stream(self) -> object:
+        """Where this thread's launches go."""
+        return None
+
+    def handle(self, array: DeviceArray, dtype: str) -> object:
+        """What a launch takes for a contiguous array."""
+        return array.reshape(-1).view(dtype)
 
     def raising_linalg_errors(self) -> AbstractContextManager[object]:
         return contextlib.nullcontext()
@@ -73,24 +76,13 @@ class Device:
         return self.upload(op.compute(self.download(a), self.download(b)))
 
 
-def gpu_scope() -> dict[str, Any]:
-    """The names of kernel source, for Numba's CUDA target. This needs no driver."""
-    # numba-cuda 0.30 looks this name up, which NumPy 2.5 has dropped.
-    vars(np).setdefault("row_stack", np.vstack)
-    from numba import cuda
-    from numba.cuda import types
-    from numba.cuda.extending import intrinsic
-
-    names = vocabulary.for_numba(intrinsic, types, on_gpu=True)
-    return names | {"cuda": cuda, "device_function": cuda.jit(device=True, inline="always")}
-
-
 class Gpu(Device):
     def __init__(self) -> None:
         super().__init__()
         try:
             self.xp = importlib.import_module("cupy")
             importlib.import_module("numba_cuda")
+            self.core = importlib.import_module("cuda.core")
         except ImportError as error:
             raise RuntimeError(
                 f'device="cuda" needs a GPU and the cuda extra, but {error.name} is not installed: '
@@ -102,23 +94,31 @@ class Gpu(Device):
             raise RuntimeError(
                 f'device="cuda" found no GPU with a working CUDA driver: {error}'
             ) from None
-        self.scope = gpu_scope()
-        self.cuda = self.scope["cuda"]
-        self.cuda.config.CUDA_LOW_OCCUPANCY_WARNINGS = False  # Small arrays take few blocks.
-        self.stream_at = functools.lru_cache(16)(self.cuda.external_stream)
+        self.card, self.array_type = self.core.Device(), self.xp.ndarray
+        major, minor = self.capability = tuple(self.card.compute_capability)
+        if self.capability < _LEAST_CAPABILITY:
+            raise RuntimeError(
+                f'device="cuda" needs compute capability 7.5 or more, but {self.card.name} has '
+                f"{major}.{minor}"
+            )
+        self._threads = threading.local()
+        self._stream_at = functools.lru_cache(16)(self.core.Stream.from_handle)
+        self._grid = functools.lru_cache(4096)(
+            lambda blocks: self.core.LaunchConfig(grid=blocks, block=self.threads)
+        )
 
-    def compile(self, source: str) -> Launcher:
-        # Numba must leave registers for a whole block. Its default of link-time optimisation has
-        # nothing to link here, and would bypass the PTX that the tests check.
-        jit = self.cuda.jit(launch_bounds=self.threads, lto=False)
-        kernel = jit(defined(source, self.scope)["kernel"])
+    def stream(self) -> object:
+        """Kernels must queue with CuPy's work, on whichever stream the caller has chosen."""
+        if not hasattr(self._threads, "has_context"):
+            self.card.set_current()
+            self._threads.has_context = True
+        return self._stream_at(self.xp.cuda.get_current_stream().ptr)
 
-        def launch(blocks: int, *arguments: object) -> None:
-            # Kernels must queue with CuPy's work, on whichever stream the caller has chosen.
-            address = self.xp.cuda.get_current_stream().ptr
-            kernel[blocks, self.threads, address and self.stream_at(address)](*arguments)
-
-        return launch
+    def compile(self, source: str, dtypes: Dtypes) -> Launcher:
+        entry, code = cubin(source, dtypes, self.capability, self.threads)
+        kernel = self.core.ObjectCode.from_cubin(code).get_kernel(entry)
+        launch, grid = self.core.launch, self._grid
+        return lambda blocks, stream, words: launch(stream, grid(blocks), kernel, *words)
 
     def download(self, array: DeviceArray) -> np.ndarray:
         return array.get()  # type: ignore[attr-defined]
@@ -140,11 +140,8 @@ class Gpu(Device):
 
         return solve_triangular(a, b, lower=lower, unit_diagonal=unit_diagonal)
 
-    def handle(self, flat: DeviceArray) -> object:
-        # All work is on one stream, so nothing has to be waited for.
-        return self.cuda.as_cuda_array(
-            flat if flat.size else self.xp.empty(1, flat.dtype), sync=False
-        )
+    def handle(self, array: DeviceArray, dtype: str) -> object:
+        return array.__cuda_array_interface__["data"][0]  # type: ignore[attr-defined]
 
 
 _QUIETLY = """
@@ -167,12 +164,12 @@ class Simulator(Device):
         names = {"cuda": cuda, "device_function": lambda function: function, "lock": lock}
         self.scope = vocabulary.for_simulator(lock) | names
 
-    def compile(self, source: str) -> Launcher:
+    def compile(self, source: str, dtypes: Dtypes) -> Launcher:
         # The simulator's threads race to make a shared array, and may each get their own.
         source = re.sub(r"\w+ = cuda\.shared\.array", r"with lock: \g<0>", source)
         kernel = self.cuda.jit(defined(source + _QUIETLY, self.scope)["quietly"])
 
-        def launch(blocks: int, *arguments: object) -> None:
+        def launch(blocks: int, _: object, arguments: Sequence[object]) -> None:
             with self.lock:  # The simulator keeps its state in globals.
                 kernel[blocks, self.threads](*arguments)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -23,19 +24,43 @@ from symgrad.ops.products import product_in_blocks
 from symgrad.schedule.memory import Block
 
 _LONGEST_SUM = 4096  # The most float32 terms that CuPy adds up. Shorter blocks would slow it.
+_MOST_ITEMS = 2**48
 _JUMPS = When, Loop, End
+
+
+class _Parameters:
+    """A launch's arguments, which are kept so that the next launch changes only a few."""
+
+    def __init__(self, step: Launch, executable: Executable) -> None:
+        items, self.launcher = step.arguments, executable.device.launcher(step.source, step.dtypes)
+        self.words: list[object] = [step.first_error if x == FIRST_ERROR else x for x in items]
+        self.places = [at for at, item in enumerate(items) if isinstance(item, Polynomial)]
+        buffers = [(at, item) for at, item in enumerate(items) if isinstance(item, Buffer)]
+        homes = {
+            x: block for _, x in buffers if isinstance(block := executable.blocks.get(x), Block)
+        }
+        self.kept = [(at, x) for at, x in buffers if x in homes or x.storage is Storage.CONSTANT]
+        self.moving = [pair for pair in buffers if pair not in self.kept]
+        counts = (block.byte_count for block in homes.values())
+        self.sizes = executable.function_for(
+            (step.blocks, *(items[at] for at in self.places), *counts)
+        )
+        self.numbers: tuple[int, ...] = ()  # What `sizes` gave last.
+        self.version = -1  # Of the workspace that the `kept` arrays were found in.
 
 
 class Frame:
     def __init__(self, executable: Executable) -> None:
         self.executable, self.device, self.xp = executable, executable.device, executable.device.xp
-        self.errors = self.xp.zeros(len(executable.failures) + 1, "int64")
+        self.errors = self.xp.zeros(len(executable.reports) + 1, "int64")
         self.workspace: dict[Block, DeviceArray] = {}  # The bytes of each block.
-        # Converting an array for a launch is slow, so the last handle is kept with its array.
-        self.handles: dict[Buffer | str, tuple[DeviceArray, object]] = {}
+        self.version = 0  # It counts the blocks that have been allocated.
+        self.parameters: dict[Launch, _Parameters] = {}
         self.values: dict[Atom, int] = defaultdict(int)  # A branch not taken sets none of its own.
-        self.arrays: dict[Buffer, DeviceArray] = {}  # What is given and what is returned, flat.
+        self.arrays: dict[Buffer, DeviceArray] = {}  # What is given and what is returned.
+        self.handles: dict[Buffer, object] = {}  # Of those.
         self.is_unchecked = False
+        self.stream: object = None
 
     def sizes(self, *items: Size) -> tuple[int, ...]:
         return self.executable.function_for(items)(self.values)
@@ -43,31 +68,35 @@ class Frame:
     def run(self, arrays: Sequence[DeviceArray]) -> list[DeviceArray] | None:
         """The results, or None if a guess that it was compiled on does not hold."""
         program, steps, index = self.executable.program, self.executable.steps, 0
+        self.stream = self.device.stream()
         try:
             for buffer, array in zip(program.arguments, arrays, strict=True):
                 self._give(buffer, array)
             while index < len(steps):
-                step = steps[index]
-                if isinstance(step, statements.Check) and self.sizes(step.condition) == (0,):
+                if type(step := steps[index]) is Launch:
+                    self._launch(step)
+                elif isinstance(step, _JUMPS):
+                    index = self._jump(step, index) - 1
+                elif not isinstance(step, statements.Check):
+                    self._do(step)
+                elif self.sizes(step.condition) == (0,):
                     if step.failure is None:
                         return None
                     self._raise_any_error()
                     raise self._exception(step.failure)
-                if isinstance(step, _JUMPS):
-                    index = self._jump(step, index)
-                else:
-                    self._do(step)
-                    index += 1
+                index += 1
             self._raise_any_error()
             return [self._shaped(*result) for result in program.results]
         finally:
             self.arrays.clear()
+            self.handles.clear()
             if self.is_unchecked:
                 self.errors.fill(0)
                 self.is_unchecked = False
 
     def _give(self, buffer: Buffer, array: DeviceArray) -> None:
-        self.arrays[buffer] = array.reshape(-1)
+        self.arrays[buffer] = array
+        self.handles.pop(buffer, None)
         for length, value in zip(buffer.shape, array.shape, strict=True):
             if isinstance(length, Polynomial):
                 self.values[length.atom] = value
@@ -79,7 +108,7 @@ class Frame:
         if isinstance(block, When):
             return index + 1 if step is not block or self.sizes(block.condition)[0] else partner + 1
         counter = block.counter.atom
-        iteration = self.values[counter] + 1 if isinstance(step, End) else 0
+        iteration = self.values[counter] + block.step if isinstance(step, End) else 0
         if isinstance(step, End) and self.sizes(step.stop)[0]:
             assert isinstance(block.limit, Polynomial)
             self.values[block.limit.atom] = iteration
@@ -87,9 +116,7 @@ class Frame:
         return (min if iteration < self.sizes(block.limit)[0] else max)(index, partner) + 1
 
     def _do(self, step: HostStep) -> None:
-        if isinstance(step, Launch):
-            self._launch(step)
-        elif isinstance(step, Product):
+        if isinstance(step, Product):
             self._multiply(step)
         elif isinstance(step, statements.Let):
             (self.values[step.symbol.atom],) = self.sizes(step.size)
@@ -121,6 +148,8 @@ class Frame:
 
     def _allocated(self, count: int, dtype: str) -> DeviceArray:
         try:
+            if count > _MOST_ITEMS:  # CuPy would let its count of bytes wrap.
+                raise OverflowError
             return self.xp.empty(count, dtype)
         except (MemoryError, OverflowError, ValueError) as error:
             size = count * np.dtype(dtype).itemsize
@@ -132,6 +161,7 @@ class Frame:
         earlier = self.arrays.get(buffer)
         if earlier is None or earlier.size < count:
             self.arrays[buffer] = self._allocated(2 * count, buffer.dtype)
+            self.handles.pop(buffer, None)
             if earlier is not None:
                 self.arrays[buffer][: earlier.size] = earlier
 
@@ -140,6 +170,7 @@ class Frame:
         if isinstance(block := self.executable.blocks.get(buffer), Block):
             (count,) = self.sizes(block.byte_count)
             if block not in self.workspace or self.workspace[block].size != count:
+                self.version += 1
                 self.workspace[block] = self._allocated(count, "uint8")
             return self.workspace[block]
         if buffer.storage is Storage.CONSTANT:
@@ -151,40 +182,47 @@ class Frame:
 
     def flat(self, buffer: Buffer) -> DeviceArray:
         start, count = self.sizes(buffer.offset, buffer.size)
-        return self._owner(buffer.base or buffer).view(buffer.dtype)[start : start + count]
+        owner = self._owner(buffer.base or buffer).reshape(-1)
+        return owner.view(buffer.dtype)[start : start + count]
 
     def _shaped(self, buffer: Buffer, shape: Shape) -> DeviceArray:
-        return self.flat(buffer).reshape(self.sizes(*shape))
-
-    def _handle(self, key: Buffer | str, owner: DeviceArray, dtype: str) -> object:
-        if key in self.arrays:
-            return self.device.handle(owner)
-        if key not in self.handles or self.handles[key][0] is not owner:
-            self.handles[key] = owner, self.device.handle(owner.view(dtype))
-        return self.handles[key][1]
+        is_whole = buffer in self.arrays and buffer.storage is not Storage.GROWING
+        array, lengths = self.arrays[buffer] if is_whole else self.flat(buffer), self.sizes(*shape)
+        return array if array.shape == lengths else array.reshape(lengths)
 
     def _launch(self, step: Launch) -> None:
-        symbolic = (item for item in step.arguments if isinstance(item, Polynomial))
-        blocks, *numbers = self.sizes(step.blocks, *symbolic)
-        remaining, arguments = iter(numbers), []
-        for item in step.arguments:
-            if isinstance(item, Buffer):
-                arguments.append(self._handle(item, self._owner(item), item.dtype))
-            elif item == ERRORS:
-                arguments.append(self._handle(ERRORS, self.errors, "int64"))
-            elif item == FIRST_ERROR:
-                arguments.append(step.first_error)
-            else:
-                arguments.append(clamped(next(remaining)))
-        self.is_unchecked |= bool(step.failures)
-        self.device.launcher(step.source)(blocks, *arguments)
+        if (own := self.parameters.get(step)) is None:
+            self.parameters[step] = own = _Parameters(step, self.executable)
+            if ERRORS in step.arguments:
+                own.words[step.arguments.index(ERRORS)] = self.device.handle(self.errors, "int64")
+        numbers, words, handles = own.sizes(self.values), own.words, self.handles
+        if numbers != own.numbers or own.version != self.version:
+            self._update(own, numbers)
+        for place, buffer in own.moving:
+            if buffer not in handles:
+                handles[buffer] = self.device.handle(self._owner(buffer), buffer.dtype)
+            words[place] = handles[buffer]
+        if step.reports:
+            self.is_unchecked = True
+        own.launcher(numbers[0], self.stream, words)
+
+    def _update(self, own: _Parameters, numbers: tuple[int, ...]) -> None:
+        first, before, own.numbers = 1 + len(own.places), own.numbers, ()
+        for place, number in zip(own.places, numbers[1:], strict=False):
+            own.words[place] = clamped(number)
+        if own.version != self.version or not before or numbers[first:] != before[first:]:
+            for place, buffer in own.kept:
+                own.words[place] = self.device.handle(self._owner(buffer), buffer.dtype)
+        own.numbers, own.version = numbers, self.version
 
     def _matrices(self, address: Load, shape: tuple[int, ...], *last: Size) -> DeviceArray:
         """`last` are the steps of the last two axes. The address gives those of the batch."""
         rank = len(shape) - 2
         parts = filter(None, (linear_part(address.offset, axis) for axis in AXES[:rank]))
         start, *steps = self.sizes(at(address.offset, (0,) * rank), *(x for x, _ in parts), *last)
-        return _strided(self.xp, self.flat(address.buffer), start, shape, steps)
+        # CuPy would copy a matrix for each index of an axis that it is broadcast along.
+        batch = [n if step else 1 for n, step in zip(shape[:rank], steps, strict=False)]
+        return _strided(self.xp, self.flat(address.buffer), start, (*batch, *shape[rank:]), steps)
 
     def _multiply(self, step: Product) -> None:
         x, result = step.named, step.named.result
@@ -200,6 +238,8 @@ class Frame:
         with np.errstate(all="ignore"):
             if result.dtype == "float32" and inner > _LONGEST_SUM:
                 out[...] = product_in_blocks(self.xp, a, b, _LONGEST_SUM)
+            elif np.broadcast_shapes(a.shape[:-2], b.shape[:-2]) != out.shape[:-2]:
+                out[...] = self.xp.matmul(a, b)
             else:
                 self.xp.matmul(a, b, out=out)
 
@@ -208,7 +248,11 @@ class Frame:
             return
         errors = self.device.download(self.errors)
         if number := errors[0]:
-            failure, bits = self.executable.failures[number - 1], errors.view("uint64")[number]
+            failure, *later = self.executable.reports[number - 1 :]
+            symbols = itertools.takewhile(lambda item: isinstance(item, Atom), later)
+            self.values.update(zip(symbols, errors[number + 1 :].tolist(), strict=False))  # type: ignore[arg-type]
+            assert isinstance(failure, Failure)
+            bits = errors.view("uint64")[number]
             raise self._exception(failure, culprit=errors[number], unsigned_culprit=bits)
         self.is_unchecked = False
 

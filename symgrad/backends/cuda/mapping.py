@@ -6,13 +6,16 @@ barrier follows, so that the next phase can read the tile's rows. The cuts depen
 
 from __future__ import annotations
 
+import functools
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
 from symgrad.core import sizes
 from symgrad.core.sizes import Polynomial, Size
-from symgrad.ir.expressions import AXES, Buffer, Load
+from symgrad.ir.expressions import AXES, Buffer, Load, both
 from symgrad.ir.statements import Stage, identity_of, stages_in
 from symgrad.schedule.collapsing import Bounds, Nest, collapsed, loops_of, written_a_row
 from symgrad.schedule.fusion import Kernel, in_own_row, private_widths
@@ -25,6 +28,15 @@ _MOST_BLOCKS = 2048
 _ITEMS_A_THREAD, _TILE_ITEMS_A_THREAD = 4, 16
 _TILE_BYTES, _SHARED_BYTES = 16384, 48000
 _MOST_TOTALS = 4  # Each takes shared memory.
+_LONG_ROW = 32  # In items for each thread of a block.
+
+
+class Sharing(Enum):
+    """How the blocks share a kernel's work."""
+
+    BY_ROWS = auto()
+    WITHIN_ROWS = auto()
+    ONE_BLOCK = auto()  # The kernel is one step of a longer one, and leaves it the shared memory.
 
 
 @dataclass
@@ -147,8 +159,42 @@ def _needs_filling(stage: Stage, nest: list[Stage]) -> bool:
     return bool(stage.combine) and stage.fresh and is_in_place
 
 
-def mapped(kernel: Kernel, threads: int) -> list[Mapping]:
+def _longest(phase: Phase) -> int:
+    """The place of the loop, after the first, that is likeliest to be long."""
+
+    def likelihood(place: int) -> tuple[float, bool, int]:
+        axis, _, stop = phase.loops[place]
+        return stop if isinstance(stop, int) else math.inf, axis not in phase.kept, place
+
+    return max(range(1, len(phase.loops)), key=likelihood, default=0)
+
+
+def _cut_along(phase: Phase, place: int) -> Phase:
+    loops, (axis, _, _) = [*phase.loops], phase.loops[place]
+    loops[place] = axis, FIRST, LAST
+    return replace(phase, loops=loops, carries_over=axis not in phase.kept)
+
+
+def has_few_long_rows(kernel: Kernel, threads: int) -> Size:
+    """1 if a block for each range of rows would leave most of a card idle."""
+    widths = (sizes.product(nest[0].extents[1:]) for nest in kernel.nests)
+    is_long = sizes.less(threads * _LONG_ROW, functools.reduce(sizes.maximum, widths))
+    return both(sizes.less(kernel.rows, threads), is_long)
+
+
+def nest_by_nest(kernel: Kernel, threads: int) -> list[Mapping]:
+    """For few long rows: each nest is a launch, whose blocks share out the rows' items."""
+    parts = (Kernel(kernel.rows, [nest], forwarded=kernel.forwarded) for nest in kernel.nests)
+    return [item for part in parts for item in mapped(part, threads, Sharing.WITHIN_ROWS)]
+
+
+def mapped(kernel: Kernel, threads: int, sharing: Sharing = Sharing.BY_ROWS) -> list[Mapping]:
     """The kernel's launch, after any that fill its targets and before any that join partials."""
+    launches = _mapped(kernel, threads, sharing)
+    return [item.cut(1) for item in launches] if sharing is Sharing.ONE_BLOCK else launches
+
+
+def _mapped(kernel: Kernel, threads: int, sharing: Sharing) -> list[Mapping]:
     nests = [stages_in(nest) for nest in kernel.nests]
     fills = [item for nest in nests for item in nest if _needs_filling(item, nest)]
     is_lone = len(kernel.nests) == 1 and not kernel.private
@@ -162,8 +208,8 @@ def mapped(kernel: Kernel, threads: int) -> list[Mapping]:
             phases = _phases(nest, loops)
             if not phases[0].totals:
                 return [*before, _flat(phases[0], threads, kernel.forwarded)]
-            axis, _, rows = phases[0].loops[0]
-            phases = [replace(x, loops=[(axis, FIRST, LAST), *x.loops[1:]]) for x in phases]
+            place = _longest(phases[0]) if sharing is Sharing.WITHIN_ROWS else 0
+            rows, phases = phases[0].loops[place][2], [_cut_along(x, place) for x in phases]
             break
         for item in nest:
             if item in fills and item not in early:
@@ -177,13 +223,13 @@ def mapped(kernel: Kernel, threads: int) -> list[Mapping]:
     wanted = sizes.floor_divide(items, sizes.maximum(threads * _ITEMS_A_THREAD, 4 * copied))
     serial = (item for nest in nests if any(map(_is_serial, nest)) for item in nest)
     is_ordered = any(not item.distinct and not in_own_row(item.target, item) for item in serial)
-    mapping.cut(1 if is_ordered else wanted)
+    mapping.cut(1 if is_ordered or sharing is Sharing.ONE_BLOCK else wanted)
     if not is_lone:
-        _tile(mapping, kernel, threads)
+        _tile(mapping, kernel, threads, has_shared_memory=sharing is not Sharing.ONE_BLOCK)
     return [*before, mapping, *_joining(mapping, threads)]
 
 
-def _tile(mapping: Mapping, kernel: Kernel, threads: int) -> None:
+def _tile(mapping: Mapping, kernel: Kernel, threads: int, has_shared_memory: bool) -> None:
     widths = private_widths(kernel)
     row_bytes = sum(width * buffer.item_bytes for buffer, width in widths.items())
     row = sum(sizes.product(nest[0].extents[1:]) for nest in kernel.nests)
@@ -197,7 +243,7 @@ def _tile(mapping: Mapping, kernel: Kernel, threads: int) -> None:
     if widths:
         tile = sizes.minimum(tile, sizes.floor_divide(budget, row_bytes))
     mapping.tile = tile = sizes.maximum(tile, 1)
-    fits = sizes.at_most(tile * row_bytes, budget) == 1
+    fits = has_shared_memory and sizes.at_most(tile * row_bytes, budget) == 1
     for buffer, width in widths.items():
         count = tile * width if fits else sizes.minimum(tile, mapping.span) * width
         scratch = Buffer(buffer.dtype, (count,) if fits else (mapping.blocks, count))

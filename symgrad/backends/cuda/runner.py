@@ -60,6 +60,8 @@ class DeviceRunner(Variants[_Variant]):
         self, inputs: Sequence[Variable], outputs: Sequence[Variable], convert: Convert, count: int
     ) -> None:
         self.device, self.convert, self.count = devices.current(), convert, count
+        # The dtype and shape of each input's last device array, which needed no conversion.
+        self._accepted: dict[int, object] = {}
         super().__init__(inputs, outputs)
 
     def compile(self, example: Sequence[DeviceArray] | None, guesses: bool) -> _Variant:
@@ -69,16 +71,21 @@ class DeviceRunner(Variants[_Variant]):
         steps = scheduled(program, lambda item: isinstance(item, RoutineCall))
         return _Variant(Executable(steps, self.device))
 
+    def _holds(self, value: object) -> bool:
+        return type(value) is self.device.array_type or self.device.holds(value)
+
     def _on_device(self, index: int, value: object) -> DeviceArray:
         variable, xp = self.inputs[index], self.device.xp
         if isinstance(value, Resident):
             return value.array
-        if self.device.holds(value):
-            array = xp.asarray(value)
-            self.convert(index, Outline(array.shape, array.dtype))
-            if array.dtype != variable.dtype:
-                array = cast_array(array, variable.dtype, xp)
-            return xp.asarray(array, order="C")
+        if self._holds(value):
+            array: Any = value if type(value) is self.device.array_type else xp.asarray(value)
+            if self._accepted.get(index) != (outline := (array.shape, array.dtype)):
+                self.convert(index, Outline(*outline))
+                if array.dtype != variable.dtype:
+                    return xp.asarray(cast_array(array, variable.dtype, xp), order="C")
+                self._accepted[index] = outline
+            return array if array.flags.c_contiguous else xp.asarray(array, order="C")
         array = self.device.upload(self.convert(index, value))
         resident = Resident(array, self.device)  # Made first, or an update might come in between.
         if isinstance(variable, SharedVariable) and variable.storage is value:
@@ -87,7 +94,7 @@ class DeviceRunner(Variants[_Variant]):
 
     def run(self, *values: object) -> list[Any]:
         results = self.run_a_variant([self._on_device(*pair) for pair in enumerate(values)])
-        stays = any(map(self.device.holds, values))
+        stays = any(map(self._holds, values))
         return [
             *(array if stays else self.device.download(array) for array in results[: self.count]),
             *(Resident(array, self.device) for array in results[self.count :]),
@@ -100,6 +107,6 @@ class DeviceRunner(Variants[_Variant]):
         yield Described("transfer to the device the arguments that are not there")
         if self.shown and self.current:
             yield from self.current.executable.described()
-            if self.current.executable.failures:
+            if self.current.executable.reports:
                 yield Described("wait, and transfer the flags of the kernels' checks")
         yield Described("wait, and transfer the results, unless an argument was on the device")

@@ -47,7 +47,7 @@ def test_whole_blocks_under_numba(use, name):
 @pytest.mark.parametrize("name", ["softmax", "layer-norm"])
 def test_a_row_with_its_gradient_is_one_kernel(use, name, width):
     use(Interpreted(threads=256))
-    source = built(name, "float32", (None, width), device="cuda").source
+    source = built(name, "float32", (5000, width), device="cuda").source
     assert source.count("def kernel") == 1
     assert 0 < shared_bytes(source) <= 48 * 1024
 

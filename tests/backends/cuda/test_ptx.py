@@ -13,6 +13,7 @@ from symgrad.dialect.source import SCALAR_FUNCTIONS
 from symgrad.ops.elementwise import BY_NAME
 from symgrad.routines import ctc, cumulative, searching, selection
 from tests.backends.cuda import test_routines
+from tests.backends.cuda.test_schedule import LOOPS, VALUES
 from tests.support.cuda.graphs import GRAPHS, built
 from tests.support.cuda.ptx import assembled, launches
 from tests.support.cuda.stand_in import Interpreted
@@ -136,3 +137,9 @@ def test_every_routine():
     own = [ctc.cost, ctc.cost_and_posterior, searching.search_sorted, selection.topk]
     own += [cumulative.cumsum, cumulative.cumprod, cumulative.recurrence]
     assert [item.name for item in own if device_functions(item) not in sources] == []
+
+
+@pytest.mark.parametrize("name", ["product", "index", "until"])
+def test_small_loops(name):
+    for launch in compiled([*VALUES], LOOPS[name]()):
+        assert "ld.global" in assembled(launch) or "for iteration" not in launch.source

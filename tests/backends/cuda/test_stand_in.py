@@ -20,7 +20,7 @@ on_both = pytest.mark.parametrize("kind", [Interpreted, Compiled])
 def launched(kind, old="", new="", blocks=1):
     device = kind(threads=4)
     x = device.upload(np.arange(4.0))
-    device.launcher(REVERSING.replace(old, new))(blocks, x)
+    device.launcher(REVERSING.replace(old, new), ("float64",))(blocks, None, [x])
     return device.download(x)
 
 

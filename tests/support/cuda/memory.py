@@ -78,6 +78,20 @@ class Library:
         return _wrapped(getattr(self.module, name))
 
     def empty(self, shape, dtype):
-        if np.prod(shape, dtype=object) * np.dtype(dtype).itemsize > self.most_bytes:
+        """As in CuPy, the count of bytes wraps."""
+        size = np.prod(shape, dtype=object) * np.dtype(dtype).itemsize
+        if size % 2**64 > self.most_bytes:
             raise MemoryError
-        return OnDevice(junk(shape, dtype))
+        return OnDevice(junk(shape if size < 2**64 else 0, dtype))
+
+    def array(self, array):
+        """As in CuPy, an array that has no axes is filled, and a fill of -0.0 writes 0.0."""
+        array = np.array(array.hidden if isinstance(array, OnDevice) else array)
+        return OnDevice(array if array.ndim or array else np.zeros_like(array))
+
+    def matmul(self, a, b, **options):
+        """CuPy makes each operand contiguous, so a stack that is broadcast would be copied."""
+        for x in (a.hidden, b.hidden):
+            if x.size and any(n > 1 and not step for n, step in zip(x.shape[:-2], x.strides)):  # noqa: B905
+                raise MemoryError("a broadcast stack of matrices was copied")
+        return _wrapped(np.matmul)(a, b, **options)

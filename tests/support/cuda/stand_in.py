@@ -13,6 +13,7 @@ import types
 import numpy as np
 
 from symgrad.backends.cuda import devices, vocabulary
+from symgrad.backends.cuda.compiler import MOST_PARAMETERS, defined
 from tests.support.cuda.memory import Library, OnDevice, junk
 
 _SHARED = re.compile(r"    (\w+) = cuda\.shared\.array\((\d+), numpy\.(\w+)\)\n")
@@ -49,23 +50,27 @@ class StandIn(devices.Device):
         super().__init__()
         self.xp, self.threads, self.order = Library(), threads, 1
         self.uploads, self.downloads, self.most_blocks = [], [], 0
+        self.launches = []  # The blocks of each.
 
     def upload(self, array):
         self.uploads.append(array.shape)
-        return OnDevice(np.array(array))
+        return super().upload(array)
 
     def download(self, array):
         self.downloads.append(array.shape)
         return array.hidden.copy()
 
-    def compile(self, source):
+    def compile(self, source, dtypes):
+        assert len(dtypes) <= MOST_PARAMETERS
         assert shared_bytes(source) <= 48 * 1024
         kernel = self.generator(_as_generator(source))
         declarations = [(int(count), kind) for _, count, kind in _SHARED.findall(source)]
         names = re.search(r"def kernel\((.*)\):", source)[1].split(", ")
 
-        def launch(blocks, *arguments):
+        def launch(blocks, _, arguments):
             assert 1 <= blocks < 2**31
+            assert tuple(x.dtype if isinstance(x, OnDevice) else None for x in arguments) == dtypes
+            self.launches.append(blocks)
             self.most_blocks = max(self.most_blocks, blocks)
             now = types.SimpleNamespace(block=0, thread=0, phase=0, reads={}, writes={})
             arguments = [
@@ -151,7 +156,7 @@ class Interpreted(StandIn):
     }
 
     def generator(self, source):
-        return devices.defined(source, self.scope)["kernel"]
+        return defined(source, self.scope)["kernel"]
 
     def seen(self, array, now, name):
         return _Watched(array, now, may_race=name == "errors")
@@ -196,7 +201,7 @@ def _numba_scope():
 class Compiled(StandIn):
     def generator(self, source):
         source, scope = ast.unparse(_RefusingNegatives().visit(ast.parse(source))), _numba_scope()
-        return scope["device_function"](devices.defined(source, scope)["kernel"])
+        return scope["device_function"](defined(source, scope)["kernel"])
 
     def seen(self, array, now, name):
         return array

@@ -1,11 +1,9 @@
-"""Maps and generates a schedule's kernels. What is certainly small goes into one function.
-
-That holds for a whole loop too, so that a scalar recurrence runs as a plain loop would.
-"""
+"""Maps and generates a schedule's kernels. What is certainly small goes into one function."""
 
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -17,13 +15,14 @@ from symgrad.backends.cpu.runtime.layout import ONE_OF_MANY
 from symgrad.core import sizes
 from symgrad.core.sizes import Size
 from symgrad.core.variable import Apply
-from symgrad.ir.statements import Barrier, End, Grow, Let, Loop, PythonStep, Read
+from symgrad.ir.statements import Barrier, End, Loop
 from symgrad.schedule.fusion import Kernel, Step
 from symgrad.schedule.outlines import Outline
+from symgrad.schedule.small_loops import Strip, with_strips
 
 _MOST_PARTS, _MOST_NODES = 16, 400
 _MOST_LINES = 2400  # LLVM takes some two seconds to optimise so many in full.
-_WORK_OF_A_STRIP = 2**20  # Between strips of a loop, signals are seen and histories grow.
+_WORK_OF_A_STRIP = 2**20
 
 
 class Launch:
@@ -81,7 +80,6 @@ class _Models:
 
 
 CpuStep: TypeAlias = Launch | Barrier
-_Mapped: TypeAlias = Mapping | CpuStep
 
 
 def _fits_after(parts: list[Mapping], mapping: Mapping) -> bool:
@@ -90,43 +88,23 @@ def _fits_after(parts: list[Mapping], mapping: Mapping) -> bool:
     return is_short and parts[0].tasks == mapping.tasks == 1
 
 
-def _is_small(body: Sequence[_Mapped]) -> bool:
-    """Whether a loop's body needs no threads, no Python, and no memory that it sizes itself."""
-    kernels = [step for step in body if isinstance(step, Mapping)]
-    if any(isinstance(step, PythonStep | Loop | Launch) for step in body):
-        return False
-    if any(step.tasks != 1 for step in kernels) or len(kernels) > 2 * _MOST_PARTS:
-        return False
-    local = {step.symbol.atom for step in body if isinstance(step, Read | Let)}
-    amounts = [step.count for step in body if isinstance(step, Grow)]
-    for step in kernels:
-        amounts += [step.work, *(item.buffer.size for item, _ in step.kernel.accesses())]
-    return local.isdisjoint(sizes.symbols_in(tuple(amounts)))
-
-
-def _strip_mined(loop: Loop, body: Sequence[_Mapped], end: End) -> list[_Mapped]:
-    work = sum(step.work for step in body if isinstance(step, Mapping))
-    strip = max(_WORK_OF_A_STRIP // (work + 1), 1) if isinstance(work, int) else 256
-    outer = replace(loop, step=strip)
-    last = {loop.counter.atom: sizes.minimum(loop.counter + outer.step, loop.limit) - 1}
-    growth = [Grow(x.buffer, sizes.substitute(x.count, last)) for x in body if isinstance(x, Grow)]
-    inside = [step for step in body if not isinstance(step, Grow | Launch)]
-    return [outer, *growth, Launch([outer, *inside, end]), End(outer)]
-
-
 def launches(steps: Sequence[Step]) -> list[CpuStep]:
     """The steps, with launches in place of kernels."""
-    mapped: list[_Mapped] = []
-    models = _Models()
-    for step in steps:
-        if isinstance(step, Kernel):
-            mapped.append(models.launch(step) if step.is_repeated else Mapping(step))
+    mapping_of, models = functools.cache(Mapping), _Models()
+
+    def work(kernel: Kernel) -> Size | None:
+        is_one_task = not kernel.is_repeated and mapping_of(kernel).tasks == 1
+        return mapping_of(kernel).work if is_one_task else None
+
+    mapped: list[Mapping | CpuStep] = []
+    for step in with_strips(steps, work, _WORK_OF_A_STRIP):
+        if isinstance(step, Strip):
+            body = (mapping_of(item) if isinstance(item, Kernel) else item for item in step.body)
+            mapped.append(Launch([step.loop, *body, step.end]))
+        elif isinstance(step, Kernel):
+            mapped.append(models.launch(step) if step.is_repeated else mapping_of(step))
         else:
             mapped.append(step)
-        if isinstance(step, End) and isinstance(step.begin, Loop):
-            start = mapped.index(step.begin)
-            if _is_small(body := mapped[start + 1 : -1]):
-                mapped[start:] = _strip_mined(step.begin, body, step)
     groups: list[list[Mapping] | CpuStep] = []
     for item in mapped:
         last = groups[-1] if groups else None
