@@ -42,6 +42,7 @@ LIBRARIES = {
     "symgrad-cuda": Library("symgrad", {"on_gpu": True}),
     "jax-cuda": Library("jax", {"on_gpu": True}),
     "torch-cuda": Library("torch", {"on_gpu": True}, compiles=False),
+    "numpy": Library("numpy", compiles=False),
 }
 ON_GPU = [name for name, library in LIBRARIES.items() if library.is_on_gpu]
-ON_CPU = [name for name in LIBRARIES if name not in ON_GPU]
+ON_CPU = [name for name in LIBRARIES if name not in [*ON_GPU, "numpy"]]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import symgrad.tensor
+from benchmarks import rehearsal
 from benchmarks.programs.symbolic import build_function
 from benchmarks.workload import Workload
 
@@ -12,6 +13,7 @@ def build(
     workload: Workload, declare_shapes: bool = True, on_gpu: bool = False
 ) -> Callable[..., Any]:
     if on_gpu:
+        gpu()  # A rehearsal's device must be in place first.
         return waiting(build_function(symgrad, workload, declare_shapes, device="cuda"))
     return build_function(symgrad, workload, declare_shapes)
 
@@ -24,6 +26,8 @@ def waiting(function: Callable[..., Any]) -> Callable[..., Any]:
 def gpu() -> Any:
     from symgrad.backends.cuda import devices  # A start on the CPU must still pay for its imports.
 
+    if rehearsal.is_on():
+        rehearsal.install_device()
     return devices.current()
 
 
