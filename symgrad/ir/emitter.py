@@ -16,7 +16,7 @@ from symgrad.ir import expressions as ir
 from symgrad.ir import statements
 from symgrad.ir.arrays import Array, axes_of, stretched
 from symgrad.ir.expressions import AXES, Buffer, Expression, Load, Storage, load
-from symgrad.ir.routines import Routine
+from symgrad.ir.routines import LibraryCall, Routine
 from symgrad.ir.statements import Guard, Product, RoutineCall, Stage, Statement
 
 Sizes = TypeVar("Sizes")  # A size, or nested tuples of sizes.
@@ -222,6 +222,16 @@ class Emitter:
         arguments = (_first_item(matrix, batch), *strips, count, *integers, *externals)
         self.statements.append(RoutineCall(extents, routine, arguments, (2,), work, (self.node,)))
         return result
+
+    def call_library(
+        self,
+        call: LibraryCall,
+        inputs: Sequence[Array],
+        outputs: Sequence[tuple[str, Shape]],
+        integers: Sequence[Size] = (),
+    ) -> list[Array]:
+        """For a target that `has_library`. An output is given by its dtype and its shape."""
+        raise NotImplementedError
 
     def product(self, routine: Routine, left: Array, right: Array, batch: Shape) -> Array:
         """Matrix products of floats. Both operands have the batch's rank and two axes more."""

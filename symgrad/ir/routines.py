@@ -55,6 +55,6 @@ def routine(
     return lambda function: Routine(function, needs=needs, scalar_version=scalar_version)
 
 
-# From a target's array library and an op's inputs to its outputs. An output may have any shape and
-# dtype that can be copied into the op's, item by item.
+# From a target's array library and an op's inputs to its outputs. Scalar inputs come last, as ints.
+# An output may have any shape and dtype that can be copied into the op's, item by item.
 LibraryCall: TypeAlias = Callable[..., Sequence[DeviceArray]]

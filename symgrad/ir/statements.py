@@ -224,9 +224,13 @@ class PythonStep(_NodeStep):
 
 @record
 class LibraryStep(_NodeStep):
-    """Hands a node's whole arrays to a target's array library, which fills the outputs."""
+    """Hands a node's whole arrays to a target's array library, which fills the outputs.
+
+    The call gets the `integers` after the arrays, as Python's own.
+    """
 
     call: LibraryCall
+    integers: tuple[Size, ...]
 
     @property
     def writes(self) -> list[Load]:

@@ -95,7 +95,10 @@ class Convolution(Primitive):
     def _by_taps(
         self, xp: ModuleType, first: np.ndarray, second: np.ndarray, integers: Sequence[int]
     ) -> np.ndarray:
-        """A matrix product for each tap, so nothing is larger than an operand. `xp` may be CuPy."""
+        """A matrix product for each tap, so nothing is larger than an operand. `xp` may be CuPy.
+
+        CuPy copies a strided operand before it broadcasts it, so a filter is given no batch axis.
+        """
         (top, left, *given), groups, dtype = integers, self.groups, first.dtype
         images, filters, maps = self._three(first, second, None)
         shape = (len(maps), filters.shape[1] * groups, *given) if images is None else images.shape
@@ -150,9 +153,9 @@ class Convolution(Primitive):
         return Labels(operands, [result], "add")
 
     def library_call(self, node: Apply) -> LibraryCall:
-        def call(library: ArrayLibrary, *arrays: DeviceArray) -> list[DeviceArray]:
-            integers = [int(library.download(item)) for item in arrays[2:]]
-            first, second = arrays[:2]
+        def call(
+            library: ArrayLibrary, first: DeviceArray, second: DeviceArray, *integers: int
+        ) -> list[DeviceArray]:
             filters = self._three(first, second, None)[FILTERS]
             if filters is not None and not is_short(math.prod(filters.shape[2:])):
                 first, second = first.astype("float64"), second.astype("float64")

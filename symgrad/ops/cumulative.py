@@ -9,13 +9,14 @@ import numpy as np
 from symgrad.core import sizes
 from symgrad.core.op import Terms
 from symgrad.core.records import value_record
+from symgrad.core.sizes import Size
 from symgrad.core.types import dtype_name, is_differentiable
 from symgrad.core.variable import Apply, Variables
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import AXES, Buffer, loads_in
 from symgrad.ir.routines import LibraryCall
-from symgrad.ir.statements import accumulator_of
+from symgrad.ir.statements import End, When, accumulator_of
 from symgrad.ops.arithmetic import isfinite, not_equal, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.labels import Labels, mapping
@@ -25,6 +26,8 @@ from symgrad.ops.reductions import Recurrence, backwards, delayed, product_of_ea
 from symgrad.routines import cumulative
 
 Accumulation: TypeAlias = Literal["add", "multiply"]
+_THREADS = 65536  # So many fill a GPU.
+_FEWEST_CHUNKS = 8  # Fewer would not pay for reading the rows twice.
 
 
 @value_record
@@ -65,6 +68,8 @@ class Cumulative(Primitive):
     def lower(self, emit: Emitter, x: Array) -> Array:
         if not emit.has_library and (axis := _axis_in_memory(x)) is not None:
             return self._down_columns(emit, x, axis)
+        if emit.has_library and self.combine == "add" and (wanted := _chunks_for(x)) != 1:
+            return _summed_in_chunks(emit, emit.store(x), wanted)
         routine = cumulative.cumsum if self.combine == "add" else cumulative.cumprod
         count = x.shape[-1]
         return emit.call(routine, x.shape[:-1], [x], [(x.dtype, (count,))], [count])[0]
@@ -83,6 +88,33 @@ class Cumulative(Primitive):
         )
         *others, last = axes_of(x.shape)
         return Array(x.shape, out.at(*others[:axis], last, *others[axis:]))
+
+
+def _chunks_for(x: Array) -> Size:
+    """Near the root of a row's length, since one thread adds up the totals of a row's chunks."""
+    count = x.shape[-1]
+    most = sizes.minimum(sizes.floor_divide(count, 128), 1024 + sizes.floor_divide(count, 8192))
+    needed = sizes.floor_divide(_THREADS, sizes.product(x.shape[:-1]))
+    pays = sizes.at_most(_FEWEST_CHUNKS, most) * sizes.at_most(_FEWEST_CHUNKS, needed)
+    return sizes.maximum(pays * sizes.minimum(most, needed), 1)
+
+
+def _summed_in_chunks(emit: Emitter, x: Array, wanted: Size) -> Array:
+    """The chunks' totals, their running sums, and then each chunk from the end of the last."""
+    batch, count = x.shape[:-1], x.shape[-1]
+    span = sizes.maximum(sizes.ceiling_divide(count, wanted), 1)
+    chunks, is_cut = sizes.ceiling_divide(count, span), sizes.less(1, wanted)
+    jobs, integers = sizes.product(batch) * chunks, [count, chunks, span]
+    wide, kept = accumulator_of("add", x.dtype), (is_cut * chunks,)
+    totals, out = Array.of(Buffer(wide, (*batch, *kept))), Array.of(Buffer(x.dtype, x.shape))
+    total = cumulative.chunk_total_unless_huge if x.dtype == "float64" else cumulative.chunk_total
+    blocks = [] if is_cut == 1 else [When(is_cut)]  # Rows that are not cut take one launch.
+    emit.statements += blocks
+    emit.call_in_jobs(total, jobs, [x], [totals], integers)
+    (ends,) = emit.call(cumulative.chunk_ends, batch, [x, totals], [(wide, kept)], integers)
+    emit.statements += map(End, blocks)
+    emit.call_in_jobs(cumulative.cumsum_of_chunk, jobs, [x, ends], [out], integers)
+    return out
 
 
 def _axis_in_memory(x: Array) -> int | None:

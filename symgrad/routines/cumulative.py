@@ -1,9 +1,10 @@
 """Routines that carry a value along a row."""
 
 from collections.abc import Callable
+from math import inf, nan
 
 from symgrad.core import sizes
-from symgrad.dialect.maths.arithmetic import add, multiply
+from symgrad.dialect.maths.arithmetic import absolute, add, minimum, multiply
 from symgrad.dialect.memory import Pointer, dtype_of, load, narrowed, on_stack, store
 from symgrad.dialect.primitives import first_lanes, repeat, widened
 from symgrad.dialect.value import Integer, Value
@@ -39,6 +40,63 @@ def cumprod(x: Pointer, out: Pointer, count: int) -> int:
         carried = out[0] = x[0]
         for at in range(1, count):
             carried = out[at] = multiply(carried, x[at])
+    return 0
+
+
+# A GPU cuts each row into `chunks` of `span` items, of which the last has from 1 to that many.
+
+
+@routine(lambda dtype, count, chunks, span: Needs(4 * span))
+def chunk_total(x: Pointer, totals: Pointer, job: int, count: int, chunks: int, span: int) -> int:
+    row, first = job // chunks * count, job % chunks * span
+    total = widened(x[row + first])
+    for at in range(row + first + 1, row + minimum(first + span, count)):
+        total = add(total, widened(x[at]))
+    totals[job] = total
+    return 0
+
+
+@routine(chunk_total.needs)
+def chunk_total_unless_huge(
+    x: Pointer, totals: Pointer, job: int, count: int, chunks: int, span: int
+) -> int:
+    """Of float64. It is NaN if an item is so large that the order could decide what overflows."""
+    row, first, total = job // chunks * count, job % chunks * span, -0.0
+    for at in range(row + first, row + minimum(first + span, count)):
+        total = nan if 1e270 < absolute(x[at]) < inf else total + x[at]
+    totals[job] = total
+    return 0
+
+
+@routine(lambda dtype, count, chunks, span: Needs(4 * (chunks + span)))
+def chunk_ends(
+    x: Pointer, totals: Pointer, ends: Pointer, count: int, chunks: int, span: int
+) -> int:
+    """A row's sum up to the end of each chunk but the last. One whose total is NaN is gone over."""
+    carried = widened(x[0])
+    for chunk in range(chunks - 1):
+        total = totals[chunk]
+        if total != total and carried == carried:
+            for at in range(chunk * span if chunk else 1, (chunk + 1) * span):
+                carried = add(carried, widened(x[at]))
+        else:
+            carried = add(carried, total) if chunk else total
+        ends[chunk] = carried
+    return 0
+
+
+@routine(chunk_total.needs)
+def cumsum_of_chunk(
+    x: Pointer, ends: Pointer, out: Pointer, job: int, count: int, chunks: int, span: int
+) -> int:
+    row, first = job // chunks * count, job % chunks * span
+    carried = widened(x[row + first])
+    if first:
+        carried = add(ends[job - 1], carried)
+    out[row + first] = narrowed(carried, out)
+    for at in range(row + first + 1, row + minimum(first + span, count)):
+        carried = add(carried, widened(x[at]))
+        out[at] = narrowed(carried, out)
     return 0
 
 

@@ -145,8 +145,9 @@ def _eliminated(xp: ModuleType, a: DeviceArray) -> tuple[DeviceArray, DeviceArra
     return a, swaps
 
 
-def _factored(library: ArrayLibrary, a: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
-    xp = library.xp
+def lu_by_library(library: ArrayLibrary, a: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
+    """The factors, and the row that each row was swapped with."""
+    xp, a = library.xp, stacked(a)
     if not 0 < len(a) <= a.shape[-1]:  # The library takes one matrix a call.
         return _eliminated(xp, a)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Of a zero pivot.
@@ -157,12 +158,18 @@ def _factored(library: ArrayLibrary, a: DeviceArray) -> tuple[DeviceArray, Devic
     return (stack, xp.stack(swaps)) if is_sound else _eliminated(xp, a)
 
 
-def lu_by_library(library: ArrayLibrary, a: DeviceArray) -> list[DeviceArray]:
-    factors, swaps = _factored(library, stacked(a))
-    swaps = library.download(swaps)  # Each depends on the last, which suits the host.
-    each, rows = np.arange(len(swaps)), np.arange(a.shape[-1])
-    sources = np.tile(rows, (len(swaps), 1))
-    for row, other in enumerate(swaps.T):
-        sources[each, row], sources[each, other] = sources[each, other], sources[each, row]
-    sign = 1 - 2 * ((swaps != rows).sum(axis=1) % 2)
-    return [factors, *map(library.upload, (sources, sources.argsort(), sign))]
+@routine(lambda dtype, order: Needs(16 * order))
+def permutation_from_library(
+    swaps: Pointer, sources: Pointer, targets: Pointer, sign: Pointer, order: int
+) -> int:
+    """As `permutation`, on scalars, for swaps that count from 0."""
+    sign[0] = 1
+    for row in range(order):
+        sources[row] = row
+    for row in range(order):
+        other = swaps[row]
+        if row < other < order:
+            sources[row], sources[other], sign[0] = sources[other], sources[row], -sign[0]
+    for row in range(order):
+        targets[sources[row]] = row
+    return 0

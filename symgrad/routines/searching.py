@@ -22,9 +22,7 @@ def nonzero(mask: Pointer, indices: Pointer, total: int, count: int) -> int:
     return 0
 
 
-def nonzero_by_library(
-    library: ArrayLibrary, mask: DeviceArray, _: DeviceArray
-) -> list[DeviceArray]:
+def nonzero_by_library(library: ArrayLibrary, mask: DeviceArray, _: int) -> list[DeviceArray]:
     return [library.xp.flatnonzero(mask)]
 
 

@@ -106,8 +106,8 @@ def _bound(x: Pointer, count: int, wanted: int, flip: Value, scratch: Pointer) -
     return key_dtype(x)(sort_keys(words, groups)[wanted - 1])
 
 
-def topk_by_library(library: ArrayLibrary, x: DeviceArray, k: DeviceArray) -> list[DeviceArray]:
+def topk_by_library(library: ArrayLibrary, x: DeviceArray, k: int) -> list[DeviceArray]:
     """Of a vector."""
-    keys, count = _keys.library_keys(library, x), int(library.download(k))
-    positions = library.xp.argsort(~keys if count > 0 else keys, kind="stable")[: abs(count)]
+    keys = _keys.library_keys(library, x)
+    positions = library.xp.argsort(~keys if k > 0 else keys, kind="stable")[: abs(k)]
     return [x[positions], positions]

@@ -232,19 +232,16 @@ def argsort_part(
     return sort_positions(x, key_dtype(x)(0), positions, keys, taken) if taken > 1 else 0
 
 
-def argsort_by_library(
-    library: ArrayLibrary, x: DeviceArray, axis: DeviceArray
-) -> list[DeviceArray]:
+def argsort_by_library(library: ArrayLibrary, x: DeviceArray, axis: int) -> list[DeviceArray]:
     if not x.size:
         return [x]
-    keys, along = library_keys(library, x), int(library.download(axis))
-    return [library.xp.argsort(keys, along, kind="stable")]
+    return [library.xp.argsort(library_keys(library, x), axis, kind="stable")]
 
 
-def sort_by_library(library: ArrayLibrary, x: DeviceArray, axis: DeviceArray) -> list[DeviceArray]:
+def sort_by_library(library: ArrayLibrary, x: DeviceArray, axis: int) -> list[DeviceArray]:
     if not x.size:
         return [x]
-    xp, keys, along = library.xp, library_keys(library, x), int(library.download(axis))
+    xp, keys = library.xp, library_keys(library, x)
     if x.dtype.kind != "f":
-        return [xp.sort(keys, along, kind="stable")]
-    return [xp.take_along_axis(x, xp.argsort(keys, along, kind="stable"), along)]
+        return [xp.sort(keys, axis, kind="stable")]
+    return [xp.take_along_axis(x, xp.argsort(keys, axis, kind="stable"), axis)]

@@ -13,6 +13,7 @@ from symgrad.core.variable import Apply, Variable
 from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.expressions import Buffer, Storage
+from symgrad.ir.routines import LibraryCall
 from symgrad.ir.statements import Barrier, LibraryStep, Program, PythonStep, Read, Statement
 from symgrad.loops.scan import Scan
 from symgrad.ops.primitive import Primitive, as_list
@@ -39,10 +40,9 @@ class Lowering(GraphEmitter):
         elif is_lazy(node):
             results = [self._choice(guard, *inputs[1:])]
         elif self.has_library and isinstance(op, Primitive) and (call := op.library_call(node)):
-            stored = tuple((self.buffer(array), array.shape) for array in inputs)
-            outputs = tuple(Buffer(item.dtype, self.shape_of(item)) for item in node.outputs)
-            self.statements.append(LibraryStep(node, stored, outputs, call))
-            results = list(map(Array.of, outputs))
+            outputs = [(item.dtype, self.shape_of(item)) for item in node.outputs]
+            integers = [self.value_of(item) for item in node.inputs if not item.ndim]
+            results = self.call_library(call, [x for x in inputs if x.rank], outputs, integers)
         elif isinstance(op, Primitive) and op.is_native:
             results = as_list(op.lower(self, *inputs))
         else:
@@ -50,6 +50,18 @@ class Lowering(GraphEmitter):
             self.statements.append(PythonStep(node, stored, tuple(map(self.given, node.outputs))))
             return
         self.arrays.update(zip(node.outputs, results, strict=True))
+
+    def call_library(
+        self,
+        call: LibraryCall,
+        inputs: Sequence[Array],
+        outputs: Sequence[tuple[str, Shape]],
+        integers: Sequence[Size] = (),
+    ) -> list[Array]:
+        stored = tuple((self.buffer(array), array.shape) for array in inputs)
+        buffers = tuple(Buffer(dtype, shape) for dtype, shape in outputs)
+        self.statements.append(LibraryStep(self.node, stored, buffers, call, tuple(integers)))
+        return list(map(Array.of, buffers))
 
     def _choice(self, guard: Size, *sides: Array) -> Array:
         # Not the simplest shape, which is true only once the checks after this node have passed.

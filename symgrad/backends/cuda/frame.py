@@ -111,7 +111,7 @@ class Frame:
             return
         try:
             with np.errstate(all="ignore"):
-                results = step.call(device, *inputs)
+                results = step.call(device, *inputs, *self.sizes(*step.integers))
         except np.linalg.LinAlgError as error:
             shapes = ActualShapes(node.inputs, inputs)
             shapes.op, shapes.inputs, shapes.source = node.op, node.inputs, node.source

@@ -172,13 +172,15 @@ class LU(MatrixOp):
                     sources[at][[row, other]], sign[at] = sources[at][[other, row]], -sign[at]
         return [factors, sources, sources.argsort(), sign]
 
-    def library_call(self, node: Apply) -> LibraryCall:
-        return elimination.lu_by_library
-
     def lower(self, emit: Emitter, a: Array) -> list[Array]:
         batch, order = emit.shape[:-2], emit.shape[-1]
         permutation = "int64", (order,)
         outputs = [(a.dtype, (order, order)), permutation, permutation, (a.dtype, ())]
+        if emit.has_library:
+            wanted = [(a.dtype, emit.shape), ("int64", emit.shape[:-1])]
+            factors, swaps = emit.call_library(elimination.lu_by_library, [a], wanted)
+            routine = elimination.permutation_from_library
+            return [factors, *emit.call(routine, batch, [swaps], outputs[1:], [order])]
         if panels.are_worth_it(batch, order):
             factors, *others = panels.lu(emit, a.swapped(), outputs)
         else:

@@ -11,7 +11,7 @@ from symgrad.backends.cuda.routines import device_functions
 from symgrad.core.types import DTYPES
 from symgrad.dialect.source import SCALAR_FUNCTIONS
 from symgrad.ops.elementwise import BY_NAME
-from symgrad.routines import ctc, cumulative, searching, selection
+from symgrad.routines import ctc, cumulative, elimination, searching, selection
 from tests.backends.cuda import test_routines
 from tests.support.cuda.graphs import GRAPHS, built
 from tests.support.cuda.ptx import assembled, launches
@@ -133,6 +133,13 @@ def test_every_routine():
                     r"float64\(|widened\(", launch.source
                 )
                 sources += launch.source
+    in_doubles = [built("running", shape=(None, n), device="cuda") for n in (100, None)]
+    for function in [*in_doubles, test_routines.compiled("lu", device="cuda")]:
+        for launch in launches(function):
+            assembled(launch)
+            sources += launch.source
     own = [ctc.cost, ctc.cost_and_posterior, searching.search_sorted, selection.topk]
     own += [cumulative.cumsum, cumulative.cumprod, cumulative.recurrence]
+    own += [cumulative.chunk_total, cumulative.chunk_total_unless_huge, cumulative.chunk_ends]
+    own += [cumulative.cumsum_of_chunk, elimination.permutation_from_library]
     assert [item.name for item in own if device_functions(item) not in sources] == []
