@@ -4,9 +4,10 @@ from collections.abc import Callable
 from math import inf, nan
 
 from symgrad.core import sizes
-from symgrad.dialect.maths.arithmetic import absolute, add, minimum, multiply
+from symgrad.dialect.maths.arithmetic import absolute, add, multiply
 from symgrad.dialect.memory import Pointer, dtype_of, load, narrowed, on_stack, store
 from symgrad.dialect.primitives import first_lanes, repeat, widened
+from symgrad.dialect.source import numba_function
 from symgrad.dialect.value import Integer, Value
 from symgrad.ir.routines import DeviceArray, Needs, routine
 from symgrad.routines._items import lanes_of
@@ -43,14 +44,17 @@ def cumprod(x: Pointer, out: Pointer, count: int) -> int:
     return 0
 
 
-# A GPU cuts each row into `chunks` of `span` items, of which the last has from 1 to that many.
+@numba_function
+def chunk_start(job: int, count: int, chunks: int, span: int) -> int:
+    """A GPU cuts each row into `chunks` of `span` items. The last may be shorter, but not empty."""
+    return job // chunks * count + job % chunks * span
 
 
 @routine(lambda dtype, count, chunks, span: Needs(4 * span))
 def chunk_total(x: Pointer, totals: Pointer, job: int, count: int, chunks: int, span: int) -> int:
-    row, first = job // chunks * count, job % chunks * span
-    total = widened(x[row + first])
-    for at in range(row + first + 1, row + minimum(first + span, count)):
+    first = chunk_start(job, count, chunks, span)
+    total = widened(x[first])
+    for at in range(first + 1, chunk_start(job + 1, count, chunks, span)):
         total = add(total, widened(x[at]))
     totals[job] = total
     return 0
@@ -61,8 +65,8 @@ def chunk_total_unless_huge(
     x: Pointer, totals: Pointer, job: int, count: int, chunks: int, span: int
 ) -> int:
     """Of float64. It is NaN if an item is so large that the order could decide what overflows."""
-    row, first, total = job // chunks * count, job % chunks * span, -0.0
-    for at in range(row + first, row + minimum(first + span, count)):
+    first, total = chunk_start(job, count, chunks, span), -0.0
+    for at in range(first, chunk_start(job + 1, count, chunks, span)):
         total = nan if 1e270 < absolute(x[at]) < inf else total + x[at]
     totals[job] = total
     return 0
@@ -89,12 +93,12 @@ def chunk_ends(
 def cumsum_of_chunk(
     x: Pointer, ends: Pointer, out: Pointer, job: int, count: int, chunks: int, span: int
 ) -> int:
-    row, first = job // chunks * count, job % chunks * span
-    carried = widened(x[row + first])
-    if first:
+    first = chunk_start(job, count, chunks, span)
+    carried = widened(x[first])
+    if job % chunks:
         carried = add(ends[job - 1], carried)
-    out[row + first] = narrowed(carried, out)
-    for at in range(row + first + 1, row + minimum(first + span, count)):
+    out[first] = narrowed(carried, out)
+    for at in range(first + 1, chunk_start(job + 1, count, chunks, span)):
         carried = add(carried, widened(x[at]))
         out[at] = narrowed(carried, out)
     return 0
