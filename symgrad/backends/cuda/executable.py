@@ -130,7 +130,7 @@ class Executable:
             elif isinstance(step, Product):
                 yield Described(f"CuPy: matmul, for {step.nodes[-1].op}", step.nodes)
             elif isinstance(step, statements.LibraryStep):
-                title = f"CuPy: {step.node.op}, with waits for errors and any integers it needs"
+                title = f"CuPy: {step.node.op}, with waits for errors"
                 yield Described(title, [step.node])
             elif isinstance(step, statements.Read):
                 yield Described("wait, and transfer one integer to the host")

@@ -47,6 +47,7 @@ class _Parameters:
         )
         self.numbers: tuple[int, ...] = ()  # What `sizes` gave last.
         self.version = -1  # Of the workspace that the `kept` arrays were found in.
+        self.epoch = -1
 
 
 class Frame:
@@ -59,11 +60,22 @@ class Frame:
         self.values: dict[Atom, int] = defaultdict(int)  # A branch not taken sets none of its own.
         self.arrays: dict[Buffer, DeviceArray] = {}  # What is given and what is returned.
         self.handles: dict[Buffer, object] = {}  # Of those.
+        # It counts changes of the symbols and the workspace. Between them, nothing is worked out.
+        self.epoch, self._known = 0, dict[tuple[Size, ...], tuple[int, ...]]()
+        self._shapes: dict[Buffer, tuple[int, ...]] = {}
         self.is_unchecked = False
         self.stream: object = None
 
     def sizes(self, *items: Size) -> tuple[int, ...]:
-        return self.executable.function_for(items)(self.values)
+        if (numbers := self._known.get(items)) is None:
+            numbers = self._known[items] = self.executable.function_for(items)(self.values)
+        return numbers
+
+    def _set(self, symbol: Atom, value: int) -> None:
+        if self.values[symbol] != value:
+            self.epoch += 1
+            self._known.clear()
+            self.values[symbol] = value
 
     def run(self, arrays: Sequence[DeviceArray]) -> list[DeviceArray] | None:
         """The results, or None if a guess that it was compiled on does not hold."""
@@ -96,10 +108,12 @@ class Frame:
 
     def _give(self, buffer: Buffer, array: DeviceArray) -> None:
         self.arrays[buffer] = array
-        self.handles.pop(buffer, None)
-        for length, value in zip(buffer.shape, array.shape, strict=True):
-            if isinstance(length, Polynomial):
-                self.values[length.atom] = value
+        if self._shapes.get(buffer) != array.shape:
+            self._shapes.pop(buffer, None)  # Until all its symbols are set.
+            for length, value in zip(buffer.shape, array.shape, strict=True):
+                if isinstance(length, Polynomial):
+                    self._set(length.atom, value)
+            self._shapes[buffer] = array.shape
 
     def _jump(self, step: When | Loop | End, index: int) -> int:
         """The index of the step that runs next."""
@@ -111,20 +125,20 @@ class Frame:
         iteration = self.values[counter] + block.step if isinstance(step, End) else 0
         if isinstance(step, End) and self.sizes(step.stop)[0]:
             assert isinstance(block.limit, Polynomial)
-            self.values[block.limit.atom] = iteration
-        self.values[counter] = iteration
+            self._set(block.limit.atom, iteration)
+        self._set(counter, iteration)
         return (min if iteration < self.sizes(block.limit)[0] else max)(index, partner) + 1
 
     def _do(self, step: HostStep) -> None:
         if isinstance(step, Product):
             self._multiply(step)
         elif isinstance(step, statements.Let):
-            (self.values[step.symbol.atom],) = self.sizes(step.size)
+            self._set(step.symbol.atom, *self.sizes(step.size))
         elif isinstance(step, statements.Grow):
             self._grow(step.buffer, *self.sizes(step.count))
         elif isinstance(step, statements.Read):
             self._raise_any_error()
-            self.values[step.symbol.atom] = clamped(self.device.download(self.flat(step.buffer))[0])
+            self._set(step.symbol.atom, clamped(self.device.download(self.flat(step.buffer))[0]))
         elif isinstance(step, LibraryStep | PythonStep):
             self._raise_any_error()
             self._hand_over(step, [self._shaped(*item) for item in step.inputs])
@@ -134,6 +148,7 @@ class Frame:
         if isinstance(step, PythonStep):
             on_host = run_node(node, [device.download(array) for array in inputs])
             for buffer, result in zip(step.outputs, on_host, strict=True):
+                self.handles.pop(buffer, None)
                 self._give(buffer, device.upload(np.array(result, order="C")))
             return
         try:
@@ -167,18 +182,22 @@ class Frame:
 
     def _owner(self, buffer: Buffer) -> DeviceArray:
         """The array behind a buffer that is no window. A block's holds bytes."""
+        if buffer in self.arrays:
+            return self.arrays[buffer]
         if isinstance(block := self.executable.blocks.get(buffer), Block):
             (count,) = self.sizes(block.byte_count)
             if block not in self.workspace or self.workspace[block].size != count:
-                self.version += 1
+                self.version, self.epoch = self.version + 1, self.epoch + 1
                 self.workspace[block] = self._allocated(count, "uint8")
             return self.workspace[block]
         if buffer.storage is Storage.CONSTANT:
             return self.executable.constants[buffer]
-        if buffer not in self.arrays:
-            count = 0 if buffer.storage is Storage.GROWING else self.sizes(buffer.size)[0]
-            self.arrays[buffer] = self._allocated(count, buffer.dtype)
-        return self.arrays[buffer]
+        return self._new(buffer)
+
+    def _new(self, buffer: Buffer) -> DeviceArray:
+        count = 0 if buffer.storage is Storage.GROWING else math.prod(self.sizes(*buffer.shape))
+        self.arrays[buffer] = array = self._allocated(count, buffer.dtype)
+        return array
 
     def flat(self, buffer: Buffer) -> DeviceArray:
         start, count = self.sizes(buffer.offset, buffer.size)
@@ -195,16 +214,17 @@ class Frame:
             self.parameters[step] = own = _Parameters(step, self.executable)
             if ERRORS in step.arguments:
                 own.words[step.arguments.index(ERRORS)] = self.device.handle(self.errors, "int64")
-        numbers, words, handles = own.sizes(self.values), own.words, self.handles
-        if numbers != own.numbers or own.version != self.version:
-            self._update(own, numbers)
+        words, handles = own.words, self.handles
+        if own.epoch != self.epoch:
+            self._update(own, own.sizes(self.values))
         for place, buffer in own.moving:
             if buffer not in handles:
-                handles[buffer] = self.device.handle(self._owner(buffer), buffer.dtype)
+                array = self.arrays[buffer] if buffer in self.arrays else self._new(buffer)
+                handles[buffer] = self.device.handle(array, buffer.dtype)
             words[place] = handles[buffer]
         if step.reports:
             self.is_unchecked = True
-        own.launcher(numbers[0], self.stream, words)
+        own.launcher(own.numbers[0], self.stream, words)
 
     def _update(self, own: _Parameters, numbers: tuple[int, ...]) -> None:
         first, before, own.numbers = 1 + len(own.places), own.numbers, ()
@@ -213,7 +233,7 @@ class Frame:
         if own.version != self.version or not before or numbers[first:] != before[first:]:
             for place, buffer in own.kept:
                 own.words[place] = self.device.handle(self._owner(buffer), buffer.dtype)
-        own.numbers, own.version = numbers, self.version
+        own.numbers, own.version, own.epoch = numbers, self.version, self.epoch
 
     def _matrices(self, address: Load, shape: tuple[int, ...], *last: Size) -> DeviceArray:
         """`last` are the steps of the last two axes. The address gives those of the batch."""
@@ -250,7 +270,8 @@ class Frame:
         if number := errors[0]:
             failure, *later = self.executable.reports[number - 1 :]
             symbols = itertools.takewhile(lambda item: isinstance(item, Atom), later)
-            self.values.update(zip(symbols, errors[number + 1 :].tolist(), strict=False))  # type: ignore[arg-type]
+            for symbol, value in zip(symbols, errors[number + 1 :].tolist(), strict=False):
+                self._set(symbol, value)  # type: ignore[arg-type]
             assert isinstance(failure, Failure)
             bits = errors.view("uint64")[number]
             raise self._exception(failure, culprit=errors[number], unsigned_culprit=bits)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -71,15 +72,12 @@ class DeviceRunner(Variants[_Variant]):
         steps = scheduled(program, lambda item: isinstance(item, RoutineCall))
         return _Variant(Executable(steps, self.device))
 
-    def _holds(self, value: object) -> bool:
-        return type(value) is self.device.array_type or self.device.holds(value)
-
     def _on_device(self, index: int, value: object) -> DeviceArray:
         variable, xp = self.inputs[index], self.device.xp
         if isinstance(value, Resident):
             return value.array
-        if self._holds(value):
-            array: Any = value if type(value) is self.device.array_type else xp.asarray(value)
+        if (is_own := type(value) is self.device.array_type) or self.device.holds(value):
+            array: Any = value if is_own else xp.asarray(value)
             if self._accepted.get(index) != (outline := (array.shape, array.dtype)):
                 self.convert(index, Outline(*outline))
                 if array.dtype != variable.dtype:
@@ -93,12 +91,15 @@ class DeviceRunner(Variants[_Variant]):
         return array
 
     def run(self, *values: object) -> list[Any]:
-        results = self.run_a_variant([self._on_device(*pair) for pair in enumerate(values)])
-        stays = any(map(self._holds, values))
-        return [
-            *(array if stays else self.device.download(array) for array in results[: self.count]),
-            *(Resident(array, self.device) for array in results[self.count :]),
-        ]
+        arrays = [*map(self._on_device, itertools.count(), values)]
+        results = self.current.run(arrays) if self.current else None
+        results = self.run_a_variant(arrays) if results is None else results
+        given, stored = results[: self.count], results[self.count :]
+        if self.device.array_type not in map(type, values) and not any(
+            map(self.device.holds, values)
+        ):
+            given = [*map(self.device.download, given)]
+        return given + [Resident(array, self.device) for array in stored] if stored else given
 
     def kernel_sources(self, variant: _Variant) -> list[str]:
         return [step.source for step in variant.executable.steps if isinstance(step, Launch)]
