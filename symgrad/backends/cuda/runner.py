@@ -95,8 +95,8 @@ class DeviceRunner(Variants[_Variant]):
         results = self.current.run(arrays) if self.current else None
         results = self.run_a_variant(arrays) if results is None else results
         given, stored = results[: self.count], results[self.count :]
-        if self.device.array_type not in map(type, values) and not any(
-            map(self.device.holds, values)
+        if not (
+            self.device.array_type in {*map(type, values)} or any(map(self.device.holds, values))
         ):
             given = [*map(self.device.download, given)]
         return given + [Resident(array, self.device) for array in stored] if stored else given
