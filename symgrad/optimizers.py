@@ -143,9 +143,10 @@ class Objective:
         cuts = {x: x.type(x.name) for x in self._variables if x.owner}
         cost, *free = replaced([cost, *self._variables], cuts)
         swaps = dict(zip(free, self._pieces(self._point), strict=True))
-        outputs = [cast(cost, "float64"), _flat(_gradients(cost, free, "wrt"))]
+        outputs = [cast(cost, "float64"), _flat(self._gradients(cost, free))]
         try:
-            self._both = function([self._point], replaced(outputs, swaps), name="the objective")
+            options: Any = {"name": "the objective", "on_unused_input": "ignore"}
+            self._both = function([self._point], replaced(outputs, swaps), **options)
         except MissingInputError as error:
             error.add_note("The inputs of an objective are the variables in wrt.")
             raise
@@ -155,11 +156,16 @@ class Objective:
             (product,) = replaced([_flat(products)], swaps)
             self._product = function([self._point, direction], product, on_unused_input="ignore")
 
+    def _gradients(self, cost: Variable, variables: list[Variable]) -> list[Variable]:
+        return _gradients(cost, variables, "wrt")
+
     def _pieces(self, flat: _Array) -> list[_Array]:
         parts = zip(self._variables, self._spans, self._shapes, strict=True)
         return [flat[span].reshape(shape).astype(x.dtype) for x, span, shape in parts]
 
     def _vector(self, value: ArrayLike, subject: str) -> np.ndarray:
+        if type(value) is np.ndarray and value.shape == (self.size,) and value.dtype == float:
+            return value
         return conform(value, self._point.type, subject)
 
     def __call__(self, point: ArrayLike) -> tuple[float, np.ndarray]:

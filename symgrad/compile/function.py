@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from symgrad.compile.signature import In, Layout, Outputs, Signature, arranged, 
 from symgrad.compile.updates import Updates
 from symgrad.core.configuration import MODES, config
 from symgrad.core.conversion import conform
-from symgrad.core.critical_sections import critical_section, in_own_context
+from symgrad.core.critical_sections import critical_section, imported, in_own_context
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.locks import locked
 from symgrad.core.replacement import Pairs
@@ -24,6 +24,9 @@ from symgrad.core.shared import storage_of
 from symgrad.core.variable import Variable
 from symgrad.pipeline import prepared
 from symgrad.transforms.custom import without_rules
+
+if TYPE_CHECKING:
+    from symgrad.backends.cpu.native import NativeFunction
 
 
 class Settings(NamedTuple):
@@ -106,6 +109,14 @@ class Function:
     def explain(self) -> str:
         """Each step of a call, with its threads, memory and lines, and the rewrites that fired."""
         return explanation(self._runner.steps(), self._fired)
+
+    def native(self, shapes: Sequence[Sequence[int]] | None = None) -> NativeFunction:
+        """A C function for the CPU. It keeps the values that the shared variables have now.
+
+        `shapes` has one for each input, and is needed unless all their lengths are declared.
+        """
+        module = imported("symgrad.compile.native")
+        return module.native_function(self._closure, shapes, self._runner)
 
     def _parts(self) -> tuple[Signature, Closure, Layout, Settings]:
         """What it is made from, to be pickled or saved."""

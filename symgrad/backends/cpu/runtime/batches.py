@@ -27,6 +27,8 @@ _MOST_WAITING = 64  # Each holds a module in memory.
 
 @with_gc_paused
 def _job(text: str, parameters: Parameters) -> Job:
+    if text.startswith("define "):
+        return Job(text)
     if text.startswith("def "):
         code = defined(text)
     else:

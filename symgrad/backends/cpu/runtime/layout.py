@@ -42,3 +42,16 @@ class Queue:  # One thread's work queue.
 
 class State:  # The tuple that an entry is bound to: the registers, three callables and a flag.
     REGISTERS, SERVICE, MISFIT, OCCUPIED, UNWRAP = range(TUPLE_ITEMS, TUPLE_ITEMS + 5)
+
+
+class Native:  # The state of a C function. The last three before the slots are from the C library.
+    INTERPRETER, INPUTS, REGISTERS, REGISTER_BYTES, OUTBOX_BYTES, ALLOCATE, FREE, COPY = range(8)
+    SLOTS = 16
+
+
+class Slot:  # The frame of one call of it at a time.
+    BUSY, FRAME, WORDS, COUNT = 0, 1, 16, 256
+
+
+class Status:  # What it returns.
+    DONE, FAILED, NO_MEMORY = range(3)

@@ -14,7 +14,7 @@ KERNEL_PARAMETERS = ("int64*", "int64", "int64")
 
 
 class Piece(NamedTuple):
-    """Native code, by a kernel's source or by the dotted name of a function in the dialect."""
+    """Native code, by its source, in the dialect or LLVM's, or by a function's dotted name."""
 
     text: str
     parameters: Parameters = KERNEL_PARAMETERS

@@ -62,8 +62,8 @@ class Read:  # Loads an integer of WIDTH bytes. WIDTH and IS_FOR_PRELUDE are val
     TARGET, ADDRESS, WIDTH, IS_FOR_PRELUDE = range(2, 6)
 
 
-class Reserve:  # Both count bytes.
-    WANTED, HELD = range(2, 4)
+class Reserve:  # The first two count bytes. GROWS is a value: whether the items are kept.
+    WANTED, HELD, ADDRESS, GROWS = range(2, 6)
 
 
 class Clock:  # TIMER is the first of two registers: nanoseconds, and runs.

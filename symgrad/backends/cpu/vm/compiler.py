@@ -241,8 +241,10 @@ class Compilation:
     def _reserve(self, owner: Block | Buffer, wanted: int, section: Section) -> None:
         if owner not in self._held:
             self._held[owner] = self._new(-1)
-        operands = {bytecode.Reserve.WANTED: wanted, bytecode.Reserve.HELD: self._held[owner]}
         reservation = isinstance(owner, Buffer), wanted, self._held[owner], self.addresses[owner]
+        fields = bytecode.Reserve
+        offsets = fields.GROWS, fields.WANTED, fields.HELD, fields.ADDRESS
+        operands = dict(zip(offsets, reservation, strict=True))
         self._emit(section, Opcode.RESERVE, operands, reservation)
 
     def _forget(self) -> None:

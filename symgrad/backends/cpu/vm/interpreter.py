@@ -42,11 +42,7 @@ def _arithmetic(opcode: Value, left: Value, right: Value) -> Value:
     return where(opcode == Opcode.EQUAL, int64(left == right), result)
 
 
-def _operands(instruction: Pointer, registers: Pointer) -> tuple[Value, Value]:
-    return registers[instruction[Arithmetic.LEFT]], registers[instruction[Arithmetic.RIGHT]]
-
-
-def _fails(instruction: Pointer, registers: Pointer) -> Value:
+def fails(instruction: Pointer, registers: Pointer) -> Value:
     return registers[instruction[bytecode.Test.CONDITION]] == 0
 
 
@@ -124,8 +120,26 @@ def _integer_at(address: int, width: int) -> Value:
     return int64(pointer(address, int8)[0])
 
 
+def read(instruction: Pointer, registers: Pointer) -> None:
+    value = _integer_at(registers[instruction[Read.ADDRESS]], instruction[Read.WIDTH])
+    _assign(registers, instruction[Read.TARGET], value, instruction[Read.IS_FOR_PRELUDE])
+
+
 @runtime_function
-def _post(instruction: Pointer, first: int, registers: Pointer) -> int:
+def calculate(instruction: Pointer, registers: Pointer) -> int:
+    opcode, target = instruction[bytecode.OPCODE], instruction[Arithmetic.TARGET]
+    left, right = registers[instruction[Arithmetic.LEFT]], registers[instruction[Arithmetic.RIGHT]]
+    if opcode == Opcode.FLOOR_DIVIDE:
+        registers[target] = floor_divide(left, right)
+    elif opcode == Opcode.REMAINDER:
+        registers[target] = remainder(left, right)
+    else:
+        registers[target] = _arithmetic(opcode, left, right)
+    return 0
+
+
+@runtime_function
+def post(instruction: Pointer, first: int, registers: Pointer) -> int:
     """Copy the registers that the last operands name to the outbox, after its first word."""
     outbox = words(registers[Register.OUTBOX])
     for index in range(first, instruction[bytecode.LENGTH]):
@@ -138,7 +152,7 @@ def _make_result(
     instruction: Pointer, results: Pointer, registers: Pointer, system: Pointer
 ) -> int:
     _hold_gil(registers, system)
-    shape = words(_post(instruction, Result.LENGTHS, registers)) + 1
+    shape = words(post(instruction, Result.LENGTHS, registers)) + 1
     call(system[System.INCREF], instruction[Result.DTYPE])
     dtype, rank = instruction[Result.DTYPE], instruction[bytecode.LENGTH] - Result.LENGTHS
     kind = system[System.ARRAY_TYPE]
@@ -159,7 +173,7 @@ def _launch(instruction: Pointer, state: Pointer, registers: Pointer, system: Po
         registers[Register.STATUS] = 0
         if _ask_python(state, registers, system) == _RAISED:
             return _RAISED
-    arguments = _post(instruction, bytecode.Kernel.ARGUMENTS, registers)
+    arguments = post(instruction, bytecode.Kernel.ARGUMENTS, registers)
     work = registers[instruction[bytecode.Kernel.WORK]]
     are_long = work > tasks * layout.LONE_TASK_WORK
     at_once = where(are_long, registers[Register.THREAD_COUNT], layout.TASKS_A_ROUND)
@@ -203,27 +217,19 @@ def _run(
             outcome = _take_argument(instruction, item, registers, system)
         elif opcode == Opcode.RESULT:
             outcome = _make_result(instruction, results, registers, system)
-        elif opcode == Opcode.FLOOR_DIVIDE:
-            left, right = _operands(instruction, registers)
-            registers[instruction[Arithmetic.TARGET]] = floor_divide(left, right)
-        elif opcode == Opcode.REMAINDER:
-            left, right = _operands(instruction, registers)
-            registers[instruction[Arithmetic.TARGET]] = remainder(left, right)
         elif opcode < Opcode.KERNEL:
-            left, right = _operands(instruction, registers)
-            registers[instruction[Arithmetic.TARGET]] = _arithmetic(opcode, left, right)
+            calculate(instruction, registers)
         elif opcode == Opcode.JUMP_UNLESS:
             distance = instruction[bytecode.Test.DISTANCE]
-            program_counter += where(_fails(instruction, registers), distance, 0)
+            program_counter += where(fails(instruction, registers), distance, 0)
         elif opcode == Opcode.REPEAT:
             program_counter -= instruction[bytecode.Repeat.DISTANCE]
             registers[Register.WORK] += _INSTRUCTION_WORK
             outcome = _heed_signals(registers, system)
         elif opcode == Opcode.READ:
-            value = _integer_at(registers[instruction[Read.ADDRESS]], instruction[Read.WIDTH])
-            _assign(registers, instruction[Read.TARGET], value, instruction[Read.IS_FOR_PRELUDE])
+            read(instruction, registers)
         elif opcode == Opcode.GUESS:
-            outcome = where(_fails(instruction, registers), _UNFIT, _RUNNING)
+            outcome = where(fails(instruction, registers), _UNFIT, _RUNNING)
         elif opcode == Opcode.CLOCK:
             _clock(registers + instruction[bytecode.Clock.TIMER], registers, system)
         elif opcode == Opcode.END:
@@ -241,7 +247,7 @@ def _needs_python(instruction: Pointer, registers: Pointer) -> Integer:
         return (wanted > held) | (held // 4 > wanted + _KEPT_BYTES)
     if instruction[bytecode.OPCODE] == Opcode.PYTHON:
         return True
-    return _fails(instruction, registers)
+    return fails(instruction, registers)
 
 
 @runtime_function

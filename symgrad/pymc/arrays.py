@@ -1,0 +1,178 @@
+"""PyTensor's ops on whole arrays, by the names of their classes.
+
+A function here takes the op and its operands. The translator gives its results their dtypes, and any
+leading axes of length 1 that they lack.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+import symgrad.tensor as st
+from symgrad import gradient
+from symgrad.core.variable import Constant, Variable, Variables
+from symgrad.ifelse import ifelse
+from symgrad.pymc.operands import integer, integers, unpadded
+from symgrad.pymc.scalars import folded
+from symgrad.pymc.their_graphs import index_key
+
+# It gives None for settings that it has no translation for.
+Rule: TypeAlias = Callable[..., Any]
+
+
+def _shuffled(op: Any, x: Variable) -> Variable:
+    kept = [axis for axis in range(x.ndim) if axis in op.new_order]
+    x = st.squeeze(x, tuple({*range(x.ndim)} - {*kept})) if len(kept) < x.ndim else x
+    pattern = [axis if axis == "x" else kept.index(axis) for axis in op.new_order]
+    return x if pattern == [*range(x.ndim)] else x.dimshuffle(*pattern)
+
+
+def _reduction(function: Callable[..., Variable]) -> Rule:
+    return lambda op, x: function(x, op.axis) if x.ndim and op.axis != () else x
+
+
+def _extreme(function: Callable[..., Variable], pairwise: Callable[..., Variable]) -> Rule:
+    def rule(op: Any, x: Variable) -> Variable:
+        result, start = _reduction(function)(op, x), getattr(op, "initial", None)
+        return result if start is None else pairwise(result, start)
+
+    return rule
+
+
+def _argmax(op: Any, x: Variable) -> Variable:
+    axes = [*range(x.ndim)] if op.axis is None else list(op.axis)
+    x = st.moveaxis(x, axes, [*range(-len(axes), 0)])
+    return st.argmax(st.flatten(x, x.ndim - len(axes) + 1), -1)
+
+
+def _key(op: Any, indices: Variables) -> tuple[Any, ...]:
+    return index_key(op, [*map(integer, indices)])
+
+
+def _written(op: Any, x: Variable, y: Variable, *indices: Variable) -> Variable:
+    part, y = x[_key(op, [*indices])], st.cast(unpadded(y), x.dtype)
+    if op.set_instead_of_inc:
+        return part.set(y)
+    return part.set(part + y) if getattr(op, "ignore_duplicates", False) else part.inc(y)
+
+
+def _shape(x: Variable) -> Variable:
+    return st.shape(x) if None in x.type.shape else st.constant(np.array(x.type.shape, "int64"))
+
+
+def _length(op: Any, x: Variable) -> Variable:
+    return x.shape[op.i] if x.type.shape[op.i] is None else st.constant(x.type.shape[op.i])
+
+
+def _all_hold(conditions: tuple[Variable, ...]) -> Variable:
+    return folded(st.logical_and)(*conditions)
+
+
+def _assertion(op: Any, x: Variable, *conditions: Variable) -> Variable:
+    open_ones = tuple(c for c in conditions if not (isinstance(c, Constant) and c.data.all()))
+    return st.check(x, _all_hold(open_ones), op.msg) if open_ones else x
+
+
+def _parameter_check(op: Any, x: Variable, *conditions: Variable) -> Variable:
+    """A parameter outside its domain has no probability."""
+    if not op.can_be_replaced_by_ninf:
+        return _assertion(op, x, *conditions)
+    return st.where(_all_hold(conditions), x, np.array(-np.inf, x.dtype))
+
+
+def _branches(op: Any, condition: Variable, *sides: Variable) -> Variables:
+    return list(ifelse(condition, list(sides[: op.n_outs]), list(sides[op.n_outs :])))
+
+
+def _joined_axes(op: Any, x: Variable) -> Variable:
+    start, stop, shape = op.start_axis, op.start_axis + op.n_axes, [*x.shape]
+    count = functools.reduce(st.multiply, shape[start:stop], 1)
+    return x.reshape((*shape[:start], count, *shape[stop:]))
+
+
+def _split_axis(op: Any, x: Variable, lengths: Variable) -> Variable:
+    shape, parts = [*x.shape], integers(lengths, lengths.type.shape[0] or 0)
+    return x.reshape((*shape[: op.axis], *parts, *shape[op.axis + 1 :]))
+
+
+def _convolved(op: Any, x: Variable, kernel: Variable, is_full: Variable) -> Variable | None:
+    """For a valid one, PyTensor swaps the operands if the kernel is the longer."""
+    if not isinstance(is_full, Constant):
+        return None
+    if is_full.data:
+        x = st.pad(x, kernel.shape[0] - 1)
+    short, long = st.minimum(x.shape[0], kernel.shape[0]), st.maximum(x.shape[0], kernel.shape[0])
+    both, is_plain = st.concatenate([x, kernel]), x.shape[0] >= kernel.shape[0]
+    signal, taps = st.where(is_plain, 0, x.shape[0]), st.where(is_plain, x.shape[0], 0)
+    windows = both[signal + st.arange(long - short + 1)[:, None] + st.arange(short)]
+    return windows @ both[taps + st.arange(short)][::-1]
+
+
+def _unchanged(op: Any, x: Variable, *_: Variable) -> Variable:
+    return x
+
+
+ARRAYS: dict[str, Rule] = {
+    "DimShuffle": _shuffled,
+    "Sum": _reduction(st.sum),
+    "Prod": _reduction(st.prod),
+    "All": _reduction(st.all),
+    "Any": _reduction(st.any),
+    "ProdWithoutZeros": _reduction(lambda x, axis: st.prod(st.where(x == 0, 1, x), axis)),
+    "Max": _extreme(st.max, st.maximum),
+    "Min": _extreme(st.min, st.minimum),
+    "Argmax": _argmax,
+    "LogSumExp": _reduction(st.logsumexp),
+    "Softmax": lambda op, x: st.special.softmax(x, op.axis),
+    "LogSoftmax": lambda op, x: st.special.log_softmax(x, op.axis),
+    "LogAddExp": lambda op, *xs: folded(st.logaddexp)(*map(unpadded, xs)),
+    "XLogY": lambda op, x, y: st.special.xlogy(unpadded(x), unpadded(y)),
+    "XLog1PY": lambda op, x, y: st.special.xlog1py(unpadded(x), unpadded(y)),
+    "CumOp": lambda op, x: (st.cumsum if op.mode == "add" else st.cumprod)(x, op.axis),
+    "Dot": lambda op, a, b: st.dot(a, b),
+    "BatchedDot": lambda op, a, b: a @ b,
+    "Convolve1d": _convolved,
+    "Shape": lambda op, x: _shape(x),
+    "Shape_i": _length,
+    "Reshape": lambda op, x, shape: x.reshape(integers(shape, op.ndim)),
+    "JoinDims": _joined_axes,
+    "SplitDims": _split_axis,
+    "Join": lambda op, *parts: st.concatenate(parts, op.axis),
+    "Split": lambda op, x, lengths: st.split(
+        x, integers(lengths, op.len_splits), op.len_splits, op.axis
+    ),
+    "MakeVector": lambda op, *items: st.stack(items),
+    "Alloc": lambda op, x, *shape: st.broadcast_to(unpadded(x), [*map(integer, shape)]),
+    "AllocEmpty": lambda op, *shape: st.zeros([*map(integer, shape)], op.dtype),
+    "ARange": lambda op, *bounds: st.arange(*map(integer, bounds), dtype=op.dtype),
+    "Eye": lambda op, *sizes: st.eye(*map(integer, sizes), dtype=op.dtype),
+    "ExtractDiag": lambda op, x: st.diagonal(x, op.offset, op.axis1, op.axis2),
+    "FillDiagonal": lambda op, a, value: st.fill_diagonal(a, value),
+    "FillDiagonalOffset": lambda op, *operands: st.fill_diagonal_offset(*operands),
+    "Repeat": lambda op, x, counts: st.repeat(x, integer(counts), op.axis),
+    "Nonzero": lambda op, x: st.nonzero(x),
+    "SortOp": lambda op, x: st.sort(x, op.axis),
+    "ArgSortOp": lambda op, x: st.argsort(x, op.axis),
+    "SearchsortedOp": lambda op, a, v, *sorter: st.searchsorted(a, v, op.side, *sorter),
+    **dict.fromkeys(["Subtensor", "AdvancedSubtensor"], lambda op, x, *at: x[_key(op, [*at])]),
+    **dict.fromkeys(["IncSubtensor", "AdvancedIncSubtensor"], _written),
+    "IfElse": _branches,
+    "CheckAndRaise": _assertion,
+    "CheckParameterValue": _parameter_check,
+    "SpecifyShape": lambda op, x, *shape: st.specify_shape(
+        x, [n if n is None else integer(n) for n in shape]
+    ),
+    "ZeroGrad": lambda op, x: gradient.zero_grad(x),
+    "DisconnectedGrad": lambda op, x: gradient.disconnected_grad(x),
+    "UndefinedGrad": lambda op, x: gradient.undefined_grad(x),
+    "GradClip": lambda op, x: gradient.grad_clip(x, op.clip_lower_bound, op.clip_upper_bound),
+    "GradScale": lambda op, x: gradient.grad_scale(x, op.multiplier),
+    **dict.fromkeys(
+        ["TypeCastingOp", "DeepCopyOp", "SpecifyAssumptions", "CpuContiguous"], _unchanged
+    ),
+    **dict.fromkeys(["ScalarFromTensor", "TensorFromScalar"], _unchanged),
+}

@@ -1,0 +1,94 @@
+"""PyTensor's linear algebra. Each function takes stacks of matrices, and gives NaN where it does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import scipy.sparse
+
+import symgrad.tensor as st
+from symgrad.core.variable import Variable, Variables
+from symgrad.pymc.arrays import Rule
+from symgrad.tensor import linalg
+
+
+def _solving(solve: Callable[[Any, Variable, Variable], Variable]) -> Rule:
+    def rule(op: Any, a: Variable, b: Variable) -> Variable:
+        if op.b_ndim == 2 or b.ndim == 1:
+            return solve(op, a, b)
+        if a.ndim == b.ndim == 2:  # One matrix for all the vectors is one solve.
+            return solve(op, a, b.T).T
+        return solve(op, a, b[..., None])[..., 0]
+
+    return rule
+
+
+def _solve(op: Any, a: Variable, b: Variable) -> Variable:
+    kind = op.assume_a if op.assume_a in ("sym", "her", "pos") else "gen"
+    return linalg.solve(a.mT if op.lower and kind != "gen" else a, b, assume_a=kind, on_error="nan")
+
+
+def _triangular(op: Any, a: Variable, b: Variable) -> Variable:
+    options = {"lower": op.lower, "unit_diagonal": op.unit_diagonal, "on_error": "nan"}
+    return linalg.solve_triangular(a, b, **options)
+
+
+def _standard(op: Any, a: Variable, b: Variable | None) -> tuple[Variable, Variable | None]:
+    """A symmetric matrix with the eigenvalues of the pair, and what turns its vectors into theirs."""
+    if b is None:
+        return a if op.lower else a.mT, None
+    a, b = (x if op.lower else x.mT for x in (a, b))
+    root = linalg.inv(linalg.cholesky(b, on_error="nan"), on_error="nan")
+    return root @ (st.tril(a) + st.tril(a, -1).mT) @ root.mT, root.mT
+
+
+def _eigh(op: Any, a: Variable, b: Variable | None = None) -> Variables:
+    matrix, back = _standard(op, a, b)
+    values, vectors = linalg.eigh(matrix)
+    return [values, vectors if back is None else back @ vectors]
+
+
+def _qr(op: Any, a: Variable) -> Any:
+    modes = {"economic": "reduced", "full": "complete"}
+    return None if op.pivoting or op.mode not in modes else linalg.qr(a, modes[op.mode])  # type: ignore[arg-type]
+
+
+def _block_diagonal(op: Any, *blocks: Variable) -> Variable | None:
+    if any(block.ndim > 2 for block in blocks):
+        return None
+    rows = [
+        [
+            x if row == column else st.zeros((x.shape[0], y.shape[1]), x.dtype)
+            for column, y in enumerate(blocks)
+        ]
+        for row, x in enumerate(blocks)
+    ]
+    return st.concatenate([st.concatenate(row, 1) for row in rows])
+
+
+MATRICES: dict[str, Rule] = {
+    "Cholesky": lambda op, a: linalg.cholesky(a, lower=op.lower, on_error="nan"),
+    "Solve": _solving(_solve),
+    "SolveTriangular": _solving(_triangular),
+    "CholeskySolve": _solving(lambda op, a, b: linalg.cho_solve((a, op.lower), b, on_error="nan")),
+    "MatrixInverse": lambda op, a: linalg.inv(a, on_error="nan"),
+    "MatrixPinv": lambda op, a: linalg.pinv(a, hermitian=op.hermitian),
+    "Det": lambda op, a: linalg.det(a),
+    "SLogDet": lambda op, a: linalg.slogdet(a),
+    "Eigh": _eigh,
+    "Eigvalsh": lambda op, a, b=None: linalg.eigvalsh(_standard(op, a, b)[0]),
+    "SVD": lambda op, a: linalg.svd(a, op.full_matrices, op.compute_uv),
+    "QR": _qr,
+    "Expm": lambda op, a: linalg.expm(a),
+    "BlockDiagonal": _block_diagonal,
+}
+
+
+def sparse_product(a: Any, b: Any) -> Variable:
+    """One of the two is a constant of SciPy's."""
+    if isinstance(a, Variable):
+        return sparse_product(b.T, a.T).T
+    entries = scipy.sparse.coo_array(a)
+    terms = st.shape_padright(entries.data, b.ndim - 1) * b[entries.col]
+    return st.zeros((entries.shape[0], *b.shape[1:]), terms.dtype)[entries.row].inc(terms)

@@ -1,0 +1,71 @@
+"""PyTensor's scalar ops, by the names of their classes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import symgrad.tensor as st
+from symgrad.core.variable import Variable
+from symgrad.tensor import special
+
+Scalar = Callable[..., Variable]
+
+
+def folded(function: Scalar) -> Scalar:
+    return lambda *operands: functools.reduce(function, operands)
+
+
+def _rounded_away(x: Variable) -> Variable:
+    return st.where(abs(x - st.trunc(x)) == 0.5, st.trunc(x) + st.sign(x), st.round(x))
+
+
+_SAME_NAME = """Abs Sign Neg Sub Mod Pow Reciprocal Sqr Sqrt Exp Exp2 Expm1 Log Log2 Log10 Log1p Sin Cos
+Tan ArcSin ArcCos ArcTan ArcTan2 Sinh Cosh Tanh ArcSinh ArcCosh ArcTanh Ceil Floor Trunc Sigmoid
+Softplus Log1mexp Gamma GammaLn Psi Erf Erfc Erfcx Erfinv"""
+_SPECIAL = """Erfcinv Owens_t GammaInc GammaIncC GammaIncInv BetaInc BetaIncInv I0 I1 I0e I1e Ive Kve
+J0 J1"""
+
+# Their operands are first cast to the dtype of the result.
+ARITHMETIC: dict[str, Scalar] = {
+    **{name: getattr(st, name.lower()) for name in _SAME_NAME.split()},
+    **{
+        name: getattr(special, name.lower())
+        for name in _SPECIAL.split()
+        if hasattr(special, name.lower())
+    },
+    "Add": folded(st.add),
+    "Mul": folded(st.multiply),
+    "Maximum": folded(st.maximum),
+    "Minimum": folded(st.minimum),
+    "AND": folded(st.bitwise_and),
+    "OR": folded(st.bitwise_or),
+    "XOR": folded(st.bitwise_xor),
+    "TrueDiv": st.divide,
+    "IntDiv": st.floor_divide,
+    "Invert": st.bitwise_not,
+    "RoundHalfToEven": st.round,
+    "RoundHalfAwayFromZero": _rounded_away,
+    "TriGamma": lambda x: st.polygamma(1, x),
+    "NdtriExp": lambda x: special.ndtri_exp(x),
+    # Unlike NumPy's, it gives the lower bound if the bounds are crossed.
+    "Clip": lambda x, low, high: st.where(x < low, low, st.where(x > high, high, x)),
+    "Second": lambda model, x: st.broadcast_arrays(model, x)[1],
+    **dict.fromkeys(["Cast", "Identity", "Real", "Conj"], lambda x: x),
+}
+# These take their operands as they come.
+TESTS: dict[str, Scalar] = {
+    name: getattr(st, name.lower()) for name in "LT LE GT GE EQ NEQ IsNan IsInf".split()
+}
+# Of these, only the first operand keeps its dtype.
+CHOICES: dict[str, Scalar] = {"Switch": st.where, "PolyGamma": st.polygamma}
+
+
+def scalar_function(name: str, dtype: str) -> Scalar | None:
+    function = ARITHMETIC.get(name) or CHOICES.get(name)
+    kept = int(name in CHOICES)
+    if function is None:
+        return TESTS.get(name)
+    return lambda *operands: function(
+        *operands[:kept], *(st.cast(x, dtype) for x in operands[kept:])
+    )

@@ -1,0 +1,122 @@
+"""All that symgrad asks of PyTensor's graphs, beyond the names and fields of its ops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pytensor
+from pytensor.compile import mode
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.gradient import NullType
+from pytensor.graph.basic import Constant
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
+from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import ancestors, toposort
+from pytensor.link.basic import JITLinker
+from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.subtensor import indices_from_subtensor
+
+__all__ = ["Constant", "JITLinker", "OpFromGraph", "SharedVariable", "ancestors", "toposort"]
+
+# PyTensor has no type annotations to check against.
+Theirs: TypeAlias = Any
+Node: TypeAlias = Any
+
+_ARRAY_TYPES = "TensorType", "DenseTensorType", "ScalarType", "XTensorType"
+# These only serve PyTensor's own back ends, or would turn a loop's history into a ring.
+_UNWANTED = "cxx_only", "BlasOpt", "fusion", "inplace", "scan_reduce_trace_prealloc"
+
+
+def names_of(op: object) -> Iterator[str]:
+    """Of its class and the bases. A user's class has none, as it may compute something else."""
+    for kind in type(op).__mro__:
+        if kind.__module__.partition(".")[0] not in ("pytensor", "pymc"):
+            return
+        yield kind.__name__
+
+
+def is_array(x: Theirs) -> bool:
+    return type(x.type).__name__ in _ARRAY_TYPES
+
+
+def shape_of(x: Theirs) -> tuple[int | None, ...]:
+    return getattr(x.type, "shape", ())
+
+
+def is_random(x: Theirs) -> bool:
+    return isinstance(x.type, RandomType)
+
+
+def stored(x: Theirs) -> Any:
+    """A shared variable's value itself. Setting the variable replaces it."""
+    return x.container.storage[0]
+
+
+def index_key(op: Any, indices: Sequence[object]) -> tuple[Any, ...]:
+    return indices_from_subtensor(indices, op.idx_list)
+
+
+def has_own_gradient(op: Any) -> bool:
+    return op.pullback_overrides is not None
+
+
+def lowered(outputs: Sequence[Theirs]) -> list[Theirs]:
+    """Without named dimensions, and without random variables of which only the shape is used."""
+    variables = list(ancestors(outputs))
+    passes = (
+        ["lower_xtensor"] if any(type(x.type).__name__ == "XTensorType" for x in variables) else []
+    )
+    passes += ["ShapeOpt", "canonicalize"] if any(map(is_random, variables)) else []
+    if not passes:
+        return list(outputs)
+    outputs = [getattr(y, "values", y) for y in outputs]
+    return rewrite_graph(clone_replace(outputs), include=passes)
+
+
+def performed(node: Node, values: Sequence[object]) -> list[Any]:
+    """By the op's own Python code, on copies of whatever it may write over."""
+    spoilt = {
+        index for indices in getattr(node.op, "destroy_map", {}).values() for index in indices
+    }
+    values = [np.array(x) if at in spoilt else x for at, x in enumerate(values)]
+    pairs = zip(node.inputs, values, strict=True)
+    values = [y[()] if type(x.type).__name__ == "ScalarType" else y for x, y in pairs]  # type: ignore[index]
+    cells: list[list[Any]] = [[None] for _ in node.outputs]
+    with np.errstate(all="ignore"):
+        node.op.perform(node, values, cells)
+    pairs = zip(node.outputs, cells, strict=True)
+    return [np.asarray(cell[0], y.type.dtype) if is_array(y) else cell[0] for y, cell in pairs]
+
+
+def detached(node: Node) -> Node:
+    """The same op on new inputs. Those that are not arrays stay."""
+    return node.clone_with_new_inputs([x.type() if is_array(x) else x for x in node.inputs])
+
+
+def pulled_back(seeds: Mapping[Theirs, Theirs], inputs: Sequence[Theirs]) -> list[Theirs | str]:
+    """Each input's gradient. None is a disconnected one, and a text says why there is none."""
+    options = {"disconnected_inputs": "ignore", "return_disconnected": "none"}
+    try:
+        terms = pytensor.grad(None, inputs, known_grads=seeds, null_gradients="return", **options)
+    except NotImplementedError:
+        return ["its op defines none"] * len(inputs)
+    kinds = (getattr(term, "type", None) for term in terms)
+    return [x.why_null if isinstance(x, NullType) else y for x, y in zip(kinds, terms, strict=True)]
+
+
+def on_default_back_end(inputs: Sequence[Theirs], outputs: Sequence[Theirs]) -> Any:
+    copies = [x.type() for x in inputs]
+    outputs = clone_replace(list(outputs), dict(zip(inputs, copies, strict=True)))
+    mutable = [pytensor.In(x, mutable=is_random(x)) for x in copies]
+    options = {"on_unused_input": "ignore", "accept_inplace": True, "trust_input": True}
+    return pytensor.function(mutable, outputs, mode="NUMBA", **options)
+
+
+def register_mode(name: str, linker: JITLinker) -> None:
+    mode.register_linker(name.lower(), linker)
+    rewrites = RewriteDatabaseQuery(include=["fast_run"], exclude=list(_UNWANTED))
+    mode.register_mode(name, mode.Mode(linker, rewrites))
