@@ -1,4 +1,4 @@
-"""Ops that return their first input, once a condition has held. No message is a user's text."""
+"""Ops that return their first input, once a condition has held."""
 
 from __future__ import annotations
 
@@ -107,7 +107,7 @@ class Asserted(Checked):
 
     def compute(self, x: np.ndarray, condition: np.ndarray) -> np.ndarray:
         if not condition.all():
-            raise self.error(self.template)
+            raise self.error(self.template.format())
         return x
 
     def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
@@ -116,3 +116,12 @@ class Asserted(Checked):
     def lower(self, emit: Emitter, x: Array, condition: Array) -> Array:
         emit.guarded(condition, condition.element, emit.failure(self.error, self.template))
         return x
+
+
+class Check(Asserted):
+    """The user's own, which a derivative that passes through it makes too."""
+
+    stored_name = "check"
+
+    def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
+        return [self(output_grads[0], inputs[1]), disconnected_type()]

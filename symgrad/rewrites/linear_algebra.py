@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from symgrad.core.source_line import inheriting
 from symgrad.core.variable import Apply, Variable
 from symgrad.ops.elementwise import cast
 from symgrad.ops.linalg.functions import MatrixFunction
-from symgrad.ops.linalg.inverses import Cofactors, Det, Inv, Slogdet, Solve
+from symgrad.ops.linalg.inverses import Cofactors, Det, Inv, Slogdet, Solve, SolveOrNan
 from symgrad.ops.linalg.matrices import Composite, as_column, flip, split_columns
 from symgrad.ops.linalg.orthogonal import SVD, Eigh, Pinv
 from symgrad.ops.products import MatMul
@@ -34,9 +35,10 @@ def inverse_to_solve(node: Apply, facts: Facts) -> Replacement:
     for index, operand in enumerate(node.inputs):
         unflipped, b = _unflipped(operand, facts), node.inputs[1 - index]
         inverse = facts.node(operand if unflipped is None else unflipped, Inv)
-        if not inverse or inverse.op != Inv() or operand.dtype != node.outputs[0].dtype:
+        if not inverse or not inverse.op.checked or operand.dtype != node.outputs[0].dtype:
             continue
-        b, solve = cast(b, operand.dtype), Solve(bool(index) == (unflipped is None))
+        kind = SolveOrNan if inverse.op.gives_nan else Solve
+        b, solve = cast(b, operand.dtype), kind(bool(index) == (unflipped is None))
         with inheriting(inverse.source):  # A singular matrix is still reported at its `inv`.
             x = solve(*inverse.inputs, as_column(b) if b.ndim == 1 else flip(b) if index else b)
         return shuffle(x, range(x.ndim - 1)) if b.ndim == 1 else flip(x) if index else x
@@ -51,7 +53,7 @@ def transpose_moves_out(node: Apply, facts: Facts) -> Replacement:
     if (a := _unflipped(first, facts)) is None:
         return None
     if isinstance(op, Solve):
-        return Solve(not op.transposed)(a, *others)
+        return replace(op, transposed=not op.transposed)(a, *others)
     return flip(op(a, *others)) if isinstance(op, Inv | Pinv | Cofactors) else op(a)
 
 

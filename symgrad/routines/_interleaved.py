@@ -1,5 +1,6 @@
 """Traced helpers for tiny matrices that are worked on together, one in each lane of a vector."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias
@@ -8,7 +9,7 @@ import numpy as np
 
 from symgrad.dialect.machine import vector_bytes
 from symgrad.dialect.memory import Pointer, dtype_of, load, on_stack, store
-from symgrad.dialect.primitives import any_lane, branch, int64, repeat, with_lane
+from symgrad.dialect.primitives import any_lane, branch, int64, repeat, where, with_lane
 from symgrad.dialect.value import Integer, Value, constant
 from symgrad.routines._lanes import lesser
 
@@ -61,6 +62,8 @@ class Group:
     def __init__(self, dtype: str, order: Integer, members: list[Value], failed: Pointer) -> None:
         self.order, self.members, self.lanes, self._failed = order, members, len(members), failed
         self.zero = constant(0, dtype, self.lanes)
+        self._scales = on_stack(dtype_of(self.zero), self.lanes)  # NaN where it failed, or 1.
+        store(self._scales, 0, self.lanes, self.zero + 1)
 
     def read(self, items: Pointer, size: Integer, offset: Integer) -> Value:
         """That item of each member, where a member has `size` items."""
@@ -70,6 +73,7 @@ class Group:
         return vector
 
     def write(self, items: Pointer, size: Integer, offset: Integer, vector: Value) -> None:
+        vector = vector * load(self._scales, 0, self.lanes)
         for lane, member in enumerate(self.members):
             (items + member * size)[offset] = vector[lane]
 
@@ -91,6 +95,8 @@ class Group:
         self.everywhere(lambda row, at: self.write(items, n * n, row * n + at, item(row, at)))
 
     def fail_if(self, mask: Value) -> None:
+        """All that is written for those members from now on is NaN."""
+        store(self._scales, 0, self.lanes, where(mask, math.nan, load(self._scales, 0, self.lanes)))
         self._failed[0] |= int64(any_lane(mask))
 
 

@@ -5,6 +5,8 @@ already factorised. The first block after the panel is the next panel. Its call 
 it while the other blocks are still being updated, which is known as lookahead.
 """
 
+import math
+
 from symgrad.core import sizes
 from symgrad.core.sizes import Size
 from symgrad.dialect.memory import Pointer, by_reference, dtype_of
@@ -67,12 +69,19 @@ def cholesky_step(
         )  # fmt: skip
     if tile == 0:
         fortran(potrf, upper, columns, corner, order, status)
-        failed[0] = int64(status[0] != 0)
+        failed[0] = int64(status[0] != 0) | (failed[0] if panel >= 0 else 0)
         left = letter(Letter.LEFT)
         fortran(
             trsm, left, upper, transposed, plain, columns, rest, one, corner, order, below, order
         )
     return count_user(threads, -1)
+
+
+@routine(lambda dtype, order: Needs(1))
+def nan_if_failed(failed: Pointer, factor: Pointer, tile: int, order: int) -> int:
+    if failed[0] != 0:
+        fill(factor, order * order, dtype_of(factor)(math.nan))
+    return 0
 
 
 def _lu_needs(dtype: str, order: Size, width: Size, panel: Size) -> Needs:

@@ -1,5 +1,6 @@
 """The LU and Cholesky factorisations. For a small matrix, plain loops beat a call of LAPACK."""
 
+import math
 import warnings
 from types import ModuleType
 
@@ -86,6 +87,18 @@ def _cholesky_needs(dtype: str, order: Size) -> Needs:
 @routine(_cholesky_needs)
 def cholesky(a: Pointer, factor: Pointer, order: int, potrf: int, threads: int) -> int:
     """Reads the lower triangle, in C's order. It fails if that is not positive definite."""
+    return _cholesky(a, factor, order, potrf, threads)
+
+
+@routine(_cholesky_needs)
+def cholesky_or_nan(a: Pointer, factor: Pointer, order: int, potrf: int, threads: int) -> int:
+    if _cholesky(a, factor, order, potrf, threads) != 0:
+        fill(factor, order * order, dtype_of(a)(math.nan))
+    return 0
+
+
+@numba_function
+def _cholesky(a: Pointer, factor: Pointer, order: int, potrf: int, threads: int) -> int:
     for row in range(order):
         copy(a + row * order, factor + row * order, row + 1)
         fill(factor + (row * order + row + 1), order - row - 1, dtype_of(a)(0))
@@ -116,20 +129,30 @@ def cholesky_by_loops(factor: Pointer, order: int) -> int:
     return 0
 
 
-def cholesky_by_library(library: ArrayLibrary, a: DeviceArray) -> list[DeviceArray]:
+def cholesky_by_library(
+    library: ArrayLibrary, a: DeviceArray, gives_nan: bool = False
+) -> list[DeviceArray]:
     xp = library.xp
     if not a.size:
         return [a]
     a = xp.tril(stacked(a))
     if library.download(xp.isfinite(a).all()):
-        return [checked(library, INDEFINITE, xp.linalg.cholesky, unstacked(a))]
+        try:
+            return [checked(library, INDEFINITE, xp.linalg.cholesky, unstacked(a))]
+        except np.linalg.LinAlgError:
+            if not gives_nan:
+                raise
+        if len(a) == 1:
+            return [a * math.nan]
+    failed = xp.zeros(len(a), "bool")
     for at in range(a.shape[-1]):  # NaN is no failure: it spreads to what depends on it.
         column = a[:, at:, at] - (a[:, at:, :at] * a[:, at : at + 1, :at]).sum(axis=2)
-        if library.download((column[:, 0] <= 0).any()):
+        failed = failed | (column[:, 0] <= 0)
+        if not gives_nan and library.download(failed.any()):
             raise np.linalg.LinAlgError(INDEFINITE)
         root = xp.sqrt(column[:, :1])
         a[:, at : at + 1, at], a[:, at + 1 :, at] = root, column[:, 1:] / root
-    return [a]
+    return [xp.where(failed[:, None, None], math.nan, a)]
 
 
 def _eliminated(xp: ModuleType, a: DeviceArray) -> tuple[DeviceArray, DeviceArray]:

@@ -10,6 +10,7 @@ from symgrad.core.variable import Variable as TensorVariable
 from symgrad.ops.arithmetic import *  # `elementwise` has these too, but mypy cannot tell.
 from symgrad.ops.transcendental import *
 from symgrad.tensor import binding, extra_ops, linalg, nnet, random, special
+from symgrad.tensor.checks import *
 from symgrad.tensor.contractions import *
 from symgrad.tensor.counting import *
 from symgrad.tensor.creation import *

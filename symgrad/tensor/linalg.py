@@ -3,13 +3,14 @@
 The last two axes are matrices, and the others a batch, which broadcasts. Integers become float64.
 A function of a symmetric or triangular matrix reads one triangle, and its gradient is that of the
 function as computed: the triangle that is not read gets zeros.
+
+With `on_error="nan"`, a matrix that would raise LinAlgError gives NaN for all of its own result.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,12 +19,12 @@ from symgrad.core.origins import no_slopes, printed
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import as_arrays, fixed_integer, some_axes
 from symgrad.ops.arithmetic import absolute, equal, magnitude, maximum, not_equal, sign, where
-from symgrad.ops.elementwise import cast, common_dtype
+from symgrad.ops.elementwise import cast
 from symgrad.ops.linalg.exponential import Expm
-from symgrad.ops.linalg.inverses import Det, Inv, Slogdet, Solve
-from symgrad.ops.linalg.matrices import as_column, flip, identity_like, mirrored, unless_singular
+from symgrad.ops.linalg.inverses import Det, Inv, InvOrNan, Slogdet
+from symgrad.ops.linalg.matrices import flip, identity_like, mirrored
 from symgrad.ops.linalg.orthogonal import QR, SVD, Eigh, Pinv
-from symgrad.ops.linalg.triangular import Cholesky, SolveTriangular
+from symgrad.ops.linalg.triangular import Cholesky, CholeskyOrNan, SolveTriangular
 from symgrad.ops.reductions import Reduce, total
 from symgrad.ops.slicing import Concatenate
 from symgrad.ops.views import (
@@ -36,6 +37,16 @@ from symgrad.ops.views import (
     shuffle,
     with_axes,
 )
+from symgrad.tensor._solving import (
+    METHODS,
+    OnError,
+    as_matrices,
+    by_factor,
+    checking_diagonal,
+    option,
+    solved,
+    wants_nan,
+)
 from symgrad.tensor.reductions import as_float, restored
 
 __all__ = [
@@ -45,8 +56,6 @@ __all__ = [
 
 _Triangle: TypeAlias = Literal["L", "l", "U", "u"]
 _Order: TypeAlias = float | Literal["fro", "f", "nuc"] | None
-_Key = TypeVar("_Key")
-_Value = TypeVar("_Value")
 
 
 class SlogdetResult(NamedTuple):
@@ -70,34 +79,9 @@ class SVDResult(NamedTuple):
     Vh: Variable
 
 
-def _matrices(
-    a: TensorLike, subject: str, convert: Callable[[TensorLike], Variable] = as_float
-) -> Variable:
-    if (a := convert(a)).ndim < 2:
-        raise np.linalg.LinAlgError(f"{subject} needs at least two axes, but {a} has {a.ndim}")
-    return a
-
-
-def _option(value: _Key, options: Mapping[_Key, _Value], subject: str) -> _Value:
-    if value not in options:
-        raise ValueError(f"{subject} must be one of {', '.join(map(repr, options))}, not {value!r}")
-    return options[value]
-
-
-def _solved(
-    method: Callable[..., Variable], a: TensorLike, b: TensorLike, subject: str
-) -> Variable:
-    a, b = _matrices(a, subject), as_float(b)
-    if not b.ndim:
-        raise ValueError(f"{subject} needs a right-hand side with at least one axis")
-    dtype = common_dtype([a.dtype, b.dtype])
-    x = method(cast(a, dtype), cast(as_column(b) if b.ndim == 1 else b, dtype))
-    return shuffle(x, range(x.ndim - 1)) if b.ndim == 1 else x
-
-
-def inv(a: TensorLike) -> Variable:
+def inv(a: TensorLike, *, on_error: OnError = "raise") -> Variable:
     """The inverse. A singular matrix raises LinAlgError. `inv(a) @ b` is computed as a solve."""
-    return Inv()(_matrices(a, "inv"))
+    return (InvOrNan() if wants_nan(on_error) else Inv())(as_matrices(a, "inv"))
 
 
 def pinv(
@@ -109,7 +93,7 @@ def pinv(
     `rtol=None` means the longer side times the dtype's precision. If only rounding can be dropped,
     the gradient is that at constant rank. A matrix with NaN or an infinity gives NaN.
     """
-    a, share = _matrices(a, "pinv"), rtol if rcond is None else rcond
+    a, share = as_matrices(a, "pinv"), rtol if rcond is None else rcond
     if share is None:
         share = maximum(length(a, -2), length(a, -1)) * float(np.finfo(a.dtype).eps)
     return Pinv()(mirrored(a) if hermitian else a, cast(share, a.dtype))
@@ -120,86 +104,71 @@ def det(a: TensorLike) -> Variable:
 
     The gradient holds at singular matrices too, but the second derivative does not.
     """
-    return Det()(_matrices(a, "det"))
+    return Det()(as_matrices(a, "det"))
 
 
 def slogdet(a: TensorLike) -> SlogdetResult:
     """The sign of the determinant, and the logarithm of its magnitude: 0 and -inf if singular."""
-    return SlogdetResult(*Slogdet()(_matrices(a, "slogdet")))
-
-
-def _by_factor(lower: Variable, b: Variable) -> Variable:
-    return SolveTriangular(False)(flip(lower), SolveTriangular(True)(lower, b))
-
-
-def _solve_symmetric(a: Variable, b: Variable) -> Variable:
-    return Solve()(mirrored(flip(a)), b)
-
-
-def _solve_definite(a: Variable, b: Variable) -> Variable:
-    return _by_factor(Cholesky()(flip(a)), b)
-
-
-_METHODS: dict[str, Callable[[Variable, Variable], Variable]] = {
-    **dict.fromkeys(["gen", "general"], Solve()),
-    **dict.fromkeys(["sym", "symmetric", "her", "hermitian"], _solve_symmetric),
-    **dict.fromkeys(["pos", "positive definite"], _solve_definite),
-}
+    return SlogdetResult(*Slogdet()(as_matrices(a, "slogdet")))
 
 
 @printed()
-def solve(a: TensorLike, b: TensorLike, *, assume_a: str = "gen") -> Variable:
+def solve(
+    a: TensorLike, b: TensorLike, *, assume_a: str = "gen", on_error: OnError = "raise"
+) -> Variable:
     """x, where a @ x is b. A singular matrix raises LinAlgError.
 
     As in NumPy 2, b is a vector only if it has one axis. With `assume_a` "sym" or "pos" (positive
     definite), only the upper triangle is read, as in SciPy.
     """
-    return _solved(_option(assume_a, _METHODS, "assume_a"), a, b, "solve")
+    return solved(option(assume_a, METHODS, "assume_a"), a, b, "solve", on_error)
 
 
 @printed()
 def solve_triangular(
     a: TensorLike, b: TensorLike, *, lower: bool = False,
     trans: Literal[0, 1, 2, "N", "T", "C"] = 0, unit_diagonal: bool = False,
+    on_error: OnError = "raise",
 ) -> Variable:  # fmt: skip
     """x, where a @ x is b for a triangular a, or with `trans`, where a.mT @ x is.
 
     A zero on the diagonal raises LinAlgError.
     """
     options = {0: False, "N": False, 1: True, "T": True, 2: True, "C": True}
-    transposed = _option(trans, options, "trans")
+    transposed = option(trans, options, "trans")
 
-    def method(a: Variable, b: Variable) -> Variable:
-        a = a if unit_diagonal else unless_singular(a, a, "solve_triangular")
+    def method(a: Variable, b: Variable, *_: bool) -> Variable:
         op = SolveTriangular(bool(lower) != transposed, bool(unit_diagonal))
         return op(flip(a) if transposed else a, b)
 
-    return _solved(method, a, b, "solve_triangular")
+    checked = method if unit_diagonal else checking_diagonal(method, "solve_triangular")
+    return solved(checked, a, b, "solve_triangular", on_error)
 
 
 @printed()
-def cho_solve(c_and_lower: tuple[TensorLike, bool], b: TensorLike) -> Variable:
+def cho_solve(
+    c_and_lower: tuple[TensorLike, bool], b: TensorLike, *, on_error: OnError = "raise"
+) -> Variable:
     """x, where a @ x is b, given a's Cholesky factor and whether that is the lower one."""
     if not isinstance(c_and_lower, tuple | list) or len(c_and_lower) != 2:
         raise TypeError("cho_solve takes a pair first, such as (cholesky(a), True)")
     factor, lower = c_and_lower
 
     def method(factor: Variable, b: Variable) -> Variable:
-        factor = unless_singular(factor, factor, "cho_solve")
-        return _by_factor(factor if lower else flip(factor), b)
+        return by_factor(factor if lower else flip(factor), b)
 
-    return _solved(method, factor, b, "cho_solve")
+    return solved(checking_diagonal(method, "cho_solve"), factor, b, "cho_solve", on_error)
 
 
 @printed()
-def cholesky(x: TensorLike, lower: bool = True) -> Variable:
+def cholesky(x: TensorLike, lower: bool = True, *, on_error: OnError = "raise") -> Variable:
     """The lower triangular L for which L @ L.mT is x, or its transpose.
 
     It reads the triangle that it returns. A matrix that is not positive definite raises
     LinAlgError.
     """
-    x = _matrices(x, "cholesky")
-    return Cholesky()(x) if lower else flip(Cholesky()(flip(x)))
+    x, op = as_matrices(x, "cholesky"), CholeskyOrNan() if wants_nan(on_error) else Cholesky()
+    return op(x) if lower else flip(op(flip(x)))
 
 
 @printed(no_slopes)
@@ -209,8 +178,8 @@ def qr(a: TensorLike, mode: Literal["reduced", "complete", "r"] = "reduced") -> 
     The gradient needs the leading columns to be independent. In mode "complete", two or more extra
     columns are a free choice: their projector has derivatives, and any other use of them has NaN.
     """
-    complete = _option(mode, {"reduced": False, "complete": True, "r": False}, "mode")
-    result = QRResult(*QR(complete)(_matrices(a, "qr")))
+    complete = option(mode, {"reduced": False, "complete": True, "r": False}, "mode")
+    result = QRResult(*QR(complete)(as_matrices(a, "qr")))
     return result.R if mode == "r" else result
 
 
@@ -222,13 +191,13 @@ def svd(a: TensorLike, full_matrices: bool = True, compute_uv: bool = True) -> A
     `U @ Vh`, `(U * f(S)) @ Vh`, a projector and `f(S).sum()` have their first two derivatives. A
     singular value of 0 counts as a tie, and so do two or more extra vectors of `full_matrices`.
     """
-    a = _matrices(a, "svd")
+    a = as_matrices(a, "svd")
     return SVDResult(*SVD(complete=bool(full_matrices))(a)) if compute_uv else SVD(False)(a)
 
 
 def _lower(a: TensorLike, side: str, subject: str) -> Variable:
-    a = _matrices(a, subject)
-    return a if _option(side, {"L": True, "l": True, "U": False, "u": False}, "UPLO") else flip(a)
+    a = as_matrices(a, subject)
+    return a if option(side, {"L": True, "l": True, "U": False, "u": False}, "UPLO") else flip(a)
 
 
 @printed()
@@ -253,7 +222,7 @@ def eigvalsh(a: TensorLike, UPLO: _Triangle = "L") -> Variable:
 @printed(no_slopes)
 def expm(a: TensorLike) -> Variable:
     """The matrix exponential. A matrix with NaN or an infinity gives NaN."""
-    return Expm()(_matrices(a, "expm"))
+    return Expm()(as_matrices(a, "expm"))
 
 
 @printed()
@@ -271,7 +240,7 @@ def kron(a: TensorLike, b: TensorLike) -> Variable:
 @printed()
 def matrix_power(a: TensorLike, n: int) -> Variable:
     """a multiplied by itself n times, for a fixed integer. Integers stay so unless n < 0."""
-    a, n = _matrices(a, "matrix_power", as_tensor_variable), fixed_integer(n, "the exponent")
+    a, n = as_matrices(a, "matrix_power", as_tensor_variable), fixed_integer(n, "the exponent")
     a = inv(a) if n < 0 else SpecifyShape((a.ndim - 1,))(a, length(a, -2))
     if n == 0:
         return broadcast_like(identity_like(a), a)

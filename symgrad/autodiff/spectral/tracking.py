@@ -16,7 +16,7 @@ from symgrad.ops.arithmetic import absolute, log, minimum, sign, subtract
 from symgrad.ops.elementwise import applied
 from symgrad.ops.gradient_control import disconnected_grad
 from symgrad.ops.labelled import Labelled
-from symgrad.ops.linalg.inverses import Inv, Solve
+from symgrad.ops.linalg.inverses import Inv, InvOrNan, Solve
 from symgrad.ops.linalg.orthogonal import QR, SVD, Eigh, Pinv
 from symgrad.ops.reductions import Reduce, total
 from symgrad.ops.softmax import LogSoftmax, LogSumExp, Softmax
@@ -88,7 +88,8 @@ class _Tracker:
         if _truncates(node):
             return self.rewritten([Pinv().parts(*node.inputs)])[0]
         if isinstance(node.op, Solve) and self._are_diagonal_and_vectors(*node.inputs):
-            return self.rewritten([Inv()(node.inputs[0]) @ node.inputs[1]])[0]
+            invert = InvOrNan() if node.op.gives_nan else Inv()
+            return self.rewritten([invert(node.inputs[0]) @ node.inputs[1]])[0]
         depths = [self.known.steps.get(x, 0) for x in node.inputs if x in self.known.forms]
         if not depths or max(depths) > _MOST_STEPS:
             return None

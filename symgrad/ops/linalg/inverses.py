@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from symgrad.core.nulls import is_disconnected
 from symgrad.core.op import Terms
 from symgrad.core.records import value_record
@@ -18,12 +20,12 @@ from symgrad.ops.linalg.matrices import (
     as_row,
     flip,
     grid,
+    nan_if_singular,
     unless_singular,
 )
 from symgrad.ops.linalg.orthogonal import SVD
 from symgrad.ops.linalg.triangular import LU, PermuteRows, SolveTriangular
 from symgrad.ops.operands import MATRICES
-from symgrad.ops.primitive import always
 from symgrad.ops.reductions import Reduce, backwards, product_of_earlier, product_of_others, total
 from symgrad.ops.transcendental import exp
 from symgrad.ops.views import sum_like
@@ -39,24 +41,33 @@ class Solve(Composite):
     core_ranks = (2, 2)
     stored_name = "solve"
     operands = MATRICES, MATRICES
-    checks_data = always
+
+    def checks_data(self, node: Apply) -> bool:
+        return not self.gives_nan
 
     def shapes(self, shapes: Shapes, a: Variable, *others: Variable) -> Shape:
         return self.solved(shapes, a, *others)
 
     def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         (a, b), (x,), (g,) = inputs, outputs, output_grads
-        by_b = Solve(not self.transposed)(a, g)
+        by_b = replace(self, transposed=not self.transposed)(a, g)
         by_a = -(x @ flip(by_b) if self.transposed else by_b @ flip(x))
         return [sum_like(by_a, a), sum_like(by_b, b)]
 
     def parts(self, a: Variable, b: Variable) -> Variable:
         factors, sources, targets, _ = LU()(a)
-        factors = unless_singular(factors, factors, str(self))
+        if self.gives_nan:
+            b = nan_if_singular(b, factors)
+        else:
+            factors = unless_singular(factors, factors, str(self))
         if not self.transposed:
             return _BY_U(factors, _BY_L(factors, PermuteRows()(b, sources)))
         half = SolveTriangular(True)(flip(factors), b)
         return PermuteRows()(SolveTriangular(False, True)(flip(factors), half), targets)
+
+
+class SolveOrNan(Solve):
+    stored_name, printed_name, gives_nan = "solve_or_nan", "solve", True
 
 
 def _times_inverse(factors: Variable, sources: Variable) -> Variable:
@@ -72,7 +83,7 @@ class Inv(Composite):
     stored_name = "inv"
 
     def checks_data(self, node: Apply) -> bool:
-        return self.checked
+        return self.checked and not self.gives_nan
 
     def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         return [-(flip(outputs[0]) @ output_grads[0] @ flip(outputs[0]))]
@@ -80,7 +91,13 @@ class Inv(Composite):
     def parts(self, a: Variable) -> Variable:
         factors, sources, _, _ = LU()(a)
         inverse = _BY_U(factors, _times_inverse(factors, sources))
+        if self.gives_nan:
+            return nan_if_singular(inverse, factors)
         return unless_singular(inverse, factors, str(self)) if self.checked else inverse
+
+
+class InvOrNan(Inv):
+    stored_name, printed_name, gives_nan = "inv_or_nan", "inv", True
 
 
 def _product(x: Variable) -> Variable:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -24,6 +25,7 @@ from symgrad.ops.labels import Labels, broadcasting, mapping
 from symgrad.ops.operands import MATRICES, Operands
 from symgrad.ops.primitive import Primitive, as_list
 from symgrad.ops.ranges import positions
+from symgrad.ops.reductions import total
 from symgrad.ops.slicing import along, sliced
 from symgrad.ops.views import SpecifyShape, length, move_axis, with_axes
 
@@ -40,6 +42,9 @@ class MatrixOp(Primitive):
     operands: ClassVar[Operands] = (MATRICES,)
     # If the leading axes of its operands broadcast, how many axes of each follow them.
     core_ranks: ClassVar[tuple[int, ...] | None] = None
+
+    # Whether a matrix that it cannot factorise gives NaN throughout, in place of an error.
+    gives_nan: ClassVar[bool] = False
 
     def fit(self, shapes: Shapes, *counts: Size) -> None:
         for count in counts:
@@ -117,6 +122,15 @@ def unless_singular(x: Variable, factor: Variable, subject: str) -> Variable:
 
 def unless_zero(x: Variable, pivots: Variable, subject: str) -> Variable:
     return Asserted(subject, SINGULAR, np.linalg.LinAlgError)(x, not_equal(pivots, 0))
+
+
+def nan_if_singular(x: Variable, factor: Variable) -> Variable:
+    return x * as_factor(nan_if_any(equal(Pivots()(factor), 0), x.dtype))
+
+
+def nan_if_any(faults: Variable, dtype: str) -> Variable:
+    """NaN or 1, along the last axis. Unlike `where`, a factor spoils derivatives too."""
+    return where(total(faults, [faults.ndim - 1]), math.nan, cast(1, dtype))
 
 
 def flip(x: Variable) -> Variable:

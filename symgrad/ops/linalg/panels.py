@@ -66,7 +66,8 @@ def _new(dtype: str, shape: Shape) -> Array:
     return Array.of(Buffer(dtype, shape))
 
 
-def cholesky(emit: Emitter, a: Array, failure: Failure) -> Array:
+def cholesky(emit: Emitter, a: Array, failure: Failure | None) -> Array:
+    """Without a failure to report, a matrix that is not positive definite gives NaN."""
     order, zero = emit.shape[-1], literal(0, "int64")
     inputs, width = [emit.store(a)], blocked.panel_width(order)
     factor, failed = _new(a.dtype, emit.shape), _new("int64", ())
@@ -74,11 +75,14 @@ def cholesky(emit: Emitter, a: Array, failure: Failure) -> Array:
     def step(tiles: Size, panel: Size) -> None:
         integers = [order, width, panel]
         _call(emit, blocked.cholesky_step, (), tiles, inputs, [factor, failed], integers)
-        emit.copy(failed, Guard(compare("equal", failed.element, zero), zero, failure))
+        if failure is not None:
+            emit.copy(failed, Guard(compare("equal", failed.element, zero), zero, failure))
 
     step(1, -1)
     for panel in _loop(emit, count := sizes.ceiling_divide(order, width) - 1):
         step(count - panel, panel)
+    if failure is None:
+        _call(emit, blocked.nan_if_failed, (), 1, [failed], [factor], [order])
     return factor
 
 

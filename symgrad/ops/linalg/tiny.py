@@ -15,9 +15,9 @@ from symgrad.ir.expressions import Buffer, load
 from symgrad.ir.routines import Routine
 from symgrad.ir.statements import RoutineCall
 from symgrad.ops.labels import Labels
-from symgrad.ops.linalg.inverses import Cofactors, Det, Inv, Slogdet, Solve
+from symgrad.ops.linalg.inverses import Cofactors, Det, Inv, InvOrNan, Slogdet, Solve, SolveOrNan
 from symgrad.ops.linalg.matrices import SINGULAR, MatrixOp
-from symgrad.ops.linalg.triangular import Cholesky, CholeskySlope, SolveTriangular
+from symgrad.ops.linalg.triangular import Cholesky, CholeskyOrNan, CholeskySlope, SolveTriangular
 from symgrad.ops.operands import MATRICES
 from symgrad.ops.primitive import Primitive
 from symgrad.routines import tiny_matrices
@@ -27,10 +27,13 @@ ROUTINES: dict[type[MatrixOp], Routine] = {
     Det: tiny_matrices.det,
     Slogdet: tiny_matrices.slogdet,
     Solve: tiny_matrices.solve,
+    SolveOrNan: tiny_matrices.solve,
+    InvOrNan: tiny_matrices.inverse,
     Inv: tiny_matrices.inverse,
     Cofactors: tiny_matrices.cofactors,
     SolveTriangular: tiny_matrices.solve_triangular,
     Cholesky: tiny_matrices.cholesky,
+    CholeskyOrNan: tiny_matrices.cholesky,
     CholeskySlope: tiny_matrices.cholesky_slope,
 }
 _STRIP, _NARROW_STRIP, _MANY_COLUMNS = 64, 16, 64  # A strip is whole vectors of matrices.

@@ -21,7 +21,6 @@ from symgrad.ops.labels import Labels
 from symgrad.ops.linalg import panels
 from symgrad.ops.linalg.matrices import MatrixOp, flip, grid, triangle, with_rank
 from symgrad.ops.operands import INDICES, MATRICES
-from symgrad.ops.primitive import always
 from symgrad.ops.views import sum_like
 from symgrad.routines import cholesky_slope, elimination, triangular
 from symgrad.routines.elimination import INDEFINITE
@@ -123,27 +122,37 @@ class Cholesky(MatrixOp):
     """The lower factor, from the lower triangle."""
 
     stored_name = "cholesky"
-    checks_data = always
+
+    def checks_data(self, node: Apply) -> bool:
+        return not self.gives_nan
 
     def compute(self, a: np.ndarray) -> np.ndarray:
         try:
             return np.linalg.cholesky(a)
         except np.linalg.LinAlgError:
-            raise np.linalg.LinAlgError(INDEFINITE) from None
+            if not self.gives_nan:
+                raise np.linalg.LinAlgError(INDEFINITE) from None
+        return np.stack([*map(self.compute, a)]) if a.ndim > 2 else np.full_like(a, np.nan)
 
     def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         return [_lower_half(CholeskySlope()(outputs[0], output_grads[0]))]
 
     def library_call(self, node: Apply) -> LibraryCall:
-        return elimination.cholesky_by_library
+        return partial(elimination.cholesky_by_library, gives_nan=self.gives_nan)
 
     def lower(self, emit: Emitter, a: Array) -> list[Array]:
         batch, order = emit.shape[:-2], emit.shape[-1]
         outputs = [(a.dtype, (order, order))]
-        failure = emit.failure(np.linalg.LinAlgError, INDEFINITE)
+        failure = None if self.gives_nan else emit.failure(np.linalg.LinAlgError, INDEFINITE)
         if panels.are_worth_it(batch, order):
             return [panels.cholesky(emit, a, failure)]
+        if failure is None:
+            return emit.call(elimination.cholesky_or_nan, batch, [a], outputs, [order])
         return emit.call(elimination.cholesky, batch, [a], outputs, [order], [failure])
+
+
+class CholeskyOrNan(Cholesky):
+    stored_name, printed_name, gives_nan = "cholesky_or_nan", "cholesky", True
 
 
 @value_record

@@ -22,7 +22,15 @@ from symgrad.ops.linalg.inverses import (
     determinant,
     sign_and_logarithm,
 )
-from symgrad.ops.linalg.matrices import as_column, as_factor, as_row, flip, grid, unless_zero
+from symgrad.ops.linalg.matrices import (
+    as_column,
+    as_factor,
+    as_row,
+    flip,
+    grid,
+    nan_if_any,
+    unless_zero,
+)
 from symgrad.ops.products import MatMul
 from symgrad.ops.reductions import Reduce, product_of_others, total
 from symgrad.ops.shape_only import shape_only
@@ -205,6 +213,12 @@ def cofactors_of_a_diagonal(node: Apply, facts: Facts) -> Replacement:
     return _if_banded(node, facts, line.written(product_of_others(x, (x.ndim - 1,)), facts))
 
 
+def _checked(op: Inv | Solve, pivots: Variable) -> Variable:
+    if op.gives_nan:
+        return pivots * as_column(nan_if_any(equal(pivots, 0), pivots.dtype))
+    return unless_zero(pivots, pivots, str(op))
+
+
 @rules.rule(Inv)
 @keeps_shape
 def inverse_of_a_diagonal(node: ApplyOf[Inv], facts: Facts) -> Replacement:
@@ -212,21 +226,21 @@ def inverse_of_a_diagonal(node: ApplyOf[Inv], facts: Facts) -> Replacement:
     if not _is_diagonal(node.inputs[0], facts):
         return None
     line, x = _pivots(node)
-    result = line.written(1 / (unless_zero(x, x, str(node.op)) if node.op.checked else x), facts)
+    result = line.written(1 / (x := _checked(node.op, x) if node.op.checked else x), facts)
     if not node.source.in_gradient:
-        result *= as_factor(where(total(isnan(x), [x.ndim - 1]), math.nan, cast(1, x.dtype)))
+        result *= as_factor(nan_if_any(isnan(x), x.dtype))
     return _if_banded(node, facts, result)
 
 
 @rules.rule(Solve)
 @keeps_shape
-def solve_with_a_diagonal(node: Apply, facts: Facts) -> Replacement:
+def solve_with_a_diagonal(node: ApplyOf[Solve], facts: Facts) -> Replacement:
     """solve(diag(x), b) -> b / x[:, None]."""
     if not _is_diagonal(node.inputs[0], facts):
         return None
     line, x = _pivots(node)
     b = node.inputs[1]
-    result = b / as_column(unless_zero(x, x, str(node.op)))
+    result = b / as_column(_checked(node.op, x))
     if node.source.in_gradient or b.source.in_gradient:
         return _if_banded(node, facts, result)
     if _is_diagonal(b, facts):  # A search of all its columns would take n ** 2 steps.

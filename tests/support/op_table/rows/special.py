@@ -1,6 +1,7 @@
 import numpy as np
 from scipy import special
 
+import symgrad.tensor as st
 from tests.support.op_table.case import case, given, positive, real, single, whole
 
 X, UNIT = real(8), real(8, low=-0.9, high=0.9)
@@ -21,6 +22,7 @@ CASES = [
     row("special.xlogy", X, positive(8)),
     row("special.xlog1py", X, UNIT),
     row("special.betaln", positive(8), real(8, low=0.5, high=20.0)),
+    case("check", X, build=lambda x: st.check(x, x < 99, "too large"), reference=lambda x: x),
     row("erf", single(8)),
     row("gammaln", whole(8, low=1)),
     case("log1mexp", real(8, low=-3.0, high=-0.2), reference=lambda x: np.log(-np.expm1(x))),

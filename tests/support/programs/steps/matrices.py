@@ -29,6 +29,7 @@ def solve(p):
     options = [
         lambda: linalg.solve(st.roll(a, p.choice([0, 1]), -2), b),
         lambda: linalg.inv(a.mT) @ b,
+        lambda: linalg.inv(a, on_error="nan") @ b,
         lambda: linalg.solve(a, b, assume_a=p.choice(["pos", "sym"])),
         lambda: linalg.cho_solve((a, p.chance(0.5)), b),
         lambda: linalg.solve_triangular(a, b, lower=p.chance(0.5), trans=p.below(2)),
@@ -99,7 +100,7 @@ def at_a_tie(p):
 def factorise(p):
     """Vectors are squared, since their signs are anyone's choice."""
     of_squares = [
-        lambda a: linalg.cholesky(a, p.chance(0.5)),
+        lambda a: linalg.cholesky(a, p.chance(0.5), on_error=p.choice(["raise", "nan"])),
         lambda a: linalg.eigh(a, p.choice("LU"))[p.below(2)] ** 2,
         linalg.eigvalsh,
         lambda a: st.cos(linalg.eigh(a)[1]),

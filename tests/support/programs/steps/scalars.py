@@ -88,6 +88,7 @@ def function_of_two(p):
     functions = [
         *_named("divide power hypot arctan2 logaddexp special.xlogy special.xlog1py"),
         st.special.betaln,
+        lambda x, y: st.check(x, ~(y < 0), "y is negative") * y,
         lambda x, y: st.polygamma(p.choice([1, 2]), x + 1) * y,
         lambda x, y: x ** p.choice([2, 3, -1, 0.5, -2, 0]) * y,
     ]
