@@ -75,3 +75,35 @@ def assert_near(actual, expected, tolerance, label=""):
     np.testing.assert_allclose(
         actual, expected, rtol=0, atol=tolerance * scale, equal_nan=False, err_msg=label
     )
+
+
+def check_compiled(cases, declared, **options):
+    """Gradients are held to the evaluator's, which are held to finite differences."""
+    arrays = {id(array): array for case in cases for array in case.inputs}
+    inputs = {key: variable_for(array, declared) for key, array in arrays.items()}
+    outputs, checks = [], []
+    for case in cases:
+        variables = [inputs[id(array)] for array in case.inputs]
+        values = case.build(variables)
+        outputs += values
+        checks += [
+            (case, *pair, None) for pair in zip(case.expected(), term_sizes(case), strict=True)
+        ]
+        if has_gradient(case):
+            slopes = gradients(case, cost(case, values), variables)
+            outputs += slopes
+            tolerance = 1e-5 if is_single(case) else 1e-13
+            references = evaluator(variables, slopes)(*case.inputs)
+            checks += [(case, expected, None, tolerance) for expected in references]
+
+    compiled = symgrad.function(
+        list(inputs.values()), outputs, mode="FAST_RUN", on_unused_input="ignore", **options
+    )
+    for result, (case, expected, terms, tolerance) in zip(
+        compiled(*arrays.values()), checks, strict=True
+    ):
+        if tolerance is None:
+            assert_same(result, expected, str(case), terms)
+        else:
+            assert result.dtype == expected.dtype, f"the gradient of {case}"
+            assert_near(result, expected, tolerance, f"the gradient of {case}")
