@@ -203,7 +203,13 @@ def masked_store(items: Pointer, offset: Integer, live: Value, item: Operand) ->
 
 def store(items: Pointer, offset: Integer, live: Integer, item: Operand) -> None:
     """Write consecutive items. `live` is a count of lanes, or a mask that is usually full."""
-    if isinstance(live, int):
+    if isinstance(live, int) and live == 3 and alignment_of(items) == 1:
+        # For ARM, LLVM 22 aborts on one store of three bytes that were narrowed from 64 bits.
+        vector = _for_storing(items, item, live)
+        start = Pointer((items + offset).raw, vector.dtype)
+        store(start, 0, 2, shuffle(vector, vector, [0, 1]))
+        store(start, 2, 1, shuffle(vector, vector, [2]))
+    elif isinstance(live, int):
         raw, address = _for_storing(items, item, live).raw, _vector_address(items, offset, live)
         # Otherwise LLVM makes `store(where(c, x, load()))` a masked store, which may be far slower.
         is_choice = isinstance(raw, ir.SelectInstr) and not has_masks()

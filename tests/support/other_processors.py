@@ -1,7 +1,9 @@
 """What a new process runs in the guise of another processor or platform."""
 
 import re
+from unittest import mock
 
+import llvmlite.binding as llvm
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -30,13 +32,29 @@ def load_by_llvm():
     del loader._Image
 
 
+def _in_llvm(function):
+    return to_llvm(defined(function.source), linking.KERNEL_PARAMETERS)
+
+
 def registers_used():
     """The kinds of x86 vector and mask registers in a map of any length."""
     x = st.dvector("x")
     f = symgrad.function([x], 2 * x + 1)
     assert_array_equal(f(exact(37)), 2 * exact(37) + 1)
-    text = machine_code.assembly(to_llvm(defined(f.source), linking.KERNEL_PARAMETERS))
+    text = machine_code.assembly(_in_llvm(f))
     return sorted(set(re.findall(r"%([xyz]mm|k)\d", text)))
+
+
+def check_three_bytes_compile_for_arm():
+    """LLVM would abort the process if they were stored at once."""
+    x = st.tensor(dtype="int64", shape=(3,))
+    f = symgrad.function([x], [x.astype("int8"), x < 0])
+    assert_array_equal(f([-1, 258, 3]), [[-1, 2, 3], [True, False, False]])
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    arm = llvm.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine
+    with mock.patch.object(machine_code, "_target_machine", arm):
+        assert "strb" in machine_code.assembly(_in_llvm(f))
 
 
 def exact(*shape, dtype="float64"):

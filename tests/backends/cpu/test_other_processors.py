@@ -35,6 +35,7 @@ def test_a_lesser_processor(name, features, rows, expected, tmp_path):
     script = f"""{IMPORTS}
 pose_as({name!r}, {features!r})
 check_routines()
+check_three_bytes_compile_for_arm()
 check_compiled({rows}, declared=False)
 print(machine.vector_bytes(), machine.has_masks(), *registers_used())
 """
