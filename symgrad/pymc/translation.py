@@ -11,9 +11,10 @@ import scipy.sparse
 
 import symgrad.tensor as st
 from symgrad.core.evaluator import Evaluator
-from symgrad.core.nulls import disconnected_type, grad_not_implemented, is_disconnected
+from symgrad.core.nulls import grad_not_implemented, is_disconnected
 from symgrad.core.op import Op
 from symgrad.core.source_line import warn
+from symgrad.core.types import disconnected_type
 from symgrad.core.variable import Apply, Constant, Variable, Variables
 from symgrad.graph import vectorize_graph
 from symgrad.pymc import loops
