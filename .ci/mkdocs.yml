@@ -12,6 +12,8 @@ nav:
   - Examples: examples.md
   - Guides:
       - fitting.md
+      - pymc.md
+      - native.md
       - loops.md
       - derivatives.md
       - reading-gradients.md

@@ -1,7 +1,7 @@
 """PyTensor's ops on whole arrays, by the names of their classes.
 
-A function here takes the op and its operands. The translator gives its results their dtypes, and any
-leading axes of length 1 that they lack.
+A function here takes the op and its operands. The translator gives its results their dtypes, and
+any leading axes of length 1 that they lack.
 """
 
 from __future__ import annotations

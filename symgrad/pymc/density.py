@@ -28,14 +28,14 @@ def checked_model(model: pymc.Model | None) -> pymc.Model:
         raise ValueError("the model has no free variables")
     if discrete := [x.name for x in model.discrete_value_vars]:
         raise ValueError(
-            f"the model has free discrete variables, which have no gradient: {', '.join(discrete)}. "
+            f"the model has free discrete variables, with no gradient: {', '.join(discrete)}. "
             "Marginalise them, or use pymc.sample"
         )
     return model
 
 
 def parameters(model: pymc.Model, point: Callable[[], Point]) -> dict[Theirs, Variable]:
-    """An input for each value variable. `point` is asked only if some shape is not in its type."""
+    """An input for each value variable. `point` is asked only for shapes that no type has."""
     shapes = {x: their.shape_of(x) for x in model.value_vars}
     if any(None in shape for shape in shapes.values()):
         values = point()
@@ -46,8 +46,9 @@ def parameters(model: pymc.Model, point: Callable[[], Point]) -> dict[Theirs, Va
 def translated_logp(
     model: pymc.Model, inputs: Mapping[Theirs, Variable], of_shared: Callable[[Theirs], Any]
 ) -> Variable:
-    translator = Translator(of_shared, model.check_bounds)
-    return translator.translated(their.lowered([model.logp()]), inputs)[0]
+    with their.compiling_nothing():
+        theirs = their.lowered([model.logp()])
+    return Translator(of_shared, model.check_bounds).translated(theirs, inputs)[0]
 
 
 class LogDensity(Objective):
@@ -91,8 +92,8 @@ class LogDensity(Objective):
 
 
 def log_density(model: pymc.Model | None = None, *, hessian: bool = False) -> Objective:
-    """From a flat unconstrained point, in the order of `model.value_vars`, to logp and its gradient.
+    """From a flat unconstrained point to logp, with the transforms' Jacobians, and its gradient.
 
-    It includes the Jacobians of the transforms. `pymc.set_data` takes effect at the next call.
+    The point is in the order of `model.value_vars`. `pymc.set_data` takes effect at the next call.
     """
     return LogDensity(checked_model(model), hessian)

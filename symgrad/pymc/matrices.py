@@ -1,4 +1,4 @@
-"""PyTensor's linear algebra. Each function takes stacks of matrices, and gives NaN where it does."""
+"""PyTensor's linear algebra, on stacks of matrices. As there, a bad matrix gives NaN."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def _triangular(op: Any, a: Variable, b: Variable) -> Variable:
 
 
 def _standard(op: Any, a: Variable, b: Variable | None) -> tuple[Variable, Variable | None]:
-    """A symmetric matrix with the eigenvalues of the pair, and what turns its vectors into theirs."""
+    """A symmetric matrix with the pair's eigenvalues, and what turns its vectors into theirs."""
     if b is None:
         return a if op.lower else a.mT, None
     a, b = (x if op.lower else x.mT for x in (a, b))

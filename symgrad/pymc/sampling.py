@@ -60,7 +60,7 @@ def _refuse_bad_start(
         else:
             return
     raise pymc.exceptions.SamplingError(
-        f"the model fails at {_STARTS_TRIED} starting points, and model.debug() may say why: {failure}"
+        f"the model fails at every starting point tried, and model.debug() may say why: {failure}"
     ) from failure
 
 

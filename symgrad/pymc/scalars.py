@@ -20,11 +20,11 @@ def _rounded_away(x: Variable) -> Variable:
     return st.where(abs(x - st.trunc(x)) == 0.5, st.trunc(x) + st.sign(x), st.round(x))
 
 
-_SAME_NAME = """Abs Sign Neg Sub Mod Pow Reciprocal Sqr Sqrt Exp Exp2 Expm1 Log Log2 Log10 Log1p Sin Cos
-Tan ArcSin ArcCos ArcTan ArcTan2 Sinh Cosh Tanh ArcSinh ArcCosh ArcTanh Ceil Floor Trunc Sigmoid
-Softplus Log1mexp Gamma GammaLn Psi Erf Erfc Erfcx Erfinv"""
-_SPECIAL = """Erfcinv Owens_t GammaInc GammaIncC GammaIncInv BetaInc BetaIncInv I0 I1 I0e I1e Ive Kve
-J0 J1"""
+_SAME_NAME = """Abs Sign Neg Sub Mod Pow Reciprocal Sqr Sqrt Exp Exp2 Expm1 Log Log2 Log10 Log1p
+Sin Cos Tan ArcSin ArcCos ArcTan ArcTan2 Sinh Cosh Tanh ArcSinh ArcCosh ArcTanh Ceil Floor Trunc
+Sigmoid Softplus Log1mexp Gamma GammaLn Psi Erf Erfc Erfcx Erfinv"""
+_SPECIAL = """Erfcinv Owens_t GammaInc GammaIncC GammaIncInv BetaInc BetaIncInv I0 I1 I0e I1e Ive
+Kve J0 J1"""
 
 # Their operands are first cast to the dtype of the result.
 ARITHMETIC: dict[str, Scalar] = {
@@ -59,13 +59,11 @@ TESTS: dict[str, Scalar] = {
 }
 # Of these, only the first operand keeps its dtype.
 CHOICES: dict[str, Scalar] = {"Switch": st.where, "PolyGamma": st.polygamma}
+NAMES = frozenset(ARITHMETIC | TESTS | CHOICES)
 
 
-def scalar_function(name: str, dtype: str) -> Scalar | None:
-    function = ARITHMETIC.get(name) or CHOICES.get(name)
-    kept = int(name in CHOICES)
-    if function is None:
-        return TESTS.get(name)
-    return lambda *operands: function(
-        *operands[:kept], *(st.cast(x, dtype) for x in operands[kept:])
-    )
+def scalar_function(name: str, dtype: str) -> Scalar:
+    if name in TESTS:
+        return TESTS[name]
+    function, kept = ARITHMETIC.get(name) or CHOICES[name], int(name in CHOICES)
+    return lambda *xs: function(*xs[:kept], *(st.cast(x, dtype) for x in xs[kept:]))

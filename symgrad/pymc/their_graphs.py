@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -62,6 +63,11 @@ def index_key(op: Any, indices: Sequence[object]) -> tuple[Any, ...]:
 
 def has_own_gradient(op: Any) -> bool:
     return op.pullback_overrides is not None
+
+
+def compiling_nothing() -> AbstractContextManager[object]:
+    """PyMC evaluates a few constants as it builds a log density, each by a function of its own."""
+    return pytensor.config.change_flags(mode="FAST_COMPILE", cxx="")
 
 
 def lowered(outputs: Sequence[Theirs]) -> list[Theirs]:

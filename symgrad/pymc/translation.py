@@ -22,7 +22,7 @@ from symgrad.pymc import their_graphs as their
 from symgrad.pymc.arrays import ARRAYS
 from symgrad.pymc.matrices import MATRICES, sparse_product
 from symgrad.pymc.operands import constant, unpadded
-from symgrad.pymc.scalars import scalar_function
+from symgrad.pymc.scalars import NAMES, scalar_function
 from symgrad.pymc.their_graphs import Node, Theirs
 from symgrad.transforms.custom import custom_grad
 
@@ -110,7 +110,10 @@ class Translator:
                 )
             items = [*map(value, node.inputs)]
             is_known = not any(isinstance(item, Variable) for item in items)
-            if is_known and not _is_slow_in_python(node.op):
+            # The body of an elementwise loop or composite is of scalars, but is given arrays.
+            pairs = zip(node.inputs, items, strict=True)
+            is_spread = any(getattr(y, "ndim", 0) > len(their.shape_of(x)) for x, y in pairs)
+            if is_known and not is_spread and not _is_slow_in_python(node.op):
                 results = their.performed(node, items)
             else:
                 results = self._results(node, [*map(operand, node.inputs)])
@@ -125,7 +128,7 @@ class Translator:
         made = []
         for y, result in zip(node.outputs, _listed(results), strict=True):
             result, missing = st.cast(result, y.type.dtype), len(their.shape_of(y)) - result.ndim
-            made.append(st.shape_padleft(result, missing) if missing else result)
+            made.append(st.shape_padleft(result, missing) if missing > 0 else result)
         return made
 
     def _foreign(self, node: Node, operands: list[Any]) -> Any:
@@ -164,13 +167,14 @@ class Translator:
 
     def _elementwise(self, op: Any, operands: Variables, dtype: str) -> Any:
         names = list(their.names_of(op))
+        if not _is_translatable(op):
+            return None
         if "ScalarLoop" in names:
             return loops.translated_scalar_loop(op, self._body(op.inputs, op.outputs), *operands)
         if "Composite" in names:
             results = self._body(op.inputs, op.outputs)(operands)
             return [st.broadcast_arrays(y, *operands)[0] for y in results]
-        function = scalar_function(names[0], dtype) if names else None
-        return function and function(*operands)
+        return scalar_function(names[0], dtype)(*operands)
 
     def _blockwise(self, op: Any, operands: Variables, outputs: Sequence[Theirs]) -> Any:
         cores, name = [len(axes) for axes in op.inputs_sig], next(their.names_of(op.core_op), "")
@@ -195,6 +199,13 @@ class Translator:
             return body(operands)
         own = Foreign(op.make_node(*(x.type() for x in op.inner_inputs)), {}, self)
         return custom_grad(lambda *inputs: body(inputs), own.L_op)(*operands)
+
+
+def _is_translatable(op: Any) -> bool:
+    names = list(their.names_of(op))
+    if "ScalarInnerGraphOp" in names:
+        return all(_is_translatable(node.op) for node in their.toposort(op.outputs))
+    return bool(names) and names[0] in NAMES
 
 
 def _is_slow_in_python(op: Any) -> bool:

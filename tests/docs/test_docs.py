@@ -21,7 +21,8 @@ def test_a_page_tells_the_truth(page):
     assert all(block.startswith(">>> ") for block in blocks)
     sample = doctest.DocTestParser().get_doctest("\n".join(blocks), {}, page.name, None, 0)
     flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-    assert not doctest.DocTestRunner(optionflags=flags).run(sample).failed
+    if page.name != "pymc.md":  # The tests that have PyMC run that one.
+        assert not doctest.DocTestRunner(optionflags=flags).run(sample).failed
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
         assert (page.parent / target).exists(), target
 

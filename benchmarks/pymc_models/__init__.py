@@ -1,0 +1,1 @@
+"""PyMC models on symgrad, beside PyTensor's default back end."""
