@@ -16,7 +16,7 @@ import symgrad.tensor as st
 from symgrad import gradient
 from symgrad.core.variable import Constant, Variable, Variables
 from symgrad.ifelse import ifelse
-from symgrad.pymc.operands import integer, integers, unpadded
+from symgrad.pymc.operands import integer, integers, lengths, unpadded
 from symgrad.pymc.scalars import folded
 from symgrad.pymc.their_graphs import index_key
 
@@ -64,10 +64,6 @@ def _shape(x: Variable) -> Variable:
     return st.shape(x) if None in x.type.shape else st.constant(np.array(x.type.shape, "int64"))
 
 
-def _length(op: Any, x: Variable) -> Variable:
-    return x.shape[op.i] if x.type.shape[op.i] is None else st.constant(x.type.shape[op.i])
-
-
 def _all_hold(conditions: tuple[Variable, ...]) -> Variable:
     return folded(st.logical_and)(*conditions)
 
@@ -94,22 +90,47 @@ def _joined_axes(op: Any, x: Variable) -> Variable:
     return x.reshape((*shape[:start], count, *shape[stop:]))
 
 
-def _split_axis(op: Any, x: Variable, lengths: Variable) -> Variable:
-    shape, parts = [*x.shape], integers(lengths, lengths.type.shape[0] or 0)
+def _split_axis(op: Any, x: Variable, sizes: Variable) -> Variable:
+    shape, parts = lengths(x), integers(sizes, sizes.type.shape[0] or 0)
     return x.reshape((*shape[: op.axis], *parts, *shape[op.axis + 1 :]))
 
 
-def _convolved(op: Any, x: Variable, kernel: Variable, is_full: Variable) -> Variable | None:
-    """For a valid one, PyTensor swaps the operands if the kernel is the longer."""
-    if not isinstance(is_full, Constant):
+def _within(index: Variable, count: int | Variable, mode: str) -> Variable:
+    if mode == "raise":
+        return st.check(index, st.all((index >= 0) & (index < count)), "an index is out of range")
+    return index % count if mode == "wrap" else st.clip(index, 0, count - 1)
+
+
+def _chosen(op: Any, index: Variable, choices: Variable) -> Variable:
+    grid = [st.arange(n) for n in lengths(choices)[1:]]
+    grid = [st.shape_padright(x, len(grid) - 1 - axis) for axis, x in enumerate(grid)]
+    return choices[(_within(index, choices.shape[0], op.mode), *grid)]
+
+
+def _permuted(op: Any, x: Variable, order: Variable) -> Variable:
+    return st.take_along_axis(x, st.argsort(order, -1) if op.inverse else order, -1)
+
+
+def _flat_index(op: Any, *operands: Variable) -> Variable:
+    *indices, shape = operands
+    pairs, result = [*zip(indices, integers(shape, len(indices)), strict=True)], st.constant(0)
+    for index, n in pairs if op.order == "C" else pairs[::-1]:
+        result = result * n + _within(st.cast(index, "int64"), n, op.mode)
+    return result
+
+
+def _coordinates(op: Any, index: Variable, shape: Variable) -> Variables | None:
+    if (count := shape.type.shape[0]) is None:
         return None
-    if is_full.data:
-        x = st.pad(x, kernel.shape[0] - 1)
-    short, long = st.minimum(x.shape[0], kernel.shape[0]), st.maximum(x.shape[0], kernel.shape[0])
-    both, is_plain = st.concatenate([x, kernel]), x.shape[0] >= kernel.shape[0]
-    signal, taps = st.where(is_plain, 0, x.shape[0]), st.where(is_plain, x.shape[0], 0)
-    windows = both[signal + st.arange(long - short + 1)[:, None] + st.arange(short)]
-    return windows @ both[taps + st.arange(short)][::-1]
+    step, rest, results = -1 if op.order == "C" else 1, _within(index, shape.prod(), "raise"), []
+    for n in integers(shape, count)[::step]:
+        results.append(rest % n)
+        rest = rest // n
+    return results[::step]
+
+
+def _diagonal_matrices(op: Any, rows: Variable) -> Variable:
+    return st.where(st.eye(lengths(rows)[1], dtype="bool"), rows[:, None], 0)
 
 
 def _unchanged(op: Any, x: Variable, *_: Variable) -> Variable:
@@ -135,15 +156,14 @@ ARRAYS: dict[str, Rule] = {
     "CumOp": lambda op, x: (st.cumsum if op.mode == "add" else st.cumprod)(x, op.axis),
     "Dot": lambda op, a, b: st.dot(a, b),
     "BatchedDot": lambda op, a, b: a @ b,
-    "Convolve1d": _convolved,
     "Shape": lambda op, x: _shape(x),
-    "Shape_i": _length,
+    "Shape_i": lambda op, x: st.as_tensor_variable(lengths(x)[op.i]),
     "Reshape": lambda op, x, shape: x.reshape(integers(shape, op.ndim)),
     "JoinDims": _joined_axes,
     "SplitDims": _split_axis,
     "Join": lambda op, *parts: st.concatenate(parts, op.axis),
-    "Split": lambda op, x, lengths: st.split(
-        x, integers(lengths, op.len_splits), op.len_splits, op.axis
+    "Split": lambda op, x, sizes: st.split(
+        x, integers(sizes, op.len_splits), op.len_splits, op.axis
     ),
     "MakeVector": lambda op, *items: st.stack(items),
     "Alloc": lambda op, x, *shape: st.broadcast_to(unpadded(x), [*map(integer, shape)]),
@@ -154,6 +174,14 @@ ARRAYS: dict[str, Rule] = {
     "FillDiagonal": lambda op, a, value: st.fill_diagonal(a, value),
     "FillDiagonalOffset": lambda op, *operands: st.fill_diagonal_offset(*operands),
     "Repeat": lambda op, x, counts: st.repeat(x, integer(counts), op.axis),
+    "BatchedDiag": _diagonal_matrices,
+    "Choose": _chosen,
+    "PermuteRowElements": _permuted,
+    "RavelMultiIndex": _flat_index,
+    "UnravelIndex": _coordinates,
+    "Unique": lambda op, x: st.unique(
+        x, op.return_index, op.return_inverse, op.return_counts, op.axis
+    ),
     "Nonzero": lambda op, x: st.nonzero(x),
     "SortOp": lambda op, x: st.sort(x, op.axis),
     "ArgSortOp": lambda op, x: st.argsort(x, op.axis),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 import symgrad.tensor as st
@@ -35,6 +37,11 @@ def integers(vector: Variable, count: int) -> list[int | Variable]:
     if isinstance(vector, Constant):
         return vector.data.tolist()
     return [vector[at] for at in range(count)]
+
+
+def lengths(x: Variable) -> list[Any]:
+    """Each is an int if it is known, and otherwise a variable."""
+    return [x.shape[axis] if n is None else n for axis, n in enumerate(x.type.shape)]
 
 
 def unpadded(x: Variable) -> Variable:

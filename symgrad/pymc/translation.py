@@ -17,16 +17,18 @@ from symgrad.core.source_line import warn
 from symgrad.core.types import disconnected_type
 from symgrad.core.variable import Apply, Constant, Variable, Variables
 from symgrad.graph import vectorize_graph
+from symgrad.ifelse import ifelse
 from symgrad.pymc import loops
 from symgrad.pymc import their_graphs as their
 from symgrad.pymc.arrays import ARRAYS
 from symgrad.pymc.matrices import MATRICES, sparse_product
 from symgrad.pymc.operands import constant, unpadded
 from symgrad.pymc.scalars import NAMES, scalar_function
+from symgrad.pymc.signals import SIGNALS
 from symgrad.pymc.their_graphs import Node, Theirs
 from symgrad.transforms.custom import custom_grad
 
-_RULES = ARRAYS | MATRICES
+_RULES = ARRAYS | MATRICES | SIGNALS
 _SPARSE_PRODUCTS = "StructuredDot", "Dot"
 
 
@@ -161,6 +163,9 @@ class Translator:
         if "Scan" in names:
             body = self._body(op.inner_inputs, op.inner_outputs)
             return loops.translated_scan(op, body, *operands)
+        if "LazyIfElse" in names:
+            sides = (self._inlined(x, operands[1:]) for x in (op.true_branch, op.false_branch))
+            return ifelse(operands[0], *sides)
         if isinstance(op, their.OpFromGraph):
             return self._inlined(op, operands)
         return None
