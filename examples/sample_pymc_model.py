@@ -1,4 +1,4 @@
-"""Sample a PyMC model of coaching effects in eight schools (Rubin, 1981), and plot its posterior."""
+"""Sample a PyMC model of coaching in eight schools (Rubin, 1981), and plot its posterior."""
 
 import argparse
 

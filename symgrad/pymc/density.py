@@ -12,9 +12,9 @@ from pymc.initial_point import make_initial_point_fn
 
 import symgrad.tensor as st
 from symgrad.core.variable import Variable
-from symgrad.gradient import grad
 from symgrad.optimizers import Objective
 from symgrad.pymc import their_graphs as their
+from symgrad.pymc.bounds import slopes, with_bounds_last
 from symgrad.pymc.data import Data
 from symgrad.pymc.their_graphs import Theirs
 from symgrad.pymc.translation import Translator
@@ -48,7 +48,7 @@ def translated_logp(
 ) -> Variable:
     with their.compiling_nothing():
         theirs = their.lowered([model.logp()])
-    return Translator(of_shared, model.check_bounds).translated(theirs, inputs)[0]
+    return with_bounds_last(Translator(of_shared, model.check_bounds).translated(theirs, inputs)[0])
 
 
 class LogDensity(Objective):
@@ -69,8 +69,7 @@ class LogDensity(Objective):
         return self._start(0)
 
     def _gradients(self, cost: Variable, variables: list[Variable]) -> list[Variable]:
-        """A flat prior may be all that a variable has."""
-        return grad(cost, variables, disconnected_inputs="ignore")
+        return slopes(cost, variables)
 
     def _vector(self, value: ArrayLike, subject: str) -> np.ndarray:
         if self._data.has_changed:

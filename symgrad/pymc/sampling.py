@@ -22,8 +22,8 @@ from symgrad.core.critical_sections import imported
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.replacement import replaced
 from symgrad.core.variable import Variable
-from symgrad.gradient import grad
 from symgrad.pymc import their_graphs as their
+from symgrad.pymc.bounds import slopes
 from symgrad.pymc.density import checked_model, parameters, translated_logp
 from symgrad.pymc.translation import Translator
 
@@ -76,7 +76,7 @@ def compiled(
     others = [x for x in others if var_names is None or x.name in var_names]
     cost = translated_logp(model, inputs, their.stored)
     traced = [*inputs.values(), *Translator().translated(their.lowered(others), inputs)]
-    slope = _flat(grad(cost, [*inputs.values()], disconnected_inputs="ignore"))
+    slope = _flat(slopes(cost, [*inputs.values()]))
     slope = st.check(slope, st.isfinite(slope.sum() + cost), _NOT_FINITE)
 
     def start(seed: int) -> np.ndarray:
