@@ -15,7 +15,7 @@ from symgrad.ops import arithmetic, gathering, ranges, slicing, sorting, views
 from symgrad.ops.checks import Checked
 from symgrad.ops.diagonals import Eye, Tri
 from symgrad.ops.elementwise import Cast, Elementwise, applied
-from symgrad.ops.linalg.inverses import Solve
+from symgrad.ops.linalg.inverses import InvOrNan, Solve
 from symgrad.ops.linalg.orthogonal import Pinv
 from symgrad.ops.primitive import Primitive
 from symgrad.ops.products import MatMul
@@ -117,6 +117,11 @@ def _matmul(op: MatMul, inputs: list[Variable]) -> Form:
 def _solve(op: Solve, inputs: list[Variable]) -> Form:
     a, b = inputs
     return Call("solve", [Attribute(a, "T" if a.ndim == 2 else "mT") if op.transposed else a, b])
+
+
+@_form.register(InvOrNan)
+def _inv_or_nan(op: InvOrNan, inputs: list[Variable]) -> Form:
+    return Call("inv", inputs, {"on_error": '"nan"'})
 
 
 @_form.register(Pinv)

@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import math
 
-from symgrad.core.conversion import Axes, TensorLike
+from symgrad.core.conversion import Axes, TensorLike, as_tensor_variable
 from symgrad.core.origins import printed
 from symgrad.core.source_line import warn
+from symgrad.core.types import is_integer
 from symgrad.core.variable import Variable
-from symgrad.ops import special
+from symgrad.ops import special, statistical
 from symgrad.ops.arithmetic import equal, floor, log, masked_multiply, where
+from symgrad.ops.checks import Asserted
 from symgrad.ops.elementwise import cast
 from symgrad.ops.softmax import LogSoftmax, Softmax
 from symgrad.ops.special import *  # noqa: F403
-from symgrad.ops.transcendental import log1p
+from symgrad.ops.statistical import *  # noqa: F403
+from symgrad.ops.transcendental import exp, log1p
+from symgrad.tensor.creation import arange
 from symgrad.tensor.reductions import as_float, logsumexp, sorted_axes
 
 __all__ = ["betaln", "log_softmax", "logsumexp", "softmax"]
 __all__ += special.__all__
+__all__ += ["beta", "multigammaln"]
+__all__ += statistical.__all__
 
 # Stirling's series, whose next term is negligible from 10 on.
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
@@ -75,6 +81,37 @@ def betaln(a: TensorLike, b: TensorLike) -> Variable:
     large, small = where(large > small, large, small), where(large > small, small, large)
     value = special.gammaln(small) + _log_gamma_ratio(large, small)
     return cast(where(is_pole & ~cancels & equal(large, large), math.inf, value), dtype)
+
+
+@printed(
+    lambda g, out, at: {
+        name: g * out * (special.digamma(x) - special.digamma(at.a + at.b))
+        for name, x in vars(at).items()
+    }
+)
+def beta(a: TensorLike, b: TensorLike) -> Variable:
+    """gamma(a) gamma(b) / gamma(a + b), from `betaln`. `log(beta(a, b))` does not underflow."""
+    dtype = special.xlogy(a, b).dtype
+    a, b = cast(a, "float64"), cast(b, "float64")
+    logarithm = betaln(a, b)
+    flips = [(x < 0) & equal(floor(x) % 2, 1) for x in (a, b, a + b)]
+    is_negative = (flips[0] ^ flips[1] ^ flips[2]) & (logarithm < math.inf)
+    return where(is_negative, -1, cast(1, dtype)) * exp(cast(logarithm, dtype))
+
+
+@printed()
+def multigammaln(a: TensorLike, d: TensorLike) -> Variable:
+    """The logarithm of the multivariate gamma function of dimension d, which may be symbolic.
+
+    As in SciPy, it is a ValueError if any a is at most (d - 1) / 2.
+    """
+    d = as_tensor_variable(int(d) if isinstance(d, float) and d.is_integer() else d)
+    if d.ndim or not is_integer(d.dtype):
+        raise ValueError(f"the dimension of multigammaln must be one integer, but {d} is {d.type}")
+    dtype, wide, count = special.gammaln(a).dtype, cast(a, "float64"), cast(d, "float64")
+    wide = Asserted("multigammaln", "a must exceed (d - 1) / 2")(wide, ~(wide <= (count - 1) / 2))
+    terms = special.gammaln(wide[..., None] - 0.5 * cast(arange(d), "float64"))
+    return cast(terms.sum(-1) + count * (count - 1) * (math.log(math.pi) / 4), dtype)
 
 
 def _log_gamma_ratio(x: Variable, step: Variable) -> Variable:

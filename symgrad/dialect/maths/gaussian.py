@@ -46,7 +46,11 @@ def erfcx(x: Value) -> Value:
 
 @scalar_function
 def erfinv(x: Value) -> Value:
-    depth = -log(fused(-x, x, 1))
+    return erfinv_at_depth(x, -log(fused(-x, x, 1)))
+
+
+def erfinv_at_depth(x: Value, depth: Value) -> Value:
+    """The depth is -log(1 - x^2)."""
 
     def far() -> Value:
         root = sqrt(depth)

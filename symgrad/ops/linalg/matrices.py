@@ -125,7 +125,7 @@ def unless_zero(x: Variable, pivots: Variable, subject: str) -> Variable:
 
 
 def nan_if_singular(x: Variable, factor: Variable) -> Variable:
-    return x * as_factor(nan_if_any(equal(Pivots()(factor), 0), x.dtype))
+    return x * as_factor(nan_if_any(equal(Pivots("diagonal")(factor), 0), x.dtype))
 
 
 def nan_if_any(faults: Variable, dtype: str) -> Variable:

@@ -18,5 +18,5 @@ def test_a_bad_matrix_gives_nan(device):
 
 def test_check_raises_its_text(device):
     x = st.dvector("x")
-    with pytest.raises(ValueError, match="x in {0} or {}"):
+    with pytest.raises(ValueError, match=r"x in \{0\} or \{\}"):
         symgrad.function([x], st.check(x, x > 0, "x in {0} or {}"), device="cuda")([1, -1])

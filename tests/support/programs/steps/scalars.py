@@ -69,9 +69,10 @@ _DOMAINS = {
     (-3, 3): "exp exp2 expm1 sin cos arctan sinh cosh arcsinh square erf erfc ndtr log_ndtr "
     "nnet.gelu",
     (0.3, 4): "log log2 log10 log1p sqrt reciprocal gamma gammaln digamma erfcx",
-    (0.1, 0.9): "tan arcsin arccos arctanh erfinv special.logit",
+    (0.1, 0.9): "tan arcsin arccos arctanh erfinv special.logit special.ndtri special.erfcinv "
+    "special.entr",
     (1.3, 4): "arccosh",
-    (-3, -0.3): "log1mexp",
+    (-3, -0.3): "log1mexp special.ndtri_exp",
 }
 
 
@@ -88,6 +89,7 @@ def function_of_two(p):
     functions = [
         *_named("divide power hypot arctan2 logaddexp special.xlogy special.xlog1py"),
         st.special.betaln,
+        *_named("special.owens_t special.rel_entr"),
         lambda x, y: st.check(x, ~(y < 0), "y is negative") * y,
         lambda x, y: st.polygamma(p.choice([1, 2]), x + 1) * y,
         lambda x, y: x ** p.choice([2, 3, -1, 0.5, -2, 0]) * y,
