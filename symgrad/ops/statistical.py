@@ -7,7 +7,7 @@ import math
 from symgrad.core.op import Terms
 from symgrad.core.variable import Variable
 from symgrad.dialect.maths import statistical
-from symgrad.ops.arithmetic import equal, log, where
+from symgrad.ops.arithmetic import equal, isinf, log, where
 from symgrad.ops.elementwise import Limits
 from symgrad.ops.special import _row, erf, log_ndtr_slope
 from symgrad.ops.transcendental import exp
@@ -35,7 +35,7 @@ ndtri_exp = _row(
 
 
 def _owens_t_partials(g: Variable, out: Variable, h: Variable, a: Variable) -> Terms:
-    density, product = exp(-0.5 * h * h) / _ROOT_TWO_PI, h * a
+    density, product = exp(-0.5 * h * h) / _ROOT_TWO_PI, where(isinf(h), 1, h) * a
     by_a = density * exp(-0.5 * product * product) / (_ROOT_TWO_PI * (1 + a * a))
     return g * (-0.5 * density * erf(math.sqrt(0.5) * product)), g * by_a
 

@@ -121,7 +121,7 @@ def _solve(op: Solve, inputs: list[Variable]) -> Form:
 
 @_form.register(InvOrNan)
 def _inv_or_nan(op: InvOrNan, inputs: list[Variable]) -> Form:
-    return Call("inv", inputs, {"on_error": '"nan"'})
+    return Call("inv", inputs, {"on_error": "nan"})
 
 
 @_form.register(Pinv)

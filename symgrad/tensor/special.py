@@ -95,7 +95,10 @@ def beta(a: TensorLike, b: TensorLike) -> Variable:
     a, b = cast(a, "float64"), cast(b, "float64")
     logarithm = betaln(a, b)
     flips = [(x < 0) & equal(floor(x) % 2, 1) for x in (a, b, a + b)]
-    is_negative = (flips[0] ^ flips[1] ^ flips[2]) & (logarithm < math.inf)
+    first, second = ((x <= 0) & equal(x, floor(x)) for x in (a, b))
+    is_pole = (first | second) & equal(logarithm, math.inf)
+    # A pole has no sign of its own. This is SciPy's.
+    is_negative = where(is_pole, first & second & flips[1], flips[0] ^ flips[1] ^ flips[2])
     return where(is_negative, -1, cast(1, dtype)) * exp(cast(logarithm, dtype))
 
 
