@@ -28,6 +28,7 @@ def _owens_t(h, a):
     return mp.sign(a) * end * area * mp.exp(-h * h / 2) / (2 * mp.pi)
 
 
+IN_KERNELS = ["ndtri", "ndtri_exp", "erfcinv", "owens_t", "entr", "rel_entr"]
 EXACT = {
     "ndtri": lambda p: _ndtri_exp(mp.log(p)) if p != 0.5 else p * 0,
     "ndtri_exp": _ndtri_exp,

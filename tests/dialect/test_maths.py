@@ -11,6 +11,7 @@ from symgrad.dialect.memory import load, store
 from symgrad.dialect.primitives import convert, first_lanes
 from symgrad.dialect.source import SCALAR_FUNCTIONS, numba_function
 from symgrad.dialect.value import constant
+from tests.dialect import statistical_accuracy
 from tests.support import special_references
 from tests.support.native import run_native
 
@@ -248,5 +249,6 @@ def scratch_builder():
 
 def test_every_function_is_tested():
     tested = {*ULPS, *" ".join(EXACT.values()).split(), *special_references.EXACT}
+    tested |= set(statistical_accuracy.IN_KERNELS)
     # The samplers are checked in test_random.py.
     assert {name for name in SCALAR_FUNCTIONS if not name.startswith("draw_")} == tested

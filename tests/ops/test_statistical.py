@@ -10,14 +10,14 @@ from scipy import special
 
 import symgrad
 import symgrad.tensor as st
-from tests.dialect.statistical_accuracy import EXACT, compiled, worst_error
+from tests.dialect.statistical_accuracy import EXACT, IN_KERNELS, compiled, worst_error
 
 EDGES = [-np.inf, -1e5, -3, -2.5, -1, -0.5, -0.0, 0.0, 1e-30, 0.5, 1, 2, 3, np.inf, np.nan]
 x, y = st.dvector("x"), st.dvector("y")
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("name", ["ndtri", "ndtri_exp", "erfcinv", "owens_t", "entr", "rel_entr"])
+@pytest.mark.parametrize("name", IN_KERNELS)
 def test_errors_are_bounded_and_edges_are_scipys(name, dtype):
     assert worst_error(name, dtype, 2) <= 4
     ufunc = getattr(special, name)
@@ -29,10 +29,9 @@ def test_errors_are_bounded_and_edges_are_scipys(name, dtype):
 
 
 def test_beta_has_scipys_signs_and_poles():
-    a, b = np.array(
-        [*itertools.product([-3, -2.5, -1.25, -1, 0, 0.5, 1, 2, 3, np.nan], repeat=2)]
-    ).T
+    a, b = np.array([*itertools.product([-3, -2.5, -1.25, -1, 0, 0.5, 1, 2, 3], repeat=2)]).T
     assert_allclose(special.beta(x, y).eval({x: a, y: b}), special.beta(a, b), 1e-14)
+    assert np.isnan(st.special.beta([-3, 0, 1], np.nan).eval()).all()  # SciPy's poles hide it.
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
