@@ -80,7 +80,7 @@ def betaln(a: TensorLike, b: TensorLike) -> Variable:
     small = where(cancels, 1 - large - small, small)
     large, small = where(large > small, large, small), where(large > small, small, large)
     value = special.gammaln(small) + _log_gamma_ratio(large, small)
-    return cast(where(is_pole & ~cancels & equal(large, large), math.inf, value), dtype)
+    return cast(where(is_pole & ~cancels & equal(a, a) & equal(b, b), math.inf, value), dtype)
 
 
 @printed(

@@ -20,7 +20,7 @@ from tests.support.cuda.stand_in import Interpreted
 
 pytest.importorskip("numba_cuda", reason="the PTX tests need the ptx extra")
 
-# In float32, these use float64 inside to keep their accuracy: sin, cos and tan for huge angles only.
+# In float32, these use float64 inside to stay accurate: sin, cos and tan for huge angles only.
 IN_FLOAT64 = set("erfcx_ratio gamma polygamma power sin cos tan".split())
 IN_FLOAT64 |= {"erfcinv", "ndtri", "ndtri_exp", "owens_t", "rel_entr"}
 
