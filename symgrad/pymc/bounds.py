@@ -16,10 +16,10 @@ from symgrad.core.variable import Constant, Variable, Variables
 from symgrad.gradient import grad
 from symgrad.ops import arithmetic, views
 from symgrad.ops.elementwise import Cast, applied
-from symgrad.ops.reductions import Reduce
-from symgrad.pymc.operands import unpadded
+from symgrad.ops.slicing import Concatenate
+from symgrad.ops.softmax import LogSumExp
 
-_COPIES = views.DimShuffle, views.Reshape, views.SpecifyShape, Cast
+_COPIES = views.DimShuffle, views.Reshape, views.SpecifyShape, views.BroadcastTo, Cast
 
 
 def _bound(x: Variable) -> tuple[Variable, Variable] | None:
@@ -34,29 +34,37 @@ def _bound(x: Variable) -> tuple[Variable, Variable] | None:
     return None
 
 
-def _summands(x: Variable) -> list[int]:
-    """The places of those operands that would make some of x -inf, if they were all -inf."""
+def _summands(x: Variable, is_all: bool) -> list[tuple[int, bool]]:
+    """The places of the operands that, if all -inf, would make some of x so, or all if `is_all`.
+
+    Each comes with whether all of that operand must be.
+    """
     if (node := x.owner) is None or 0 in x.type.shape:
         return []
-    if node.op is arithmetic.where and isinstance(mask := unpadded(node.inputs[0]), Constant):
-        return [1] * bool(mask.data.any()) + [2] * (not mask.data.all())
-    is_sum = isinstance(node.op, Reduce) and node.op.combine == "add"
-    if is_sum or isinstance(node.op, _COPIES) or node.op is arithmetic.subtract:
-        return [0]
-    return [0, 1] if node.op is arithmetic.add else []
+    op, places = node.op, []
+    if isinstance(op, LogSumExp):
+        return [(0, True)]
+    if op is arithmetic.where and isinstance(mask := node.inputs[0], Constant) and not is_all:
+        places = [1] * bool(mask.data.any()) + [2] * (not mask.data.all())
+    elif op is arithmetic.add or (isinstance(op, Concatenate) and not is_all):
+        places = [*range(len(node.inputs))]
+    elif isinstance(op, _COPIES) or op is arithmetic.subtract or getattr(op, "combine", 0) == "add":
+        places = [0]
+    return [(place, is_all) for place in places]
 
 
 def with_bounds_last(cost: Variable) -> Variable:
     conditions: dict[Variable, None] = {}
-    plain: dict[Variable, Variable] = {}
-    stack = [cost]
+    plain: dict[tuple[Variable, bool], Variable] = {}
+    stack = [(cost, False)]
     while stack:
-        x = stack[-1]
+        x, is_all = key = stack[-1]
         bound, inputs = (
             None if 0 in x.type.shape else _bound(x),
             [*x.owner.inputs] if x.owner else [],
         )
-        parts = [bound[1]] if bound else [inputs[at] for at in _summands(x)]
+        places = [] if bound else _summands(x, is_all)
+        parts = [(bound[1], is_all)] if bound else [(inputs[at], own) for at, own in places]
         if pending := [part for part in parts if part not in plain]:
             stack += pending
             continue
@@ -64,15 +72,15 @@ def with_bounds_last(cost: Variable) -> Variable:
         if bound:
             # A term of no items adds nothing, whatever its parameters are.
             conditions[bound[0] | (x.size == 0) if None in x.type.shape else bound[0]] = None
-            plain[x] = plain[bound[1]]
+            plain[key] = plain[parts[0]]
             continue
-        for at in _summands(x):
-            inputs[at] = plain[inputs[at]]
-        plain[x] = rebuilt(x.owner, inputs).outputs[0] if x.owner and parts else x
+        for (at, _), part in zip(places, parts, strict=True):
+            inputs[at] = plain[part]
+        plain[key] = rebuilt(x.owner, inputs).outputs[0] if x.owner and parts else x
     if not conditions:
         return cost
-    holds = functools.reduce(st.logical_and, conditions)
-    return st.where(holds, plain[cost], np.array(-np.inf, cost.dtype))
+    holds = functools.reduce(st.bitwise_and, conditions)
+    return st.where(holds, plain[cost, False], np.array(-np.inf, cost.dtype))
 
 
 def slopes(cost: Variable, variables: Variables) -> Variables:

@@ -16,6 +16,7 @@ from symgrad.optimizers import Objective
 from symgrad.pymc import their_graphs as their
 from symgrad.pymc.bounds import slopes, with_bounds_last
 from symgrad.pymc.data import Data
+from symgrad.pymc.shortcuts import with_shortcuts
 from symgrad.pymc.their_graphs import Theirs
 from symgrad.pymc.translation import Translator
 
@@ -48,7 +49,8 @@ def translated_logp(
 ) -> Variable:
     with their.compiling_nothing():
         theirs = their.lowered([model.logp()])
-    return with_bounds_last(Translator(of_shared, model.check_bounds).translated(theirs, inputs)[0])
+    (cost,) = Translator(of_shared, model.check_bounds).translated(theirs, inputs)
+    return with_bounds_last(with_shortcuts(cost))
 
 
 class LogDensity(Objective):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from symgrad.core.variable import Apply, Variable
+from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops.arithmetic import identity, masked_multiply, multiply, negative, selected, where
 from symgrad.ops.choice import IfElse, Truth
 from symgrad.ops.elementwise import Cast
@@ -52,10 +52,12 @@ def needless_mask(x: Variable, y: Variable) -> Variable:
     return multiply(x, y)
 
 
-@exact.equation(
-    lambda x, live: selected(x, live),
-    when=lambda x, live, facts: facts.fill(live) or facts.fill(x) == 0,
-)
+def _selects_all(x: Variable, live: Variable, facts: Facts) -> bool:
+    is_full = isinstance(live, Constant) and live.data.all()
+    return bool(is_full or facts.fill(live) or facts.fill(x) == 0)
+
+
+@exact.equation(lambda x, live: selected(x, live), when=_selects_all)
 def all_selected(x: Variable) -> Variable:
     return x
 
