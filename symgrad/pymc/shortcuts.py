@@ -51,8 +51,6 @@ class _Shortcuts:
         op, inputs, fills = node.op, node.inputs, [*map(fill_value, node.inputs)]
         if op is arithmetic.where and fills[0] is not None:
             return _spread(inputs[1 if fills[0] else 2], y)
-        if op is arithmetic.where and (clipped := _as_clip(*inputs)) is not None:
-            return clipped
         if op in (arithmetic.bitwise_and, arithmetic.bitwise_or) and y.dtype == "bool":
             for fill, own, other in zip(fills, inputs, inputs[::-1], strict=True):
                 if fill is not None:
@@ -67,21 +65,6 @@ class _Shortcuts:
         if isinstance(op, Reduce) and y.dtype == "bool":
             return _of_truths(op, inputs[0], y)
         return _of_vectors(*inputs) if isinstance(op, MatMul) else None
-
-
-def _as_clip(is_low: Variable, low: Variable, rest: Variable) -> Variable | None:
-    """PyTensor's clip, between numbers that are in order."""
-    inner, below = applied(rest, arithmetic.where), applied(is_low, arithmetic.less)
-    if not inner or not below or not (above := applied(inner.inputs[0], arithmetic.greater)):
-        return None
-    _, high, x = inner.inputs
-    least, most = fill_value(low), fill_value(high)
-    is_clip = below.inputs == [x, low] and above.inputs == [x, high]
-    return (
-        st.clip(x, low, high)
-        if is_clip and least is not None and least <= (most or least - 1)
-        else None
-    )
 
 
 def _of_truths(op: Reduce, x: Variable, y: Variable) -> Variable | None:
