@@ -10,7 +10,12 @@ import scipy.sparse
 import symgrad.tensor as st
 from symgrad.core.variable import Variable, Variables
 from symgrad.pymc.arrays import Rule
+from symgrad.pymc.operands import lengths
 from symgrad.tensor import linalg
+
+_MOST_UNKNOWNS = 400
+# The other rules take stacks of matrices.
+ONE_AT_A_TIME = "BlockDiagonal", "SolveSylvester"
 
 
 def _solving(solve: Callable[[Any, Variable, Variable], Variable]) -> Rule:
@@ -54,9 +59,7 @@ def _qr(op: Any, a: Variable) -> Any:
     return None if op.pivoting or op.mode not in modes else linalg.qr(a, modes[op.mode])  # type: ignore[arg-type]
 
 
-def _block_diagonal(op: Any, *blocks: Variable) -> Variable | None:
-    if any(block.ndim > 2 for block in blocks):
-        return None
+def _block_diagonal(op: Any, *blocks: Variable) -> Variable:
     rows = [
         [
             x if row == column else st.zeros((x.shape[0], y.shape[1]), x.dtype)
@@ -67,12 +70,29 @@ def _block_diagonal(op: Any, *blocks: Variable) -> Variable | None:
     return st.concatenate([st.concatenate(row, 1) for row in rows])
 
 
+def _sylvester(op: Any, a: Variable, b: Variable, q: Variable) -> Variable | None:
+    """A small `a @ x + x @ b = q` is one linear system in the items of x."""
+    m, n = a.type.shape[-1], b.type.shape[-1]
+    if m is None or n is None or m * n > _MOST_UNKNOWNS:
+        return None
+    system = linalg.kron(a, st.eye(n, dtype=a.dtype)) + linalg.kron(st.eye(m, dtype=b.dtype), b.T)
+    return linalg.solve(system, q.ravel(), on_error="nan").reshape((m, n))
+
+
+def _tensor_inverse(op: Any, a: Variable) -> Variable:
+    shape, count = lengths(a), st.prod(a.shape[op.ind :])
+    inverse = linalg.inv(a.reshape((count, count)), on_error="nan")
+    return inverse.reshape((*shape[op.ind :], *shape[: op.ind]))
+
+
 MATRICES: dict[str, Rule] = {
     "Cholesky": lambda op, a: linalg.cholesky(a, lower=op.lower, on_error="nan"),
     "Solve": _solving(_solve),
     "SolveTriangular": _solving(_triangular),
     "CholeskySolve": _solving(lambda op, a, b: linalg.cho_solve((a, op.lower), b, on_error="nan")),
     "MatrixInverse": lambda op, a: linalg.inv(a, on_error="nan"),
+    "TensorInv": _tensor_inverse,
+    "SolveSylvester": _sylvester,
     "MatrixPinv": lambda op, a: linalg.pinv(a, hermitian=op.hermitian),
     "Det": lambda op, a: linalg.det(a),
     "SLogDet": lambda op, a: linalg.slogdet(a),

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import symgrad.tensor as st
 from symgrad.core.variable import Variable
+from symgrad.ops.views import fill_value
 from symgrad.tensor import special
 
 Scalar = Callable[..., Variable]
@@ -18,6 +19,14 @@ def folded(function: Scalar) -> Scalar:
 
 def _rounded_away(x: Variable) -> Variable:
     return st.where(abs(x - st.trunc(x)) == 0.5, st.trunc(x) + st.sign(x), st.round(x))
+
+
+def _clipped(x: Variable, low: Variable, high: Variable) -> Variable:
+    """Unlike NumPy's, it gives the lower bound to what is below it, if the bounds are crossed."""
+    least, most = fill_value(low), fill_value(high)
+    if least is not None and most is not None and least <= most:
+        return st.clip(x, low, high)
+    return st.where(x < low, low, st.where(x > high, high, x))
 
 
 _SAME_NAME = """Abs Sign Neg Sub Mod Pow Reciprocal Sqr Sqrt Exp Exp2 Expm1 Log Log2 Log10 Log1p
@@ -48,8 +57,7 @@ ARITHMETIC: dict[str, Scalar] = {
     "RoundHalfAwayFromZero": _rounded_away,
     "TriGamma": lambda x: st.polygamma(1, x),
     "NdtriExp": lambda x: special.ndtri_exp(x),
-    # Unlike NumPy's, it gives the lower bound if the bounds are crossed.
-    "Clip": lambda x, low, high: st.where(x < low, low, st.where(x > high, high, x)),
+    "Clip": _clipped,
     "Second": lambda model, x: st.broadcast_arrays(model, x)[1],
     **dict.fromkeys(["Cast", "Identity", "Real", "Conj"], lambda x: x),
 }

@@ -29,7 +29,11 @@ Node: TypeAlias = Any
 
 _ARRAY_TYPES = "TensorType", "DenseTensorType", "ScalarType", "XTensorType"
 # These only serve PyTensor's own back ends, or would turn a loop's history into a ring.
-_UNWANTED = "cxx_only", "BlasOpt", "fusion", "inplace", "scan_reduce_trace_prealloc"
+_UNWANTED = (
+    *("cxx_only", "BlasOpt", "fusion", "inplace", "scan_reduce_trace_prealloc"),
+    # These bring in LU factors, which have no translation.
+    *("reuse_decomposition_multiple_solves", "scan_split_non_sequence_decomposition_and_solve"),
+)
 
 
 def names_of(op: object) -> Iterator[str]:
@@ -92,6 +96,10 @@ def performed(node: Node, values: Sequence[object]) -> list[Any]:
     pairs = zip(node.inputs, values, strict=True)
     values = [y[()] if type(x.type).__name__ == "ScalarType" else y for x, y in pairs]  # type: ignore[index]
     cells: list[list[Any]] = [[None] for _ in node.outputs]
+    if not hasattr(node.tag, "symgrad_prepared"):
+        # Without this, an elementwise op works in its operands' dtype: 1 / 2 would be 0.
+        node.op.prepare_node(node, None, None, "py")
+        node.tag.symgrad_prepared = True
     with np.errstate(all="ignore"):
         node.op.perform(node, values, cells)
     pairs = zip(node.outputs, cells, strict=True)

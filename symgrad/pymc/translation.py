@@ -21,7 +21,7 @@ from symgrad.ifelse import ifelse
 from symgrad.pymc import loops
 from symgrad.pymc import their_graphs as their
 from symgrad.pymc.arrays import ARRAYS
-from symgrad.pymc.matrices import MATRICES, sparse_product
+from symgrad.pymc.matrices import MATRICES, ONE_AT_A_TIME, sparse_product
 from symgrad.pymc.operands import constant, unpadded
 from symgrad.pymc.scalars import NAMES, scalar_function
 from symgrad.pymc.signals import SIGNALS
@@ -30,6 +30,8 @@ from symgrad.transforms.custom import custom_grad
 
 _RULES = ARRAYS | MATRICES | SIGNALS
 _SPARSE_PRODUCTS = "StructuredDot", "Dot"
+# Of an elementwise op in Python.
+_MOST_OPERANDS = 31
 
 
 def input_like(x: Theirs) -> Variable:
@@ -115,7 +117,7 @@ class Translator:
             # The body of an elementwise loop or composite is of scalars, but is given arrays.
             pairs = zip(node.inputs, items, strict=True)
             is_spread = any(getattr(y, "ndim", 0) > len(their.shape_of(x)) for x, y in pairs)
-            if is_known and not is_spread and not _is_slow_in_python(node.op):
+            if is_known and not is_spread and _can_be_performed(node):
                 results = their.performed(node, items)
             else:
                 results = self._results(node, [*map(operand, node.inputs)])
@@ -149,15 +151,17 @@ class Translator:
         """None if the op has no translation."""
         names = list(their.names_of(op))
         if any(map(scipy.sparse.issparse, operands)):
-            is_product = type(op).__name__ in _SPARSE_PRODUCTS and their.is_array(outputs[0])
-            return sparse_product(*operands) if is_product and names else None
+            name = next(their.names_of(getattr(op, "core_op", op)), "")
+            is_product = name in _SPARSE_PRODUCTS and their.is_array(outputs[0])
+            return sparse_product(*operands) if is_product and outputs[0].ndim <= 2 else None
         if "CheckParameterValue" in names and not self.checks_parameters:
             return operands[0]
         if "Elemwise" in names or "ScalarOp" in names:
             scalar = getattr(op, "scalar_op", op)
             return self._elementwise(scalar, [*map(unpadded, operands)], outputs[0].type.dtype)
-        if rule := next((_RULES[name] for name in names if name in _RULES), None):
-            return rule(op, *operands)
+        rule = next((_RULES[name] for name in names if name in _RULES), None)
+        if rule and (results := rule(op, *operands)) is not None:
+            return results
         if "Blockwise" in names:
             return self._blockwise(op, operands, outputs)
         if "Scan" in names:
@@ -186,7 +190,8 @@ class Translator:
         operands = [_without_idle_batch(*pair) for pair in zip(operands, cores, strict=True)]
         if name == "Dot":
             return operands[0] @ operands[1]
-        if name in MATRICES or [x.ndim for x in operands] == cores:
+        takes_stacks = name in MATRICES and name not in ONE_AT_A_TIME
+        if takes_stacks or [x.ndim for x in operands] == cores:
             return self._applied(op.core_op, operands, outputs)
         pairs = list(zip(operands, cores, strict=True))
         items = [
@@ -213,13 +218,15 @@ def _is_translatable(op: Any) -> bool:
     return bool(names) and names[0] in NAMES
 
 
-def _is_slow_in_python(op: Any) -> bool:
-    """PyTensor would compile an inner graph, or leave memory unset."""
-    inner = getattr(op, "core_op", None) or getattr(op, "scalar_op", op)
-    return (
-        hasattr(inner, "inner_outputs")
+def _can_be_performed(node: Node) -> bool:
+    """Not if PyTensor would compile an inner graph, leave memory unset, or refuse."""
+    op = node.op
+    return not (
+        hasattr(getattr(op, "scalar_op", op), "inner_outputs")
         or hasattr(op, "core_op")
-        or "AllocEmpty" in their.names_of(op)
+        or {"AllocEmpty", "IfElse", "LazyIfElse"} & {*their.names_of(op)}
+        or ("CAReduce" in their.names_of(op) and not node.inputs[0].ndim)
+        or len(node.inputs) > _MOST_OPERANDS
     )
 
 

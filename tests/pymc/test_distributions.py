@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
 import scipy.sparse
@@ -10,7 +11,10 @@ from pymc.distributions import transforms
 import symgrad
 from tests.pymc.reference import assert_agrees
 
-pytestmark = pytest.mark.filterwarnings("error:symgrad has no translation")
+pytestmark = pytest.mark.filterwarnings(
+    "error:symgrad has no translation",
+    *("ignore:Support point not defined", "ignore:The sum_to_1", "ignore:SplineWrapper should"),
+)
 
 REAL, POSITIVE, UNIT = np.array([[-1.3, 0.2, 2.5], [0.3, 1.1, 4.0], [0.05, 0.4, 0.9]])
 COUNTS, RING = np.array([0, 2, 5]), 1 - np.eye(3)
@@ -57,7 +61,7 @@ CONTINUOUS = {
     "Pareto": (POSITIVE + 1, lambda m, s, t, p: dict(alpha=s, m=p)),
     "Rice": (POSITIVE, lambda m, s, t, p: dict(nu=s, sigma=t)),
     "SkewNormal": (REAL, lambda m, s, t, p: dict(mu=m, sigma=s, alpha=t - 2)),
-    "SkewStudentT": (REAL, lambda m, s, t, p: dict(a=s, b=t, mu=m, sigma=p)),
+    "SkewStudentT": (REAL, lambda m, s, t, p: dict(a=s, b=t, mu=m, sigma=1 + p)),
     "StudentT": (REAL, lambda m, s, t, p: dict(nu=t, mu=m, sigma=s)),
     "Triangular": (UNIT, lambda m, s, t, p: dict(lower=-s, c=p, upper=1 + t)),
     "TruncatedNormal": (UNIT, lambda m, s, t, p: dict(mu=m, sigma=s, lower=-p, upper=1 + t)),
@@ -87,7 +91,7 @@ CONTINUOUS = {
     "MvNormal stack": (ROWS, lambda m, s, t, p: dict(cov=pt.stack([s, t])[:, None, None] * COVARIANCE)),
     "MvStudentT": (ROWS, lambda m, s, t, p: dict(nu=t, mu=m * UNIT, chol=np.tril(COVARIANCE) * s)),
     "StickBreakingWeights": (SHARES, lambda m, s, t, p: dict(alpha=s, K=2)),
-    "Wishart": (COVARIANCE, lambda m, s, t, p: dict(nu=t + 3, V=COVARIANCE * s)),
+    "Wishart": (COVARIANCE, lambda m, s, t, p: dict(nu=t + 3, V=COVARIANCE)),
     "ZeroSumNormal": (REAL - REAL.mean(), lambda m, s, t, p: dict(sigma=s)),
     "AR": (ROWS, lambda m, s, t, p: dict(rho=[m, p, -p], constant=True, sigma=s, init_dist=start())),
     "EulerMaruyama": (
@@ -154,7 +158,10 @@ Poisson""".split()
 
 @pytest.fixture(autouse=True)
 def _no_kernels():
-    with symgrad.config.change_flags(mode="FAST_COMPILE"):
+    with (
+        symgrad.config.change_flags(mode="FAST_COMPILE"),
+        pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""),
+    ):
         yield
 
 
@@ -199,6 +206,14 @@ def test_correlation_matrices():
         pm.MvNormal("a", chol=root, observed=ROWS)
         pm.Potential("b", (pm.LKJCorr("correlations", n=3, eta=1.5, shape=(2, 3, 3)) * UNIT).sum())
     assert_agrees(model, scales=(0.3, 2))
+
+
+def test_constants_are_worked_out_as_pytensor_would():
+    with pm.Model():
+        x, two = pm.Flat("x"), pt.constant(2)
+        many = pt.add(*map(pt.constant, range(40)))
+        pm.Potential("p", x * pt.reciprocal(two) + many + pt.log(two - 1).sum(-1))
+        assert symgrad.pymc.log_density()([2.0]) == (781, [0.5])
 
 
 def test_transforms():

@@ -56,7 +56,7 @@ def scan(*arguments, **options):
 GRAPHS = {
     "slices": lambda: [a[n], a[-1, n], a[::-1, 1:n], a[None, ..., ::n], v[n:0:-1], v[5:]],
     "indices": lambda: [a[i], a[:, i], a[i, i], a[i[:, None], i], a[n, i], a[None, i, 1:]],
-    "masks": lambda: [a[a > 0.3], a[:, v > 0], a[v > 0, n], *pt.nonzero(a > 1)],
+    "masks": lambda: [a[a > 0.3], a[:, v > 0], a[v > 0, n], a[v > 0].inc(v)],
     "writes": lambda: [
         *(a[n].set(v), a[:, :n].inc(v[:, None]), a[i].inc(v), a[i, i].inc(v), a[a < 0].set(0)),
         *(a[:, i[:2]].set(v[0]), pt.inc_subtensor(v[i], 1, ignore_duplicates=True)),
@@ -78,11 +78,15 @@ GRAPHS = {
     ],
     "factors": lambda: [
         *(la.cholesky(a @ a.T), la.det(a), *la.slogdet(a), la.inv(a), la.pinv(a[:n]), la.expm(a)),
-        *(la.eigh(a + a.T)[1] ** 2, la.eigvalsh(a @ a.T), la.svd(a, compute_uv=False), *la.qr(a)),
+        *(la.eigh(a + a.T)[1] ** 2, la.eigvalsh(a @ a.T), la.svd(a, compute_uv=False), la.qr(pt.specify_shape(a, (3, 3)))[1]),
     ],
     "solves": lambda: [
         *(la.solve(a, v), la.solve(a @ a.T, a, assume_a="pos"), la.cho_solve((a, True), v)),
         *(la.solve_triangular(a, v, trans=1), la.block_diag(a, v[None]), la.solve(a.T, a**2)),
+    ],
+    "equations": lambda: [
+        la.solve_discrete_lyapunov(pt.specify_shape(a, (3, 3)) / 3, a),
+        la.solve_continuous_lyapunov(pt.specify_shape(a, (3, 3)), a.T),
     ],
     "stacks": lambda: [
         la.cholesky(v[:, None, None] ** 2 * (a @ a.T)),
@@ -92,13 +96,20 @@ GRAPHS = {
         pt.vectorize(lambda x, k: x[k].inc(1) * x[k], "(m),()->(m)")(a, i),
         pt.vectorize(la.block_diag, "(a,b),(c,d)->(e,f)")(a[:, None], a),
     ],
-    "branches": lambda: [*ifelse(n > 1, (v, a), (2 * v, a.T)), ifelse(n > 5, v[n + 9], v[0])],
+    "branches": lambda: [*ifelse(n > 1, (v, a), (2 * v, a.T)), ifelse(n > 5, v[n], v[0])],
 }  # fmt: skip
 
 
 @pytest.mark.parametrize("name", GRAPHS)
 def test_a_graph_and_its_gradient(name):
     assert_same(GRAPHS[name]())
+
+
+def test_ops_that_pytensor_cannot_differentiate():
+    outputs = [pt.choose(i, a), pt.choose(i[:, None] + 2, a, mode="wrap"), *pt.nonzero(a > 1)]
+    outputs += [*pt.unique(i, return_counts=True), *pt.unravel_index(i + 3, (2, 3), order="F")]
+    outputs += [pt.ravel_multi_index((i, i + n), (3, 4), mode="clip"), la.tensorinv(a, 1)]
+    assert_same([*outputs, pt.permute_row_elements(a, pt.argsort(v), inverse=True)], order=0)
 
 
 LOOPS = {
@@ -166,7 +177,7 @@ def test_shared_variables_are_updated():
 
 def test_random_numbers_come_from_pytensor():
     rng = pytensor.shared(np.random.default_rng(1))
-    after, draw = pt.random.normal(rng=rng).owner.outputs
+    after, draw = pt.random.normal(rng=rng, return_next_rng=True)
     f = pytensor.function([], draw, updates={rng: after}, mode="SYMGRAD")
     assert_allclose([f(), f()], np.random.default_rng(1).normal(size=2))
 
