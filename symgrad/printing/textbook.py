@@ -21,7 +21,7 @@ from symgrad.core.replacement import rebuilt
 from symgrad.core.source_line import inheriting
 from symgrad.core.variable import Apply, Variable, Variables
 from symgrad.loops.scan import Scan
-from symgrad.ops import arithmetic, special
+from symgrad.ops import arithmetic, bessel, special
 from symgrad.ops.arithmetic import identity, log, sign, sqrt, where
 from symgrad.ops.elementwise import Elementwise, Limits, Partials
 from symgrad.ops.gathering import Gather, Scatter
@@ -71,6 +71,12 @@ _RULES: dict[Elementwise, Partials] = {
     special.log_ndtr: lambda g, out, x: g * _density(x) / _SWAPS[special.ndtr](x),
     special.erfc: lambda g, out, x: -g * _ERF_SLOPE * exp(-(x**2)),
     special.erfcx: lambda g, out, x: g * (2 * x * out - _ERF_SLOPE),
+    bessel.i0: lambda g, out, x: g * _SWAPS[bessel.i1](x),
+    bessel.i1: lambda g, out, x: g * (_SWAPS[bessel.i0](x) - out / x),
+    bessel.i0e: lambda g, out, x: g * (_SWAPS[bessel.i1e](x) - sign(x) * out),
+    bessel.i1e: lambda g, out, x: g * (_SWAPS[bessel.i0e](x) - out / x - sign(x) * out),
+    bessel.j0: lambda g, out, x: -g * _SWAPS[bessel.j1](x),
+    bessel.j1: lambda g, out, x: g * (_SWAPS[bessel.j0](x) - out / x),
 }
 _SWAPS: dict[object, Callable[..., Variable]] = {
     **{op: _twin(op, partials) for op, partials in _RULES.items()},

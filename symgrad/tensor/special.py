@@ -14,10 +14,13 @@ from symgrad.ops.elementwise import cast
 from symgrad.ops.softmax import LogSoftmax, Softmax
 from symgrad.ops.special import *  # noqa: F403
 from symgrad.ops.transcendental import log1p
+from symgrad.tensor import bessel
+from symgrad.tensor.bessel import *  # noqa: F403
 from symgrad.tensor.reductions import as_float, logsumexp, sorted_axes
 
 __all__ = ["betaln", "log_softmax", "logsumexp", "softmax"]
 __all__ += special.__all__
+__all__ += bessel.__all__
 
 # Stirling's series, whose next term is negligible from 10 on.
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)

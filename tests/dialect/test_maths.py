@@ -248,5 +248,7 @@ def scratch_builder():
 
 def test_every_function_is_tested():
     tested = {*ULPS, *" ".join(EXACT.values()).split(), *special_references.EXACT}
+    # The Bessel functions are checked in test_bessel.py.
+    tested |= {name for name, item in SCALAR_FUNCTIONS.items() if "bessel" in item.__module__}
     # The samplers are checked in test_random.py.
     assert {name for name in SCALAR_FUNCTIONS if not name.startswith("draw_")} == tested

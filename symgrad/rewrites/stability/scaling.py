@@ -37,6 +37,7 @@ from symgrad.ops.views import SpecifyShape, broadcast_like, length, with_axes
 from symgrad.rewrites.facts import Facts
 from symgrad.rewrites.spellings import VIEWS
 from symgrad.rewrites.stability import known_logarithms as known
+from symgrad.rewrites.stability.bessel_logarithms import modified_bessel
 from symgrad.rewrites.stability.scaled import Scaled, log_of_power, number, sum_of
 
 # A higher power of a weight could leave the range of floats.
@@ -89,6 +90,7 @@ def _form(variable: Variable, use: Use, facts: Facts) -> Step:
     found = known.exponential(variable, facts)
     if use.for_log:
         found = found or known.smooth_function(variable, facts, use.in_sum)
+        found = found or modified_bessel(variable, facts, use.in_sum)
     if use.allows_log_of_zero:
         found = found or known.difference(variable, facts) or known.determinant(variable, facts)
     step = _step_for(node)

@@ -10,6 +10,7 @@ import symgrad.tensor as st
 from symgrad.backends.cuda.routines import device_functions
 from symgrad.core.types import DTYPES
 from symgrad.dialect.source import SCALAR_FUNCTIONS
+from symgrad.ops import bessel
 from symgrad.ops.elementwise import BY_NAME
 from symgrad.routines import ctc, cumulative, elimination, searching, selection
 from tests.backends.cuda import test_routines
@@ -22,6 +23,7 @@ pytest.importorskip("numba_cuda", reason="the PTX tests need the ptx extra")
 
 # In float32, these use float64 inside to keep their accuracy: the last three for huge angles only.
 IN_FLOAT64 = set("erfcx_ratio gamma polygamma power sin cos tan".split())
+IN_FLOAT64 |= {name for name, op in vars(bessel).items() if BY_NAME.get(name) is op}
 
 
 @pytest.fixture(autouse=True)
@@ -63,6 +65,8 @@ def applied(dtype, names):
             outputs.append(output)
     if dtype[0] == "f":
         outputs.append(BY_NAME["polygamma"](1, operands[0]))  # A function of its own.
+        at_zero = {"log_iv", "iv_ratio", "iv_quotient", "iv_excess"} & set(names)
+        outputs += [BY_NAME[name](0, operands[0]) for name in sorted(at_zero)]
     return operands, outputs
 
 

@@ -95,6 +95,14 @@ def function_of_two(p):
     return p.choice(functions)(*(_squashed(item, 0.5, 3) for item in operands))
 
 
+@step(rounds=True)
+def bessel(p):
+    x = _squashed(p.pick(floats=True).variable, 0.5, 2)
+    name = p.choice("i0 i1 i0e i1e j0 j1 iv ive kv kve".split())
+    value = getattr(st.special, name)(*([x + 0.5, x] if "v" in name else [x]))
+    return value + st.log(value) if "v" in name else value
+
+
 @step(3)
 def select(p):
     x = p.pick(exact=True)
