@@ -45,7 +45,7 @@ def test_real_orders_follow_scipy(mode):
     is_pole = (at == 0) & (order < 0) & (order % 1 != 0)
     for name, result in zip(names, f(order, at), strict=True):
         expected = getattr(special, name)(order, at)
-        if name[0] == "i":
+        if name == "iv":  # SciPy has +inf at every pole.
             expected[is_pole] = np.inf * special.gammasgn(order[is_pole] + 1)
         assert_allclose(result, expected, rtol=1e-12, err_msg=name)
 

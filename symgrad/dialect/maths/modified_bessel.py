@@ -212,7 +212,7 @@ def k_parts(m: Arithmetic, v: Number, x: Number, by: By) -> Parts:
     order = m.absolute(v)
     parts = _positive_k(m, order, x, by)
     at_pole = [math.inf, 1.0, *{None: [], "x": [-math.inf], "v": [math.inf, math.nan]}[by]]
-    parts = [m.where((x == 0) & (v == v), *pair) for pair in zip(at_pole, parts, strict=True)]
+    parts = [m.where(x == 0, *pair) for pair in zip(at_pole, parts, strict=True)]
     parts[1] = m.where(x == math.inf, math.nan, parts[1])  # As in SciPy.
     if by == "v":
         parts[2] = m.where((v == 0) & (x >= 0), 0.0, m.where(v < 0, -parts[2], parts[2]))
@@ -291,6 +291,12 @@ def iv(m: Arithmetic, v: Number, x: Number) -> Number:
     return value(m, i_parts(m, v, x, None), m.absolute(x))
 
 
+def _scaled_i(m: Arithmetic, v: Number, x: Number) -> Parts:
+    """SciPy's ive is NaN at the poles of iv."""
+    exponent, factor = i_parts(m, v, x, None)
+    return [m.where((x == 0) & (exponent == math.inf), math.nan, exponent), factor]
+
+
 def iv_sign(m: Arithmetic, v: Number, x: Number) -> Number:
     """1 or -1, also where iv is 0 or NaN."""
     usual = m.where((x < 0) & is_odd(m, v), -1.0, m.where(v == v, 1.0, v))
@@ -306,10 +312,10 @@ def _k_at_infinity(m: Arithmetic, v: Number, x: Number, limit: float, usual: Num
 # Each is a scalar function of kernels, and a row of the scalar table.
 FUNCTIONS: dict[str, Callable[[Arithmetic, Number, Number], Number]] = {
     "iv": iv,
-    "ive": lambda m, v, x: value(m, i_parts(m, v, x, None)),
+    "ive": lambda m, v, x: value(m, _scaled_i(m, v, x)),
     "iv_sign": iv_sign,
     "log_iv": lambda m, v, x: log_size(m, i_parts(m, v, x, None), m.absolute(x)),
-    "log_ive": lambda m, v, x: log_size(m, i_parts(m, v, x, None)),
+    "log_ive": lambda m, v, x: log_size(m, _scaled_i(m, v, x)),
     "iv_ratio": lambda m, v, x: i_parts(m, v, x, "x")[2],
     "iv_quotient": lambda m, v, x: i_parts(m, v, x, "x")[3],
     "iv_excess": lambda m, v, x: i_parts(m, v, x, "x")[4],

@@ -5,6 +5,7 @@ import operator
 import numpy as np
 
 import symgrad.tensor as st
+from symgrad.ops import bessel
 from tests.support.programs.program import INTEGERS
 from tests.support.programs.steps.common import numeric, step
 
@@ -96,11 +97,17 @@ def function_of_two(p):
 
 
 @step(rounds=True)
-def bessel(p):
-    x = _squashed(p.pick(floats=True).variable, 0.5, 2)
-    name = p.choice("i0 i1 i0e i1e j0 j1 iv ive kv kve".split())
-    value = getattr(st.special, name)(*([x + 0.5, x] if "v" in name else [x]))
-    return value + st.log(value) if "v" in name else value
+def bessel_function(p):
+    """The order is a constant, since a program may differentiate more often than it allows."""
+    s = st.special
+    functions = [
+        lambda x: s.i0(x) + s.i1e(x) + s.i0e(x) + s.j0(x),
+        lambda x: st.log(s.iv(3, x)) + s.kv(0.7, x),
+        lambda x: st.log(s.ive(1.5, x)) + st.log(s.kve(0.7, x)) + st.log(s.kv(2, x)),
+        lambda x: bessel.log_iv_dv2(1.5, x),
+        lambda x: bessel.log_kv_dv2(1.5, x),
+    ]
+    return p.choice(functions)(_squashed(p.pick(floats=True).variable, 0.5, 2))
 
 
 @step(3)
