@@ -31,8 +31,8 @@ def _loop(
 
 
 _ON_ARRAYS = modified_bessel.Arithmetic(
-    np.where, _loop, np.abs, np.rint, np.sqrt, np.hypot, np.exp, np.expm1, np.log, np.log1p,
-    lambda x: np.sin(np.pi * x), _scipy("gamma"), _scipy("digamma"),
+    np.where, _loop, lambda a, b, c: a * b + c, np.abs, np.rint, np.sqrt, np.hypot, np.exp,
+    np.expm1, np.log, np.log1p, lambda x: np.sin(np.pi * x), _scipy("gamma"), _scipy("digamma"),
     lambda x: _scipy("zeta")(np.array(2), x),
 )  # fmt: skip
 

@@ -197,8 +197,8 @@ def _sin_pi(x: Value) -> Value:
 
 
 _TRACED = modified_bessel.Arithmetic(
-    where, _loop, absolute, rint, sqrt, hypot, exp, expm1, log, log1p, _sin_pi, gamma, digamma,
-    trigamma,
+    where, _loop, multiply_add, absolute, rint, sqrt, hypot, exp, expm1, log, log1p, _sin_pi,
+    gamma, digamma, trigamma,
 )  # fmt: skip
 
 

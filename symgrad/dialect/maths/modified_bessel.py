@@ -32,6 +32,7 @@ class Arithmetic(NamedTuple):
 
     where: Callable[..., Number]
     loop: Callable[[Callable[..., Number], Callable[..., Parts], Parts], Parts]
+    multiply_add: Callable[[Number, Number, Number], Number]
     absolute: Callable[[Number], Number]
     rint: Callable[[Number], Number]
     sqrt: Callable[[Number], Number]
@@ -78,17 +79,18 @@ def _debye_polynomial(wrt: str = "") -> Polynomial:
     return result
 
 
-def _debye_sum(wrt: str, p: Number, t: Number) -> Number:
+def _debye_sum(m: Arithmetic, wrt: str, p: Number, t: Number) -> Number:
     weights, square, total = _debye_polynomial(wrt), p * p, 0.0
     for power in reversed(range(max(k for _, k in weights) + 1)):
         row = [weights[key] for key in sorted(weights, reverse=True) if key[1] == power]
-        total = total * t + functools.reduce(lambda a, b: a * square + b, row or [0.0])
+        term = functools.reduce(lambda a, b: m.multiply_add(a, square, b), row or [0.0])
+        total = m.multiply_add(total, t, term)
     return total * p if wrt == "v" else total
 
 
 def _saddle(m: Arithmetic, v: Number, x: Number, radius: Number) -> Parts:
     """Where v t - x (cosh(t) - 1) is greatest, its value there, and R - x. v is not negative."""
-    gap = v * (0.5 * v / (0.5 * radius + 0.5 * x))
+    gap = v * (v / radius) / (1 + x / radius)
     quotient = (v + gap) / x
     place = _patched(
         m, quotient == math.inf, lambda: [m.log(v + gap) - m.log(x)], [m.log1p(quotient)]
@@ -100,14 +102,14 @@ def _debye(m: Arithmetic, sign: int, v: Number, x: Number, radius: Number, by: B
     """The sign is 1 for I, and -1 for K."""
     place, height, gap = _saddle(m, v, x, radius)
     p, t = v / radius, 1 / radius
-    total = _debye_sum("", p, sign * t)
+    total = _debye_sum(m, "", p, sign * t)
     parts = [-sign * height, total * math.sqrt(0.5 * math.pi**-sign) / m.sqrt(radius)]
     if by == "v":
-        first = sign * _debye_sum("v", p, sign * t) / total
-        second = _debye_sum("vv", p, sign * t) / total - first * first
+        first = sign * _debye_sum(m, "v", p, sign * t) / total
+        second = _debye_sum(m, "vv", p, sign * t) / total - first * first
         parts += [first - sign * place - 0.5 * p * t, second + (p * p - 0.5) * t * t - sign * t]
     if by == "x":
-        bend = _debye_sum("x", p, sign * t) / total
+        bend = _debye_sum(m, "x", p, sign * t) / total
         rest = bend * x - 0.5 * (x * t) * t
         if sign < 0:
             return [*parts, rest - gap / x]

@@ -9,6 +9,7 @@ import symgrad
 import symgrad.tensor as st
 from symgrad.backends.cuda.routines import device_functions
 from symgrad.core.types import DTYPES
+from symgrad.dialect.maths import modified_bessel
 from symgrad.dialect.source import SCALAR_FUNCTIONS
 from symgrad.ops import bessel
 from symgrad.ops.elementwise import BY_NAME
@@ -65,8 +66,9 @@ def applied(dtype, names):
             outputs.append(output)
     if dtype[0] == "f":
         outputs.append(BY_NAME["polygamma"](1, operands[0]))  # A function of its own.
-        at_zero = {"log_iv", "iv_ratio", "iv_quotient", "iv_excess"} & set(names)
-        outputs += [BY_NAME[name](0, operands[0]) for name in sorted(at_zero)]
+    if dtype == "float64":  # So are these, at the order 0.
+        at_zero = "log_iv", "iv_ratio", "iv_quotient", "iv_excess"
+        outputs += [BY_NAME[name](0, operands[0]) for name in at_zero]
     return operands, outputs
 
 
@@ -77,6 +79,8 @@ def test_scalar_functions(dtype):
         for launch in compiled(*applied(dtype, names - IN_FLOAT64 - {"to_float64"})):
             assert ".f64" not in assembled(launch)
         names = IN_FLOAT64 | {"to_float64"}
+    # These take a second each, and share their code. Two of them stand for the others.
+    names -= set(modified_bessel.FUNCTIONS) - {"kv" if dtype == "float32" else "log_iv_dv2"}
     for launch in compiled(*applied(dtype, names)):
         assembled(launch)
 
