@@ -17,6 +17,8 @@ from symgrad.ops.softmax import LogSoftmax, Softmax
 from symgrad.ops.special import *  # noqa: F403
 from symgrad.ops.statistical import *  # noqa: F403
 from symgrad.ops.transcendental import exp, log1p
+from symgrad.tensor import bessel
+from symgrad.tensor.bessel import *  # noqa: F403
 from symgrad.tensor.creation import arange
 from symgrad.tensor.reductions import as_float, logsumexp, sorted_axes
 
@@ -24,6 +26,7 @@ __all__ = ["betaln", "log_softmax", "logsumexp", "softmax"]
 __all__ += special.__all__
 __all__ += ["beta", "multigammaln"]
 __all__ += statistical.__all__
+__all__ += bessel.__all__
 
 # Stirling's series, whose next term is negligible from 10 on.
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
