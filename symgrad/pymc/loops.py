@@ -29,45 +29,64 @@ def _last_rows(rows: Variable, count: int | Variable, may_stop: bool) -> Variabl
     return rows[st.maximum(rows.shape[0] - count, 0) :]
 
 
+class _Window:
+    """A gradient's loop reads and writes several rows of a buffer in each step.
+
+    The loop carries only those. In each step one row enters, and one leaves finished.
+    """
+
+    def __init__(self, buffer: Variable, reads: Sequence[int], writes: Sequence[int]) -> None:
+        first = min(0, *reads, *writes)
+        self.reads, self.writes = ([tap - first for tap in taps] for taps in (reads, writes))
+        self.buffer, self.width = buffer, max(self.reads + self.writes)
+        self.starts = [buffer[at] for at in range(self.width)]
+
+    def whole(self, finished: Variable, carried: Variables) -> Variable:
+        rest = self.buffer[finished.shape[0] + self.width :]
+        return st.concatenate([finished, *(row[None] for row in carried), rest])
+
+
 def translated_scan(op: Any, body: Body, steps: Variable, *operands: Variable) -> Variables:
-    """A gradient's loop reads and writes several rows of a buffer, so that is carried whole."""
     info, count, given = op.info, integer(steps), iter(operands)
     taps = [*info.mit_sot_in_slices, *info.sit_sot_in_slices]
     kinds = info.n_seqs, info.n_mit_mot, len(taps), info.n_untraced_sit_sot, info.n_nit_sot
     sequences, tables, buffers, untraced, sizes = (_taken(given, n) for n in kinds)
     constants, starts = [*given], [x[: -min(own)] for x, own in zip(buffers, taps, strict=True)]
-    firsts = [-min(0, *own) for own in info.mit_mot_in_slices]
+    windows = [*map(_Window, tables, info.mit_mot_in_slices, info.mit_mot_out_slices)]
 
     def step(*arguments: Variable) -> Any:
         own = iter(arguments)
-        (time,), items, whole = (_taken(own, n) for n in (1, len(sequences), len(tables)))
-        reads = zip(whole, firsts, info.mit_mot_in_slices, strict=True)
-        rows = [table[time + first + tap] for table, first, some in reads for tap in some]
-        results = iter(body([*items, *rows, *own, *constants]))
-        for at, written in enumerate(info.mit_mot_out_slices):
-            for tap in written:
-                whole[at] = whole[at][time + firsts[at] + tap].set(next(results))
+        items, entering = _taken(own, len(sequences)), _taken(own, len(windows))
+        views = [(x, [*_taken(own, x.width), row]) for x, row in zip(windows, entering, strict=True)]
+        read = [rows[at] for window, rows in views for at in window.reads]
+        results = iter(body([*items, *read, *own, *constants]))
+        for window, rows in views:
+            for at in window.writes:
+                rows[at] = next(results)
         states, stacked, kept = (_taken(results, n) for n in (len(taps), len(sizes), len(untraced)))
-        outputs = [*whole, *states, *kept, *stacked]
+        carried = [row for _, rows in views for row in rows[1:]]
+        outputs = [*carried, *states, *kept, *stacked, *(rows[0] for _, rows in views)]
         return (outputs, until(next(results))) if info.as_while else outputs
 
     tapped = [
         x[0] if tuple(own) == (-1,) else {"initial": x, "taps": list(own)}
         for x, own in zip(starts, taps, strict=True)
     ]
-    states = [*tables, *tapped, *untraced, *[None] * len(sizes)]
-    rows = [st.arange(count), *(x[:count] for x in sequences)]
+    states = [*(row for x in windows for row in x.starts), *tapped, *untraced]
+    states += [None] * (len(sizes) + len(windows))
+    rows = [x[:count] for x in (*sequences, *(x.buffer[x.width :] for x in windows))]
     results = scan(step, rows, states, n_steps=count, return_updates=False)
     own = iter(results if isinstance(results, list | tuple) else [results])
-    whole, histories, kept = (_taken(own, n) for n in (len(tables), len(taps), len(untraced)))
 
     def final(start: Variable, history: Variable) -> Variable:
         return history[-1] if isinstance(count, int) and count else _or_start(start, history)
 
-    histories = [*(st.concatenate(pair) for pair in zip(starts, histories, strict=True)), *own]
+    carried = [[*map(final, x.starts, _taken(own, x.width))] for x in windows]
+    histories, kept, stacked = (_taken(own, n) for n in (len(taps), len(untraced), len(sizes)))
+    histories = [*(st.concatenate(pair) for pair in zip(starts, histories, strict=True)), *stacked]
     lengths = [*(x.type.shape[0] or x.shape[0] for x in buffers), *map(integer, sizes)]
     return [
-        *map(final, tables, whole),
+        *map(_Window.whole, windows, own, carried),
         *(_last_rows(*pair, info.as_while) for pair in zip(histories, lengths, strict=True)),
         *map(final, untraced, kept),
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeAlias
@@ -12,7 +13,7 @@ from pytensor.compile import mode
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.gradient import NullType
-from pytensor.graph.basic import Constant
+from pytensor.graph.basic import Apply, Constant
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.rewriting.utils import rewrite_graph
@@ -106,9 +107,32 @@ def performed(node: Node, values: Sequence[object]) -> list[Any]:
     return [np.asarray(cell[0], y.type.dtype) if is_array(y) else cell[0] for y, cell in pairs]
 
 
+def _copy(node: Node, inputs: Sequence[Theirs]) -> Node:
+    """The nodes of an inner graph are frozen, and cannot clone themselves."""
+    return Apply(node.op, list(inputs), [y.type() for y in node.outputs])
+
+
 def detached(node: Node) -> Node:
-    """The same op on new inputs. Those that are not arrays stay."""
-    return node.clone_with_new_inputs([x.type() if is_array(x) else x for x in node.inputs])
+    """The same op on new inputs. Constants that are not arrays stay."""
+    return _copy(
+        node, [x if isinstance(x, Constant) and not is_array(x) else x.type() for x in node.inputs]
+    )
+
+
+def enclosed(node: Node) -> Node:
+    """One node for this one, and for those that make its operands that are not arrays."""
+    inputs: dict[Theirs, Theirs] = {}
+
+    @functools.cache
+    def copied(x: Theirs) -> Theirs:
+        if isinstance(x, Constant):
+            return x
+        if is_array(x) or not x.owner:
+            return inputs.setdefault(x, x.type())
+        return _copy(x.owner, [*map(copied, x.owner.inputs)]).outputs[x.index]
+
+    outputs = _copy(node, [*map(copied, node.inputs)]).outputs
+    return OpFromGraph([*inputs.values()], outputs, name=str(node.op)).make_node(*inputs)
 
 
 def pulled_back(seeds: Mapping[Theirs, Theirs], inputs: Sequence[Theirs]) -> list[Theirs | str]:

@@ -30,6 +30,8 @@ from symgrad.transforms.custom import custom_grad
 
 _RULES = ARRAYS | MATRICES | SIGNALS
 _SPARSE_PRODUCTS = "StructuredDot", "Dot"
+# Stands for what is no array, such as a sparse matrix. The op that reads it will compute it.
+_POSTPONED = object()
 # Of an elementwise op in Python.
 _MOST_OPERANDS = 31
 
@@ -113,17 +115,26 @@ class Translator:
                     f"symgrad cannot run {node.outputs[-1]}, as it draws random numbers"
                 )
             items = [*map(value, node.inputs)]
-            is_known = not any(isinstance(item, Variable) for item in items)
+            is_known = not any(isinstance(item, Variable) or item is _POSTPONED for item in items)
             # The body of an elementwise loop or composite is of scalars, but is given arrays.
             pairs = zip(node.inputs, items, strict=True)
-            is_spread = any(getattr(y, "ndim", 0) > len(their.shape_of(x)) for x, y in pairs)
+            is_spread = any(
+                their.is_array(x) and y.ndim > len(their.shape_of(x)) for x, y in pairs
+            )
             if is_known and not is_spread and _can_be_performed(node):
                 results = their.performed(node, items)
+            elif not any(map(their.is_array, node.outputs)):
+                results = [_POSTPONED] * len(node.outputs)
+            elif any(item is _POSTPONED for item in items):
+                whole = their.enclosed(node)
+                results = _listed(self._foreign(whole, [*map(operand, whole.inputs)]))
             else:
                 results = self._results(node, [*map(operand, node.inputs)])
                 results = Evaluator([], results)([]) if is_known else results
             for y, result in zip(node.outputs, results, strict=True):
                 values.setdefault(y, result.data if isinstance(result, Constant) else result)
+        if hidden := [y for y in outputs if value(y) is _POSTPONED]:
+            raise ValueError(f"symgrad cannot give {hidden[0]}, as it is no dense array")
         return [*map(operand, outputs)]
 
     def _results(self, node: Node, operands: list[Any]) -> Variables:

@@ -7,16 +7,18 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
+from pytensor import sparse
 from pytensor.compile.builders import OpFromGraph
 from pytensor.conditional.op import ifelse
 from pytensor.scalar.loop import ScalarLoop
 from pytensor.scan import until
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.signal import convolve1d, convolve2d
+from scipy.sparse import csr_matrix
 
 import symgrad
 import symgrad.pymc
-from tests.pymc.reference import IN_PYTHON
+from tests.pymc.reference import IN_PYTHON, assert_agrees
 
 pytestmark = pytest.mark.filterwarnings("error:symgrad has no translation")
 
@@ -28,7 +30,7 @@ la = pt.linalg
 
 @pytest.fixture(autouse=True)
 def _no_kernels():
-    with symgrad.config.change_flags(mode="FAST_COMPILE"), pytensor.config.change_flags(cxx=""):
+    with symgrad.config.change_flags(mode="FAST_COMPILE"), pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
         yield
 
 
@@ -163,6 +165,19 @@ def test_inner_graphs():
     with pm.Model():
         pm.Potential("p", own(pm.Flat("x", shape=1)))
         assert symgrad.pymc.log_density()([0.0]) == (1, [3])
+
+
+def test_an_op_with_no_translation_in_a_loop():
+    with pytest.warns(UserWarning, match="no translation of .*Jv"):
+        assert_same(scan(lambda h: pt.jv(1.5, h**2) + a[0], None, [v], n_steps=n))
+
+
+def test_a_sparse_matrix_that_depends_on_a_parameter():
+    with pm.Model() as model:
+        x, matrix = pm.Normal("x", shape=3), sparse.as_sparse_variable(csr_matrix(np.tril(A)))
+        pm.Normal("y", sparse.structured_dot(matrix * x[0] - matrix, x[:, None]), observed=A[:, :1])
+    with pytest.warns(UserWarning, match="no translation"):
+        assert_agrees(model)
 
 
 def test_shared_variables_are_updated():
