@@ -6,7 +6,7 @@ any leading axes of length 1 that they lack.
 
 from __future__ import annotations
 
-import functools
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -35,10 +35,15 @@ def _reduction(function: Callable[..., Variable]) -> Rule:
     return lambda op, x: function(x, op.axis) if x.ndim and op.axis != () else x
 
 
-def _extreme(function: Callable[..., Variable], pairwise: Callable[..., Variable]) -> Rule:
+def _extreme(function: Callable[..., Variable]) -> Rule:
+    """With `initial`, that of no items is the identity, and not an error."""
+
     def rule(op: Any, x: Variable) -> Variable:
-        result, start = _reduction(function)(op, x), getattr(op, "initial", None)
-        return result if start is None else pairwise(result, start)
+        axes = range(x.ndim) if op.axis is None else op.axis
+        margins = [(0, int(axis in axes and not n)) for axis, n in enumerate(x.type.shape)]
+        if op.initial and (0, 1) in margins:
+            x = st.pad(x, margins, constant_values=np.array(op.initial_value(x.dtype), x.dtype))
+        return _reduction(function)(op, x)
 
     return rule
 
@@ -85,8 +90,8 @@ def _branches(op: Any, condition: Variable, *sides: Variable) -> Variables:
 
 
 def _joined_axes(op: Any, x: Variable) -> Variable:
-    start, stop, shape = op.start_axis, op.start_axis + op.n_axes, [*x.shape]
-    count = functools.reduce(st.multiply, shape[start:stop], 1)
+    start, stop, shape = op.start_axis, op.start_axis + op.n_axes, lengths(x)
+    count = math.prod(shape[start:stop])
     return x.reshape((*shape[:start], count, *shape[stop:]))
 
 
@@ -113,7 +118,8 @@ def _permuted(op: Any, x: Variable, order: Variable) -> Variable:
 
 def _flat_index(op: Any, *operands: Variable) -> Variable:
     *indices, shape = operands
-    pairs, result = [*zip(indices, integers(shape, len(indices)), strict=True)], st.constant(0)
+    pairs = [*zip(indices, integers(shape, len(indices)), strict=True)]
+    result: Variable = st.constant(0)
     for index, n in pairs if op.order == "C" else pairs[::-1]:
         result = result * n + _within(st.cast(index, "int64"), n, op.mode)
     return result
@@ -144,8 +150,8 @@ ARRAYS: dict[str, Rule] = {
     "All": _reduction(st.all),
     "Any": _reduction(st.any),
     "ProdWithoutZeros": _reduction(lambda x, axis: st.prod(st.where(x == 0, 1, x), axis)),
-    "Max": _extreme(st.max, st.maximum),
-    "Min": _extreme(st.min, st.minimum),
+    "Max": _extreme(st.max),
+    "Min": _extreme(st.min),
     "Argmax": _argmax,
     "LogSumExp": _reduction(st.logsumexp),
     "Softmax": lambda op, x: st.special.softmax(x, op.axis),
@@ -168,8 +174,8 @@ ARRAYS: dict[str, Rule] = {
     "MakeVector": lambda op, *items: st.stack(items),
     "Alloc": lambda op, x, *shape: st.broadcast_to(unpadded(x), [*map(integer, shape)]),
     "AllocEmpty": lambda op, *shape: st.zeros([*map(integer, shape)], op.dtype),
-    "ARange": lambda op, *bounds: st.arange(*map(integer, bounds), dtype=op.dtype),
-    "Eye": lambda op, *sizes: st.eye(*map(integer, sizes), dtype=op.dtype),
+    "ARange": lambda op, a, b, step: st.arange(integer(a), integer(b), integer(step), op.dtype),
+    "Eye": lambda op, n, m, k: st.eye(integer(n), integer(m), integer(k), op.dtype),
     "ExtractDiag": lambda op, x: st.diagonal(x, op.offset, op.axis1, op.axis2),
     "FillDiagonal": lambda op, a, value: st.fill_diagonal(a, value),
     "FillDiagonalOffset": lambda op, *operands: st.fill_diagonal_offset(*operands),

@@ -57,7 +57,9 @@ def translated_scan(op: Any, body: Body, steps: Variable, *operands: Variable) -
     def step(*arguments: Variable) -> Any:
         own = iter(arguments)
         items, entering = _taken(own, len(sequences)), _taken(own, len(windows))
-        views = [(x, [*_taken(own, x.width), row]) for x, row in zip(windows, entering, strict=True)]
+        views = [
+            (x, [*_taken(own, x.width), row]) for x, row in zip(windows, entering, strict=True)
+        ]
         read = [rows[at] for window, rows in views for at in window.reads]
         results = iter(body([*items, *read, *own, *constants]))
         for window, rows in views:
@@ -72,7 +74,7 @@ def translated_scan(op: Any, body: Body, steps: Variable, *operands: Variable) -
         x[0] if tuple(own) == (-1,) else {"initial": x, "taps": list(own)}
         for x, own in zip(starts, taps, strict=True)
     ]
-    states = [*(row for x in windows for row in x.starts), *tapped, *untraced]
+    states: list[Any] = [*(row for x in windows for row in x.starts), *tapped, *untraced]
     states += [None] * (len(sizes) + len(windows))
     rows = [x[:count] for x in (*sequences, *(x.buffer[x.width :] for x in windows))]
     results = scan(step, rows, states, n_steps=count, return_updates=False)

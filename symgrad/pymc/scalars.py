@@ -21,6 +21,13 @@ def _rounded_away(x: Variable) -> Variable:
     return st.where(abs(x - st.trunc(x)) == 0.5, st.trunc(x) + st.sign(x), st.round(x))
 
 
+def _winner(function: Scalar, wins: Scalar) -> Scalar:
+    """At a tie, PyTensor gives the whole gradient to the first operand."""
+    return lambda x, y: (
+        st.where(wins(x, y) | st.isnan(x), x, y) if x.dtype.startswith("float") else function(x, y)
+    )
+
+
 def _clipped(x: Variable, low: Variable, high: Variable) -> Variable:
     """Unlike NumPy's, it gives the lower bound to what is below it, if the bounds are crossed."""
     least, most = fill_value(low), fill_value(high)
@@ -45,8 +52,8 @@ ARITHMETIC: dict[str, Scalar] = {
     },
     "Add": folded(st.add),
     "Mul": folded(st.multiply),
-    "Maximum": folded(st.maximum),
-    "Minimum": folded(st.minimum),
+    "Maximum": folded(_winner(st.maximum, st.greater_equal)),
+    "Minimum": folded(_winner(st.minimum, st.less_equal)),
     "AND": folded(st.bitwise_and),
     "OR": folded(st.bitwise_or),
     "XOR": folded(st.bitwise_xor),

@@ -49,6 +49,12 @@ def is_array(x: Theirs) -> bool:
     return type(x.type).__name__ in _ARRAY_TYPES
 
 
+def dtype_of(x: Theirs) -> str:
+    """PyTensor declares a running sum of booleans to be boolean, and yet it counts them."""
+    counts = x.type.dtype == "bool" and x.owner and "CumOp" in names_of(x.owner.op)
+    return "int64" if counts else x.type.dtype
+
+
 def shape_of(x: Theirs) -> tuple[int | None, ...]:
     return getattr(x.type, "shape", ())
 
@@ -88,14 +94,14 @@ def lowered(outputs: Sequence[Theirs]) -> list[Theirs]:
     return rewrite_graph(clone_replace(outputs), include=passes)
 
 
-def performed(node: Node, values: Sequence[object]) -> list[Any]:
+def performed(node: Node, values: Sequence[Any]) -> list[Any]:
     """By the op's own Python code, on copies of whatever it may write over."""
     spoilt = {
         index for indices in getattr(node.op, "destroy_map", {}).values() for index in indices
     }
     values = [np.array(x) if at in spoilt else x for at, x in enumerate(values)]
     pairs = zip(node.inputs, values, strict=True)
-    values = [y[()] if type(x.type).__name__ == "ScalarType" else y for x, y in pairs]  # type: ignore[index]
+    values = [y[()] if type(x.type).__name__ == "ScalarType" else y for x, y in pairs]
     cells: list[list[Any]] = [[None] for _ in node.outputs]
     if not hasattr(node.tag, "symgrad_prepared"):
         # Without this, an elementwise op works in its operands' dtype: 1 / 2 would be 0.
@@ -104,7 +110,7 @@ def performed(node: Node, values: Sequence[object]) -> list[Any]:
     with np.errstate(all="ignore"):
         node.op.perform(node, values, cells)
     pairs = zip(node.outputs, cells, strict=True)
-    return [np.asarray(cell[0], y.type.dtype) if is_array(y) else cell[0] for y, cell in pairs]
+    return [np.asarray(cell[0], dtype_of(y)) if is_array(y) else cell[0] for y, cell in pairs]
 
 
 def _copy(node: Node, inputs: Sequence[Theirs]) -> Node:

@@ -118,9 +118,7 @@ class Translator:
             is_known = not any(isinstance(item, Variable) or item is _POSTPONED for item in items)
             # The body of an elementwise loop or composite is of scalars, but is given arrays.
             pairs = zip(node.inputs, items, strict=True)
-            is_spread = any(
-                their.is_array(x) and y.ndim > len(their.shape_of(x)) for x, y in pairs
-            )
+            is_spread = any(their.is_array(x) and y.ndim > len(their.shape_of(x)) for x, y in pairs)
             if is_known and not is_spread and _can_be_performed(node):
                 results = their.performed(node, items)
             elif not any(map(their.is_array, node.outputs)):
@@ -142,7 +140,10 @@ class Translator:
         results = self._foreign(node, operands) if results is None else results
         made = []
         for y, result in zip(node.outputs, _listed(results), strict=True):
-            result, missing = st.cast(result, y.type.dtype), len(their.shape_of(y)) - result.ndim
+            result, missing = (
+                st.cast(result, their.dtype_of(y)),
+                len(their.shape_of(y)) - result.ndim,
+            )
             made.append(st.shape_padleft(result, missing) if missing > 0 else result)
         return made
 

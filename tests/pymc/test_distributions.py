@@ -88,12 +88,18 @@ CONTINUOUS = {
     ),
     "MvNormal": (ROWS, lambda m, s, t, p: dict(mu=m * UNIT, cov=COVARIANCE + s * np.eye(3))),
     "MvNormal tau": (ROWS, lambda m, s, t, p: dict(mu=m * UNIT, tau=COVARIANCE * s)),
-    "MvNormal stack": (ROWS, lambda m, s, t, p: dict(cov=pt.stack([s, t])[:, None, None] * COVARIANCE)),
+    "MvNormal stack": (
+        ROWS,
+        lambda m, s, t, p: dict(cov=pt.stack([s, t])[:, None, None] * COVARIANCE),
+    ),
     "MvStudentT": (ROWS, lambda m, s, t, p: dict(nu=t, mu=m * UNIT, chol=np.tril(COVARIANCE) * s)),
     "StickBreakingWeights": (SHARES, lambda m, s, t, p: dict(alpha=s, K=2)),
     "Wishart": (COVARIANCE, lambda m, s, t, p: dict(nu=t + 3, V=COVARIANCE)),
     "ZeroSumNormal": (REAL - REAL.mean(), lambda m, s, t, p: dict(sigma=s)),
-    "AR": (ROWS, lambda m, s, t, p: dict(rho=[m, p, -p], constant=True, sigma=s, init_dist=start())),
+    "AR": (
+        ROWS,
+        lambda m, s, t, p: dict(rho=[m, p, -p], constant=True, sigma=s, init_dist=start()),
+    ),
     "EulerMaruyama": (
         REAL,
         lambda m, s, t, p: dict(
@@ -118,13 +124,16 @@ CONTINUOUS = {
         REAL,
         lambda m, s, t, p: dict(innovation_dist=pm.Laplace.dist(m, s), init_dist=start()),
     ),
-    "Mixture": (REAL, lambda m, s, t, p: dict(w=[p, 1 - p], comp_dists=[start(), pm.Cauchy.dist(m, s)])),
+    "Mixture": (
+        REAL,
+        lambda m, s, t, p: dict(w=[p, 1 - p], comp_dists=[start(), pm.Cauchy.dist(m, s)]),
+    ),
     "NormalMixture": (REAL, lambda m, s, t, p: dict(w=[p, 1 - p], mu=[m, -m], sigma=[s, t])),
     "HurdleGamma": (COUNTS / 2, lambda m, s, t, p: dict(psi=p, alpha=s, beta=t)),
     "HurdleLogNormal": (COUNTS / 2, lambda m, s, t, p: dict(psi=p, mu=m, sigma=s)),
     "CustomDist": (REAL, lambda m, s, t, p: dict(params=(m, s), dist=shifted_log_normal)),
     "CustomDist logp": (REAL, lambda m, s, t, p: dict(params=(m, s), logp=laplace_logp)),
-}  # fmt: skip
+}
 DISCRETE = {
     "Bernoulli": (COUNTS % 2, lambda m, s, t, p: dict(logit_p=m)),
     "BetaBinomial": (COUNTS, lambda m, s, t, p: dict(n=5, alpha=s, beta=t)),
@@ -208,6 +217,20 @@ def test_correlation_matrices():
     assert_agrees(model, scales=(0.3, 2))
 
 
+def test_a_distribution_of_a_loop():
+    def series(rho, spread, size):
+        def step(x, rng, rho, spread):
+            rng, x = pm.Normal.dist(rho * x, spread, rng=rng, return_next_rng=True)
+            return x, rng
+
+        starts = [pt.zeros(()), pytensor.shared(np.random.default_rng(0))]
+        return pytensor.scan(step, None, starts, [rho, spread], n_steps=3, return_updates=False)[0]
+
+    with pm.Model() as model:
+        pm.CustomDist("series", *parameters()[:2], dist=series, observed=REAL)
+    assert_agrees(model)
+
+
 def test_constants_are_worked_out_as_pytensor_would():
     with pm.Model():
         x, two = pm.Flat("x"), pt.constant(2)
@@ -243,7 +266,7 @@ def test_transforms():
 
 @pytest.mark.parametrize("mode", ["FAST_COMPILE", "FAST_RUN"])
 def test_values_and_parameters_outside_their_domains(mode):
-    with pm.Model() as model, symgrad.config.change_flags(mode=mode):
+    with pm.Model(), symgrad.config.change_flags(mode=mode):
         a, b, c, d = pm.Flat("x", shape=4)
         pm.Normal("spread", 0, a, observed=REAL)
         pm.Uniform("support", -b, b, observed=REAL)

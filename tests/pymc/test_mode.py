@@ -30,7 +30,10 @@ la = pt.linalg
 
 @pytest.fixture(autouse=True)
 def _no_kernels():
-    with symgrad.config.change_flags(mode="FAST_COMPILE"), pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
+    with (
+        symgrad.config.change_flags(mode="FAST_COMPILE"),
+        pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""),
+    ):
         yield
 
 
@@ -72,7 +75,9 @@ GRAPHS = {
     "reductions": lambda: [
         *(a.max(0), a.min(), a.prod(1), a.var(0), a.argmax(), a.argmin(1), (a > 0).all(0)),
         *(a.cumsum(), a.cumprod(1), pt.sort(a), pt.argsort(v), pt.logsumexp(a, 1), i.sum()),
-        pt.special.softmax(a, axis=0),
+        *(pt.max(a - 9), pt.min(a + 9, 1), pt.max(a[n + 1 :] - 9, 0, initial=-np.inf) > -99),
+        *(pt.special.softmax(a, axis=0), pt.min(v[:n] + 9, initial=np.inf)),
+        *(pt.cumsum(v > 0) * v, pt.maximum(a, 1), pt.minimum(2, a)),
     ],
     "products": lambda: [
         *(a @ v, v @ a, v @ v, pt.outer(v, v), la.kron(a, a), pt.einsum("ij,j,kj->ki", a, v, a)),
@@ -80,7 +85,8 @@ GRAPHS = {
     ],
     "factors": lambda: [
         *(la.cholesky(a @ a.T), la.det(a), *la.slogdet(a), la.inv(a), la.pinv(a[:n]), la.expm(a)),
-        *(la.eigh(a + a.T)[1] ** 2, la.eigvalsh(a @ a.T), la.svd(a, compute_uv=False), la.qr(pt.specify_shape(a, (3, 3)))[1]),
+        *(la.eigh(a + a.T)[1] ** 2, la.eigvalsh(a @ a.T), la.svd(a, compute_uv=False)),
+        la.qr(pt.specify_shape(a, (3, 3)))[1],
     ],
     "solves": lambda: [
         *(la.solve(a, v), la.solve(a @ a.T, a, assume_a="pos"), la.cho_solve((a, True), v)),
