@@ -11,6 +11,7 @@ nav:
   - Tutorial: index.md
   - Examples: examples.md
   - Guides:
+      - functions.md
       - fitting.md
       - pymc.md
       - native.md

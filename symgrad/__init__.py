@@ -1,10 +1,11 @@
 """A symbolic graph compiler: readable gradients, compiled to Numba kernels.
 
 Build expressions with `symgrad.tensor`, differentiate them with `grad`, read them with `pp`, and
-compile them with `function`. `shared` variables keep state, and `scan` is a loop.
+compile them with `function`. `shared` variables keep state, and `scan` is a loop. Or write a
+plain NumPy function, and transform it with `symgrad.func`.
 """
 
-from symgrad import distributed, gradient, graph, optimizers, printing, tensor
+from symgrad import distributed, func, gradient, graph, optimizers, printing, tensor
 from symgrad.compile.function import function
 from symgrad.compile.signature import In
 from symgrad.core.configuration import config
@@ -23,7 +24,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "In", "Lop", "OpFromGraph", "Rop", "as_op", "config", "custom_grad", "distributed", "dprint",
-    "foldl", "foldr", "function", "grad", "gradient", "graph", "ifelse", "load", "map",
+    "foldl", "foldr", "func", "function", "grad", "gradient", "graph", "ifelse", "load", "map",
     "optimizers", "pp", "printing", "reduce", "save", "scan", "shared", "simplify", "tensor",
     "until",
 ]  # fmt: skip

@@ -10,43 +10,80 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from symgrad.compile.function import function
-from symgrad.compile.signature import arranged, flattened
-from symgrad.core.conversion import conform
+from symgrad.core import trees
+from symgrad.core.conversion import TensorLike, as_tensor_variable, conform
 from symgrad.core.errors import DisconnectedInputError, MissingInputError
 from symgrad.core.foreign import to_numpy
+from symgrad.core.nulls import refuse_nulls
 from symgrad.core.replacement import replaced
 from symgrad.core.shared import SharedVariable, shared
 from symgrad.core.types import is_differentiable
 from symgrad.core.variable import Variable
 from symgrad.gradient import grad, hessian_vector_product
-from symgrad.tensor import cast, concatenate, expm1, log, sqrt, tensor
+from symgrad.tensor import cast, concatenate, expm1, log, specify_shape, sqrt, tensor, where
 
-__all__ = ["Objective", "adam", "objective", "sgd"]
+__all__ = ["Objective", "adam", "clip_by_global_norm", "objective", "sgd"]
 
 Updates = dict[SharedVariable, Variable]
 _Wrt: TypeAlias = Variable | Iterable[Variable] | Mapping[str, Variable]
 _Array = TypeVar("_Array", Variable, np.ndarray)
 
 
-def _listed(variables: _Wrt, subject: str) -> tuple[Any, list[Any]]:
-    """The layout and the variables. Any other iterable counts as a list."""
-    given: Any = variables
-    is_many = isinstance(given, Iterable) and not isinstance(given, Variable | Mapping)
-    layout, listed = flattened(list(given) if is_many else given)
+def _listed(variables: _Wrt, subject: str) -> tuple[trees.Structure, list[Any]]:
+    leaves, structure = trees.flatten(trees.listed(variables))
+    listed = [as_tensor_variable(leaf) for leaf in leaves]
     for variable in listed:
         if not is_differentiable(variable.dtype):
             raise TypeError(f"{subject} must be floats, but {variable} is {variable.dtype}")
     if not listed or len(set(listed)) < len(listed):
         raise ValueError(f"{subject} must be one or more variables, each given once")
-    return layout, listed
+    return structure, listed
 
 
-def _slopes(cost: Variable, parameters: _Wrt) -> dict[SharedVariable, Variable]:
-    _, listed = _listed(parameters, "parameters")
+def _slopes(cost: Any, parameters: _Wrt) -> dict[SharedVariable, Variable]:
+    structure, listed = _listed(parameters, "parameters")
     for variable in listed:
         if not isinstance(variable, SharedVariable):
             raise TypeError(f"parameters must be shared variables, and {variable} is none")
-    return dict(zip(listed, _gradients(cost, listed, "parameters"), strict=True))
+    if isinstance(cost, Variable) and (
+        structure.kind or not cost.ndim or cost.ndim != listed[0].ndim
+    ):
+        return dict(zip(listed, _gradients(cost, listed, "parameters"), strict=True))
+    given = trees.matched(structure, cost, "the gradients", "parameters")
+    return {x: _as_gradient(g, x) for x, g in zip(listed, given, strict=True)}
+
+
+def _as_gradient(given: TensorLike, x: SharedVariable) -> Variable:
+    """One of another shape must not broadcast."""
+    g = as_tensor_variable(given)
+    refuse_nulls([g])
+    if not x.type.admits(g.type.shape):
+        raise ValueError(
+            f"the gradient for {x} must have the shape {x.type.shape}, not {g.type.shape}"
+        )
+    return cast(specify_shape(g, [*x.shape]) if x.ndim else g, x.dtype)
+
+
+def _stepped(
+    x: Variable, step: Variable, rate: float | Variable, decay: float | Variable
+) -> Variable:
+    if isinstance(decay, Variable) or decay > 0:
+        step = step + cast(decay, x.dtype) * x
+    elif decay != 0:
+        raise ValueError(f"weight_decay must be at least 0, not {decay}")
+    return x - cast(rate, x.dtype) * step
+
+
+def clip_by_global_norm(gradients: Any, limit: float | Variable) -> Any:
+    """The gradients, all scaled alike so that their joint Euclidean norm is at most `limit`."""
+    if not isinstance(limit, Variable) and not limit > 0:
+        raise ValueError(f"the limit must be a positive number, not {limit}")
+    leaves, structure = trees.flatten(gradients)
+    arrays = [as_tensor_variable(leaf) for leaf in leaves]
+    # In float32 the squares of an exploding gradient would overflow.
+    norm = sqrt(sum(((cast(g, "float64") ** 2).sum() for g in arrays), as_tensor_variable(0.0)))
+    scale = where(norm <= limit, 1, limit / norm)
+    return trees.unflatten(structure, (g * cast(scale, g.dtype) for g in arrays))
 
 
 def _gradients(cost: Variable, variables: list[Variable], subject: str) -> list[Variable]:
@@ -73,13 +110,14 @@ def _state(parameter: SharedVariable, role: str) -> SharedVariable:
 
 
 def sgd(
-    cost: Variable, parameters: _Wrt, learning_rate: float | Variable,
-    momentum: float | Variable = 0,
+    cost: Any, parameters: _Wrt, learning_rate: float | Variable,
+    momentum: float | Variable = 0, weight_decay: float | Variable = 0,
 ) -> Updates:  # fmt: skip
     """The updates for a step of gradient descent, where a number may also be a scalar variable.
 
-    With momentum, velocity = momentum * velocity + gradient, and the step follows the velocity.
-    Without it, a large table that the cost only indexes has just those rows written.
+    In place of the cost, it takes gradients that are nested as the parameters are. With momentum,
+    velocity = momentum * velocity + gradient, and the step follows the velocity. With neither that
+    nor weight decay, a large table that the cost only indexes has just those rows written.
     """
     _require_fractions(momentum=momentum)
     updates: Updates = {}
@@ -87,16 +125,19 @@ def sgd(
         if isinstance(momentum, Variable) or momentum:
             velocity = _state(x, "velocity")
             updates[velocity] = step = cast(momentum, x.dtype) * velocity + step
-        updates[x] = x - cast(learning_rate, x.dtype) * step
+        updates[x] = _stepped(x, step, learning_rate, weight_decay)
     return updates
 
 
 def adam(
-    cost: Variable, parameters: _Wrt, learning_rate: float | Variable = 1e-3,
+    cost: Any, parameters: _Wrt, learning_rate: float | Variable = 1e-3,
     beta1: float | Variable = 0.9, beta2: float | Variable = 0.999,
-    epsilon: float | Variable = 1e-8,
+    epsilon: float | Variable = 1e-8, weight_decay: float | Variable = 0,
 ) -> Updates:  # fmt: skip
-    """The updates for a step of Adam (Kingma and Ba, 2015), with its corrections of bias."""
+    """The updates for a step of Adam (Kingma and Ba, 2015), with its corrections of bias.
+
+    It takes a cost or gradients, as `sgd` does. With `weight_decay` it is AdamW.
+    """
     _require_fractions(beta1=beta1, beta2=beta2)
     steps = shared(0, "steps of adam")
     updates: Updates = {steps: steps + 1}
@@ -111,7 +152,7 @@ def adam(
             updates[mean] = cast(beta, x.dtype) * mean + cast(1 - beta, x.dtype) * sample
             estimates.append(updates[mean] * cast(1 / weight, x.dtype))
         step = estimates[0] / (sqrt(estimates[1]) + cast(epsilon, x.dtype))
-        updates[x] = x - cast(learning_rate, x.dtype) * step
+        updates[x] = _stepped(x, step, learning_rate, weight_decay)
     return updates
 
 
@@ -189,12 +230,8 @@ class Objective:
             if not all(isinstance(x, SharedVariable) for x in self._variables):
                 raise TypeError("pack needs values, since not all of wrt are shared variables")
             values = [x.get_value(borrow=True) for x in self._variables]
-        elif self._layout is Variable:
-            values = [values]
-        elif self._layout is not list:
-            if not isinstance(values, Mapping) or values.keys() != self._layout.keys():
-                raise ValueError(f"the values must be a dict with the keys {list(self._layout)}")
-            values = [values[key] for key in self._layout]
+        else:
+            values = trees.matched(self._layout, values, "the values", "wrt")
         arrays = [to_numpy(value, "a value to pack") for value in values]
         shapes = [array.shape for array in arrays]
         if shapes != self._shapes:
@@ -203,7 +240,7 @@ class Objective:
 
     def unpack(self, point: ArrayLike) -> Any:
         """New arrays that are laid out like `wrt`, and have its shapes and dtypes."""
-        return arranged(self._layout, self._pieces(self._vector(point, "the point")))
+        return trees.unflatten(self._layout, self._pieces(self._vector(point, "the point")))
 
 
 def _flat(parts: Iterable[Variable]) -> Variable:
@@ -213,7 +250,7 @@ def _flat(parts: Iterable[Variable]) -> Variable:
 def objective(cost: Variable, wrt: _Wrt, *, hessian: bool = False) -> Objective:
     """The cost for `scipy.optimize.minimize(f, f.pack(), jac=True, hessp=f.hessp)`, or a sampler.
 
-    `wrt` is a variable, list or dict. Each is shared, or has a declared shape. The cost's other
+    `wrt` may be in nested containers. Each is shared, or has a declared shape. The cost's other
     inputs must be constants or shared variables. No shared variable of `wrt` is changed.
     """
     return Objective(cost, wrt, hessian)

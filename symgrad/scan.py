@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -16,9 +17,11 @@ from symgrad.core.replacement import as_pairs
 from symgrad.core.shapes import escaped
 from symgrad.core.shared import SharedVariable
 from symgrad.core.traversal import graph_inputs
+from symgrad.core.trees import is_named_tuple, unflatten
 from symgrad.core.types import is_float
 from symgrad.core.variable import Variable, serials, toposort
 from symgrad.loops.builder import LoopBuilder, frontier
+from symgrad.loops.nesting import listed, opened, outputs_of, regrouped
 from symgrad.loops.scan import CheckpointedScan
 from symgrad.ops.arguments import fixed_integer, integer_scalar
 from symgrad.ops.arithmetic import minimum
@@ -33,7 +36,7 @@ Entry: TypeAlias = TensorLike | Mapping[str, TensorLike | None] | None
 Entries: TypeAlias = Entry | Sequence[Entry]
 Step: TypeAlias = Callable[..., object]
 Updates: TypeAlias = dict[SharedVariable, Variable]
-Result: TypeAlias = tuple[Variable | list[Variable] | None, Updates]
+Result: TypeAlias = tuple[Any, Updates]
 
 
 @record
@@ -43,10 +46,6 @@ class until:
     condition: TensorLike
 
 
-def _listed(value: object) -> list[Any]:
-    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
-
-
 def _entry(
     entry: Entry, key: str, default_tap: int, subject: str
 ) -> tuple[Variable | None, list[int], str]:
@@ -54,7 +53,7 @@ def _entry(
     fields = entry if isinstance(entry, Mapping) else {key: entry}
     if unknown := fields.keys() - {key, "taps"}:
         raise ValueError(f"{subject} is a dict with the keys {key!r} and 'taps', not {unknown}")
-    taps = [fixed_integer(tap, "a tap") for tap in _listed(fields.get("taps"))] or [default_tap]
+    taps = [fixed_integer(tap, "a tap") for tap in listed(fields.get("taps"))] or [default_tap]
     variable = None if (value := fields.get(key)) is None else as_tensor_variable(value)
     if variable is None and (key == "input" or fields.get("taps")):
         raise ValueError(f"{subject} needs a value for {key!r}")
@@ -64,10 +63,11 @@ def _entry(
 
 def _count_and_slices(
     sequences: Entries, n_steps: int | Variable | None, backwards: bool
-) -> tuple[Variable, list[Variable]]:
+) -> tuple[Variable, list[list[Variable]]]:
+    """The slices are those for the taps of each sequence."""
     count = None if n_steps is None else cast(integer_scalar(n_steps, "n_steps"), "int64")
     slices, supplies = [], []
-    for index, entry in enumerate(_listed(sequences)):
+    for index, entry in enumerate(listed(sequences)):
         x, taps, label = _entry(entry, "input", 0, f"sequence {index}")
         assert x is not None
         if not x.ndim:
@@ -81,9 +81,8 @@ def _count_and_slices(
             template = f"{escaped(label)} has items for {{}} steps, but n_steps is {{}}: lower it"
             count = AtMost("scan", template)(count, count, supply, supply, count)
         supplies.append(supply)
-        for tap in taps:
-            part = x[before + tap : (tap - after) or None] if before + after else x
-            slices.append(part[::-1] if backwards else part)
+        parts = [x[before + tap : (tap - after) or None] if before + after else x for tap in taps]
+        slices.append([part[::-1] if backwards else part for part in parts])
     if count is None and not supplies:
         raise ValueError("scan needs n_steps, or a sequence to take the number of steps from")
     return functools.reduce(minimum, supplies) if count is None else count, slices
@@ -111,14 +110,14 @@ def _carries_for_taps(
 
 def _states(
     builder: LoopBuilder, outputs_info: Entries
-) -> tuple[list[list[Variable]], list[Variable]]:
+) -> tuple[list[list[Variable]], list[list[Variable]]]:
     """Each output's carries, which are none if it is not fed back; and those that a step takes."""
     carries, tapped = [], []
-    for index, entry in enumerate(_listed(outputs_info)):
+    for index, entry in enumerate(listed(outputs_info)):
         initial, taps, label = _entry(entry, "initial", -1, f"state {index}")
         past = [] if initial is None else _carries_for_taps(builder, initial, taps, label)
         carries.append(past)
-        tapped += [past[tap] for tap in taps if past]
+        tapped.append([past[tap] for tap in taps if past])
     return carries, tapped
 
 
@@ -134,21 +133,22 @@ def _parts_of(
     """The outputs, the updates and the condition that a step returned."""
 
     def is_pair(item: object) -> bool:
-        parts = _listed(item)
+        parts = listed(item)
         return len(parts) == 2 and isinstance(parts[0], SharedVariable)
 
     def is_updates(item: object) -> bool:
-        return isinstance(item, Mapping) or (
-            isinstance(item, list | tuple) and bool(item) and all(is_pair(part) for part in item)
-        )
+        if isinstance(item, Mapping):
+            return all(isinstance(key, Variable) for key in item)
+        is_plain = isinstance(item, list | tuple) and not is_named_tuple(item)
+        return is_plain and bool(item) and all(is_pair(part) for part in listed(item))
 
-    parts: list[Any] = [result] if is_updates(result) else _listed(result)
+    parts: list[Any] = [result] if is_updates(result) else listed(result)
     condition = parts.pop().condition if parts and isinstance(parts[-1], until) else None
     updates = [
         pair for part in parts if is_updates(part) for pair in as_pairs(part, "a step's updates")
     ]
-    outputs = [item for part in parts if not is_updates(part) for item in _listed(part)]
-    if any(isinstance(item, until) for item in outputs):
+    outputs = [part for part in parts if not is_updates(part)]
+    if any(isinstance(item, until) for part in outputs for item in listed(part)):
         raise ValueError("until(...) must be the last thing that a step returns")
     return outputs, updates, condition
 
@@ -246,26 +246,29 @@ def _run(
         raise ValueError(
             f"truncate_gradient must be positive, or -1 for all steps, not {truncation}"
         )
+    (sequences, of_items), (outputs_info, of_states) = opened(sequences), opened(outputs_info)
     count, slices = _count_and_slices(sequences, n_steps, backwards)
     builder = LoopBuilder(count, name or "scan", None if truncation == -1 else int(truncation))
     if checkpoint:
         builder.kind = CheckpointedScan
     carries, tapped = _states(builder, outputs_info)
-    fixed = [_non_sequence(item) for item in _listed(non_sequences)]
+    constants, of_constants = opened(non_sequences)
+    fixed = [_non_sequence(item) for item in constants]
     closure = _Closure(builder, next(serials), fixed)
-    values, updates, condition = _parts_of(fn(*[builder.item(x) for x in slices], *tapped, *fixed))
-    if carries and len(values) != len(carries):
-        raise ValueError(
-            f"a step returns {len(values)} outputs, but outputs_info has {len(carries)} entries: "
-            "give one for each output, with None for those that are not fed back"
-        )
-    carries = carries or [[] for _ in values]
+    groups = [*([builder.item(x) for x in taps] for taps in slices), *tapped, *([x] for x in fixed)]
+    parts, updates, condition = _parts_of(
+        fn(*regrouped(groups, [*of_items, *of_states, *of_constants]))
+    )
+    nested, pasts = outputs_of(parts, of_states), iter(carries)
+    values, carries = [value for leaves, _ in nested for value in leaves], []
+    for (leaves, _), state in itertools.zip_longest(nested, of_states):
+        carries += [next(pasts) for _ in leaves] if state else [next(pasts, [])] * len(leaves)
     outputs = [_fed_back(builder, past, value) for past, value in zip(carries, values, strict=True)]
     for pair in updates:
         closure.update(*pair)
     if condition is not None:
         builder.stop = _stop(condition)
-    outer = closure.outer_variables([*outputs, *_listed(builder.stop)])
+    outer = closure.outer_variables([*outputs, *listed(builder.stop)])
     refuse_nulls(outer)
     if strict:
         _require_passed(outer, closure.fixed)
@@ -281,7 +284,9 @@ def _run(
         results = [loop.finals[past[-1]] if past else loop.histories[x][-1] for x, past in pairs]
     else:
         results = [loop.histories[x] for x in outputs]
-    return results[0] if len(results) == 1 else results or None, new_values
+    remaining = iter(results)
+    trees = [unflatten(structure, remaining) for _, structure in nested]
+    return trees[0] if len(trees) == 1 else trees or None, new_values
 
 
 def scan(

@@ -212,5 +212,6 @@ def subgraph_grad(
     totals = from_start or from_cost or []
     if from_start and from_cost:
         totals = [first + second for first, second in zip(from_start, from_cost, strict=True)]
-    parts = totals[: len(wrt)], totals[len(wrt) :]
+    count = len(variables_of(wrt, "wrt"))
+    parts = totals[:count], totals[count:]
     return (*parts, from_start, from_cost) if details else parts

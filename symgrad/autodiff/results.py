@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeGuard, TypeVar
 from symgrad.autodiff.precautions import with_checks_of
 from symgrad.autodiff.stable import StableForm
 from symgrad.autodiff.terms import Term, zeros_for
+from symgrad.core import trees
 from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.errors import DisconnectedInputError
 from symgrad.core.nulls import gradient_dtype, is_disconnected, is_null
@@ -25,31 +26,33 @@ from symgrad.rewrites.facts import Facts
 Variables: TypeAlias = Variable | Collection[Variable] | Mapping[Any, Variable]
 # Directions, in the container of the variables that they go with. None gives no direction.
 Points: TypeAlias = TensorLike | Sequence[TensorLike | None] | Mapping[Any, TensorLike | None]
-Mirrored = TypeVar("Mirrored")  # A variable, or a list, tuple or dict of them.
-
-
-def _items_of(container: object) -> list[Any]:
-    if isinstance(container, Mapping):
-        return list(container.values())
-    return list(container) if isinstance(container, list | tuple) else [container]
+Mirrored = TypeVar("Mirrored")  # A variable, or nested lists, tuples and dicts of them.
 
 
 def points_for(container: object, points: Points, subject: str) -> list[Any]:
-    """One of `eval_points` for each item of the container. Two dicts are matched by key."""
+    """One of `eval_points` for each variable of the container."""
+    variables, structure = trees.flatten(container)
+    if (found := trees.parts_at(structure, points)) is not None and (
+        structure.kind or not isinstance(points, list | tuple)
+    ):
+        return found
+    if any(child.kind for child in structure.children):
+        return trees.matched(structure, points, "eval_points", subject)
     if isinstance(container, Mapping) and isinstance(points, Mapping):
-        if container.keys() != points.keys():
-            raise ValueError(
-                f"eval_points must have the keys of {subject}, {[*container]}, not {[*points]}"
-            )
-        return [points[key] for key in container]
-    count, items = len(_items_of(container)), _items_of(points)
-    if len(items) != count:
-        raise ValueError(f"{subject} has {count} variables, but eval_points has {len(items)}")
+        raise ValueError(
+            f"eval_points must have the keys of {subject}, {[*container]}, not {[*points]}"
+        )
+    items: Any = points.values() if isinstance(points, Mapping) else points
+    items = list(items) if isinstance(points, Mapping | list | tuple) else [points]
+    if len(items) != len(variables):
+        raise ValueError(
+            f"{subject} has {len(variables)} variables, but eval_points has {len(items)}"
+        )
     return items
 
 
 def variables_of(container: object, subject: str) -> list[Variable]:
-    items = _items_of(container)
+    items, _ = trees.flatten(container)
     for item in items:
         if not isinstance(item, Variable):
             raise TypeError(
@@ -59,11 +62,7 @@ def variables_of(container: object, subject: str) -> list[Variable]:
 
 
 def mirroring(container: object, items: Sequence[Variable | None]) -> Any:
-    if isinstance(container, Mapping):
-        return dict(zip(container, items, strict=True))
-    if isinstance(container, list | tuple):
-        return list(items) if isinstance(container, list) else tuple(items)
-    return items[0]
+    return trees.unflatten(trees.flatten(container)[1], items)
 
 
 def one_of(name: str, value: object, *choices: str) -> None:

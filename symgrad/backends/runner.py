@@ -23,6 +23,11 @@ class Runner:
         """New arrays for the outputs, from a value for each input."""
         raise NotImplementedError
 
+    @property
+    def direct(self) -> Callable[..., object] | None:
+        """Native code that gives a list of results, or something else if the arrays do not fit."""
+        return None
+
     def steps(self) -> Iterable[Described]:
         raise NotImplementedError
 

@@ -22,7 +22,7 @@ from symgrad.core.conversion import TensorLike
 from symgrad.core.replacement import Pairs, as_pairs
 from symgrad.core.variable import toposort
 from symgrad.graph import Apply, Variable
-from symgrad.scan import _listed
+from symgrad.loops.nesting import listed
 
 
 @dataclass
@@ -139,8 +139,8 @@ def scan_checkpoints(
     name: str | None = None, n_steps: Any = None, save_every_N: int = 10, padding: bool = True,
 ) -> tuple[Any, OrderedUpdates]:  # fmt: skip
     """A loop of short loops. It keeps the last outputs of each, and a gradient reruns the rest."""
-    arrays = [st.as_tensor_variable(item) for item in _listed(sequences)]
-    entries = _listed(outputs_info)
+    arrays = [st.as_tensor_variable(item) for item in listed(sequences)]
+    entries = listed(outputs_info)
     refuse("scan_checkpoints", taps=any(isinstance(x, dict) and "taps" in x for x in entries))
     states = [x.get("initial") if isinstance(x, dict) else x for x in entries]
     if not isinstance(save_every_N, Variable) and save_every_N < 1:
@@ -155,7 +155,7 @@ def scan_checkpoints(
         steps = st.minimum(save_every_N, count - start)
         parts = [array[start : start + steps] for array in arrays]
         outputs, updates = symgrad.scan(fn, parts, initial, non_sequences, steps)
-        return [output[-1] for output in _listed(outputs)], updates
+        return [output[-1] for output in listed(outputs)], updates
 
     return scan(segment, st.arange(0, count, save_every_N), states, name=name)
 

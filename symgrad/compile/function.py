@@ -20,7 +20,7 @@ from symgrad.core.critical_sections import critical_section, imported, in_own_co
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.locks import locked
 from symgrad.core.replacement import Pairs
-from symgrad.core.shared import storage_of
+from symgrad.core.shared import SharedVariable, storage_of
 from symgrad.core.variable import Variable
 from symgrad.pipeline import prepared
 from symgrad.transforms.custom import without_rules
@@ -103,6 +103,15 @@ class Function:
         return self._updates.store(stored, results) if self._closure.updated else results
 
     @property
+    def shared(self) -> list[SharedVariable]:
+        """The shared variables that it reads or updates, random state included."""
+        return list(dict.fromkeys([*self._closure.shared, *self._closure.updated]))
+
+    def _direct(self) -> Callable[..., object] | None:
+        """Native code for arguments like the last call's. For any others it returns no list."""
+        return None if self.shared else self._runner.direct
+
+    @property
     def source(self) -> str:
         return self._runner.source
 
@@ -146,7 +155,7 @@ def function(
     profile: bool = False,
     device: str = "cpu",
 ) -> Function:
-    """Compile `outputs`, a variable, list or dict, into a function of `inputs`.
+    """Compile `outputs`, which may be in nested containers, into a function of `inputs`.
 
     After each call, the shared variables in `updates` take their new values, all of them or none.
     `givens` replaces variables first. The mode "FAST_COMPILE" runs on NumPy, and compiles nothing.

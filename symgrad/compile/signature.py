@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from symgrad.core import trees
 from symgrad.core.conversion import TensorLike, as_tensor_variable, conform
 from symgrad.core.shared import SharedVariable
 from symgrad.core.types import TensorType
 from symgrad.core.variable import Constant, Variable
 
 Outputs: TypeAlias = TensorLike | Mapping[Any, TensorLike] | None
-# How results are returned: one array, a list, or a dict with these keys.
-Layout: TypeAlias = type[Variable] | type[list] | dict[Hashable, None]
+# How results are returned: one array, a list, or in other containers.
+Layout: TypeAlias = type[Variable] | type[list] | trees.Structure
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,15 +94,15 @@ def _checked_input(variable: object) -> Variable:
 
 
 def flattened(outputs: Outputs) -> tuple[Layout, list[Variable]]:
-    if isinstance(outputs, Mapping):
-        return dict.fromkeys(outputs), [as_tensor_variable(x) for x in outputs.values()]
-    if isinstance(outputs, list | tuple) or outputs is None:
-        return list, [as_tensor_variable(x) for x in outputs or []]
-    return Variable, [as_tensor_variable(outputs)]
+    """The results of a flat tuple come in a list, as Theano's do."""
+    tree = [] if outputs is None else outputs
+    leaves, structure = trees.flatten(tree, lambda x: x is not tree and trees.is_numbers(x))
+    is_flat = structure.kind in (list, tuple) and not any(x.kind for x in structure.children)
+    layout: Layout = list if is_flat else structure if structure.kind else Variable
+    return layout, [as_tensor_variable(x) for x in leaves]
 
 
 def arranged(layout: Layout, results: list[Any]) -> Any:
-    """It runs after the updates are stored, so it calls no function that Ctrl-C could stop at."""
-    if layout is Variable:
-        return results[0]
-    return results if layout is list else dict(zip(layout, results, strict=True))  # type: ignore[arg-type]
+    if isinstance(layout, trees.Structure):
+        return trees.unflatten(layout, results)
+    return results if layout is list else results[0]

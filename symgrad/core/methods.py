@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import operator
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
 from symgrad.core.binding import functions
 from symgrad.core.foreign import refuse_masked_caller
+from symgrad.core.source_line import is_users, users_line
 from symgrad.core.types import Type, is_several
 
 if TYPE_CHECKING:
@@ -16,6 +20,19 @@ if TYPE_CHECKING:
 
 _Operator: TypeAlias = Callable[["ArrayMethods", object], "Variable"]
 DELEGATES: list[Callable[..., Variable]] = []  # They get their functions' help when those exist.
+
+
+is_tracing = ContextVar(
+    "is_tracing", default=False
+)  # Whether `symgrad.func` is calling a function.
+
+
+class NotConcreteError(TypeError):
+    """Python or NumPy asked a variable for a value."""
+
+
+def _refuse(message: str) -> NoReturn:
+    raise NotConcreteError(f"{message}\n  at {users_line()}")
 
 
 def _binary(name: str) -> tuple[_Operator, _Operator]:
@@ -210,19 +227,41 @@ class ArrayMethods:
         return functions.getitem(self, key)
 
     def __setitem__(self, key: object, value: object) -> NoReturn:
-        raise TypeError(
-            "a variable cannot be changed: write y = x[i].set(value) or x[i].inc(value)"
-        )
+        _refuse("a variable cannot be changed: write x = x[i].set(value) or x[i].inc(value)")
+
+    def __len__(self) -> int:
+        if not self.ndim or (length := self.type.shape[0]) is None:
+            _refuse(f"{self} has no declared first length: use x.shape[0], or declare its shape")
+        return length
 
     def __iter__(self) -> Iterator[Variable]:
         if not self.ndim or self.type.shape[0] is None:
-            raise TypeError(f"cannot iterate over {self}: its first length is not declared")
+            _refuse(f"cannot iterate over {self}: its first length is not declared")
         return (self[index] for index in range(self.type.shape[0]))
 
+    def _number(self) -> Any:
+        if (value := functions.settled_value(self)) is None:
+            _refuse(
+                f"{self} is symbolic, and cannot become a Python number. Use NumPy's functions in "
+                "place of math's, stack items in place of assigning them to an ndarray, and loop "
+                "with scan. To fix a traced function's argument, name it in jit's static_argnames"
+            )
+        return value
+
+    def __index__(self) -> int:
+        return operator.index(self._number())
+
+    def __float__(self) -> float:
+        return float(self._number())
+
+    def __int__(self) -> int:
+        return int(self._number())
+
     def __bool__(self) -> bool:
-        truth = functions.settled_truth(self) if self.truth is None else self.truth
-        if truth is None:
-            raise TypeError(
+        # In a traced function, `if x == y` is meant to compare values.
+        has_own = self.truth is not None and not (is_tracing.get() and is_users(sys._getframe(1)))
+        if (truth := self.truth if has_own else functions.settled_truth(self)) is None:
+            _refuse(
                 "a symbolic variable has no truth value until the function runs: choose with "
                 "where(condition, a, b), which is also named switch, or ifelse(condition, a, b), "
                 "and combine with & and |"
@@ -231,9 +270,9 @@ class ArrayMethods:
 
     def __array__(self, *_: object, **__: object) -> NoReturn:
         refuse_masked_caller(f"what meets {self}")
-        raise TypeError(
-            f"{self} is symbolic, and cannot become a NumPy array: use the functions of "
-            "symgrad.tensor on it, or get its value with eval or function"
+        _refuse(
+            f"{self} is symbolic, and cannot become a NumPy array: use it as it is, join variables "
+            "with np.stack, or get its value with eval or function"
         )
 
     __pandas_priority__ = 5000  # Or `column * x` would try to make an array of x.

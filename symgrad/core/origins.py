@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
+from symgrad.core.trees import is_named_tuple
 from symgrad.core.variable import Constant, Variable, serials
 
 _Parameters = ParamSpec("_Parameters")
@@ -53,6 +54,8 @@ def mapped(item: Any, change: Callable[[Variable], Any]) -> Any:
         return change(item)
     if isinstance(item, Mapping):
         return {mapped(key, change): mapped(part, change) for key, part in item.items()}
+    if is_named_tuple(item):
+        return item._make(mapped(part, change) for part in item)
     if isinstance(item, list | tuple | set | frozenset):
         return (tuple if isinstance(item, tuple) else list)(mapped(part, change) for part in item)
     return item

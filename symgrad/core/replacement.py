@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from symgrad.core import trees
 from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.gc_pause import with_gc_paused
 from symgrad.core.source_line import inheriting
@@ -81,11 +82,11 @@ def replaced(outputs: Sequence[Variable], replace: Mapping[Variable, Variable]) 
 
 
 def graph_replace(outputs: Any, replace: Pairs | None, strict: bool = True) -> Any:
-    """`outputs`, a variable or a list, with the keys of `replace` swapped for its values.
+    """`outputs`, in any containers, with the keys of `replace` swapped for its values.
 
     With `strict`, a key that is not in the graph is a ValueError.
     """
-    variables = [outputs] if isinstance(outputs, Variable) else list(outputs)
+    variables, structure = trees.flatten(trees.listed(outputs))
     pairs = {
         old: standing_for(old, new, "the replacement") for old, new in as_pairs(replace, "replace")
     }
@@ -93,7 +94,7 @@ def graph_replace(outputs: Any, replace: Pairs | None, strict: bool = True) -> A
         names = ", ".join(sorted(map(str, unused)))
         raise ValueError(f"cannot replace {names}: not in the graph (strict=False allows that)")
     results = replaced(variables, pairs)
-    return results[0] if isinstance(outputs, Variable) else results
+    return trees.unflatten(structure, results)
 
 
 def clone_replace(output: Any, replace: Pairs | None = None) -> Any:

@@ -7,9 +7,11 @@ import os
 import sys
 import warnings
 from contextvars import ContextVar
+from types import FrameType
 from typing import NamedTuple
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_LIBRARIES = "symgrad", "numpy", "scipy"
 
 
 class SourceLine(NamedTuple):
@@ -32,6 +34,18 @@ def current_line() -> SourceLine:
         return line
     frame = sys._getframe(1)
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return SourceLine(frame.f_code.co_filename, frame.f_lineno)
+
+
+def is_users(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES
+
+
+def users_line() -> SourceLine:
+    """Unlike `current_line`, it also looks past NumPy's and SciPy's own Python code."""
+    frame = sys._getframe(1)
+    while frame.f_back and not is_users(frame):
         frame = frame.f_back
     return SourceLine(frame.f_code.co_filename, frame.f_lineno)
 

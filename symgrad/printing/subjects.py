@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from symgrad.compile.function import Function
 from symgrad.core.traversal import graph_inputs
+from symgrad.core.trees import flatten
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops.display import Print
 from symgrad.ops.slicing import Slice, UpdateSlice
@@ -21,8 +22,7 @@ def outputs_of(subject: Subject) -> list[Variable]:
     """The variables of a variable, a node, a list, a dict or a compiled function."""
     found: Any = subject.outputs if isinstance(subject, Apply) else subject
     found = getattr(found, "_graph_outputs", found)
-    found = list(found.values()) if isinstance(found, Mapping) else found
-    variables = list(found) if isinstance(found, list | tuple) else [found]
+    variables, _ = flatten(found)
     for variable in variables:
         if not isinstance(variable, Variable):
             raise TypeError(

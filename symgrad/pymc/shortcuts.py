@@ -25,7 +25,7 @@ def _spread(x: Variable, y: Variable) -> Variable | None:
     x = st.cast(x, y.dtype)
     if None in y.type.shape:
         return None
-    return x if x.type.shape == y.type.shape else st.broadcast_to(x, y.type.shape)
+    return x if x.type.shape == y.type.shape else st.broadcast_to(x, [n or 0 for n in y.type.shape])
 
 
 class _Shortcuts:

@@ -17,7 +17,7 @@ from symgrad.core.types import DTYPES
 
 Json: TypeAlias = float | str | Sequence["Json"] | Mapping[str, "Json"] | None
 
-VERSION = 1  # The latest that this release reads.
+VERSION = 2  # The latest that this release reads.
 # A compressed file may expand to so many times its size, and by a fixed allowance beyond that,
 # since arrays of zeros shrink a thousandfold. Parsed JSON takes far more memory than its text.
 _EXPANSION = 32

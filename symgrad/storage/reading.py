@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,7 @@ import numpy as np
 from symgrad.compile.closure import with_declared_shape
 from symgrad.compile.function import Function, function
 from symgrad.compile.signature import In
+from symgrad.core import trees
 from symgrad.core.conversion import conform
 from symgrad.core.errors import NullTypeGradError
 from symgrad.core.op import Op
@@ -54,6 +56,12 @@ def _at(items: Sequence[Item], number: object) -> Item:
     if type(number) is int and 0 <= number < len(items):
         return items[number]
     raise ValueError(f"nothing has the number: {number!r:.200}")
+
+
+@functools.lru_cache(maxsize=256)
+def _named_tuple(name: str, *fields: str) -> type:
+    """A new class, since a file may import nothing. `namedtuple` takes only identifiers."""
+    return collections.namedtuple(name, fields, rename=True)
 
 
 def _type(entry: Any) -> Type:
@@ -112,6 +120,8 @@ class Reader:
         match list(item.items()):
             case [("tuple", list(parts))]:
                 return tuple(self._value(parts))
+            case [("named_tuple", [str(name), list(fields), list(parts)])]:
+                return _named_tuple(name, *fields)(*self._value(parts))
             case [("dict", list(pairs))]:
                 return dict(self._value(pairs))
             case [("float", "nan" | "inf" | "-inf" as text)]:
@@ -222,6 +232,10 @@ class Reader:
             (results,) = results
         elif layout == "dict":
             results = dict(zip(self._value(keys), results, strict=True))
+        elif layout == "nested":
+            structure = trees.flatten(self._value(keys))[1]
+            _require(structure.leaf_count == len(results), "the layout does not fit", keys)
+            results = trees.unflatten(structure, results)
         else:
             _require(layout == "list", "there is no such layout", layout)
         settings |= {"no_default_updates": True, "on_unused_input": "ignore"}

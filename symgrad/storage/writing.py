@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from symgrad.compile.function import Function
+from symgrad.compile.signature import Layout
+from symgrad.core import trees
 from symgrad.core.op import Op
 from symgrad.core.shared import SharedVariable
 from symgrad.core.types import DTYPES, DisconnectedType, NullType, TensorType, Type
@@ -73,6 +76,9 @@ class _Writer:
                 return item if math.isfinite(item) else {"float": str(item)}
             case list():
                 return [self.value(part) for part in item]
+            case tuple() if trees.is_named_tuple(item):
+                self.version, fields = max(self.version, 2), [*item._fields]  # type: ignore[attr-defined]
+                return {"named_tuple": [type(item).__name__, fields, self.value(list(item))]}
             case tuple():
                 return {"tuple": self.value(list(item))}
             case Mapping():
@@ -158,6 +164,17 @@ class _Writer:
         self.graph.append(["op", name, {key: self.value(item) for key, item in fields.items()}])
         return self.ops.setdefault(op, len(self.ops))
 
+    def _layout(self, layout: Layout) -> dict[str, Json]:
+        if not isinstance(layout, trees.Structure):
+            return {"layout": "one" if layout is Variable else "list", "keys": []}
+        if layout.kind is dict and not any(child.kind for child in layout.children):
+            return {"layout": "dict", "keys": self.value(list(layout.keys))}
+        self.version = max(self.version, 2)
+        return {
+            "layout": "nested",
+            "keys": self.value(trees.unflatten(layout, itertools.repeat(None))),
+        }
+
     def function(self, function: Function) -> Json:
         signature, closure, layout, settings = function._parts()
         inputs = self.variables(closure.inputs)
@@ -169,8 +186,7 @@ class _Writer:
                 for index, (number, name) in enumerate(zip(inputs, signature.names, strict=True))
             ],
             "outputs": numbers[:count],
-            "layout": "one" if layout is Variable else "list" if layout is list else "dict",
-            "keys": self.value(list(layout)) if isinstance(layout, dict) else [],
+            **self._layout(layout),
             "updates": [
                 list(pair)
                 for pair in zip(self.variables(closure.updated), numbers[count:], strict=True)

@@ -49,6 +49,7 @@ def bind(tensor: Mapping[str, Any]) -> None:
         ravel=lambda x: shapes.flatten(x),
         result_type=_result_type,
         settled_truth=equality.settled_truth,
+        settled_value=equality.settled_value,
         size=shapes.size,
     )
     pandas_matmul.install()

@@ -49,8 +49,15 @@ def settled_truth(x: Variable) -> bool | None:
         left, right = map(facts.integer, node.inputs)
         if left == right:
             return node.op is equal
+    return None if (value := settled_value(x)) is None else bool(value)
+
+
+def settled_value(x: Variable) -> float | None:
+    """A computed scalar's value, if declared lengths and numbers decide it."""
+    if x.owner is None or x.ndim:
+        return None
     (value,) = tidied([x], [])
-    return bool(value.data) if isinstance(value, Constant) else None
+    return value.data.item() if isinstance(value, Constant) else None
 
 
 def all_equal(left: Any, right: Any) -> Variable | bool:

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
+from symgrad.core import trees
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.replacement import Pairs, as_pairs, replaced
 from symgrad.core.types import TensorType
@@ -15,7 +16,7 @@ from symgrad.ops.views import BroadcastLength, BroadcastTo, length, lengths
 
 
 def vectorize_graph(outputs: Variable | Iterable[Variable], replace: Pairs) -> Any:
-    """`outputs`, a variable or a list, with the keys of `replace` swapped for its values.
+    """`outputs`, in any containers, with the keys of `replace` swapped for its values.
 
     A value may have more axes than its key. Those lead, broadcast together, and lead each output
     that depends on it.
@@ -27,7 +28,7 @@ def vectorize_graph(outputs: Variable | Iterable[Variable], replace: Pairs) -> A
             raise TypeError(
                 f"the replacement for {old} must end like {old.type}, but it is {new.type}"
             )
-    results = [outputs] if isinstance(outputs, Variable) else list(outputs)
+    results, structure = trees.flatten(trees.listed(outputs))
     # One key may be computed from another, so all are cut loose first.
     current = {old: old.type() for old in pairs}
     results = replaced(results, current)
@@ -45,4 +46,4 @@ def vectorize_graph(outputs: Variable | Iterable[Variable], replace: Pairs) -> A
         results = [item for item, _ in batched(results, rows, size)]
         current |= wider
     results = replaced(results, {current[old]: new for old, new in pairs.items()})
-    return results[0] if isinstance(outputs, Variable) else results
+    return trees.unflatten(structure, results)

@@ -15,7 +15,7 @@ from symgrad.backends.cpu.runtime.linking import Piece, address_of
 from symgrad.backends.cpu.vm.bytecode import LENGTH, OPCODE, Argument, Opcode, Register
 from symgrad.backends.cpu.vm.executable import Executable
 from symgrad.core.critical_sections import imported
-from symgrad.core.types import TensorType
+from symgrad.core.types import TensorType, Type
 
 _INTERPRETER = Piece(f"{__package__}.vm.native_interpreter.interpret", ("int64*",) * 2)
 _C_LIBRARY = ctypes.CDLL(None)
@@ -91,7 +91,7 @@ class NativeFunction:
     """
 
     def __init__(
-        self, executable: Executable, inputs: Sequence[TensorType], outputs: Sequence[TensorType],
+        self, executable: Executable, inputs: Sequence[Type], outputs: Sequence[Type],
         shared: Sequence[np.ndarray], constants: object,
     ) -> None:  # fmt: skip
         self.inputs, self.outputs = list(inputs), list(outputs)

@@ -124,6 +124,10 @@ class CpuRunner(Variants[_Variant]):
         if self.shortcut:
             self.shortcut.owner.__call__ = variant.direct
 
+    @property
+    def direct(self) -> Callable[..., object]:
+        return self._entry
+
     def run(self, *values: object) -> list[np.ndarray]:
         if type(results := self._entry(*values)) is list:
             return results
