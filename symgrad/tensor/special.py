@@ -8,9 +8,10 @@ from symgrad.core.conversion import Axes, TensorLike
 from symgrad.core.origins import printed
 from symgrad.core.source_line import warn
 from symgrad.core.variable import Variable
-from symgrad.ops import special
+from symgrad.ops import incomplete, special
 from symgrad.ops.arithmetic import equal, floor, log, masked_multiply, where
 from symgrad.ops.elementwise import cast
+from symgrad.ops.incomplete import *  # noqa: F403
 from symgrad.ops.softmax import LogSoftmax, Softmax
 from symgrad.ops.special import *  # noqa: F403
 from symgrad.ops.transcendental import log1p
@@ -18,6 +19,7 @@ from symgrad.tensor.reductions import as_float, logsumexp, sorted_axes
 
 __all__ = ["betaln", "log_softmax", "logsumexp", "softmax"]
 __all__ += special.__all__
+__all__ += incomplete.__all__
 
 # Stirling's series, whose next term is negligible from 10 on.
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)

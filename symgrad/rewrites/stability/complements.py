@@ -6,6 +6,7 @@ from symgrad.core.types import is_inexact
 from symgrad.core.variable import Apply, Variable
 from symgrad.ops.arithmetic import add, subtract
 from symgrad.ops.elementwise import cast
+from symgrad.ops.incomplete import OTHER_TAILS
 from symgrad.ops.special import erf, erfc, ndtr
 from symgrad.ops.transcendental import exp, expm1, sigmoid, tanh
 from symgrad.rewrites.engine import Rules, keeps_shape
@@ -27,6 +28,9 @@ def complement(number: float, weight: float, term: Variable, facts: Facts) -> Va
     for op, total in ((sigmoid, 1), (ndtr, 1), (erfc, 2)):
         if number == -weight * total and (x := viewed_argument(term, op, facts)) is not None:
             return _times(-weight, op(-x))
+    for op, other in OTHER_TAILS.items() if number == -weight else ():
+        if operands := facts.operands(term, op):
+            return _times(number, other(*(cast(item, term.dtype) for item in operands)))
     if abs(number) != abs(weight):
         return None
     if (x := viewed_argument(term, erf, facts)) is not None:

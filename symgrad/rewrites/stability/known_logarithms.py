@@ -9,6 +9,7 @@ from typing import TypeAlias
 from symgrad.core.variable import Variable
 from symgrad.ops.arithmetic import equal, floor, isinf, power, sign, subtract, where
 from symgrad.ops.elementwise import Elementwise, cast
+from symgrad.ops.incomplete import TAILS
 from symgrad.ops.linalg.inverses import Det, Slogdet
 from symgrad.ops.log_domain import finite_sign, log_cosh, log_erfc, log_erfcx, log_softplus
 from symgrad.ops.softmax import LogSoftmax, Softmax
@@ -48,6 +49,11 @@ def log_of_one_less_tanh_squared(negated: Variable | None, facts: Facts) -> Vari
     return None if x is None else -2 * log_cosh(x)
 
 
+def _from_logarithm(value: Variable, in_sum: bool) -> Scaled:
+    """A term of 0 adds nothing to a sum's derivative, though its logarithm's slope is inf."""
+    return Scaled(offset=where(equal(value, -math.inf), -math.inf, value) if in_sum else value)
+
+
 def smooth_function(variable: Variable, facts: Facts, in_sum: bool) -> Scaled | None:
     """A function whose form has finite derivatives wherever the function has."""
     if (x := argument(variable, sigmoid, facts)) is not None:
@@ -56,11 +62,11 @@ def smooth_function(variable: Variable, facts: Facts, in_sum: bool) -> Scaled | 
         return Scaled(offset=LogSoftmax(node.op.axes)(*node.inputs))
     for op, logarithm in ((ndtr, log_ndtr), (erfc, log_erfc), (softplus, log_softplus)):
         if (x := argument(variable, op, facts)) is not None:
-            value = logarithm(x)
-            # A term of 0 adds nothing to a sum's derivative, though its logarithm's slope is inf.
-            return Scaled(
-                offset=where(equal(value, -math.inf), -math.inf, value) if in_sum else value
-            )
+            return _from_logarithm(logarithm(x), in_sum)
+    for op, (distribution, upper) in TAILS.items():
+        if operands := facts.operands(variable, op):
+            value = cast(distribution.log_tail(upper, *operands), variable.dtype)
+            return _from_logarithm(value, in_sum)
     for op, logarithm in ((cosh, log_cosh), (erfcx, log_erfcx)):
         if (x := argument(variable, op, facts)) is not None:
             return Scaled(exponent=logarithm(x))

@@ -22,6 +22,7 @@ pytest.importorskip("numba_cuda", reason="the PTX tests need the ptx extra")
 
 # In float32, these use float64 inside to keep their accuracy: the last three for huge angles only.
 IN_FLOAT64 = set("erfcx_ratio gamma polygamma power sin cos tan".split())
+IN_FLOAT64 |= set("betainc betaincc betaincinv gammainc gammaincc gammaincinv stdtr".split())
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +53,7 @@ def test_kinds_of_kernel(name):
 
 def applied(dtype, names):
     """The inputs, and each of the functions that is computed in that dtype."""
-    operands = [st.tensor(dtype=dtype, shape=[1000]) for _ in range(3)]
+    operands = [st.tensor(dtype=dtype, shape=[1000]) for _ in range(6)]
     outputs = []
     for op in map(BY_NAME.get, sorted(names)):
         try:

@@ -89,7 +89,7 @@ def elementwise():
     for op in map(named, sorted(BY_NAME)):
         is_bitwise = op.name.startswith("bitwise") or op.name.endswith(("shift", "invert"))
         operands = [n if is_bitwise or op.name == "polygamma" else x, n if is_bitwise else x / 2, x]
-        outputs.append(op(*operands[: op.arity]))
+        outputs.append(op(*(operands * 2)[: op.arity]))
     return [x, n], outputs, [real(3, low=0.1, high=0.9), whole(3, low=0, high=3)]
 
 

@@ -95,6 +95,20 @@ def function_of_two(p):
     return p.choice(functions)(*(_squashed(item, 0.5, 3) for item in operands))
 
 
+@step(rounds=True)
+def distribution_tail(p):
+    """With constant shapes, since those have only two derivatives."""
+    x, special = _squashed(p.pick(floats=True).variable, 0.1, 0.9), st.special
+    forms = [
+        lambda: special.gammainc(1.5, x) + st.log(special.gammaincc(2.5, x)),
+        lambda: special.betainc(1.5, 2, x) * (1 - special.betainc(3, 0.5, x)),
+        lambda: special.stdtr(3, x),
+        lambda: special.gammaincinv(2, x),
+        lambda: special.betaincinv(2, 3, x),
+    ]
+    return p.choice(forms)()
+
+
 @step(3)
 def select(p):
     x = p.pick(exact=True)
