@@ -78,7 +78,7 @@ class Distribution:
         )  # fmt: skip
         self.log_tail = _wide_row(
             f"log_{name}_tail", self._derivative, self._tail_partials, arity + 1,
-            "The logarithm of the upper tail if the first operand is 1, or of the lower if it is 0.",
+            "The logarithm of the lower tail, or of the upper if the first operand is not 0.",
         )  # fmt: skip
         self.shape_slope = _wide_row(
             f"log_{name}_tail_slope", self._derivative, self._slope_partials, arity + 2,
@@ -97,7 +97,7 @@ class Distribution:
         ]
         return self._tail(upper != 0, *variables, Jet(x)).parts[-1]
 
-    def _shape_slopes(self, upper: Variable | float, *at: Variable) -> list[Variable]:
+    def shape_slopes(self, upper: Variable | float, *at: Variable) -> list[Variable]:
         return [self.shape_slope(index, upper, *at) for index in range(self.arity - 1)]
 
     def _point_slope(self, upper: Variable, *at: Variable) -> Variable:
@@ -109,8 +109,10 @@ class Distribution:
         return [masked_multiply(g, score) for score in self._scores(*at)]
 
     def _tail_partials(self, g: Variable, out: Variable, upper: Variable, *at: Variable) -> Terms:
-        slopes = *self._shape_slopes(upper, *at), self._point_slope(upper, *at)
-        return [0, *(g * slope for slope in slopes)]
+        # An empty tail has an infinite slope, but adds nothing as the end of an interval.
+        slope = self._point_slope(upper, *at)
+        point = where(equal(out, -math.inf), masked_multiply(g, slope), g * slope)
+        return [0, *(g * slope for slope in self.shape_slopes(upper, *at)), point]
 
     def _slope_partials(
         self, g: Variable, out: Variable, number: Variable, upper: Variable, *at: Variable
@@ -139,7 +141,7 @@ class Distribution:
         def partials(g: Variable, out: Variable, *operands: Variable) -> Terms:
             at = _widened(operands)
             density = exp(self.log_density(*at))
-            slopes = [out * slope for slope in self._shape_slopes(upper, *at)]
+            slopes = [out * slope for slope in self.shape_slopes(upper, *at)]
             return [g * cast(item, out.dtype) for item in (*slopes, -density if upper else density)]
 
         row = _row(
@@ -161,7 +163,7 @@ class Distribution:
             density = self.log_density(*at)
             scale = -exp(log(p) - density)
             slopes = [
-                where(equal(slope, 0), 0, slope * scale) for slope in self._shape_slopes(0, *at)
+                where(equal(slope, 0), 0, slope * scale) for slope in self.shape_slopes(0, *at)
             ]
             return [g * cast(item, out.dtype) for item in (*slopes, exp(-density))]
 
@@ -231,7 +233,9 @@ gammaincinv = _GAMMA.quantile(
     "gammaincinv", tails.gamma_quantile, "gammaincinv(a, p) is the x at which gammainc(a, x) is p."
 )
 betaincinv = _BETA.quantile(
-    "betaincinv", tails.beta_quantile, "betaincinv(a, b, p) is the x at which betainc(a, b, x) is p."
+    "betaincinv",
+    tails.beta_quantile,
+    "betaincinv(a, b, p) is the x at which betainc(a, b, x) is p.",
 )
 
 # For each tail, the function of the same operands that gives 1 less it.

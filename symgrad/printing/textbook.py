@@ -27,6 +27,7 @@ from symgrad.ops.elementwise import Elementwise, Limits, Partials
 from symgrad.ops.gathering import Gather, Scatter
 from symgrad.ops.transcendental import arccosh, arcsinh, arctan2, exp, expm1, logaddexp, sigmoid
 from symgrad.ops.views import Reshape, disconnected, lengths, sum_like
+from symgrad.printing.distributions import DISTRIBUTION_RULES
 from symgrad.printing.forms import changed
 from symgrad.printing.matrix_rules import spoken_matrix_op
 from symgrad.printing.recurrences import last_state, spoken_loop
@@ -71,6 +72,7 @@ _RULES: dict[Elementwise, Partials] = {
     special.log_ndtr: lambda g, out, x: g * _density(x) / _SWAPS[special.ndtr](x),
     special.erfc: lambda g, out, x: -g * _ERF_SLOPE * exp(-(x**2)),
     special.erfcx: lambda g, out, x: g * (2 * x * out - _ERF_SLOPE),
+    **DISTRIBUTION_RULES,
 }
 _SWAPS: dict[object, Callable[..., Variable]] = {
     **{op: _twin(op, partials) for op, partials in _RULES.items()},

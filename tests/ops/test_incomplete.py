@@ -59,7 +59,7 @@ def test_a_third_derivative_in_a_shape_is_not_implemented():
         grad(curvature.sum(), a)
 
 
-@pytest.mark.parametrize("form", [lambda f: st.log(1 - f), lambda f: st.log1p(-f)])
+@pytest.mark.parametrize("form", [lambda f: st.log(1 - f[::-1]), lambda f: st.log1p(-f)])
 @pytest.mark.parametrize(
     ("name", "point", "other", "mirrored"),
     [
@@ -105,3 +105,11 @@ def test_gradients_at_the_ends():
     assert_allclose(slopes(st.special.stdtr(a, x), shapes, 0), [zeros, stats.t.pdf(0, shapes)])
     assert_allclose(slopes(st.log(st.special.gammainc(a, x * inf)), shapes, 2), [zeros, zeros])
     assert_allclose(slopes(st.special.gammaincinv(a, x), shapes, 0), [zeros, [0, 1, inf]])
+
+
+def test_an_interval_that_starts_at_zero():
+    low, high = (st.log(st.special.gammainc(a, x * end)) for end in (0, 2))
+    slopes = grad((high + st.log1mexp(low - high)).sum(), [a, x])
+    got = function([a, x], slopes, "FAST_COMPILE")([3], [0.75])
+    by_shape, by_point = (expected("gammainc", [(3, 1.5)], position)[0] for position in (0, 1))
+    assert_allclose(got, [[by_shape], [2 * by_point]])

@@ -39,7 +39,9 @@ def _deviance(a: Jet, scale: Jet, x: Jet, excess: Jet) -> Jet:
     quotient = share / x
     fits = (quotient.value > 1e-150) & (quotient.value < 1e150)
     logarithm = log(where(fits, quotient, share)) - where(fits, 0, log(x))
-    return where(square.value < 1 / 16, ratio * (excess + a * square * series), a * logarithm - excess)
+    return where(
+        square.value < 1 / 16, ratio * (excess + a * square * series), a * logarithm - excess
+    )
 
 
 def _gamma_power(a: Jet, x: Jet) -> Jet:

@@ -11,13 +11,25 @@ from symgrad.ops.special import erf, erfc, ndtr
 from symgrad.ops.transcendental import exp, expm1, sigmoid, tanh
 from symgrad.rewrites.engine import Rules, keeps_shape
 from symgrad.rewrites.facts import Facts
-from symgrad.rewrites.spellings import both_orders, multiple, viewed_argument
+from symgrad.rewrites.spellings import behind_views, both_orders, multiple, viewed_argument
 
 rules = Rules()
 
 
 def _times(number: float, x: Variable) -> Variable:
     return x if number == 1 else -x if number == -1 else number * x
+
+
+def _other_tail(term: Variable, facts: Facts) -> Variable | None:
+    """1 - term, if that is a view of one tail of a distribution with shape parameters."""
+    steps, tail = behind_views(term, facts)
+    for op, other in OTHER_TAILS.items():
+        if operands := facts.operands(tail, op):
+            result = other(*(cast(item, tail.dtype) for item in operands))
+            for step in reversed(steps):
+                result = step.op(result, *step.inputs[1:])
+            return result
+    return None
 
 
 def complement(number: float, weight: float, term: Variable, facts: Facts) -> Variable | None:
@@ -28,9 +40,8 @@ def complement(number: float, weight: float, term: Variable, facts: Facts) -> Va
     for op, total in ((sigmoid, 1), (ndtr, 1), (erfc, 2)):
         if number == -weight * total and (x := viewed_argument(term, op, facts)) is not None:
             return _times(-weight, op(-x))
-    for op, other in OTHER_TAILS.items() if number == -weight else ():
-        if operands := facts.operands(term, op):
-            return _times(number, other(*(cast(item, term.dtype) for item in operands)))
+    if number == -weight and (other := _other_tail(term, facts)) is not None:
+        return _times(number, other)
     if abs(number) != abs(weight):
         return None
     if (x := viewed_argument(term, erf, facts)) is not None:

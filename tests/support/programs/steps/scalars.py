@@ -97,12 +97,11 @@ def function_of_two(p):
 
 @step(rounds=True)
 def distribution_tail(p):
-    """With constant shapes, since those have only two derivatives."""
     x, special = _squashed(p.pick(floats=True).variable, 0.1, 0.9), st.special
     forms = [
-        lambda: special.gammainc(1.5, x) + st.log(special.gammaincc(2.5, x)),
-        lambda: special.betainc(1.5, 2, x) * (1 - special.betainc(3, 0.5, x)),
-        lambda: special.stdtr(3, x),
+        lambda: special.gammainc(x + 1, x) + st.log(special.gammaincc(2.5, x)),
+        lambda: special.betainc(x + 1, 2, x) * (1 - special.betainc(3, 0.5, x)),
+        lambda: st.log(special.stdtr(x + 2, x)),
         lambda: special.gammaincinv(2, x),
         lambda: special.betaincinv(2, 3, x),
     ]
