@@ -11,6 +11,7 @@ from symgrad.ops.arithmetic import sqrt
 from symgrad.ops.elementwise import Elementwise, Partials
 from symgrad.ops.special import gamma
 from symgrad.ops.transcendental import exp
+from symgrad.printing.spoken import pulled_back
 
 
 def _beta(a: Variable, b: Variable | float) -> Variable:
@@ -29,32 +30,26 @@ def _student_density(df: Variable, t: Variable) -> Variable:
     return (1 + t**2 / df) ** (-(df + 1) / 2) / (sqrt(df) * _beta(df / 2, 0.5))
 
 
-def _tail_rule(op: Elementwise, density: Callable[..., Variable]) -> Partials:
-    """The derivatives in the shape parameters have no closed form."""
-    distribution, upper = incomplete.TAILS[op]
+def _rule(slope: Callable[..., Variable]) -> Partials:
+    """From the slope in the last operand. A shape's has no closed form, and is an `Lop`."""
 
-    def partials(g: Variable, out: Variable, *at: Variable) -> Terms:
-        shapes = [g * out * slope for slope in distribution.shape_slopes(upper, *at)]
-        return [*shapes, (-g if upper else g) * density(*at)]
-
-    return partials
-
-
-def _inverse_rule(op: Elementwise, density: Callable[..., Variable]) -> Partials:
     def partials(g: Variable, out: Variable, *operands: Variable) -> Terms:
-        *shapes, p = operands
-        share = g / density(*shapes, out)
-        slopes = incomplete.TAILS[op][0].shape_slopes(0, *shapes, out)
-        return [*(-share * p * slope for slope in slopes), share]
+        # An `Lop` covers every place in which its variable stands.
+        return [
+            0 if any(item is earlier for earlier in operands[:place])
+            else g * slope(out, *operands) if place == len(operands) - 1
+            else pulled_back([*operands], place, [out], [g])
+            for place, item in enumerate(operands)
+        ]  # fmt: skip
 
     return partials
 
 
 DISTRIBUTION_RULES: dict[Elementwise, Partials] = {
-    incomplete.gammainc: _tail_rule(incomplete.gammainc, _gamma_density),
-    incomplete.gammaincc: _tail_rule(incomplete.gammaincc, _gamma_density),
-    incomplete.betainc: _tail_rule(incomplete.betainc, _beta_density),
-    incomplete.stdtr: _tail_rule(incomplete.stdtr, _student_density),
-    incomplete.gammaincinv: _inverse_rule(incomplete.gammainc, _gamma_density),
-    incomplete.betaincinv: _inverse_rule(incomplete.betainc, _beta_density),
+    incomplete.gammainc: _rule(lambda out, a, x: _gamma_density(a, x)),
+    incomplete.gammaincc: _rule(lambda out, a, x: -_gamma_density(a, x)),
+    incomplete.betainc: _rule(lambda out, a, b, x: _beta_density(a, b, x)),
+    incomplete.stdtr: _rule(lambda out, df, t: _student_density(df, t)),
+    incomplete.gammaincinv: _rule(lambda out, a, p: 1 / _gamma_density(a, out)),
+    incomplete.betaincinv: _rule(lambda out, a, b, p: 1 / _beta_density(a, b, out)),
 }

@@ -83,12 +83,12 @@ class Spoken(Primitive):
         return [
             term if term is not None
             else disconnected_type() if not is_float(inputs[place].dtype)
-            else _pulled_back(operands, place, outputs, output_grads)
+            else pulled_back(operands, place, outputs, output_grads)
             for place, term in enumerate(terms)
         ] + [disconnected_type() for _ in inputs[self.count :]]  # fmt: skip
 
 
-def _pulled_back(operands: Variables, place: int, outputs: Variables, seeds: Variables) -> Variable:
+def pulled_back(operands: Variables, place: int, outputs: Variables, seeds: Variables) -> Variable:
     pairs = [pair for pair in zip(outputs, seeds, strict=True) if not is_disconnected(pair[1])]
     x = operands[place]
     others = [item for item in operands if item is not x and item.owner and is_float(item.dtype)]

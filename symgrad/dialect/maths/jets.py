@@ -171,7 +171,7 @@ def iterate(
     def goes_on(count: Value, waits: Value, *_: Value) -> Value:
         return primitives.any_lane((waits > 0) & (count <= limit))
 
-    items = [1.0, select(live, 1.0, 0.0), *_flattened(state, size)]
+    items: list[Part] = [1.0, select(live, 1.0, 0.0), *_flattened(state, size)]
     if isinstance(live, Value):
         items = primitives.loop_while(goes_on, advanced, unify(*items))
     else:

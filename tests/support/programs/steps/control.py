@@ -7,6 +7,7 @@ import symgrad.tensor as st
 from symgrad import gradient
 from symgrad.graph import Apply, Op, ancestors, vectorize_graph
 from symgrad.ops.ctc import CTC
+from symgrad.ops.incomplete import TAILS
 from symgrad.printing import Print
 from tests.support.programs.program import Unfit
 from tests.support.programs.steps.common import numeric, step
@@ -131,6 +132,9 @@ def derivative(p):
     x = _float_input(p, y)
     if any(item.owner and isinstance(item.owner.op, CTC) for item in ancestors([y])):
         raise Unfit  # It has no second derivative.
+    slopes = {distribution.shape_slope for distribution, _ in TAILS.values()}
+    if any(item.owner and item.owner.op in slopes for item in ancestors([y])):
+        raise Unfit  # Nor have these.
     if p.chance(0.4):
         direction = p.input(x.shapes, x.variable.dtype)
         return symgrad.Rop(y, x.variable, direction, disconnected_outputs="ignore")
