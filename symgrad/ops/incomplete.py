@@ -33,6 +33,12 @@ __all__ = ["betainc", "betaincinv", "gammainc", "gammaincc", "gammaincinv", "std
 _FAR = -3e5
 
 
+def _registered(kernel: Callable[..., Value], name: str, arity: int) -> Callable[..., Value]:
+    """The CUDA target needs the arity, which an open-ended signature does not give."""
+    kernel.__name__, vars(kernel)["arity"] = name, arity
+    return scalar_function(kernel)
+
+
 def _wide_row(
     name: str, function: Callable[..., Part], partials: Partials, arity: int, doc: str,
 ) -> Elementwise:  # fmt: skip
@@ -45,9 +51,8 @@ def _wide_row(
         with np.errstate(all="ignore"):
             return np.asarray(function(*np.broadcast_arrays(*arrays)))
 
-    kernel.__name__ = name
     return Elementwise(
-        name, reference, partials, kernel=scalar_function(kernel), arity=arity, doc=doc,
+        name, reference, partials, kernel=_registered(kernel, name, arity), arity=arity, doc=doc,
         loop=lambda kinds: ("float64",) * (arity + 1), limits=Limits.FLAT,
     )  # fmt: skip
 
@@ -97,7 +102,7 @@ class Distribution:
         ]
         return self._tail(upper != 0, *variables, Jet(x)).parts[-1]
 
-    def shape_slopes(self, upper: Variable | float, *at: Variable) -> list[Variable]:
+    def _shape_slopes(self, upper: Variable | float, *at: Variable) -> list[Variable]:
         return [self.shape_slope(index, upper, *at) for index in range(self.arity - 1)]
 
     def _point_slope(self, upper: Variable, *at: Variable) -> Variable:
@@ -112,7 +117,7 @@ class Distribution:
         # An empty tail has an infinite slope, but adds nothing as the end of an interval.
         slope = self._point_slope(upper, *at)
         point = where(equal(out, -math.inf), masked_multiply(g, slope), g * slope)
-        return [0, *(g * slope for slope in self.shape_slopes(upper, *at)), point]
+        return [0, *(g * slope for slope in self._shape_slopes(upper, *at)), point]
 
     def _slope_partials(
         self, g: Variable, out: Variable, number: Variable, upper: Variable, *at: Variable
@@ -141,7 +146,7 @@ class Distribution:
         def partials(g: Variable, out: Variable, *operands: Variable) -> Terms:
             at = _widened(operands)
             density = exp(self.log_density(*at))
-            slopes = [out * slope for slope in self.shape_slopes(upper, *at)]
+            slopes = [out * slope for slope in self._shape_slopes(upper, *at)]
             return [g * cast(item, out.dtype) for item in (*slopes, -density if upper else density)]
 
         row = _row(
@@ -163,12 +168,12 @@ class Distribution:
             density = self.log_density(*at)
             scale = -exp(log(p) - density)
             slopes = [
-                where(equal(slope, 0), 0, slope * scale) for slope in self.shape_slopes(0, *at)
+                where(equal(slope, 0), 0, slope * scale) for slope in self._shape_slopes(0, *at)
             ]
             return [g * cast(item, out.dtype) for item in (*slopes, exp(-density))]
 
-        kernel.__name__ = name
-        row = _row(name, partials, kernel=scalar_function(kernel), arity=self.arity, doc=doc)
+        native = _registered(kernel, name, self.arity)
+        row = _row(name, partials, kernel=native, arity=self.arity, doc=doc)
         return row
 
 

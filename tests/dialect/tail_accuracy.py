@@ -10,7 +10,8 @@ import symgrad
 import symgrad.tensor as st
 from tests.support.tail_references import LOGARITHMS, derivative
 
-RANGES = [(1e-10, 0.1), (0.1, 100), (100, 1e6)]
+# The shapes' ranges, with a count of points. The references are slow for large shapes.
+RANGES = {(1e-10, 0.1): 200, (0.1, 100): 200, (100, 1e6): 40}
 
 
 def sample(name, low, high, count, rng):
@@ -57,9 +58,9 @@ def measure(name, points):
 
 
 if __name__ == "__main__":
-    mp.mp.dps, count = 60, int(sys.argv[1]) if sys.argv[1:] else 100
+    mp.mp.dps = 60
     print("Relative errors: value, logarithm, its slope in x, in a, its curvature in a, inverse")
-    for name in LOGARITHMS:
-        for ends in RANGES:
+    for name in sys.argv[1:] or LOGARITHMS:
+        for ends, count in RANGES.items():
             points = sample(name, *ends, count, np.random.default_rng(0))
             print(name, ends, *measure(name, points), flush=True)

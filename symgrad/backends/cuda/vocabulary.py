@@ -36,6 +36,7 @@ _WITH_ARITY: dict[int, Callable[[Any], Any]] = {
     3: lambda rule: lambda _, a, b, c: rule(a, b, c),
     4: lambda rule: lambda _, a, b, c, d: rule(a, b, c, d),
     5: lambda rule: lambda _, a, b, c, d, e: rule(a, b, c, d, e),
+    6: lambda rule: lambda _, a, b, c, d, e, f: rule(a, b, c, d, e, f),
 }
 
 
