@@ -226,7 +226,9 @@ def _root(
     def step(_: Jet, old: Jet) -> tuple[Part, list[Jet]]:
         tail, power = tail_and_power(is_upper, old)
         miss = tail - target
-        new = old * jets.exp(where(is_upper, miss, -miss) * jets.exp(tail - power))
+        leap = where(is_upper, miss, -miss) * jets.exp(tail - power)
+        # A longer leap could land where the tail is so small that its slope has no digits.
+        new = old * jets.exp(where(leap.value < -20, -20, where(leap.value > 20, 20, leap)))
         new = where(new.value < _TINY, _TINY, where(new.value > most.value, most, new))
         moves = absolute((new - old).value) > 2.0**-50 * old.value
         return ~(moves & (absolute(miss.value) > 1e-9)), [new]
