@@ -9,10 +9,11 @@ from symgrad.core.origins import printed
 from symgrad.core.source_line import warn
 from symgrad.core.types import is_integer
 from symgrad.core.variable import Variable
-from symgrad.ops import special, statistical
+from symgrad.ops import incomplete, special, statistical
 from symgrad.ops.arithmetic import equal, floor, log, masked_multiply, where
 from symgrad.ops.checks import Asserted
 from symgrad.ops.elementwise import cast
+from symgrad.ops.incomplete import *  # noqa: F403
 from symgrad.ops.softmax import LogSoftmax, Softmax
 from symgrad.ops.special import *  # noqa: F403
 from symgrad.ops.statistical import *  # noqa: F403
@@ -27,6 +28,7 @@ __all__ += special.__all__
 __all__ += ["beta", "multigammaln"]
 __all__ += statistical.__all__
 __all__ += bessel.__all__
+__all__ += incomplete.__all__
 
 # Stirling's series, whose next term is negligible from 10 on.
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)

@@ -26,6 +26,7 @@ pytest.importorskip("numba_cuda", reason="the PTX tests need the ptx extra")
 IN_FLOAT64 = set("erfcx_ratio gamma polygamma power sin cos tan".split())
 IN_FLOAT64 |= {"erfcinv", "ndtri", "ndtri_exp", "owens_t", "rel_entr"}
 IN_FLOAT64 |= {name for name, op in vars(bessel).items() if BY_NAME.get(name) is op}
+IN_FLOAT64 |= set("betainc betaincc betaincinv gammainc gammaincc gammaincinv stdtr".split())
 
 
 @pytest.fixture(autouse=True)
@@ -56,7 +57,7 @@ def test_kinds_of_kernel(name):
 
 def applied(dtype, names):
     """The inputs, and each of the functions that is computed in that dtype."""
-    operands = [st.tensor(dtype=dtype, shape=[1000]) for _ in range(3)]
+    operands = [st.tensor(dtype=dtype, shape=[1000]) for _ in range(6)]
     outputs = []
     for op in map(BY_NAME.get, sorted(names)):
         try:

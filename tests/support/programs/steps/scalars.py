@@ -113,6 +113,18 @@ def bessel_function(p):
     return p.choice(functions)(_squashed(p.pick(floats=True).variable, 0.5, 2))
 
 
+def distribution_tail(p):
+    x, special = _squashed(p.pick(floats=True).variable, 0.1, 0.9), st.special
+    forms = [
+        lambda: special.gammainc(x + 1, x) + st.log(special.gammaincc(2.5, x)),
+        lambda: special.betainc(x + 1, 2, x) * (1 - special.betainc(3, 0.5, x)),
+        lambda: st.log(special.stdtr(x + 2, x)),
+        lambda: special.gammaincinv(2, x),
+        lambda: special.betaincinv(2, 3, x),
+    ]
+    return p.choice(forms)()
+
+
 @step(3)
 def select(p):
     x = p.pick(exact=True)
