@@ -27,6 +27,7 @@ from symgrad.ops.elementwise import Elementwise, Limits, Partials
 from symgrad.ops.gathering import Gather, Scatter
 from symgrad.ops.transcendental import arccosh, arcsinh, arctan2, exp, expm1, logaddexp, sigmoid
 from symgrad.ops.views import Reshape, disconnected, lengths, sum_like
+from symgrad.printing.distributions import DISTRIBUTION_RULES
 from symgrad.printing.forms import changed
 from symgrad.printing.matrix_rules import spoken_matrix_op
 from symgrad.printing.recurrences import last_state, spoken_loop
@@ -77,6 +78,7 @@ _RULES: dict[Elementwise, Partials] = {
     bessel.i1e: lambda g, out, x: g * (_SWAPS[bessel.i0e](x) - out / x - sign(x) * out),
     bessel.j0: lambda g, out, x: -g * _SWAPS[bessel.j1](x),
     bessel.j1: lambda g, out, x: g * (_SWAPS[bessel.j0](x) - out / x),
+    **DISTRIBUTION_RULES,
 }
 _SWAPS: dict[object, Callable[..., Variable]] = {
     **{op: _twin(op, partials) for op, partials in _RULES.items()},
