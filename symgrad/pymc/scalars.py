@@ -12,6 +12,8 @@ from symgrad.tensor import special
 
 Scalar = Callable[..., Variable]
 
+_GAMMA_TAIL, _NEWTON_STEPS = 2.0**-20, 9
+
 
 def folded(function: Scalar) -> Scalar:
     return lambda *operands: functools.reduce(function, operands)
@@ -36,6 +38,18 @@ def _clipped(x: Variable, low: Variable, high: Variable) -> Variable:
     return st.where(x < low, low, st.where(x > high, high, x))
 
 
+def _upper_gamma_quantile(a: Variable, q: Variable) -> Variable:
+    """`1 - q` would round a small q away, so Newton's method takes over in the tail."""
+    is_far = (q > 0) & (q < _GAMMA_TAIL)
+    goal = st.log(st.where(is_far, q, _GAMMA_TAIL))
+    x = special.gammaincinv(a, 1 - _GAMMA_TAIL)
+    for _ in range(_NEWTON_STEPS):
+        log_tail = st.log(special.gammaincc(a, x))
+        log_density = (a - 1) * st.log(x) - x - st.gammaln(a)
+        x = x + (log_tail - goal) * st.exp(log_tail - log_density)
+    return st.where(is_far, x, special.gammaincinv(a, 1 - st.where(is_far, 0.5, q)))
+
+
 _SAME_NAME = """Abs Sign Neg Sub Mod Pow Reciprocal Sqr Sqrt Exp Exp2 Expm1 Log Log2 Log10 Log1p
 Sin Cos Tan ArcSin ArcCos ArcTan ArcTan2 Sinh Cosh Tanh ArcSinh ArcCosh ArcTanh Ceil Floor Trunc
 Sigmoid Softplus Log1mexp Gamma GammaLn Psi Erf Erfc Erfcx Erfinv"""
@@ -45,11 +59,7 @@ Kve J0 J1"""
 # Their operands are first cast to the dtype of the result.
 ARITHMETIC: dict[str, Scalar] = {
     **{name: getattr(st, name.lower()) for name in _SAME_NAME.split()},
-    **{
-        name: getattr(special, name.lower())
-        for name in _SPECIAL.split()
-        if hasattr(special, name.lower())
-    },
+    **{name: getattr(special, name.lower()) for name in _SPECIAL.split()},
     "Add": folded(st.add),
     "Mul": folded(st.multiply),
     "Maximum": folded(_winner(st.maximum, st.greater_equal)),
@@ -63,7 +73,8 @@ ARITHMETIC: dict[str, Scalar] = {
     "RoundHalfToEven": st.round,
     "RoundHalfAwayFromZero": _rounded_away,
     "TriGamma": lambda x: st.polygamma(1, x),
-    "NdtriExp": lambda x: special.ndtri_exp(x),
+    "GammaIncCInv": _upper_gamma_quantile,
+    "NdtriExp": special.ndtri_exp,
     "Clip": _clipped,
     "Second": lambda model, x: st.broadcast_arrays(model, x)[1],
     **dict.fromkeys(["Cast", "Identity", "Real", "Conj"], lambda x: x),

@@ -94,6 +94,29 @@ def lowered(outputs: Sequence[Theirs]) -> list[Theirs]:
     return rewrite_graph(clone_replace(outputs), include=passes)
 
 
+def _shuffled_from(x: Theirs, kind: str) -> Theirs | None:
+    return x.owner.inputs[0] if x.owner and getattr(x.owner.op, kind, False) else None
+
+
+def given_factor(node: Node) -> Theirs | None:
+    """L, if the node is the Cholesky factor of `L @ L.T`, and L is tagged as lower triangular.
+
+    PyMC multiplies out each `chol` argument, and counts on this. To factor the product would
+    square the condition number.
+    """
+    op = getattr(node.op, "core_op", node.op)
+    if "Cholesky" not in names_of(op) or not op.lower:
+        return None
+    x = node.inputs[0]
+    while (inner := _shuffled_from(x, "is_left_expand_dims")) is not None:
+        x = inner
+    if not x.owner or "Dot" not in names_of(getattr(x.owner.op, "core_op", x.owner.op)):
+        return None
+    left, right = x.owner.inputs
+    is_square = _shuffled_from(right, "is_left_expanded_matrix_transpose") is left
+    return left if is_square and getattr(left.tag, "lower_triangular", False) else None
+
+
 def performed(node: Node, values: Sequence[Any]) -> list[Any]:
     """By the op's own Python code, on copies of whatever it may write over."""
     spoilt = {

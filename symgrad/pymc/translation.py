@@ -44,6 +44,15 @@ def _listed(results: Any) -> Variables:
     return list(results) if isinstance(results, list | tuple) else [results]
 
 
+def _fitted(results: Variables, node: Node) -> Variables:
+    """With the dtypes of the node's outputs, and any leading axes of length 1 that they have."""
+    made = []
+    for y, result in zip(node.outputs, results, strict=True):
+        result, missing = st.cast(result, their.dtype_of(y)), len(their.shape_of(y)) - result.ndim
+        made.append(st.shape_padleft(result, missing) if missing > 0 else result)
+    return made
+
+
 class Foreign(Op):
     """A PyTensor node that has no translation. It runs its own `perform` and gradient."""
 
@@ -119,7 +128,9 @@ class Translator:
             # The body of an elementwise loop or composite is of scalars, but is given arrays.
             pairs = zip(node.inputs, items, strict=True)
             is_spread = any(their.is_array(x) and y.ndim > len(their.shape_of(x)) for x, y in pairs)
-            if is_known and not is_spread and _can_be_performed(node):
+            if (factor := their.given_factor(node)) is not None:
+                results = _fitted([operand(factor)], node)
+            elif is_known and not is_spread and _can_be_performed(node):
                 results = their.performed(node, items)
             elif not any(map(their.is_array, node.outputs)):
                 results = [_POSTPONED] * len(node.outputs)
@@ -138,14 +149,7 @@ class Translator:
     def _results(self, node: Node, operands: list[Any]) -> Variables:
         results = self._applied(node.op, operands, node.outputs)
         results = self._foreign(node, operands) if results is None else results
-        made = []
-        for y, result in zip(node.outputs, _listed(results), strict=True):
-            result, missing = (
-                st.cast(result, their.dtype_of(y)),
-                len(their.shape_of(y)) - result.ndim,
-            )
-            made.append(st.shape_padleft(result, missing) if missing > 0 else result)
-        return made
+        return _fitted(_listed(results), node)
 
     def _foreign(self, node: Node, operands: list[Any]) -> Any:
         if not all(map(their.is_array, node.outputs)):

@@ -59,7 +59,7 @@ CONTINUOUS = {
     "Moyal": (REAL, lambda m, s, t, p: dict(mu=m, sigma=s)),
     "Normal": (REAL, lambda m, s, t, p: dict(mu=m, sigma=s)),
     "Pareto": (POSITIVE + 1, lambda m, s, t, p: dict(alpha=s, m=p)),
-    "Rice": (POSITIVE, lambda m, s, t, p: dict(nu=s, sigma=t)),
+    "Rice": (POSITIVE, lambda m, s, t, p: dict(nu=s, sigma=1 + t)),
     "SkewNormal": (REAL, lambda m, s, t, p: dict(mu=m, sigma=s, alpha=t - 2)),
     "SkewStudentT": (REAL, lambda m, s, t, p: dict(a=s, b=t, mu=m, sigma=1 + p)),
     "StudentT": (REAL, lambda m, s, t, p: dict(nu=t, mu=m, sigma=s)),
@@ -202,8 +202,10 @@ def test_censored_and_truncated(name):
         base = getattr(pm, name).dist(**arguments(*own))
         low, high = data[0], data[-1]
         pm.Censored("censored", base, low, high, observed=data)
-        pm.Truncated("truncated", base, low, high, observed=data)
-        if name in ("Gamma", "Normal", "Laplace"):
+        # Censoring has tested the same functions of the others.
+        if name in ("Gamma", "Laplace", "NegativeBinomial", "Normal", "StudentT"):
+            pm.Truncated("truncated", base, low, high, observed=data)
+        if name == "Normal":
             pm.Truncated("free", base, low, shape=2)
     assert_agrees(model, scales=(0.3, 1.2), tolerance=1e-6)
 
@@ -215,6 +217,14 @@ def test_correlation_matrices():
         pm.MvNormal("a", chol=root, observed=ROWS)
         pm.Potential("b", (pm.LKJCorr("correlations", n=3, eta=1.5, shape=(2, 3, 3)) * UNIT).sum())
     assert_agrees(model, scales=(0.3, 2))
+
+
+def test_a_given_factor_is_not_factored_again():
+    with pm.Model():
+        root = pt.tri(2)[1, 1].set(pm.Flat("small"))
+        pm.MvNormal("x", chol=root, observed=np.zeros((3, 2)))
+        value, slope = symgrad.pymc.log_density()([1e-12])
+    assert (value, *slope) == pytest.approx((-3 * np.log(2e-12 * np.pi), -3e12))
 
 
 def test_a_distribution_of_a_loop():

@@ -120,6 +120,15 @@ def test_ops_that_pytensor_cannot_differentiate():
     assert_same([*outputs, pt.permute_row_elements(a, pt.argsort(v), inverse=True)], order=0)
 
 
+def test_special_functions():
+    p = pt.sigmoid(v)
+    outputs = [pt.erfcinv(p), pt.owens_t(v, p), pt.i0(v), pt.iv(1.5, p), pt.kv(0.3, p), pt.j0(v)]
+    assert_same([*outputs, pt.gammainc(2, p), pt.gammaincc(p, 2), pt.betainc(2, 3, p)])
+    tails = np.array([0, 1e-250, 1e-20, 1e-7, 0.3, 1])[:, None]
+    outputs = [pt.gammainccinv(pt.exp(5 * v + 3), tails), pt.gammaincinv(2, p), pt.j1(v)]
+    assert_same([*outputs, pt.betaincinv(2, 3, p), pt.ndtri_exp(-p)], order=0)
+
+
 LOOPS = {
     "map": lambda: scan(lambda row, x: row * x, [a, v]),
     "state": lambda: scan(lambda h: pt.tanh(a @ h), None, [v], n_steps=n),
