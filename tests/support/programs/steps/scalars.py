@@ -113,6 +113,7 @@ def bessel_function(p):
     return p.choice(functions)(_squashed(p.pick(floats=True).variable, 0.5, 2))
 
 
+@step(rounds=True)
 def distribution_tail(p):
     x, special = _squashed(p.pick(floats=True).variable, 0.1, 0.9), st.special
     forms = [
