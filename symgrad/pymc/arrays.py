@@ -6,7 +6,7 @@ any leading axes of length 1 that they lack.
 
 from __future__ import annotations
 
-import functools
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -16,7 +16,7 @@ import symgrad.tensor as st
 from symgrad import gradient
 from symgrad.core.variable import Constant, Variable, Variables
 from symgrad.ifelse import ifelse
-from symgrad.pymc.operands import integer, integers, unpadded
+from symgrad.pymc.operands import integer, integers, lengths, unpadded
 from symgrad.pymc.scalars import folded
 from symgrad.pymc.their_graphs import index_key
 
@@ -35,10 +35,15 @@ def _reduction(function: Callable[..., Variable]) -> Rule:
     return lambda op, x: function(x, op.axis) if x.ndim and op.axis != () else x
 
 
-def _extreme(function: Callable[..., Variable], pairwise: Callable[..., Variable]) -> Rule:
+def _extreme(function: Callable[..., Variable]) -> Rule:
+    """With `initial`, that of no items is the identity, and not an error."""
+
     def rule(op: Any, x: Variable) -> Variable:
-        result, start = _reduction(function)(op, x), getattr(op, "initial", None)
-        return result if start is None else pairwise(result, start)
+        axes = range(x.ndim) if op.axis is None else op.axis
+        margins = [(0, int(axis in axes and not n)) for axis, n in enumerate(x.type.shape)]
+        if op.initial and (0, 1) in margins:
+            x = st.pad(x, margins, constant_values=np.array(op.initial_value(x.dtype), x.dtype))
+        return _reduction(function)(op, x)
 
     return rule
 
@@ -64,10 +69,6 @@ def _shape(x: Variable) -> Variable:
     return st.shape(x) if None in x.type.shape else st.constant(np.array(x.type.shape, "int64"))
 
 
-def _length(op: Any, x: Variable) -> Variable:
-    return x.shape[op.i] if x.type.shape[op.i] is None else st.constant(x.type.shape[op.i])
-
-
 def _all_hold(conditions: tuple[Variable, ...]) -> Variable:
     return folded(st.logical_and)(*conditions)
 
@@ -89,27 +90,53 @@ def _branches(op: Any, condition: Variable, *sides: Variable) -> Variables:
 
 
 def _joined_axes(op: Any, x: Variable) -> Variable:
-    start, stop, shape = op.start_axis, op.start_axis + op.n_axes, [*x.shape]
-    count = functools.reduce(st.multiply, shape[start:stop], 1)
+    start, stop, shape = op.start_axis, op.start_axis + op.n_axes, lengths(x)
+    count = math.prod(shape[start:stop])
     return x.reshape((*shape[:start], count, *shape[stop:]))
 
 
-def _split_axis(op: Any, x: Variable, lengths: Variable) -> Variable:
-    shape, parts = [*x.shape], integers(lengths, lengths.type.shape[0] or 0)
+def _split_axis(op: Any, x: Variable, sizes: Variable) -> Variable:
+    shape, parts = lengths(x), integers(sizes, sizes.type.shape[0] or 0)
     return x.reshape((*shape[: op.axis], *parts, *shape[op.axis + 1 :]))
 
 
-def _convolved(op: Any, x: Variable, kernel: Variable, is_full: Variable) -> Variable | None:
-    """For a valid one, PyTensor swaps the operands if the kernel is the longer."""
-    if not isinstance(is_full, Constant):
+def _within(index: Variable, count: int | Variable, mode: str) -> Variable:
+    if mode == "raise":
+        return st.check(index, st.all((index >= 0) & (index < count)), "an index is out of range")
+    return index % count if mode == "wrap" else st.clip(index, 0, count - 1)
+
+
+def _chosen(op: Any, index: Variable, choices: Variable) -> Variable:
+    grid = [st.arange(n) for n in lengths(choices)[1:]]
+    grid = [st.shape_padright(x, len(grid) - 1 - axis) for axis, x in enumerate(grid)]
+    return choices[(_within(index, choices.shape[0], op.mode), *grid)]
+
+
+def _permuted(op: Any, x: Variable, order: Variable) -> Variable:
+    return st.take_along_axis(x, st.argsort(order, -1) if op.inverse else order, -1)
+
+
+def _flat_index(op: Any, *operands: Variable) -> Variable:
+    *indices, shape = operands
+    pairs = [*zip(indices, integers(shape, len(indices)), strict=True)]
+    result: Variable = st.constant(0)
+    for index, n in pairs if op.order == "C" else pairs[::-1]:
+        result = result * n + _within(st.cast(index, "int64"), n, op.mode)
+    return result
+
+
+def _coordinates(op: Any, index: Variable, shape: Variable) -> Variables | None:
+    if (count := shape.type.shape[0]) is None:
         return None
-    if is_full.data:
-        x = st.pad(x, kernel.shape[0] - 1)
-    short, long = st.minimum(x.shape[0], kernel.shape[0]), st.maximum(x.shape[0], kernel.shape[0])
-    both, is_plain = st.concatenate([x, kernel]), x.shape[0] >= kernel.shape[0]
-    signal, taps = st.where(is_plain, 0, x.shape[0]), st.where(is_plain, x.shape[0], 0)
-    windows = both[signal + st.arange(long - short + 1)[:, None] + st.arange(short)]
-    return windows @ both[taps + st.arange(short)][::-1]
+    step, rest, results = -1 if op.order == "C" else 1, _within(index, shape.prod(), "raise"), []
+    for n in integers(shape, count)[::step]:
+        results.append(rest % n)
+        rest = rest // n
+    return results[::step]
+
+
+def _diagonal_matrices(op: Any, rows: Variable) -> Variable:
+    return st.where(st.eye(lengths(rows)[1], dtype="bool"), rows[:, None], 0)
 
 
 def _unchanged(op: Any, x: Variable, *_: Variable) -> Variable:
@@ -123,8 +150,8 @@ ARRAYS: dict[str, Rule] = {
     "All": _reduction(st.all),
     "Any": _reduction(st.any),
     "ProdWithoutZeros": _reduction(lambda x, axis: st.prod(st.where(x == 0, 1, x), axis)),
-    "Max": _extreme(st.max, st.maximum),
-    "Min": _extreme(st.min, st.minimum),
+    "Max": _extreme(st.max),
+    "Min": _extreme(st.min),
     "Argmax": _argmax,
     "LogSumExp": _reduction(st.logsumexp),
     "Softmax": lambda op, x: st.special.softmax(x, op.axis),
@@ -135,25 +162,32 @@ ARRAYS: dict[str, Rule] = {
     "CumOp": lambda op, x: (st.cumsum if op.mode == "add" else st.cumprod)(x, op.axis),
     "Dot": lambda op, a, b: st.dot(a, b),
     "BatchedDot": lambda op, a, b: a @ b,
-    "Convolve1d": _convolved,
     "Shape": lambda op, x: _shape(x),
-    "Shape_i": _length,
+    "Shape_i": lambda op, x: st.as_tensor_variable(lengths(x)[op.i]),
     "Reshape": lambda op, x, shape: x.reshape(integers(shape, op.ndim)),
     "JoinDims": _joined_axes,
     "SplitDims": _split_axis,
     "Join": lambda op, *parts: st.concatenate(parts, op.axis),
-    "Split": lambda op, x, lengths: st.split(
-        x, integers(lengths, op.len_splits), op.len_splits, op.axis
+    "Split": lambda op, x, sizes: st.split(
+        x, integers(sizes, op.len_splits), op.len_splits, op.axis
     ),
     "MakeVector": lambda op, *items: st.stack(items),
     "Alloc": lambda op, x, *shape: st.broadcast_to(unpadded(x), [*map(integer, shape)]),
     "AllocEmpty": lambda op, *shape: st.zeros([*map(integer, shape)], op.dtype),
-    "ARange": lambda op, *bounds: st.arange(*map(integer, bounds), dtype=op.dtype),
-    "Eye": lambda op, *sizes: st.eye(*map(integer, sizes), dtype=op.dtype),
+    "ARange": lambda op, a, b, step: st.arange(integer(a), integer(b), integer(step), op.dtype),
+    "Eye": lambda op, n, m, k: st.eye(integer(n), integer(m), integer(k), op.dtype),
     "ExtractDiag": lambda op, x: st.diagonal(x, op.offset, op.axis1, op.axis2),
     "FillDiagonal": lambda op, a, value: st.fill_diagonal(a, value),
     "FillDiagonalOffset": lambda op, *operands: st.fill_diagonal_offset(*operands),
     "Repeat": lambda op, x, counts: st.repeat(x, integer(counts), op.axis),
+    "BatchedDiag": _diagonal_matrices,
+    "Choose": _chosen,
+    "PermuteRowElements": _permuted,
+    "RavelMultiIndex": _flat_index,
+    "UnravelIndex": _coordinates,
+    "Unique": lambda op, x: st.unique(
+        x, op.return_index, op.return_inverse, op.return_counts, op.axis
+    ),
     "Nonzero": lambda op, x: st.nonzero(x),
     "SortOp": lambda op, x: st.sort(x, op.axis),
     "ArgSortOp": lambda op, x: st.argsort(x, op.axis),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeAlias
@@ -12,7 +13,7 @@ from pytensor.compile import mode
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.gradient import NullType
-from pytensor.graph.basic import Constant
+from pytensor.graph.basic import Apply, Constant
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.rewriting.utils import rewrite_graph
@@ -29,7 +30,11 @@ Node: TypeAlias = Any
 
 _ARRAY_TYPES = "TensorType", "DenseTensorType", "ScalarType", "XTensorType"
 # These only serve PyTensor's own back ends, or would turn a loop's history into a ring.
-_UNWANTED = "cxx_only", "BlasOpt", "fusion", "inplace", "scan_reduce_trace_prealloc"
+_UNWANTED = (
+    *("cxx_only", "BlasOpt", "fusion", "inplace", "scan_reduce_trace_prealloc"),
+    # These bring in LU factors, which have no translation.
+    *("reuse_decomposition_multiple_solves", "scan_split_non_sequence_decomposition_and_solve"),
+)
 
 
 def names_of(op: object) -> Iterator[str]:
@@ -42,6 +47,12 @@ def names_of(op: object) -> Iterator[str]:
 
 def is_array(x: Theirs) -> bool:
     return type(x.type).__name__ in _ARRAY_TYPES
+
+
+def dtype_of(x: Theirs) -> str:
+    """PyTensor declares a running sum of booleans to be boolean, and yet it counts them."""
+    counts = x.type.dtype == "bool" and x.owner and "CumOp" in names_of(x.owner.op)
+    return "int64" if counts else x.type.dtype
 
 
 def shape_of(x: Theirs) -> tuple[int | None, ...]:
@@ -83,24 +94,51 @@ def lowered(outputs: Sequence[Theirs]) -> list[Theirs]:
     return rewrite_graph(clone_replace(outputs), include=passes)
 
 
-def performed(node: Node, values: Sequence[object]) -> list[Any]:
+def performed(node: Node, values: Sequence[Any]) -> list[Any]:
     """By the op's own Python code, on copies of whatever it may write over."""
     spoilt = {
         index for indices in getattr(node.op, "destroy_map", {}).values() for index in indices
     }
     values = [np.array(x) if at in spoilt else x for at, x in enumerate(values)]
     pairs = zip(node.inputs, values, strict=True)
-    values = [y[()] if type(x.type).__name__ == "ScalarType" else y for x, y in pairs]  # type: ignore[index]
+    values = [y[()] if type(x.type).__name__ == "ScalarType" else y for x, y in pairs]
     cells: list[list[Any]] = [[None] for _ in node.outputs]
+    if not hasattr(node.tag, "symgrad_prepared"):
+        # Without this, an elementwise op works in its operands' dtype: 1 / 2 would be 0.
+        node.op.prepare_node(node, None, None, "py")
+        node.tag.symgrad_prepared = True
     with np.errstate(all="ignore"):
         node.op.perform(node, values, cells)
     pairs = zip(node.outputs, cells, strict=True)
-    return [np.asarray(cell[0], y.type.dtype) if is_array(y) else cell[0] for y, cell in pairs]
+    return [np.asarray(cell[0], dtype_of(y)) if is_array(y) else cell[0] for y, cell in pairs]
+
+
+def _copy(node: Node, inputs: Sequence[Theirs]) -> Node:
+    """The nodes of an inner graph are frozen, and cannot clone themselves."""
+    return Apply(node.op, list(inputs), [y.type() for y in node.outputs])
 
 
 def detached(node: Node) -> Node:
-    """The same op on new inputs. Those that are not arrays stay."""
-    return node.clone_with_new_inputs([x.type() if is_array(x) else x for x in node.inputs])
+    """The same op on new inputs. Constants that are not arrays stay."""
+    return _copy(
+        node, [x if isinstance(x, Constant) and not is_array(x) else x.type() for x in node.inputs]
+    )
+
+
+def enclosed(node: Node) -> Node:
+    """One node for this one, and for those that make its operands that are not arrays."""
+    inputs: dict[Theirs, Theirs] = {}
+
+    @functools.cache
+    def copied(x: Theirs) -> Theirs:
+        if isinstance(x, Constant):
+            return x
+        if is_array(x) or not x.owner:
+            return inputs.setdefault(x, x.type())
+        return _copy(x.owner, [*map(copied, x.owner.inputs)]).outputs[x.index]
+
+    outputs = _copy(node, [*map(copied, node.inputs)]).outputs
+    return OpFromGraph([*inputs.values()], outputs, name=str(node.op)).make_node(*inputs)
 
 
 def pulled_back(seeds: Mapping[Theirs, Theirs], inputs: Sequence[Theirs]) -> list[Theirs | str]:

@@ -17,17 +17,23 @@ from symgrad.core.source_line import warn
 from symgrad.core.types import disconnected_type
 from symgrad.core.variable import Apply, Constant, Variable, Variables
 from symgrad.graph import vectorize_graph
+from symgrad.ifelse import ifelse
 from symgrad.pymc import loops
 from symgrad.pymc import their_graphs as their
 from symgrad.pymc.arrays import ARRAYS
-from symgrad.pymc.matrices import MATRICES, sparse_product
+from symgrad.pymc.matrices import MATRICES, ONE_AT_A_TIME, sparse_product
 from symgrad.pymc.operands import constant, unpadded
 from symgrad.pymc.scalars import NAMES, scalar_function
+from symgrad.pymc.signals import SIGNALS
 from symgrad.pymc.their_graphs import Node, Theirs
 from symgrad.transforms.custom import custom_grad
 
-_RULES = ARRAYS | MATRICES
+_RULES = ARRAYS | MATRICES | SIGNALS
 _SPARSE_PRODUCTS = "StructuredDot", "Dot"
+# Stands for what is no array, such as a sparse matrix. The op that reads it will compute it.
+_POSTPONED = object()
+# Of an elementwise op in Python.
+_MOST_OPERANDS = 31
 
 
 def input_like(x: Theirs) -> Variable:
@@ -109,17 +115,24 @@ class Translator:
                     f"symgrad cannot run {node.outputs[-1]}, as it draws random numbers"
                 )
             items = [*map(value, node.inputs)]
-            is_known = not any(isinstance(item, Variable) for item in items)
+            is_known = not any(isinstance(item, Variable) or item is _POSTPONED for item in items)
             # The body of an elementwise loop or composite is of scalars, but is given arrays.
             pairs = zip(node.inputs, items, strict=True)
-            is_spread = any(getattr(y, "ndim", 0) > len(their.shape_of(x)) for x, y in pairs)
-            if is_known and not is_spread and not _is_slow_in_python(node.op):
+            is_spread = any(their.is_array(x) and y.ndim > len(their.shape_of(x)) for x, y in pairs)
+            if is_known and not is_spread and _can_be_performed(node):
                 results = their.performed(node, items)
+            elif not any(map(their.is_array, node.outputs)):
+                results = [_POSTPONED] * len(node.outputs)
+            elif any(item is _POSTPONED for item in items):
+                whole = their.enclosed(node)
+                results = _listed(self._foreign(whole, [*map(operand, whole.inputs)]))
             else:
                 results = self._results(node, [*map(operand, node.inputs)])
                 results = Evaluator([], results)([]) if is_known else results
             for y, result in zip(node.outputs, results, strict=True):
                 values.setdefault(y, result.data if isinstance(result, Constant) else result)
+        if hidden := [y for y in outputs if value(y) is _POSTPONED]:
+            raise ValueError(f"symgrad cannot give {hidden[0]}, as it is no dense array")
         return [*map(operand, outputs)]
 
     def _results(self, node: Node, operands: list[Any]) -> Variables:
@@ -127,7 +140,10 @@ class Translator:
         results = self._foreign(node, operands) if results is None else results
         made = []
         for y, result in zip(node.outputs, _listed(results), strict=True):
-            result, missing = st.cast(result, y.type.dtype), len(their.shape_of(y)) - result.ndim
+            result, missing = (
+                st.cast(result, their.dtype_of(y)),
+                len(their.shape_of(y)) - result.ndim,
+            )
             made.append(st.shape_padleft(result, missing) if missing > 0 else result)
         return made
 
@@ -147,20 +163,25 @@ class Translator:
         """None if the op has no translation."""
         names = list(their.names_of(op))
         if any(map(scipy.sparse.issparse, operands)):
-            is_product = type(op).__name__ in _SPARSE_PRODUCTS and their.is_array(outputs[0])
-            return sparse_product(*operands) if is_product and names else None
+            name = next(their.names_of(getattr(op, "core_op", op)), "")
+            is_product = name in _SPARSE_PRODUCTS and their.is_array(outputs[0])
+            return sparse_product(*operands) if is_product and outputs[0].ndim <= 2 else None
         if "CheckParameterValue" in names and not self.checks_parameters:
             return operands[0]
         if "Elemwise" in names or "ScalarOp" in names:
             scalar = getattr(op, "scalar_op", op)
             return self._elementwise(scalar, [*map(unpadded, operands)], outputs[0].type.dtype)
-        if rule := next((_RULES[name] for name in names if name in _RULES), None):
-            return rule(op, *operands)
+        rule = next((_RULES[name] for name in names if name in _RULES), None)
+        if rule and (results := rule(op, *operands)) is not None:
+            return results
         if "Blockwise" in names:
             return self._blockwise(op, operands, outputs)
         if "Scan" in names:
             body = self._body(op.inner_inputs, op.inner_outputs)
             return loops.translated_scan(op, body, *operands)
+        if "LazyIfElse" in names:
+            sides = (self._inlined(x, operands[1:]) for x in (op.true_branch, op.false_branch))
+            return ifelse(operands[0], *sides)
         if isinstance(op, their.OpFromGraph):
             return self._inlined(op, operands)
         return None
@@ -181,7 +202,8 @@ class Translator:
         operands = [_without_idle_batch(*pair) for pair in zip(operands, cores, strict=True)]
         if name == "Dot":
             return operands[0] @ operands[1]
-        if name in MATRICES or [x.ndim for x in operands] == cores:
+        takes_stacks = name in MATRICES and name not in ONE_AT_A_TIME
+        if takes_stacks or [x.ndim for x in operands] == cores:
             return self._applied(op.core_op, operands, outputs)
         pairs = list(zip(operands, cores, strict=True))
         items = [
@@ -208,13 +230,15 @@ def _is_translatable(op: Any) -> bool:
     return bool(names) and names[0] in NAMES
 
 
-def _is_slow_in_python(op: Any) -> bool:
-    """PyTensor would compile an inner graph, or leave memory unset."""
-    inner = getattr(op, "core_op", None) or getattr(op, "scalar_op", op)
-    return (
-        hasattr(inner, "inner_outputs")
+def _can_be_performed(node: Node) -> bool:
+    """Not if PyTensor would compile an inner graph, leave memory unset, or refuse."""
+    op = node.op
+    return not (
+        hasattr(getattr(op, "scalar_op", op), "inner_outputs")
         or hasattr(op, "core_op")
-        or "AllocEmpty" in their.names_of(op)
+        or {"AllocEmpty", "IfElse", "LazyIfElse"} & {*their.names_of(op)}
+        or ("CAReduce" in their.names_of(op) and not node.inputs[0].ndim)
+        or len(node.inputs) > _MOST_OPERANDS
     )
 
 
