@@ -18,6 +18,7 @@ from symgrad.core.conversion import IntegerLike, TensorLike
 from symgrad.core.variable import Variables
 from symgrad.graph import Apply, Variable
 from symgrad.ops import sorting
+from symgrad.tensor._solving import OnError
 from symgrad.tensor.sorting import SortKind
 
 
@@ -161,11 +162,10 @@ class ArgSortOp(SortOp):
 @dataclass
 class Cholesky:
     lower: bool = True
-    on_error: str = "raise"
+    on_error: OnError = "raise"
 
     def __call__(self, x: TensorLike) -> Variable:
-        refuse("Cholesky", on_error=self.on_error != "raise")
-        return st.linalg.cholesky(x, self.lower)
+        return st.linalg.cholesky(x, self.lower, on_error=self.on_error)
 
 
 @dataclass

@@ -29,18 +29,7 @@ class RandomStream(st.random.RandomStream):
     ) -> Variable:  # fmt: skip
         return super().gamma(shape, st.true_divide(1, rate), size, dtype=dtype)
 
-    def standard_normal(
-        self, size: ShapeLike | None = None, *, dtype: DTypeLike = None
-    ) -> Variable:
-        return self.normal(size=size, dtype=dtype)
-
-    def lognormal(
-        self, mean: TensorLike = 0, sigma: TensorLike = 1, size: ShapeLike | None = None, *,
-        dtype: DTypeLike = None,
-    ) -> Variable:  # fmt: skip
-        return st.exp(self.normal(mean, sigma, size, dtype=dtype))
-
-    def multinomial(
+    def multinomial(  # type: ignore[override]
         self, n: IntegerLike, p: TensorLike, size: ShapeLike | None = None, *,
         dtype: DTypeLike = "int64",
     ) -> Variable:  # fmt: skip
@@ -49,7 +38,7 @@ class RandomStream(st.random.RandomStream):
         picks = self.categorical(p, [n, *batch])
         return st.cast(st.eq(picks[..., None], st.arange(p.shape[-1])).sum(axis=0), dtype)
 
-    def choice(
+    def choice(  # type: ignore[override]
         self, a: TensorLike, size: ShapeLike | None = None, replace: bool = True,
         p: TensorLike | None = None,
     ) -> Variable:  # fmt: skip

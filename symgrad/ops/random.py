@@ -31,6 +31,10 @@ _SMOOTH_FORMS = {
     "exponential": "scale * rng.exponential(size=size)",
     "gamma": "scale * rng.gamma(shape, size=size), for a fixed shape",
     "multivariate_normal": "mean + cholesky(cov) @ rng.normal(size=length)",
+    "lognormal": "exp(mean + sigma * rng.normal(size=size))",
+    "laplace": "loc + scale * rng.laplace(size=size)",
+    "gumbel": "loc + scale * rng.gumbel(size=size)",
+    "choice": "a[rng.choice(a.shape[0], size)]",
     "permutation": "x[rng.permutation(x.shape[0])]",
 }
 

@@ -57,7 +57,7 @@ def public_names(module):
 def test_every_public_name_is_documented():
     text = "\n".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     code = " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))
-    methods = [name for name in vars(symgrad.tensor.random.RandomStream) if name[0] != "_"]
+    methods = [name for name in dir(symgrad.tensor.random.RandomStream) if name[0] != "_"]
     words = set(re.findall(r"\w+", code))
     # The reference gives the rule for the prefixes and plurals of these.
     makers = words & {"scalar", "vector", "matrix", "row", "col", "tensor3", "tensor4", "tensor5"}

@@ -40,3 +40,10 @@ def ctc_by_paths(x, labels, lengths):
             costs[b] = -special.logsumexp(weights)
             slopes[:length, b] = np.exp(scores) - np.tensordot(special.softmax(weights), paths, 1)
     return costs.astype(x.dtype), slopes.astype(x.dtype)
+
+
+def attended(q, k, v, mask=0.0, causal=False, scale=None):
+    scores = q @ k.mT * (q.shape[-1] ** -0.5 if scale is None else scale)
+    scores = np.where(mask, scores, -np.inf) if np.result_type(mask).kind == "b" else scores + mask
+    weights = np.tril(np.exp(scores)) if causal else np.exp(scores)
+    return weights / np.maximum(weights.sum(-1, keepdims=True), 1e-300) @ v

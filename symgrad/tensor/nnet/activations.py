@@ -17,6 +17,7 @@ from symgrad.tensor.reductions import as_float
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 # Further out, gelu's gate is exactly 0 or 1, and its derivatives would be 0 times infinity.
 _GATE_LIMIT = 40
+_SIGMOID_LIMIT = 800  # Likewise for silu.
 
 
 def relu(x: TensorLike, alpha: TensorLike = 0) -> Variable:
@@ -53,6 +54,14 @@ def gelu(x: TensorLike, approximate: bool = False) -> Variable:
     x = as_float(x)
     near = arithmetic.clip(x, -_GATE_LIMIT, _GATE_LIMIT)
     return arithmetic.where(x > 0, x, near) * _gate(near, approximate)
+
+
+@printed(meaning=lambda x: x * sigmoid(x))
+def silu(x: TensorLike) -> Variable:
+    """`x * sigmoid(x)`, which is also called swish."""
+    x = as_float(x)
+    near = arithmetic.clip(x, -_SIGMOID_LIMIT, _SIGMOID_LIMIT)
+    return arithmetic.where(x > 0, x, near) * sigmoid(near)
 
 
 def softmax(x: TensorLike, axis: Axes | None = -1) -> Variable:

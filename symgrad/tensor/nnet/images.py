@@ -20,7 +20,15 @@ from symgrad.ops.convolution import IMAGES, MAPS, Convolution
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.gradient_control import disconnected_grad
 from symgrad.ops.reductions import Combine, Reduce
-from symgrad.ops.views import BroadcastTo, Reshape, SpecifyShape, length, lengths
+from symgrad.ops.views import (
+    BroadcastTo,
+    Reshape,
+    SpecifyShape,
+    length,
+    lengths,
+    shuffle,
+    with_axes,
+)
 from symgrad.ops.windows import PATCH_MODES, Edge, Images2Neibs, Overlay, PatchMode, Windows
 from symgrad.tensor.shapes import PartialShape, specify_shape
 
@@ -107,6 +115,26 @@ def conv2d(
     w = _four_axes(filters, "the filters", filter_shape)
     options = border_mode, subsample, filter_flip, filter_dilation, num_groups
     return _convolved(MAPS, x, w, [], *options)
+
+
+@printed(no_slopes)
+def conv1d(
+    input: TensorLike, filters: TensorLike, border_mode: BorderMode = "valid", subsample: int = 1,
+    filter_flip: bool = True, filter_dilation: int = 1, num_groups: int = 1,
+) -> Variable:  # fmt: skip
+    """Convolve signals (batch, channels, T) with filters (count, channels / groups, t).
+
+    The other arguments are those of `conv2d`. `filter_flip=False` correlates, as PyTorch does.
+    """
+    x, w = as_tensor_variable(input), as_tensor_variable(filters)
+    check_array(x, "the input", "batch, channels, T")
+    check_array(w, "the filters", "count, channels / groups, t")
+    if not isinstance(border_mode, str):
+        border_mode = [0, *_several(border_mode, 1, "border_mode")]
+    steps = [1, *_several(subsample, 1, "subsample")]
+    dilation = [1, *_several(filter_dilation, 1, "filter_dilation")]
+    options = border_mode, steps, filter_flip, dilation, num_groups
+    return shuffle(_convolved(MAPS, with_axes(x, [2]), with_axes(w, [2]), [], *options), [0, 1, 3])
 
 
 @printed(_of_transpose)

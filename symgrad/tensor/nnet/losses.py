@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from symgrad.core.conversion import TensorLike, as_tensor_variable
+from typing import Any
+
+from symgrad.core.conversion import IntegerLike, TensorLike, as_tensor_variable
 from symgrad.core.origins import no_slopes, printed
 from symgrad.core.types import is_float, is_integer
 from symgrad.core.variable import Constant, Variable
-from symgrad.ops.arithmetic import absolute, log, masked_multiply, square
-from symgrad.ops.checks import Asserted
+from symgrad.ops.arguments import integer_scalar
+from symgrad.ops.arithmetic import absolute, equal, log, masked_multiply, square, where
+from symgrad.ops.checks import Asserted, if_equal
 from symgrad.ops.ctc import CTC
 from symgrad.ops.elementwise import cast
 from symgrad.ops.gathering import Gather
+from symgrad.ops.gradient_control import disconnected_grad
 from symgrad.ops.ranges import positions
+from symgrad.ops.transcendental import exp
 from symgrad.ops.views import length, shuffle
 from symgrad.tensor import reductions
+from symgrad.tensor.nnet.activations import log_softmax, softmax
 from symgrad.tensor.reductions import as_float
 
 _BAD_LABEL = "a label is out of range: it must be at least 0, and less than the number of classes"
@@ -72,11 +78,64 @@ def categorical_crossentropy(probabilities: TensorLike, target: TensorLike) -> V
         target = Asserted("categorical_crossentropy", _BAD_LABEL, IndexError)(target, inside)
     elif (target.data < 0).any():  # Indexing refuses the rest.
         raise IndexError(f"categorical_crossentropy: {_BAD_LABEL}")
+    return -log(_labelled(probabilities, target))
+
+
+def _labelled(x: Variable, labels: Variable) -> Variable:
+    """The item of each row that its label names."""
     rows = [
-        shuffle(positions(length(probabilities, axis)), [0, *"x" * (target.ndim - axis - 1)])
-        for axis in range(target.ndim)
+        shuffle(positions(length(x, axis)), [0, *"x" * (labels.ndim - axis - 1)])
+        for axis in range(labels.ndim)
     ]
-    return -log(Gather(0)(probabilities, *rows, target))
+    return Gather(0)(x, *rows, labels)
+
+
+def _of_cross_entropy(g: Variable, out: Variable, at: Any) -> dict[str, Variable]:
+    logits, labels = as_float(at.logits), as_tensor_variable(at.labels)
+    if labels.ndim == logits.ndim:
+        g, mass = g[..., None], reductions.sum(labels, -1, keepdims=True)
+        return {"logits": g * (mass * softmax(logits) - labels), "labels": -g * log_softmax(logits)}
+    slope = g[..., None] * (
+        softmax(logits) - equal(labels[..., None], positions(length(logits, -1)))
+    )
+    if at.ignore_index is not None:
+        slope = where(equal(labels[..., None], at.ignore_index), 0, slope)
+    return {"logits": slope}
+
+
+@printed(_of_cross_entropy)
+def cross_entropy(
+    logits: TensorLike, labels: TensorLike, *, ignore_index: IntegerLike | None = None
+) -> Variable:
+    """Each example's `-log_softmax(logits)[label]`. The classes lie along the last axis.
+
+    A label that equals `ignore_index` has the loss 0 and the gradient 0. Any other that is negative
+    or too large is an IndexError. Labels with all the axes of the logits are probabilities.
+    """
+    logits, labels = as_float(logits), as_tensor_variable(labels)
+    if labels.ndim == logits.ndim > 0 and is_float(labels.dtype) and ignore_index is None:
+        logits, labels = _floats(logits, labels)
+        return reductions.sum(masked_multiply(labels, -log_softmax(logits)), axis=-1)
+    if labels.ndim != logits.ndim - 1 or not is_integer(labels.dtype):
+        raise TypeError(
+            "cross_entropy needs integer labels with all but the last axis of the logits, or "
+            f"without ignore_index, floats with all, but got {logits.type} and {labels.type}"
+        )
+    for axis in range(labels.ndim):
+        pair = length(logits, axis), length(labels, axis)
+        template = f"along axis {axis}, there are {{}} rows of logits but {{}} labels"
+        labels = if_equal(labels, *pair, "cross_entropy", template)
+    if ignore_index is not None:
+        is_ignored = equal(labels, integer_scalar(ignore_index, "ignore_index"))
+        labels = where(is_ignored, 0, labels)
+    inside = (labels >= 0) & (labels < length(logits, -1))
+    labels = Asserted("cross_entropy", _BAD_LABEL, IndexError)(labels, inside)
+    # The shift cancels, so it needs no gradient. Comparing, unlike indexing, leaves no scatter in
+    # the gradient, so each row is finished while it is in the cache.
+    shifted = logits - disconnected_grad(reductions.max(logits, -1, keepdims=True))
+    is_label = equal(cast(labels, "int64")[..., None], positions(length(logits, -1)))
+    loss = log(reductions.sum(exp(shifted), -1)) - reductions.sum(where(is_label, shifted, 0), -1)
+    return loss if ignore_index is None else where(is_ignored, 0, loss)
 
 
 @printed(no_slopes)

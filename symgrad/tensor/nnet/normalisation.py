@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from symgrad.core.conversion import Axes, TensorLike, as_tensor_variable
-from symgrad.core.origins import printed
+import numpy as np
+
+from symgrad.core.conversion import Axes, IntegerLike, TensorLike, as_tensor_variable
+from symgrad.core.origins import no_slopes, printed
 from symgrad.core.types import is_float
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import one_axis
+from symgrad.ops.arguments import one_axis, signed_scalar
 from symgrad.ops.arithmetic import sqrt
+from symgrad.ops.checks import AtMost
 from symgrad.ops.elementwise import cast
 from symgrad.ops.views import Reshape, lengths, sum_like, with_axes
 from symgrad.tensor import reductions
@@ -63,6 +66,57 @@ def layer_norm(
     x = as_float(x)
     axes = sorted_axes(x, axis)
     return _rescaled(_standardised(x, axes, eps), axes, scale, bias)
+
+
+def _of_rms_norm(g: Variable, out: Variable, at: Any) -> dict[str, Variable]:
+    x = as_float(at.x)
+    axes, y = sorted_axes(x, at.axis), rms_norm(x, axis=at.axis, eps=at.eps)
+    inner = _rescaled(g, axes, at.scale, None)
+    along = reductions.mean(inner * y, axes, keepdims=True)
+    slopes = {"x": (inner - y * along) / _root_mean_square(x, axes, at.eps)}
+    if isinstance(at.scale, Variable):
+        slopes["scale"] = Reshape()(sum_like(g * y, _along(axes, x, at.scale)), *lengths(at.scale))
+    return slopes
+
+
+def _root_mean_square(x: Variable, axes: tuple[int, ...], eps: float | Variable | None) -> Variable:
+    eps = float(np.finfo(x.dtype).eps) if eps is None else eps
+    return sqrt(reductions.mean(x**2, axes, keepdims=True) + eps)
+
+
+@printed(_of_rms_norm)
+def rms_norm(
+    x: TensorLike, scale: TensorLike | None = None, axis: Axes = -1,
+    eps: float | Variable | None = None,
+) -> Variable:  # fmt: skip
+    """`x / sqrt(mean(x ** 2) + eps) * scale`, with the axes and the scale of `layer_norm`.
+
+    As in PyTorch, `eps` is by default the precision of x's dtype.
+    """
+    x = as_float(x)
+    axes = sorted_axes(x, axis)
+    return _rescaled(x * (1 / _root_mean_square(x, axes, eps)), axes, scale, None)
+
+
+@printed(no_slopes)
+def group_norm(
+    x: TensorLike, num_groups: IntegerLike, scale: TensorLike | None = None,
+    bias: TensorLike | None = None, eps: float | Variable = 1e-5,
+) -> Variable:  # fmt: skip
+    """Standardises each example's groups of channels, for x of shape (batch, channels, ...).
+
+    The scale and the bias have an entry for each channel. One of another rank is broadcast.
+    """
+    x, groups = as_float(x), signed_scalar(num_groups, "num_groups")
+    if x.ndim < 2:
+        raise TypeError(f"group_norm needs a batch and channels, but {x} is {x.type}")
+    batch, channels, *rest = shape = lengths(x)
+    x = AtMost("group_norm", "num_groups must be positive, not {}")(x, 1, groups, groups)
+    is_even = AtMost("group_norm", "{} channels do not make {} equal groups")
+    x = is_even(x, channels % groups, 0, channels, groups)
+    grouped = Reshape()(x, batch, groups, channels // groups, *rest)
+    result = _standardised(grouped, tuple(range(2, grouped.ndim)), eps)
+    return _rescaled(Reshape()(result, *shape), (1,), scale, bias)
 
 
 def _plain_batch_norm(

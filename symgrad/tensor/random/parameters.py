@@ -1,4 +1,4 @@
-"""The dtypes and domains of the distributions' parameters."""
+"""The dtypes and domains of the distributions' parameters and results."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from symgrad.core.conversion import IntegerLike, TensorLike, as_tensor_variable
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.types import DTypeLike, dtype_name, is_float
 from symgrad.core.variable import Constant, Variable
-from symgrad.ops.arithmetic import isfinite, maximum, sqrt
+from symgrad.ops.arithmetic import equal, floor, isfinite, maximum, sqrt
 from symgrad.ops.checks import Asserted, AtMost
 from symgrad.ops.elementwise import cast
 from symgrad.ops.primitive import Primitive
@@ -74,6 +74,12 @@ def probability(subject: str, name: str, value: TensorLike) -> Variable:
     return checked(subject, f"{name} must be from 0 to 1", x, (x >= 0) & (x <= 1))
 
 
+def trials(subject: str, value: TensorLike) -> Variable:
+    n = as_real(value)
+    holds = (n >= 0) & (n <= 2.0**53) & equal(n, floor(n))
+    return checked(subject, "n must be a whole number from 0 to 2**53", n, holds)
+
+
 def integer_limits(dtype: str) -> tuple[int, int]:
     return (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
@@ -122,3 +128,28 @@ def covariance_root(given: Variable, count: IntegerLike) -> Variable:
     holds = is_usable & (values[..., None, :] >= -slack)
     message = "cov must be finite, symmetric and positive semidefinite"
     return checked(subject, message, root, holds)
+
+
+def count_dtype(dtype: DTypeLike) -> str:
+    return "int64" if dtype is None else dtype_name(dtype)
+
+
+def _is_narrow(dtype: str) -> bool:
+    return not is_float(dtype) and np.dtype(dtype).itemsize < 8
+
+
+def as_counts(subject: str, draws: Variable, dtype: DTypeLike) -> Variable:
+    """The draws in a dtype. One that would wrap is an OverflowError."""
+    dtype = count_dtype(dtype)
+    if _is_narrow(dtype):
+        check = Asserted(subject, f"a draw is out of bounds for {dtype}", OverflowError)
+        draws = check(draws, draws <= integer_limits(dtype)[1])
+    return cast(draws, dtype)
+
+
+def as_indices(subject: str, draws: Variable, count: Variable, dtype: DTypeLike) -> Variable:
+    """Draws from `range(count)` in a dtype, which must hold all that could come up."""
+    if _is_narrow(dtype := count_dtype(dtype)):
+        check = AtMost(subject, f"{dtype} cannot index {{}} items", OverflowError)
+        draws = check(draws, count, integer_limits(dtype)[1] + 1, count)
+    return cast(draws, dtype)

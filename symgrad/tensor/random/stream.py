@@ -13,25 +13,28 @@ from symgrad.core.shared import SharedVariable, shared
 from symgrad.core.types import DTypeLike, dtype_name, is_float
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import integer_scalar, one_axis
-from symgrad.ops.arithmetic import equal, floor, maximum
-from symgrad.ops.checks import Asserted, AtMost
+from symgrad.ops.arithmetic import maximum
 from symgrad.ops.elementwise import cast
 from symgrad.ops.random import Draw, Drawn, following
 from symgrad.ops.views import length
 from symgrad.tensor.creation import zeros_like
 from symgrad.tensor.cumulative import cumsum
 from symgrad.tensor.indexing import take
+from symgrad.tensor.random.composed import ComposedDraws
 from symgrad.tensor.random.parameters import (
+    as_counts,
+    as_indices,
     as_real,
     checked,
+    count_dtype,
     covariance_root,
     float_dtype,
-    integer_limits,
     integer_range,
     not_negative,
     positive,
     probability,
     tolerance,
+    trials,
 )
 from symgrad.tensor.searching import searchsorted
 from symgrad.tensor.shapes import as_lengths
@@ -40,7 +43,7 @@ from symgrad.tensor.sorting import argsort
 Seed: TypeAlias = int | np.integer | Sequence[int] | np.ndarray
 
 
-class RandomStream:
+class RandomStream(ComposedDraws):
     """A source of random variables, with the methods of NumPy's Generator but other numbers.
 
     A variable is drawn anew at each call of a function, and has one value in all its uses there.
@@ -74,12 +77,20 @@ class RandomStream:
         sequence = np.random.SeedSequence(self._entropy, spawn_key=(index,))
         return sequence.generate_state(2, np.uint64)
 
+    def _next_state(self) -> SharedVariable:
+        state = shared(self._first_state(len(self._states)), "random_state", shape=(2,))
+        state.default_update = following(state)
+        return state
+
+    def _new_state(self) -> Variable:
+        self._states.append(state := self._next_state())
+        return state
+
     def _draw(
         self, sampler: str, parameters: Sequence[Variable], size: ShapeLike | None,
         subject: str | None = None,
     ) -> Variable:  # fmt: skip
-        state = shared(self._first_state(len(self._states)), "random_state", shape=(2,))
-        state.default_update = following(state)
+        state = self._next_state()
         op = Draw(subject or sampler, len(parameters), sampler, sized=size is not None)
         result = op(state, *parameters, *([] if size is None else as_lengths(size)))
         self._states.append(state)
@@ -135,18 +146,16 @@ class RandomStream:
     ) -> Variable:
         """Draws that are 1 with probability `p`, and otherwise 0."""
         draws = self._draw("bernoulli", [probability("bernoulli", "p", p)], size)
-        return cast(draws, _count_dtype(dtype))
+        return cast(draws, count_dtype(dtype))
 
     def binomial(
         self, n: TensorLike, p: TensorLike, size: ShapeLike | None = None, *,
         dtype: DTypeLike = "int64",
     ) -> Variable:  # fmt: skip
         """The successes in `n` trials, at most 2**53, that each succeed with probability `p`."""
-        n = as_real(n)
-        holds = (n >= 0) & (n <= 2.0**53) & equal(n, floor(n))
-        n = checked("binomial", "n must be a whole number from 0 to 2**53", n, holds)
+        n = trials("binomial", n)
         draws = self._draw("binomial", [n, probability("binomial", "p", p)], size)
-        return _counts("binomial", draws, dtype)
+        return as_counts("binomial", draws, dtype)
 
     def poisson(
         self, lam: TensorLike = 1, size: ShapeLike | None = None, *, dtype: DTypeLike = "int64"
@@ -154,7 +163,7 @@ class RandomStream:
         """Poisson draws with mean `lam`."""
         lam = as_real(lam)
         lam = checked("poisson", "lam must be from 0 to 9e18", lam, (lam >= 0) & (lam <= 9e18))
-        return _counts("poisson", self._draw("poisson", [lam], size), dtype)
+        return as_counts("poisson", self._draw("poisson", [lam], size), dtype)
 
     def integers(
         self, low: TensorLike, high: TensorLike | None = None, size: ShapeLike | None = None,
@@ -186,7 +195,9 @@ class RandomStream:
             index = searchsorted(ends[:-1], point, side="right")
         else:
             index = (ends[..., :-1] <= point[..., None]).sum(axis=-1)
-        return _indices("categorical", Drawn("categorical", 1)(index, given), length(p, -1), dtype)
+        return as_indices(
+            "categorical", Drawn("categorical", 1)(index, given), length(p, -1), dtype
+        )
 
     def permutation(self, x: TensorLike, axis: int = 0, *, dtype: DTypeLike = None) -> Variable:
         """x in a random order along an axis, or for an integer the numbers of `range(x)`."""
@@ -200,7 +211,7 @@ class RandomStream:
         order = argsort(self._draw("integers", everything, maximum(count, 0), "permutation"))
         result = Drawn("permutation", 1)(take(x, order, axis=axis) if x.ndim else order, x)
         if not x.ndim:
-            return _indices("permutation", result, count, dtype)
+            return as_indices("permutation", result, count, dtype)
         return result if dtype is None else cast(result, dtype)
 
     def multivariate_normal(
@@ -225,28 +236,3 @@ class RandomStream:
         noise = self._draw("normal", [zeros, as_real(1, dtype)], size, subject)
         spread = noise @ root if root.ndim == 2 else (root @ noise[..., None])[..., 0]
         return Drawn(subject, 2)(cast(mean, dtype) + spread, mean, cov)
-
-
-def _count_dtype(dtype: DTypeLike) -> str:
-    return "int64" if dtype is None else dtype_name(dtype)
-
-
-def _is_narrow(dtype: str) -> bool:
-    return not is_float(dtype) and np.dtype(dtype).itemsize < 8
-
-
-def _counts(subject: str, draws: Variable, dtype: DTypeLike) -> Variable:
-    """The draws in a dtype. One that would wrap is an OverflowError."""
-    dtype = _count_dtype(dtype)
-    if _is_narrow(dtype):
-        check = Asserted(subject, f"a draw is out of bounds for {dtype}", OverflowError)
-        draws = check(draws, draws <= integer_limits(dtype)[1])
-    return cast(draws, dtype)
-
-
-def _indices(subject: str, draws: Variable, count: Variable, dtype: DTypeLike) -> Variable:
-    """Draws from `range(count)` in a dtype, which must hold all that could come up."""
-    if _is_narrow(dtype := _count_dtype(dtype)):
-        check = AtMost(subject, f"{dtype} cannot index {{}} items", OverflowError)
-        draws = check(draws, count, integer_limits(dtype)[1] + 1, count)
-    return cast(draws, dtype)

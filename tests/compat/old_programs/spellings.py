@@ -102,6 +102,12 @@ def test_values(build, expected):
     np.testing.assert_allclose(result, expected, atol=1e-12)
 
 
+def test_cholesky_may_give_nan():
+    f = theano.function([x], T.slinalg.Cholesky(on_error="nan")(x))
+    np.testing.assert_allclose(f(4 * np.eye(2)), 2 * np.eye(2))
+    assert np.isnan(f(-np.eye(2))).all()
+
+
 REFUSED = [
     lambda: theano.In(x, update=x + 1),
     lambda: theano.clone(x, share_inputs=False),
@@ -109,7 +115,6 @@ REFUSED = [
     lambda: T.sort(x, order=["field"]),
     lambda: T.var(x, 0, True),
     lambda: T.nnet.conv2d(x, x, unshared=True),
-    lambda: T.slinalg.Cholesky(on_error="nan")(x),
     lambda: at.random.normal(rng=np.random.default_rng(0)),
     lambda: T.mgrid[0:1:5j],
     lambda: theano.scan_checkpoints(T.add, x, {"initial": x, "taps": [-2]}),

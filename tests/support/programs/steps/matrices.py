@@ -43,6 +43,7 @@ def of_a_matrix(p):
     functions = [
         linalg.inv,
         lambda a: linalg.det(a[..., :9, :9]),
+        lambda a: linalg.lu_solve(linalg.lu_factor(a), a.mT, p.below(2)),
         lambda a: linalg.slogdet(a)[p.below(2)],
         lambda a: linalg.expm(a / 8),
         lambda a: linalg.matrix_power(a, p.choice([2, -1, 0, 3])),

@@ -1,11 +1,4 @@
-"""Linear algebra, after `numpy.linalg` and `scipy.linalg`.
-
-The last two axes are matrices, and the others a batch, which broadcasts. Integers become float64.
-A function of a symmetric or triangular matrix reads one triangle, and its gradient is that of the
-function as computed: the triangle that is not read gets zeros.
-
-With `on_error="nan"`, a matrix that would raise LinAlgError gives NaN for all of its own result.
-"""
+"""Inverses, solves, factorisations and norms."""
 
 from __future__ import annotations
 
@@ -55,7 +48,7 @@ __all__ = [
 ]  # fmt: skip
 
 _Triangle: TypeAlias = Literal["L", "l", "U", "u"]
-_Order: TypeAlias = float | Literal["fro", "f", "nuc"] | None
+Order: TypeAlias = float | Literal["fro", "f", "nuc"] | None
 
 
 class SlogdetResult(NamedTuple):
@@ -161,14 +154,16 @@ def cho_solve(
 
 
 @printed()
-def cholesky(x: TensorLike, lower: bool = True, *, on_error: OnError = "raise") -> Variable:
-    """The lower triangular L for which L @ L.mT is x, or its transpose.
+def cholesky(
+    x: TensorLike, lower: bool = True, *, upper: bool = False, on_error: OnError = "raise"
+) -> Variable:
+    """The lower triangular L for which L @ L.mT is x, or if `upper` or not `lower`, its transpose.
 
     It reads the triangle that it returns. A matrix that is not positive definite raises
     LinAlgError.
     """
     x, op = as_matrices(x, "cholesky"), CholeskyOrNan() if wants_nan(on_error) else Cholesky()
-    return op(x) if lower else flip(op(flip(x)))
+    return op(x) if lower and not upper else flip(op(flip(x)))
 
 
 @printed(no_slopes)
@@ -268,7 +263,7 @@ def _of_norm(g: Variable, out: Variable, at: Any) -> dict[str, Variable]:
 
 @printed(_of_norm)
 def norm(
-    x: TensorLike, ord: _Order = None, axis: Axes | None = None, keepdims: bool = False
+    x: TensorLike, ord: Order = None, axis: Axes | None = None, keepdims: bool = False
 ) -> Variable:
     """A norm of vectors along one axis, or of matrices along two. At zero its gradient is 0."""
     x = as_float(x)
@@ -309,7 +304,7 @@ def _vector_norm(x: Variable, order: float, axes: tuple[int, ...]) -> Variable:
     return where(equal(powers, 0), 0, root) if order > 0 else root
 
 
-def _matrix_norm(x: Variable, order: _Order) -> Variable:
+def _matrix_norm(x: Variable, order: Order) -> Variable:
     rows, columns = x.ndim - 2, x.ndim - 1
     if order in ("fro", "f"):
         return _vector_norm(x, 2, (rows, columns))
