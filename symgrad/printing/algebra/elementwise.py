@@ -187,6 +187,10 @@ def complement(at: Translator, mask: Polynomial) -> Polynomial:
 def _choice(
     at: Translator, condition: Variable, mask: Polynomial, *sides: Polynomial
 ) -> Polynomial:
+    is_triangle = any(x.atom.kind is Kind.TRIANGLE for monomial in mask for x in monomial)
+    if is_triangle and any(abs(number) == math.inf for side in sides for number in side.values()):
+        # A triangle is written as a factor, and 0 times infinity is NaN.
+        return function_of(at, "where", [mask, *sides], truths=1)
     if condition.dtype != "bool":
         mask = function_of(at, "neq", [mask, {}], kind=Kind.MASK)
     other = complement(at, mask) if sides[1] else {}

@@ -131,8 +131,8 @@ def conv1d(
     check_array(w, "the filters", "count, channels / groups, t")
     if not isinstance(border_mode, str):
         border_mode = [0, *_several(border_mode, 1, "border_mode")]
-    steps = [1, *_several(subsample, 1, "subsample")]
-    dilation = [1, *_several(filter_dilation, 1, "filter_dilation")]
+    steps: list[IntegerLike] = [1, *_several(subsample, 1, "subsample")]
+    dilation: list[IntegerLike] = [1, *_several(filter_dilation, 1, "filter_dilation")]
     options = border_mode, steps, filter_flip, dilation, num_groups
     return shuffle(_convolved(MAPS, with_axes(x, [2]), with_axes(w, [2]), [], *options), [0, 1, 3])
 

@@ -19,6 +19,7 @@ from symgrad.ops.ranges import positions
 from symgrad.ops.transcendental import exp
 from symgrad.ops.views import length, shuffle
 from symgrad.tensor import reductions
+from symgrad.tensor.counting import one_hot
 from symgrad.tensor.nnet.activations import log_softmax, softmax
 from symgrad.tensor.reductions import as_float
 
@@ -95,12 +96,10 @@ def _of_cross_entropy(g: Variable, out: Variable, at: Any) -> dict[str, Variable
     if labels.ndim == logits.ndim:
         g, mass = g[..., None], reductions.sum(labels, -1, keepdims=True)
         return {"logits": g * (mass * softmax(logits) - labels), "labels": -g * log_softmax(logits)}
-    slope = g[..., None] * (
-        softmax(logits) - equal(labels[..., None], positions(length(logits, -1)))
-    )
-    if at.ignore_index is not None:
-        slope = where(equal(labels[..., None], at.ignore_index), 0, slope)
-    return {"logits": slope}
+    is_ignored = None if at.ignore_index is None else equal(labels, at.ignore_index)
+    labels = labels if is_ignored is None else where(is_ignored, 0, labels)
+    slope = g[..., None] * (softmax(logits) - one_hot(labels, length(logits, -1), logits.dtype))
+    return {"logits": slope if is_ignored is None else where(is_ignored[..., None], 0, slope)}
 
 
 @printed(_of_cross_entropy)

@@ -198,7 +198,7 @@ class ComposedDraws:
         if weights is not None:
             waits, count = log(waits) - log(weights), (weights > 0).sum()
         message = "without replacement, there are fewer items to choose than size asks for"
-        return checked("choice", message, argsort(waits), wanted <= count)[:wanted]
+        return argsort(waits)[: checked("choice", message, wanted, wanted <= count)]
 
 
 def _weights(p: TensorLike, count: Variable) -> Variable:

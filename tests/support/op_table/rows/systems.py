@@ -18,7 +18,7 @@ STACK, FIT = positive(2, 2, 3), given([[2.0, 0.25], [0.5, 3.0], [1.0, 1.0]])
 
 CASES = [
     row("svdvals", FIT),
-    row("cho_factor", A, V, **by_both(lambda m, a, b: m.cho_solve(m.cho_factor(a), b))),
+    row("cho_factor", A + A.T, V, **by_both(lambda m, a, b: m.cho_solve(m.cho_factor(a), b))),
     row("lu_factor", PIVOTED),
     row("lu_solve", A, V, **by_both(lambda m, a, b: m.lu_solve((a, [2, 2, 2]), b, 1))),
     row("lstsq", FIT, V, **by_both(lambda m, a, b: m.lstsq(a, b)[0], np.linalg)),
