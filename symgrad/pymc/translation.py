@@ -128,6 +128,7 @@ class Translator:
             # The body of an elementwise loop or composite is of scalars, but is given arrays.
             pairs = zip(node.inputs, items, strict=True)
             is_spread = any(their.is_array(x) and y.ndim > len(their.shape_of(x)) for x, y in pairs)
+            results: list[Any]
             if (factor := their.given_factor(node)) is not None:
                 results = _fitted([operand(factor)], node)
             elif is_known and not is_spread and _can_be_performed(node):
