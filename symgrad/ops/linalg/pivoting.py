@@ -34,13 +34,13 @@ class _OfRows(Primitive):
 
 
 @value_record
-class RowOrder(_OfRows):
+class ExchangedRows(_OfRows):
     """Takes exchanges of rows. Gives where each row came from, and where each one went.
 
     An exchange with a row that does not exist is skipped: callers check for that.
     """
 
-    stored_name = "row_order"
+    stored_name = "exchanged_rows"
 
     def dtypes(self, swaps: Variable) -> list[str]:
         return ["int64"] * 2
@@ -102,7 +102,7 @@ class LUFactor(Composite):
         lower, upper = triangle(factors, True, True) + identity_like(g), triangle(factors, False)
         inner = triangle(flip(lower) @ g, True, True) + triangle(g @ flip(upper), False)
         half = flip(SolveTriangular(False)(factors, flip(inner)))
-        targets = RowOrder()(cast(swaps, "int64"))[1]
+        targets = ExchangedRows()(cast(swaps, "int64"))[1]
         unpivoting = cast(equal(as_column(targets), grid(g)[1]), g.dtype)
         return [unpivoting @ SolveTriangular(False, True)(flip(factors), half)]
 

@@ -15,7 +15,7 @@ from symgrad.ops.arithmetic import absolute, equal, maximum, where
 from symgrad.ops.checks import Asserted, if_equal
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.linalg.matrices import as_column, flip, identity_like
-from symgrad.ops.linalg.pivoting import LUFactor, RowOrder
+from symgrad.ops.linalg.pivoting import ExchangedRows, LUFactor
 from symgrad.ops.linalg.triangular import SolveTriangular
 from symgrad.ops.views import Reshape, broadcast_like, length, lengths, with_axes
 from symgrad.scan import scan, until
@@ -75,7 +75,7 @@ def lu_solve(
         raise TypeError(f"lu_solve's piv must be an array of integers, but is {given.type}")
     count, swaps = length(given, -1), cast(given, "int64")
     check = Asserted("lu_solve", "piv names a row that the matrix does not have", IndexError)
-    sources, targets = RowOrder()(check(swaps, (swaps >= 0) & (swaps < count)))
+    sources, targets = ExchangedRows()(check(swaps, (swaps >= 0) & (swaps < count)))
 
     def method(factors: Variable, b: Variable) -> Variable:
         b = if_equal(b, count, length(b, -2), "lu_solve", "piv has {} rows, but b has {}")
