@@ -24,13 +24,14 @@ CASES = {
     "attention_short": ("plain", (16, 8, 128, 64)),
     "attention": ("plain", (2, 8, 1024, 64)),
     "attention_padded": ("padded", (2, 8, 1024, 64)),
+    "attention_masked": ("masked", (2, 8, 1024, 64)),
     "attention_causal": ("causal", (2, 8, 1024, 64)),
     "attention_long": ("plain", (1, 2, 4096, 64)),
     "attention_long_causal": ("causal", (1, 2, 4096, 64)),
     "cross_entropy": ("labels", (4096, 1000)),
     "cross_entropy_wide": ("labels", (512, 32000)),
 }
-IGNORED = -100
+IGNORED, MASKED = -100, ("padded", "masked")
 Step = Callable[[], list[np.ndarray]]
 
 
@@ -41,19 +42,21 @@ def data(kind: str, shape: tuple[int, ...]) -> tuple[list[np.ndarray], np.ndarra
     if kind == "labels":
         labels = random.integers(shape[1], size=shape[0])
         return arrays, np.where(random.random(shape[0]) < 0.1, IGNORED, labels)
-    return arrays, random.random((shape[0], 1, 1, shape[2])) < 0.9
+    rows = shape[2] if kind == "masked" else 1
+    return arrays, random.random((shape[0], 1, rows, shape[2])) < 0.9
 
 
 def with_symgrad(kind: str, arrays: list[np.ndarray], other: np.ndarray) -> Step:
     import symgrad
     import symgrad.tensor as st
 
-    *inputs, given = (st.tensor(dtype=x.dtype, shape=[None] * x.ndim) for x in (*arrays, other))
+    inputs = [st.tensor(dtype=x.dtype, shape=[None] * x.ndim) for x in arrays]
+    given = st.tensor(dtype=other.dtype, shape=[1 if n == 1 else None for n in other.shape])
     if kind == "labels":
         losses = st.nnet.cross_entropy(inputs[0], given, ignore_index=IGNORED)
         cost = losses.sum() / (given != IGNORED).sum(dtype="float32")
     else:
-        mask = given if kind == "padded" else None
+        mask = given if kind in MASKED else None
         cost = (st.nnet.attention(*inputs, mask, causal=kind == "causal") ** 2).sum()
     outputs = [cost, *symgrad.grad(cost, inputs)]
 
@@ -75,7 +78,7 @@ def with_torch(kind: str, arrays: list[np.ndarray], other: np.ndarray) -> Step:
         if kind == "labels":
             cost = functional.cross_entropy(inputs[0], given, ignore_index=IGNORED)
         else:
-            options = {"attn_mask": given} if kind == "padded" else {"is_causal": kind == "causal"}
+            options = {"attn_mask": given} if kind in MASKED else {"is_causal": kind == "causal"}
             cost = (functional.scaled_dot_product_attention(*inputs, **options) ** 2).sum()
         return [x.detach().numpy() for x in (cost, *torch.autograd.grad(cost, inputs))]
 
