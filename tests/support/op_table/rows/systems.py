@@ -23,7 +23,7 @@ CASES = [
     row("cho_factor", DEFINITE, **by_both(lambda m, a: m.cho_solve(m.cho_factor(a), a[0]))),
     row("lu_factor", PIVOTED),
     row("lu_solve", A, V, **by_both(lambda m, a, b: m.lu_solve((a, [2, 2, 2]), b, 1))),
-    row("lstsq", FIT / 4, V, **by_both(lambda m, a, b: m.lstsq(a, b)[0], np.linalg)),
+    row("lstsq", FIT, V, **by_both(lambda m, a, b: m.lstsq(a, b)[0], np.linalg)),
     row("solve_discrete_lyapunov", positive(2, 2) / 8, positive(2, 2), "direct"),
     row("block_diag", B, V),
     row("toeplitz", V, real(2)),
