@@ -58,11 +58,12 @@ VALUES = {
     "where": [False],
 }
 FLAGS = [True, False]
+PAIRS = {"x1": [V, M, WHOLE], "x2": [V, M, PLACES]}
 OWN_VALUES = {
     "bincount": {"x": [PLACES, PLACES > 0]},
     "searchsorted": {"a": [V, np.sort(PLACES)], "self": [V], "v": [M, 0.25, 2]},
     "linspace": {"start": [V, np.array(3, "int8")], "num": [2, 5]},
-    **{name: {"x1": [V, M, WHOLE], "x2": [V, M, PLACES]} for name in ("vecdot", "cross", "outer")},
+    **dict.fromkeys("vecdot cross outer matmul tensordot".split(), PAIRS),
     "cholesky": {"a": [M @ M.T + np.triu(M, 1) / 8]},
     "nan_to_num": {"x": [np.array([1, np.nan, np.inf, -np.inf]), WHOLE]},
     "unique": {"ar": [*ARRAYS, np.array([np.nan, 1, np.nan])]},
