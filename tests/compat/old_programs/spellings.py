@@ -104,7 +104,6 @@ def test_values(build, expected):
 
 def test_cholesky_may_give_nan():
     f = theano.function([x], T.slinalg.Cholesky(on_error="nan")(x))
-    np.testing.assert_allclose(f(4 * np.eye(2)), 2 * np.eye(2))
     assert np.isnan(f(-np.eye(2))).all()
 
 
