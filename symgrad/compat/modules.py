@@ -90,7 +90,8 @@ _GRADIENT = (
     | {"disconnected_grad_": gradient_control.DisconnectedGrad()}
 )
 _TENSOR = (
-    {name: item for name, item in _from(st).items() if not isinstance(item, ModuleType)}
+    # A star import of Theano's names must not hide the built-in `bool`.
+    {name: x for name, x in _from(st).items() if not isinstance(x, ModuleType) and name != "bool"}
     | _from(st, "abs_=abs and_=bitwise_and floor_div=floor_divide int_div=floor_divide")
     | _from(st, "inv=reciprocal invert=bitwise_not or_=bitwise_or sgn=sign xor=bitwise_xor")
     | _from(st, "true_div=true_divide log1pexp=softplus inverse_permutation=argsort")

@@ -9,7 +9,7 @@ import numpy as np
 
 from symgrad.core.binding import functions
 from symgrad.core.foreign import refuse_masked_caller
-from symgrad.core.types import Type, is_several
+from symgrad.core.types import DTypeLike, Type, is_several
 
 if TYPE_CHECKING:
     from symgrad.core.variable import Variable
@@ -42,6 +42,19 @@ def _method(name: str, reduces: bool = False) -> Callable[..., Variable]:
 
 def _reduction(name: str) -> Callable[..., Variable]:
     return _method(name, reduces=True)
+
+
+def _extreme(name: str) -> Callable[..., Variable]:
+    reduction = _reduction(name)
+
+    def method(self: ArrayMethods, *arguments: object, **keywords: object) -> Variable:
+        if not keywords and functions.is_update(self, arguments):
+            return functions.extreme_update(self, arguments[0], name)
+        return reduction(self, *arguments, **keywords)
+
+    method.__name__ = name
+    DELEGATES.append(method)
+    return method
 
 
 def _spread(arguments: tuple[object, ...]) -> object:
@@ -83,10 +96,10 @@ class ArrayMethods:
 
     sum, prod, mean = _reduction("sum"), _reduction("prod"), _reduction("mean")
     var, std = _reduction("var"), _reduction("std")
-    max, min = _reduction("max"), _reduction("min")
+    max, min = _extreme("max"), _extreme("min")
     argmax, argmin = _reduction("argmax"), _reduction("argmin")
     all, any = _reduction("all"), _reduction("any")
-    astype, clip, dot = _method("cast"), _method("clip"), _method("dot")
+    clip, dot, ravel = _method("clip"), _method("dot"), _method("ravel")
     flatten, squeeze, swapaxes = _method("flatten"), _method("squeeze"), _method("swapaxes")
     take, argsort = _method("take"), _method("argsort")
     cumsum, cumprod, repeat = _method("cumsum"), _method("cumprod"), _method("repeat")
@@ -163,9 +176,9 @@ class ArrayMethods:
         """The items in a new shape, given as one sequence or as separate lengths."""
         return functions.reshape(self, _spread(shape), ndim=ndim)
 
-    def ravel(self) -> Variable:
-        """The items as a vector, in C order."""
-        return functions.flatten(self)
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Variable:
+        """The variable in another dtype. It never changes, so `copy` makes no difference."""
+        return functions.cast(self, dtype)
 
     def transpose(self, *axes: int | Sequence[int] | None) -> Variable:
         """The variable with its axes in the given order, or reversed."""
@@ -177,7 +190,7 @@ class ArrayMethods:
 
     def copy(self, name: str | None = None) -> Variable:
         """A new variable with the same value, which can have its own name."""
-        result = functions.identity(self)
+        result = functions.copy(self)
         result.name = name
         return result
 
@@ -205,6 +218,24 @@ class ArrayMethods:
 
     def __divmod__(self, other: object) -> tuple[Variable, Variable]:
         return self // other, self % other
+
+    def __len__(self) -> int:
+        if not self.ndim or self.type.shape[0] is None:
+            raise TypeError(
+                f"len needs a declared first length, but {self} is {self.type}: "
+                "write x.shape[0], which may be symbolic"
+            )
+        return self.type.shape[0]
+
+    def __index__(self) -> int:
+        """Declared lengths can go where Python or NumPy needs an int, as in `range`."""
+        try:
+            return functions.fixed_integer(self, "it")
+        except TypeError:
+            raise TypeError(
+                f"{self} has no Python value until the function runs: pass it to the functions of "
+                "symgrad.tensor, such as zeros, eye and arange, or declare the lengths"
+            ) from None
 
     def __getitem__(self, key: object) -> Variable:
         return functions.getitem(self, key)
@@ -241,9 +272,7 @@ class ArrayMethods:
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *operands: object, **keywords: object
     ) -> object:
-        if method != "__call__" or keywords:
-            return NotImplemented
-        return functions.call_ufunc(ufunc, operands)
+        return functions.call_ufunc(ufunc, method, operands, keywords)
 
     def __array_function__(
         self, function: Callable[..., object], _: object, arguments: Sequence[object],

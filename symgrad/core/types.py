@@ -125,7 +125,8 @@ class TensorType(Type):
 def _declared_length(length: int | None) -> int | None:
     if length is None:
         return None
-    if isinstance(length, bool) or not hasattr(length, "__index__"):
+    is_symbolic = isinstance(getattr(length, "type", None), Type)
+    if isinstance(length, bool) or is_symbolic or not hasattr(length, "__index__"):
         raise TypeError(f"a declared length is an integer or None, not {length!r}")
     if length < 0:
         raise ValueError(f"a length cannot be negative, but it is {length}")

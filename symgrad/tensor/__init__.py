@@ -10,7 +10,9 @@ from symgrad.core.variable import Variable as TensorVariable
 from symgrad.ops.arithmetic import *  # `elementwise` has these too, but mypy cannot tell.
 from symgrad.ops.transcendental import *
 from symgrad.tensor import binding, extra_ops, linalg, nnet, random, special
+from symgrad.tensor.array_api import *
 from symgrad.tensor.checks import *
+from symgrad.tensor.composites import *
 from symgrad.tensor.contractions import *
 from symgrad.tensor.counting import *
 from symgrad.tensor.creation import *
@@ -18,6 +20,8 @@ from symgrad.tensor.cumulative import *
 from symgrad.tensor.diagonals import *
 from symgrad.tensor.elementwise import *
 from symgrad.tensor.indexing import *
+from symgrad.tensor.joining import *
+from symgrad.tensor.numerics import *
 from symgrad.tensor.padding import *
 from symgrad.tensor.products import *
 from symgrad.tensor.rearranging import *
@@ -26,6 +30,7 @@ from symgrad.tensor.searching import *
 from symgrad.tensor.shapes import *
 from symgrad.tensor.sorting import *
 from symgrad.tensor.special_elementwise import *
+from symgrad.tensor.statistics import *
 from symgrad.tensor.variables import *
 from symgrad.tensor.vectorization import *
 

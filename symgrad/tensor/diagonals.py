@@ -18,6 +18,7 @@ from symgrad.ops.diagonals import Eye, FillDiagonalOffset, Tri
 from symgrad.ops.elementwise import cast
 from symgrad.ops.gathering import Gather, Scatter
 from symgrad.ops.ranges import positions
+from symgrad.ops.searching import nonzero_indices
 from symgrad.ops.views import Reshape, length, lengths
 from symgrad.tensor import reductions
 from symgrad.tensor.creation import zeros
@@ -25,8 +26,8 @@ from symgrad.tensor.indexing import new_values
 from symgrad.tensor.shapes import flatten, moveaxis, size
 
 __all__ = [
-    "diag", "diagonal", "eye", "fill_diagonal", "fill_diagonal_offset", "trace", "tri", "tril",
-    "triu",
+    "diag", "diagonal", "eye", "fill_diagonal", "fill_diagonal_offset", "identity", "trace", "tri",
+    "tril", "tril_indices", "triu", "triu_indices",
 ]  # fmt: skip
 
 
@@ -40,6 +41,11 @@ def eye(
 ) -> Variable:
     """An N by M matrix with ones on diagonal k. The gradients for N, M and k are undefined."""
     return Eye(dtype_name(dtype))(*_sizes(N, M, k))
+
+
+def identity(n: IntegerLike, dtype: DTypeLike = None) -> Variable:
+    """The identity matrix of order n."""
+    return eye(n, dtype=dtype)
 
 
 def tri(
@@ -56,6 +62,20 @@ def _offset(value: IntegerLike, subject: str) -> Variable:
         return cast(offset, "int64")
     offset = minimum(offset, far) if offset.dtype == "uint64" else offset
     return maximum(minimum(cast(offset, "int64"), far), -far)
+
+
+def tril_indices(
+    n: IntegerLike, k: IntegerLike = 0, m: IntegerLike | None = None
+) -> tuple[Variable, ...]:
+    """The rows and columns of the items of an n by m matrix up to diagonal k."""
+    return nonzero_indices(tri(n, m, k, "bool"))
+
+
+def triu_indices(
+    n: IntegerLike, k: IntegerLike = 0, m: IntegerLike | None = None
+) -> tuple[Variable, ...]:
+    """The rows and columns of the items of an n by m matrix from diagonal k on."""
+    return nonzero_indices(~tri(n, m, _offset(k, "k") - 1, "bool"))
 
 
 def _lower_part(x: Variable, k: IntegerLike) -> Variable:

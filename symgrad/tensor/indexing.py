@@ -128,6 +128,7 @@ class Selection:
     """
 
     def __init__(self, x: Variable, key: _KeyItem | tuple[_KeyItem, ...]) -> None:
+        self.key = key
         given = [_entry(item) for item in (key if isinstance(key, tuple) else (key,))]
         self.mask = given[0] if len(given) == 1 and _is_mask(given[0]) else None
         self.whole, self.added = _fitting_masks(x, given)

@@ -7,13 +7,11 @@ test, and no other hook, so the test is added to it. For any other operand it st
 from __future__ import annotations
 
 import functools
-import sys
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec, PathFinder
+from collections.abc import Callable
 from types import ModuleType
-from typing import Any
 
 from symgrad.core.variable import Variable
+from symgrad.tensor.import_hooks import after_import
 
 
 def _deferring(matmul: Callable[[object, object], object]) -> Callable[[object, object], object]:
@@ -29,29 +27,5 @@ def _patch(pandas: ModuleType) -> None:
         kind.__matmul__ = _deferring(kind.__matmul__)
 
 
-class _AfterImport:
-    """An import hook, since pandas is optional, and slower to import than all of symgrad."""
-
-    @staticmethod
-    def find_spec(
-        name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        spec: Any = PathFinder.find_spec(name, path, target) if name == "pandas" else None
-        if spec is None or spec.loader is None:
-            return None
-        execute = spec.loader.exec_module
-
-        def execute_and_patch(module: ModuleType) -> None:
-            execute(module)
-            if module.__name__ == name:  # One loader may serve all the modules of a zip.
-                _patch(module)
-
-        spec.loader.exec_module = execute_and_patch
-        return spec
-
-
 def install() -> None:
-    if sys.modules.get("pandas"):
-        _patch(__import__("pandas"))  # This waits, if another thread is still importing it.
-    else:
-        sys.meta_path.insert(0, _AfterImport())
+    after_import("pandas", _patch)  # It is optional, and slower to import than all of symgrad.

@@ -4,11 +4,13 @@ import inspect
 import operator
 
 import symgrad.tensor as st
+from symgrad.core.types import DTYPES
 from symgrad.tensor import variables
 from tests.support.op_table.rows import CASES
 
 NOT_OPS = {*variables.__all__, *"TensorType TensorVariable as_tensor as_tensor_variable".split()}
 NOT_OPS |= {"constant", "grad", "inf", "nan", "newaxis", "pi"}
+NOT_OPS |= {"e", *DTYPES, "can_cast", "finfo", "iinfo", "isdtype", "result_type"}
 NOT_OPS |= {"random.RandomStream"}  # Draws have no fixed values: test_random.py checks them.
 
 

@@ -29,7 +29,7 @@ OUT = object()  # Stands for an array that suits the result.
 # Beside a parameter's default.
 VALUES = {
     **dict.fromkeys("a x m v A ar arr array ary prototype self".split(), ARRAYS),
-    **dict.fromkeys("arrays".split(), ([M, M.T], [V, PLACES], [WHOLE, M])),
+    **dict.fromkeys("arrays tup".split(), ([M, M.T], [V, PLACES], [WHOLE, M])),
     **dict.fromkeys("b y".split(), (M, V, 2, 0.1)),
     **dict.fromkeys("axis axis1 axis2 source destination".split(), (0, -1, 1, (1, 0), None)),
     **dict.fromkeys("k offset n decimals shift".split(), (1, -1, 2)),
@@ -39,6 +39,9 @@ VALUES = {
     **dict.fromkeys("repeats reps pad_width".split(), (2, (1, 2), PLACES, ((1, 0), (0, 2)))),
     **dict.fromkeys("minlength num ddof correction".split(), (1, 4)),
     **dict.fromkeys("rtol atol rcond".split(), (0.4, None)),
+    **dict.fromkeys("stable sorted".split(), (True,)),  # Otherwise the order is not specified.
+    **dict.fromkeys("p val values".split(), (V, M)),
+    "indices_or_sections": [2, [1, -1]],
     "UPLO": ["U"],
     "axes": [1, 0, (1, 0), ((0,), (0,))],
     "casting": ["unsafe"],
@@ -65,6 +68,7 @@ OWN_VALUES = {
     "cholesky": {"a": [M @ M.T + np.triu(M, 1) / 8]},
     "nan_to_num": {"x": [np.array([1, np.nan, np.inf, -np.inf]), WHOLE]},
     "unique": {"ar": [*ARRAYS, np.array([np.nan, 1, np.nan])]},
+    "unique_values": {"x": [M, V]},
     "compress": {"condition": [PLACES, PLACES[:2] > 0]},
 }
 SHAPE_ONLY = {"empty_like"}  # Its items are not specified.
@@ -161,7 +165,9 @@ def agrees(theirs, ours, arguments, keywords):
 
 NUMPY = [*dispatched(np, functions), *dispatched(np.linalg, st.linalg)]
 UFUNCS = [f for f in (*NUMPY, *dispatched(scipy.special, functions)) if isinstance(f, np.ufunc)]
-FUNCTIONS = [f for f in NUMPY if isinstance(f, type(np.sum)) and f is not np.result_type]
+# These have tests of their own, with arguments that suit them.
+APART = (np.result_type, np.can_cast, np.select, np.quantile, np.percentile, np.cov, np.cross)
+FUNCTIONS = [f for f in NUMPY if isinstance(f, type(np.sum)) and f not in APART]
 METHODS = [f for f in dispatched(np.ndarray, Variable) if inspect.ismethoddescriptor(f)]
 
 

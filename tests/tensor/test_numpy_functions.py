@@ -325,7 +325,6 @@ def test_errors_at_the_call(name, mode):
         (lambda x: st.einsum("ij->k", x), ValueError, "an operand's"),
         (lambda x: st.einsum("...j->j", x), ValueError, "ellipsis"),
         (lambda x: st.batched_dot(x, x[:1]), ValueError, "axis 0"),
-        (lambda x: np.split(x, [1, 2], 2), TypeError, "no implementation"),
         (lambda x: np.fill_diagonal(x, 0), TypeError, "no implementation"),
         (lambda x: np.vander(x), TypeError, "no implementation"),
         (lambda x: np.cumsum(x, out=X), TypeError, "out"),

@@ -116,7 +116,7 @@ def test_numpy_dispatches_to_symbolic_functions(function):
 
 
 @pytest.mark.parametrize(
-    "function", [np.asarray, np.fft.fft, np.cbrt, np.add.reduce, np.linalg.eig]
+    "function", [np.asarray, np.fft.fft, np.spacing, np.subtract.reduce, np.linalg.eig]
 )
 def test_other_numpy_functions_refuse_a_variable(function):
     with pytest.raises(TypeError):
