@@ -80,13 +80,13 @@ def sinc(x: TensorLike) -> Variable:
     return where(abs(y) < 1, series, sin(y) / y)
 
 
-@printed(lambda g, out, at: {"x": deg2rad(g)})
+@printed(lambda g, out, at: {"x": g * (math.pi / 180)})
 def deg2rad(x: TensorLike) -> Variable:
     """Degrees as radians."""
     return as_floats(x)[0] * (math.pi / 180)
 
 
-@printed(lambda g, out, at: {"x": rad2deg(g)})
+@printed(lambda g, out, at: {"x": g * (180 / math.pi)})
 def rad2deg(x: TensorLike) -> Variable:
     """Radians as degrees."""
     return as_floats(x)[0] * (180 / math.pi)

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from typing import Literal
 
 from symgrad.core.conversion import ShapeLike, TensorLike, as_tensor_variable
-from symgrad.core.origins import no_slopes, printed
 from symgrad.core.types import DTypeLike, is_several
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import as_arrays, fixed_integer, one_axis
@@ -104,7 +103,6 @@ def unstack(x: TensorLike, *, axis: int = 0) -> tuple[Variable, ...]:
     return tuple(x[along(axis, as_tensor_variable(index))] for index in range(count))
 
 
-@printed(no_slopes)
 def meshgrid(
     *xi: TensorLike, sparse: bool = False, indexing: Literal["xy", "ij"] = "xy"
 ) -> tuple[Variable, ...]:

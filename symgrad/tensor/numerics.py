@@ -160,12 +160,12 @@ def trapezoid(
 ) -> Variable:
     """The integral of samples by the trapezoid rule, at the points x or else `dx` apart."""
     y = as_tensor_variable(y)
-    axis = one_axis(axis, y.ndim) - y.ndim
+    later = y.ndim - 1 - one_axis(axis, y.ndim)
     if x is not None:
         x = as_tensor_variable(x)
-        dx = expand_dims(diff(x), range(1, -axis)) if x.ndim == 1 else diff(x, axis=axis)
-    after = (slice(None),) * (-axis - 1)
-    return (dx * (y[..., 1:, *after] + y[..., :-1, *after]) / 2.0).sum(axis)
+        dx = expand_dims(diff(x), range(1, later + 1)) if x.ndim == 1 else diff(x, axis=axis)
+    after = (slice(None),) * later
+    return ((y[..., 1:, *after] + y[..., :-1, *after]) * dx / 2.0).sum(axis)
 
 
 @printed(no_slopes)

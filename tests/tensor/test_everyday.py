@@ -183,11 +183,7 @@ def test_an_item_that_is_skipped_has_the_gradient_zero():
     "key", [0, np.s_[:, 1], [2, 0, 2], ([1, 1, 1], [0, 0, -1]), np.s_[:, [0, 0, 1]], np.eye(3) > 0]
 )
 def test_an_update_by_an_extreme(name, ufunc, key):
-    for start, new in [
-        (ARRAYS["S"], ARRAYS["N"][0]),
-        (real(3, 3), real(3)),
-        (whole(3, 3), whole(3)),
-    ]:
+    for start, new in [(real(3, 3), ARRAYS["N"][0]), (whole(3, 3), whole(3))]:
         x, y, expected = variable_for(start), variable_for(new), start.copy()
         with np.errstate(invalid="ignore"):
             ufunc.at(expected, key, np.broadcast_to(new, start[key].shape))

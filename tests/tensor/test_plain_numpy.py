@@ -24,7 +24,7 @@ def gaussian_process(theta):
     K += noise * np.eye(K.shape[0])
     L = np.linalg.cholesky(K)
     alpha = np.linalg.solve(L.T, np.linalg.solve(L, COUNTS))
-    return 0.5 * COUNTS.dot(alpha) + np.log(np.diag(L)).sum() + 0.5 * len(K) * np.log(2 * np.pi)
+    return 0.5 * alpha.dot(COUNTS) + np.log(np.diag(L)).sum() + 0.5 * len(K) * np.log(2 * np.pi)
 
 
 def mixture(parameters):
