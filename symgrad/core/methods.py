@@ -100,7 +100,7 @@ class ArrayMethods:
     argmax, argmin = _reduction("argmax"), _reduction("argmin")
     all, any = _reduction("all"), _reduction("any")
     clip, dot, ravel = _method("clip"), _method("dot"), _method("ravel")
-    flatten, squeeze, swapaxes = _method("flatten"), _method("squeeze"), _method("swapaxes")
+    squeeze, swapaxes = _method("squeeze"), _method("swapaxes")
     take, argsort = _method("take"), _method("argsort")
     cumsum, cumprod, repeat = _method("cumsum"), _method("cumprod"), _method("repeat")
     nonzero, searchsorted = _method("nonzero"), _method("searchsorted")
@@ -172,8 +172,27 @@ class ArrayMethods:
         """The variable with its last two axes swapped."""
         return functions.swapaxes(self, -1, -2)
 
-    def reshape(self, *shape: object, ndim: int | None = None) -> Variable:
+    @property
+    def flat(self) -> Variable:
+        """The items as a vector, in C order."""
+        return functions.flatten(self)
+
+    def item(self) -> Variable:
+        """The only item, as a symbolic scalar."""
+        return functions.reshape(self, ()) if self.ndim else functions.copy(self)
+
+    def flatten(self, ndim: int | str = 1, *, order: str = "C") -> Variable:
+        """The items as a vector, in the order "C" or "F", or with `ndim` axes left."""
+        if isinstance(ndim, str):
+            return functions.ravel(self, ndim)
+        if order != "C" and ndim != 1:
+            raise ValueError("flatten takes ndim or order, but not both")
+        return functions.flatten(self, ndim) if order == "C" else functions.ravel(self, order)
+
+    def reshape(self, *shape: object, ndim: int | None = None, order: str = "C") -> Variable:
         """The items in a new shape, given as one sequence or as separate lengths."""
+        if order != "C":
+            return functions.call_numpy_function(np.reshape, (self, _spread(shape), order), {})
         return functions.reshape(self, _spread(shape), ndim=ndim)
 
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Variable:

@@ -11,9 +11,14 @@ from typing import Any
 import numpy as np
 
 from symgrad.core.binding import functions
+from symgrad.core.conversion import TensorLike, as_tensor_variable
+from symgrad.core.types import dtype_name, is_float
+from symgrad.core.variable import Variable
+from symgrad.ops import arithmetic
 from symgrad.ops.arguments import as_arrays
+from symgrad.ops.elementwise import cast
 from symgrad.tensor import linalg, numpy_meanings
-from symgrad.tensor.shapes import shape_padright
+from symgrad.tensor.shapes import broadcast_to, shape_padright
 
 _UFUNC_HOMES = {"numpy._core.umath": "numpy", "scipy.special": "scipy.special"}
 _UFUNC_METHODS = {
@@ -23,6 +28,11 @@ _UFUNC_METHODS = {
     },
     "accumulate": {"add": "cumsum", "multiply": "cumprod"},
 }  # fmt: skip
+# How a reduction joins two items, and the item that has no effect.
+_STARTS: dict[str, tuple[Callable[..., Variable], int]] = {
+    "sum": (arithmetic.add, 0),
+    "prod": (arithmetic.multiply, 1),
+}
 _RENAMED = {"a_min": "min", "a_max": "max", "correction": "ddof", "newshape": "shape"}
 # These choose how NumPy computes or stores a result, and change no value.
 _HINTS = {"subok", "overwrite_input", "stable", "sorted"}
@@ -53,7 +63,8 @@ def _ours(home: str, name: str) -> Callable[..., Any]:
         found = getattr(linalg, name) if name in linalg.__all__ else None
         found = numpy_meanings.LINALG.get(name, found)
     elif home in ("numpy", "scipy.special"):
-        found = numpy_meanings.NUMPY.get(name, getattr(functions, name, None))
+        others = numpy_meanings.NUMPY if home == "numpy" else numpy_meanings.SPECIAL
+        found = others.get(name, getattr(functions, name, None))
     if found is None:
         raise _missing(home, name)
     return found
@@ -122,7 +133,24 @@ def call_ufunc(
         operands = shape_padright(left, right.ndim), right
     if not keywords:
         return ours(*operands)
-    return ours(*operands, **_keywords(f"{home}.{name}", ours, keywords, {"order": "K"}))
+    named = dict(keywords)
+    if (dtype := named.pop("dtype", None)) is not None:
+        if not is_float(dtype_name(dtype)) or ours(*operands).dtype == "bool":
+            raise TypeError(f"{home}.{name} of a variable cannot give {dtype_name(dtype)}")
+        operands = [cast(x, dtype) for x in operands]
+    return ours(*operands, **_keywords(f"{home}.{name}", ours, named, {"order": "K"}))
+
+
+def _masked(
+    function: Callable[..., Any], a: TensorLike, where: TensorLike = True,
+    initial: TensorLike | None = None, **keywords: object,
+) -> Variable:  # fmt: skip
+    """A reduction over the items that `where` picks, and over `initial`."""
+    a, (combine, start) = as_tensor_variable(a), _STARTS[function.__name__]
+    if where is not True:
+        a = arithmetic.where(broadcast_to(cast(where, "bool"), a.shape), a, cast(start, a.dtype))
+    result = function(a, **keywords)
+    return result if initial is None else combine(result, cast(initial, result.dtype))
 
 
 def call_numpy_function(
@@ -136,5 +164,7 @@ def call_numpy_function(
         named |= {item.name: value for item, value in zip(listed, arguments, strict=False)}
         leading = (x for x in listed if x.default is x.empty or x.kind == x.POSITIONAL_ONLY)
         arguments = [named.pop(item.name) for item in leading if item.name in named]
+    if home == "numpy" and name in _STARTS and not named.keys().isdisjoint(("where", "initial")):
+        return _masked(function, *arguments, **named)
     defaults = {key: item.default for key, item in theirs.items()}
     return ours(*arguments, **_keywords(f"{home}.{name}", ours, named, defaults))

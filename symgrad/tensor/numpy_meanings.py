@@ -11,29 +11,32 @@ from typing import Any
 
 import numpy as np
 
-from symgrad.core.conversion import Axes, ShapeLike, TensorLike, as_tensor_variable
+from symgrad.core.conversion import Axes, IntegerLike, ShapeLike, TensorLike, as_tensor_variable
 from symgrad.core.types import DTypeLike, is_several
 from symgrad.core.variable import Variable
 from symgrad.ops import arithmetic
-from symgrad.ops.arguments import as_arrays, fixed_integer, some_axes
+from symgrad.ops.arguments import as_arrays, fixed_integer, integer_scalar, one_axis
 from symgrad.ops.arithmetic import equal, isnan, maximum, minimum, where
 from symgrad.ops.checks import AtMost
-from symgrad.ops.elementwise import cast
-from symgrad.ops.views import length, lengths, with_axes
+from symgrad.ops.elementwise import cast, common_dtype
+from symgrad.ops.ranges import positions
+from symgrad.ops.transcendental import softplus
+from symgrad.ops.views import SpecifyShape, length, lengths, with_axes
 from symgrad.tensor import array_api, composites, diagonals, joining, linalg, numerics, reductions
 from symgrad.tensor.contractions import tensordot
+from symgrad.tensor.creation import ones
 from symgrad.tensor.elementwise import round
 from symgrad.tensor.products import matmul, outer
 from symgrad.tensor.rearranging import atleast_3d, flip
-from symgrad.tensor.searching import as_vector
-from symgrad.tensor.shapes import as_lengths, concatenate, flatten, reshape, shape_padleft
+from symgrad.tensor.searching import as_vector, compress
+from symgrad.tensor.shapes import as_lengths, concatenate, flatten, reshape, shape_padleft, stack
 
 
 def _split(ary: Variable, indices_or_sections: ShapeLike, axis: int = 0) -> list[Variable]:
     x = as_tensor_variable(ary)
     if not is_several(indices_or_sections):
         count = fixed_integer(indices_or_sections, "the number of parts")
-        total = length(x, some_axes(axis, x.ndim)[0])
+        total = length(x, one_axis(axis, x.ndim))
         template = f"an axis of length {{}} cannot be cut into {count} equal parts"
         x = AtMost("split", template)(x, total % max(count, 1), 0, total)
     return joining.array_split(x, indices_or_sections, axis)
@@ -57,6 +60,26 @@ def _kron(a: TensorLike, b: TensorLike) -> Variable:
     a, b = (shape_padleft(x, rank - x.ndim) for x in (a, b))
     blocks = with_axes(a, range(1, 2 * rank, 2)) * with_axes(b, range(0, 2 * rank, 2))
     return reshape(blocks, [m * n for m, n in zip(lengths(a), lengths(b), strict=True)])
+
+
+def _delete(arr: TensorLike, obj: TensorLike | slice, axis: int | None = None) -> Variable:
+    x, axis = (flatten(arr), 0) if axis is None else (as_tensor_variable(arr), axis)
+    kept = ones(length(x, one_axis(axis, x.ndim)), "bool")[obj].set(np.False_)
+    if type(obj) is not int or x.type.shape[axis] is None:
+        return compress(kept, x, axis)
+    return SpecifyShape((axis % x.ndim,))(compress(kept, x, axis), length(x, axis) - 1)
+
+
+def _vander(x: TensorLike, N: IntegerLike | None = None, increasing: bool = False) -> Variable:
+    x = as_vector(x, "x")
+    x = cast(x, common_dtype([x.dtype, "int64"]))
+    exponents = positions(length(x, 0) if N is None else integer_scalar(N, "N"))
+    return x[:, None] ** (exponents if increasing else exponents[::-1])
+
+
+def _heaviside(x: TensorLike, at_zero: TensorLike) -> Variable:
+    x, at_zero = composites.as_floats(x, at_zero)
+    return where(equal(x, 0), at_zero, maximum(arithmetic.sign(x), 0))
 
 
 def _skipping_nan(extreme: Callable[..., Variable]) -> Callable[..., Variable]:
@@ -93,16 +116,20 @@ NUMPY: dict[str, Callable[..., Any]] = {
     "amax": reductions.max,
     "amin": reductions.min,
     "around": round,
+    "argwhere": lambda a: stack(a.nonzero(), 1),
     "conjugate": array_api.conj,
     "degrees": composites.rad2deg,
+    "delete": _delete,
     "divmod": lambda x, y: (arithmetic.floor_divide(x, y), arithmetic.remainder(x, y)),
     "dstack": _dstack,
     "fabs": lambda x: abs(composites.as_floats(x)[0]),
+    "fix": arithmetic.trunc,
     "fliplr": lambda m: flip(m, 1),
     "flipud": lambda m: flip(m, 0),
     "float_power": lambda x, y: cast(x, "float64") ** cast(y, "float64"),
     "fmax": _skipping_nan(maximum),
     "fmin": _skipping_nan(minimum),
+    "heaviside": _heaviside,
     "hsplit": lambda ary, cuts: _split(ary, cuts, 1 if ary.ndim > 1 else 0),
     "iscomplexobj": lambda x: False,
     "isneginf": lambda x: equal(x, -np.inf),
@@ -114,9 +141,11 @@ NUMPY: dict[str, Callable[..., Any]] = {
     "split": _split,
     "tril_indices_from": _indices_from(diagonals.tril_indices),
     "triu_indices_from": _indices_from(diagonals.triu_indices),
+    "vander": _vander,
     "vdot": lambda a, b: matmul(flatten(a), flatten(b)),
     "vsplit": lambda ary, cuts: _split(ary, cuts),
 }
+SPECIAL: dict[str, Callable[..., Any]] = {"log_expit": lambda x: -softplus(-x)}
 LINALG: dict[str, Callable[..., Any]] = {
     "cholesky": lambda a, upper=False: linalg.cholesky(a, not upper),
     "cross": lambda a, b, axis=-1: numerics.cross(a, b, axis=axis),

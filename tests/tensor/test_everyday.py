@@ -69,6 +69,10 @@ la.vector_norm(T, axis=(0, 2), ord=1); la.vector_norm(M, keepdims=True); la.matr
 la.outer(v, w); la.matmul(M, w); la.norm(x=M, axis=1); la.tensordot(T, M); la.matrix_transpose(T)
 sp.logsumexp(M); sp.logsumexp(M, 1, w); sp.logsumexp(M, axis=0, b=M, return_sign=True)
 sp.logsumexp([s, 1.0]); sp.softmax(M); sp.log_softmax(M, axis=1); sp.polygamma(1, w); sp.cbrt(M)
+M.flatten("F"); M.flatten(order="F"); M.reshape(2, -1, order="F"); M.flat[5]; v[:1].item()
+np.delete(v, -1); np.delete(M, [0, 2], 1); np.delete(M, np.s_[::2]); np.delete(w, b); np.fix(M)
+np.vander(v); np.vander(k[0], 3, True); np.heaviside(k * 1.0, s); np.heaviside(N, 0); np.argwhere(k)
+np.exp(f, dtype=float); np.sum(N, 1, where=N > 0); np.prod(k, initial=2, where=b); sp.log_expit(f)
 sp.multigammaln(w + 1, 2); np.add.reduce(M, None); M[0].max(0); M[:2].min(1); M[:2].max((0, 1))
 """
 
@@ -106,7 +110,7 @@ def test_a_call(source):
         ("sp.zetac(v)", TypeError, "scipy.special.zetac has no"),
         ("np.maximum.accumulate(v)", TypeError, "numpy.maximum.accumulate has no"),
         ("np.add.at(v, [0], 1)", TypeError, r"x\[i\].inc"),
-        ("np.sum(v, where=v > 0)", TypeError, "numpy.sum of a variable does not take `where`"),
+        ("np.std(v, where=v > 0)", TypeError, "numpy.std of a variable does not take `where`"),
         ("np.nan_to_num(v, copy=False)", TypeError, "`copy`"),
         ("np.zeros(3).__iadd__(v)", TypeError, r"a = a \+ x"),
         ("np.astype(v, complex)", TypeError, "complex128 is not supported"),

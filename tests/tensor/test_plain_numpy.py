@@ -89,9 +89,9 @@ def principal_components(X):
 
 def smoothing(coefficients):
     curve = np.polyval(coefficients, TIMES).astype(float)
-    smooth = np.convolve(curve, np.ones(3) / 3, mode="same")
+    smooth = np.convolve(np.sinc(curve), np.ones(3) / 3, mode="same")
     X, Y = np.meshgrid(smooth, np.interp([0.3, 1.1], TIMES, curve))
-    image = np.where(X > Y, np.sinc(X - Y), np.nan)
+    image = np.where(X > Y, X * Y, np.nan)
     return (
         np.nansum(image) + np.average(np.roll(smooth, 1), weights=COUNTS) + curve[curve > 0].sum()
     )
