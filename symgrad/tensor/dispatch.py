@@ -154,7 +154,7 @@ def _masked(
 
 
 def call_numpy_function(
-    function: Callable[..., object], arguments: Sequence[object], keywords: Mapping[str, object]
+    function: Callable[..., object], arguments: Sequence[Any], keywords: Mapping[str, Any]
 ) -> object:
     """NumPy's required arguments are passed by position, and the others by name."""
     home, name, theirs = function.__module__, function.__name__, _parameters(function)
