@@ -70,7 +70,7 @@ def test_a_product_with_the_hessian_may_ignore_a_variable():
     assert gradient.hessian_vector_product(x.sum(), y, y, "ignore").eval({y: [5]}) == [0]
 
 
-@pytest.mark.parametrize("called", [scipy.special.zeta, scipy.stats.zscore])
+@pytest.mark.parametrize("called", [scipy.stats.gmean, scipy.stats.zscore])
 def test_scipy_is_told_that_a_variable_is_symbolic(called):
     with pytest.raises(TypeError, match=r"x is symbolic.*symgrad\.tensor"):
         called(x)
