@@ -13,7 +13,7 @@ import numpy as np
 from symgrad.core.binding import functions
 from symgrad.core.foreign import refuse_masked_caller
 from symgrad.core.source_line import is_users, users_line
-from symgrad.core.types import Type, is_several
+from symgrad.core.types import DTypeLike, Type, is_several
 
 if TYPE_CHECKING:
     from symgrad.core.variable import Variable
@@ -61,6 +61,19 @@ def _reduction(name: str) -> Callable[..., Variable]:
     return _method(name, reduces=True)
 
 
+def _extreme(name: str) -> Callable[..., Variable]:
+    reduction = _reduction(name)
+
+    def method(self: ArrayMethods, *arguments: object, **keywords: object) -> Variable:
+        if not keywords and functions.is_update(self, arguments):
+            return functions.extreme_update(self, arguments[0], name)
+        return reduction(self, *arguments, **keywords)
+
+    method.__name__ = name
+    DELEGATES.append(method)
+    return method
+
+
 def _spread(arguments: tuple[object, ...]) -> object:
     """ndarray's methods take a shape as one sequence or as separate numbers."""
     return arguments[0] if len(arguments) == 1 and is_several(arguments[0]) else arguments
@@ -100,11 +113,11 @@ class ArrayMethods:
 
     sum, prod, mean = _reduction("sum"), _reduction("prod"), _reduction("mean")
     var, std = _reduction("var"), _reduction("std")
-    max, min = _reduction("max"), _reduction("min")
+    max, min = _extreme("max"), _extreme("min")
     argmax, argmin = _reduction("argmax"), _reduction("argmin")
     all, any = _reduction("all"), _reduction("any")
-    astype, clip, dot = _method("cast"), _method("clip"), _method("dot")
-    flatten, squeeze, swapaxes = _method("flatten"), _method("squeeze"), _method("swapaxes")
+    clip, dot, ravel = _method("clip"), _method("dot"), _method("ravel")
+    squeeze, swapaxes = _method("squeeze"), _method("swapaxes")
     take, argsort = _method("take"), _method("argsort")
     cumsum, cumprod, repeat = _method("cumsum"), _method("cumprod"), _method("repeat")
     nonzero, searchsorted = _method("nonzero"), _method("searchsorted")
@@ -176,13 +189,32 @@ class ArrayMethods:
         """The variable with its last two axes swapped."""
         return functions.swapaxes(self, -1, -2)
 
-    def reshape(self, *shape: object, ndim: int | None = None) -> Variable:
-        """The items in a new shape, given as one sequence or as separate lengths."""
-        return functions.reshape(self, _spread(shape), ndim=ndim)
-
-    def ravel(self) -> Variable:
+    @property
+    def flat(self) -> Variable:
         """The items as a vector, in C order."""
         return functions.flatten(self)
+
+    def item(self) -> Variable:
+        """The only item, as a symbolic scalar."""
+        return functions.reshape(self, ()) if self.ndim else functions.copy(self)
+
+    def flatten(self, ndim: int | str = 1, *, order: str = "C") -> Variable:
+        """The items as a vector, in the order "C" or "F", or with `ndim` axes left."""
+        if isinstance(ndim, str):
+            return functions.ravel(self, ndim)
+        if order != "C" and ndim != 1:
+            raise ValueError("flatten takes ndim or order, but not both")
+        return functions.flatten(self, ndim) if order == "C" else functions.ravel(self, order)
+
+    def reshape(self, *shape: object, ndim: int | None = None, order: str = "C") -> Variable:
+        """The items in a new shape, given as one sequence or as separate lengths."""
+        if order != "C":
+            return functions.call_numpy_function(np.reshape, (self, _spread(shape), order), {})
+        return functions.reshape(self, _spread(shape), ndim=ndim)
+
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Variable:
+        """The variable in another dtype. It never changes, so `copy` makes no difference."""
+        return functions.cast(self, dtype)
 
     def transpose(self, *axes: int | Sequence[int] | None) -> Variable:
         """The variable with its axes in the given order, or reversed."""
@@ -194,7 +226,7 @@ class ArrayMethods:
 
     def copy(self, name: str | None = None) -> Variable:
         """A new variable with the same value, which can have its own name."""
-        result = functions.identity(self)
+        result = functions.copy(self)
         result.name = name
         return result
 
@@ -280,9 +312,7 @@ class ArrayMethods:
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *operands: object, **keywords: object
     ) -> object:
-        if method != "__call__" or keywords:
-            return NotImplemented
-        return functions.call_ufunc(ufunc, operands)
+        return functions.call_ufunc(ufunc, method, operands, keywords)
 
     def __array_function__(
         self, function: Callable[..., object], _: object, arguments: Sequence[object],

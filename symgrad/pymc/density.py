@@ -67,7 +67,8 @@ class LogDensity(Objective):
         super().__init__(cost, {x.name: y for x, y in inputs.items()}, hessian)
 
     def _initial_point(self) -> Point:
-        self._start = self._start or make_initial_point_fn(model=self._model)
+        with their.compiling_nothing():
+            self._start = self._start or make_initial_point_fn(model=self._model)
         return self._start(0)
 
     def _gradients(self, cost: Variable, variables: list[Variable]) -> list[Variable]:
