@@ -18,7 +18,8 @@ from tests.pymc.reference import assert_agrees
 
 @pytest.mark.parametrize("name", MODELS)
 def test_logp_and_its_gradient(name):
-    assert_agrees(MODELS[name]())
+    # Further out, PyMC's ordinal formula subtracts sigmoids near 1, which leaves only 7 digits.
+    assert_agrees(MODELS[name](), (0.3, 2 if name == "ordinal" else 4))
 
 
 def test_an_indefinite_covariance_has_no_probability():
