@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from symgrad.compile.function import function
+from symgrad.compile.function import Function, function
 from symgrad.core import trees
 from symgrad.core.conversion import TensorLike, as_tensor_variable, conform
 from symgrad.core.errors import DisconnectedInputError, MissingInputError
@@ -166,6 +166,9 @@ def _shape_of(x: Variable) -> tuple[int, ...]:
     return known
 
 
+_FLOAT = np.dtype("float64")
+
+
 class Objective:
     """A cost as a function of one flat float64 vector. Calling it gives the value and the gradient.
 
@@ -186,16 +189,19 @@ class Objective:
         swaps = dict(zip(free, self._pieces(self._point), strict=True))
         outputs = [cast(cost, "float64"), _flat(self._gradients(cost, free))]
         try:
-            options: Any = {"name": "the objective", "on_unused_input": "ignore"}
-            self._both = function([self._point], replaced(outputs, swaps), **options)
+            self._both = self._compiled([self._point], replaced(outputs, swaps))
         except MissingInputError as error:
             error.add_note("The inputs of an objective are the variables in wrt.")
             raise
         self._product = None
         if hessian:
             products = hessian_vector_product(cost, free, self._pieces(direction))
-            (product,) = replaced([_flat(products)], swaps)
-            self._product = function([self._point, direction], product, on_unused_input="ignore")
+            self._product = self._compiled(
+                [self._point, direction], replaced([_flat(products)], swaps)
+            )
+
+    def _compiled(self, inputs: list[Variable], outputs: list[Variable]) -> Function:
+        return function(inputs, outputs, name="the objective", on_unused_input="ignore")
 
     def _gradients(self, cost: Variable, variables: list[Variable]) -> list[Variable]:
         return _gradients(cost, variables, "wrt")
@@ -205,7 +211,11 @@ class Objective:
         return [flat[span].reshape(shape).astype(x.dtype) for x, span, shape in parts]
 
     def _vector(self, value: ArrayLike, subject: str) -> np.ndarray:
-        if type(value) is np.ndarray and value.shape == (self.size,) and value.dtype == float:
+        if (
+            type(value) is np.ndarray
+            and value.shape == self._point.type.shape
+            and value.dtype is _FLOAT
+        ):
             return value
         return conform(value, self._point.type, subject)
 
@@ -218,7 +228,7 @@ class Objective:
         if self._product is None:
             raise ValueError("hess and hessp need objective(cost, wrt, hessian=True)")
         point = self._vector(point, "the point")
-        return self._product(point, self._vector(direction, "the direction"))
+        return self._product(point, self._vector(direction, "the direction"))[0]
 
     def hess(self, point: ArrayLike) -> np.ndarray:
         """The whole Hessian at `point`, by one product for each row."""

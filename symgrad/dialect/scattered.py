@@ -20,6 +20,8 @@ from symgrad.dialect.memory import (
 )  # fmt: skip
 from symgrad.dialect.primitives import (
     Dtype,
+    across_lanes,
+    any_lane,
     branch,
     convert,
     has_dead_lanes,
@@ -30,6 +32,8 @@ from symgrad.dialect.primitives import (
     with_lane,
 )  # fmt: skip
 from symgrad.dialect.value import Integer, Value, as_value, constant, splat
+
+_MOST_UNROLLED = 16
 
 
 def _usually_whole(live: Integer, whole: Callable[[int], Any], partly: Callable[[], Any]) -> Any:
@@ -102,6 +106,11 @@ def strided_store(
 def gather(items: Pointer, offsets: Value, live: Integer) -> Value:
     """The item at each lane's offset, or 0 in lanes that are not live."""
     lanes = offsets.lanes
+    if isinstance(live, int) and not has_masks():  # AVX2's own gather is slower than its loads.
+        zeros = constant(0, items.dtype, lanes)
+        return reduce(
+            lambda done, lane: with_lane(done, lane, items[offsets[lane]]), range(lanes), zeros
+        )
     mask = splat(True if isinstance(live, int) else live, lanes)
     integers = address_of(items) + offsets * alignment_of(items)
     if not (isinstance(live, int) or has_masks()):
@@ -124,12 +133,32 @@ def scatter(
     """Write the first `count` lanes in order, so that repeated offsets behave as in a loop."""
     lanes = offsets.lanes
     indices, spilled = on_stack(Dtype("int64"), lanes), on_stack(Dtype(items.dtype), lanes)
-    store(indices, 0, lanes, offsets)
-    store(spilled, 0, lanes, values)
 
-    def step(lane: Value) -> list[Value]:
-        index, item = indices[lane], spilled[lane]
+    def put(index: Value, item: Value) -> list[Value]:
         items[index] = combine(items[index], item) if combine else item
         return []
 
-    repeat(count, step, [])
+    def one_by_one() -> None:
+        store(indices, 0, lanes, offsets)
+        store(spilled, 0, lanes, values)
+        repeat(count, lambda lane: put(indices[lane], spilled[lane]), [])
+
+    def unrolled() -> None:
+        for lane in range(lanes):
+            put(offsets[lane], splat(values, lanes)[lane])
+
+    def whole() -> None:
+        if combine is None:
+            return unrolled()
+        # In sorted data, each lane would wait for the store of the one before it.
+        total = partial(across_lanes, combine, splat(values, lanes))
+        return branch(
+            any_lane(offsets != offsets[0]), unrolled, lambda: put(offsets[0], total()) or None
+        )
+
+    if lanes > _MOST_UNROLLED:
+        one_by_one()
+    elif isinstance(count, int):
+        (whole if count == lanes else one_by_one)()
+    else:
+        branch(count == lanes, whole, one_by_one)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import operator
-
 import numpy as np
 
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.replacement import replaced
 from symgrad.core.shared import SharedVariable, shared
-from symgrad.core.variable import Constant, Variable, toposort
+from symgrad.core.variable import Constant, Variable, Variables, toposort
 from symgrad.ops import views
 from symgrad.ops.elementwise import Elementwise
 from symgrad.ops.slicing import Slice
@@ -34,45 +32,49 @@ class Data:
 
     def __init__(self) -> None:
         self.inputs: dict[Theirs, Variable] = {}
-        self._held: list[SharedVariable] = []
-        self._seen: list[object] = []
+        self._parts: list[tuple[Evaluator, list[SharedVariable]]] = []
+        self._seen: list[tuple[list[object], object]] = []
 
     def stand_in(self, x: Theirs) -> object:
         if not their.is_array(x):
             return their.stored(x)
         return self.inputs.setdefault(x, input_like(x))
 
-    def hoisted(self, cost: Variable) -> Variable:
-        """The cost, with a shared variable for each result of the data alone that it reads."""
-        nodes, derived = toposort([cost]), {*self.inputs.values()}
+    def hoisted(self, outputs: Variables) -> Variables:
+        """The outputs, with a shared variable for each result of the data alone that they read."""
+        nodes, derived = toposort(outputs), {*self.inputs.values()}
         fixed = set[Variable]()
         for node in nodes:
             if all(isinstance(x, Constant) or x in fixed or x in derived for x in node.inputs):
                 (fixed if derived.isdisjoint(node.inputs) else derived).update(node.outputs)
-        needed = {cost: None}
+        needed = dict.fromkeys(outputs)
         for node in reversed(nodes):
             wanted = [y for y in node.outputs if y in needed]
             if wanted and (wanted[0] not in derived or all(map(_is_free, wanted))):
                 needed.update(dict.fromkeys(node.inputs))
         kept = [x for x in needed if x in derived and not _is_free(x)]
-        self._work = Evaluator([*self.inputs.values()], prepared(kept)[0])
-        pairs = zip(kept, self._results(), strict=True)
-        self._held = [shared(value, borrow=True, shape=x.type.shape) for x, value in pairs]
-        self._seen = self._values()
-        return replaced([cost], dict(zip(kept, self._held, strict=True)))[0]
+        work = Evaluator([*self.inputs.values()], prepared(kept)[0])
+        pairs = zip(kept, self._results(work), strict=True)
+        held = [shared(value, borrow=True, shape=x.type.shape) for x, value in pairs]
+        self._parts.append((work, held))
+        self._seen = [(their.cell_of(x), their.stored(x)) for x in self.inputs]
+        return replaced(outputs, dict(zip(kept, held, strict=True)))
 
     def _values(self) -> list[object]:
         return [*map(their.stored, self.inputs)]
 
-    def _results(self) -> list[np.ndarray]:
+    def _results(self, work: Evaluator) -> list[np.ndarray]:
         with np.errstate(all="ignore"):
-            return [np.array(x) for x in self._work([*map(np.asarray, self._values())])]
+            return [np.array(x) for x in work([*map(np.asarray, self._values())])]
 
-    @property
     def has_changed(self) -> bool:
-        return not all(map(operator.is_, map(their.stored, self.inputs), self._seen))
+        for cell, seen in self._seen:  # noqa: SIM110 (It is asked at every call.)
+            if cell[0] is not seen:
+                return True
+        return False
 
     def refresh(self) -> None:
-        for variable, value in zip(self._held, self._results(), strict=True):
-            variable.set_value(value, borrow=True)
-        self._seen = self._values()
+        for work, held in self._parts:
+            for variable, value in zip(held, self._results(work), strict=True):
+                variable.set_value(value, borrow=True)
+        self._seen = [(their.cell_of(x), their.stored(x)) for x in self.inputs]

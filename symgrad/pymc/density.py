@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from pymc.initial_point import make_initial_point_fn
 
 import symgrad.tensor as st
+from symgrad.compile.function import Function
 from symgrad.core.variable import Variable
 from symgrad.optimizers import Objective
 from symgrad.pymc import their_graphs as their
@@ -63,7 +64,7 @@ class LogDensity(Objective):
         for x in their.ancestors(model.free_RVs):  # These may decide the parameters' shapes.
             if isinstance(x, their.SharedVariable):
                 self._data.stand_in(x)
-        cost = self._data.hoisted(translated_logp(model, inputs, self._data.stand_in))
+        cost = translated_logp(model, inputs, self._data.stand_in)
         super().__init__(cost, {x.name: y for x, y in inputs.items()}, hessian)
 
     def _initial_point(self) -> Point:
@@ -74,10 +75,14 @@ class LogDensity(Objective):
     def _gradients(self, cost: Variable, variables: list[Variable]) -> list[Variable]:
         return slopes(cost, variables)
 
+    def _compiled(self, inputs: list[Variable], outputs: list[Variable]) -> Function:
+        """A gradient does work of its own on the data, such as finding which groups have rows."""
+        return super()._compiled(inputs, self._data.hoisted(outputs))
+
     def _vector(self, value: ArrayLike, subject: str) -> np.ndarray:
-        if self._data.has_changed:
+        if self._data.has_changed():
             self._refresh()
-        return super()._vector(value, subject)
+        return Objective._vector(self, value, subject)
 
     def _refresh(self) -> None:
         for x, y in zip(

@@ -63,9 +63,13 @@ def is_random(x: Theirs) -> bool:
     return isinstance(x.type, RandomType)
 
 
+def cell_of(x: Theirs) -> list[Any]:
+    """A list that holds a shared variable's value itself. Setting the variable replaces that."""
+    return x.container.storage
+
+
 def stored(x: Theirs) -> Any:
-    """A shared variable's value itself. Setting the variable replaces it."""
-    return x.container.storage[0]
+    return cell_of(x)[0]
 
 
 def index_key(op: Any, indices: Sequence[object]) -> tuple[Any, ...]:

@@ -157,6 +157,11 @@ def _product(node: Apply, use: Use, facts: Facts) -> Step:
     if not any(forms):
         return None
     left, right = _operand(x, forms[0], dtype, use, facts), _operand(y, forms[1], dtype, use, facts)
+    # An offset of 0 would keep a cost and its gradient from sharing their work.
+    left, right = (
+        Scaled() if facts.fill(z) == 1 and not z.ndim else form
+        for z, form in ((x, left), (y, right))
+    )
     combined = Scaled.times if node.op is multiply else Scaled.over
     is_alone = right.weight is None or (left.weight is None and node.op is multiply)
     if is_alone or not use.allows_log_of_zero:
