@@ -5,7 +5,17 @@ compile them with `function`. `shared` variables keep state, and `scan` is a loo
 plain NumPy function, and transform it with `symgrad.func`.
 """
 
-from symgrad import distributed, func, gradient, graph, optimizers, printing, tensor
+from symgrad import (
+    distributed,
+    func,
+    gradient,
+    graph,
+    optimizers,
+    printing,
+    solvers,
+    sparse,
+    tensor,
+)
 from symgrad.compile.function import function
 from symgrad.compile.signature import In
 from symgrad.core.configuration import config
@@ -25,6 +35,6 @@ __version__ = "0.1.0"
 __all__ = [
     "In", "Lop", "OpFromGraph", "Rop", "as_op", "config", "custom_grad", "distributed", "dprint",
     "foldl", "foldr", "func", "function", "grad", "gradient", "graph", "ifelse", "load", "map",
-    "optimizers", "pp", "printing", "reduce", "save", "scan", "shared", "simplify", "tensor",
-    "until",
+    "optimizers", "pp", "printing", "reduce", "save", "scan", "shared", "simplify", "solvers",
+    "sparse", "tensor", "until",
 ]  # fmt: skip

@@ -19,6 +19,7 @@ from symgrad.ops.gradient_control import (
     undefined_grad,
     zero_grad,
 )
+from symgrad.sparse.derivatives import sparse_hessian, sparse_jacobian
 from symgrad.transforms.jacobians import hessian, jacobian
 
 pullback, pushforward = Lop, Rop
@@ -28,5 +29,5 @@ __all__ = [
     "GradientError", "Lop", "NullType", "NullTypeGradError", "Rop", "disconnected_grad",
     "disconnected_type", "grad", "grad_clip", "grad_not_implemented", "grad_report", "grad_scale",
     "grad_undefined", "hessian", "hessian_vector_product", "jacobian", "pullback", "pushforward",
-    "subgraph_grad", "undefined_grad", "verify_grad", "zero_grad",
+    "sparse_hessian", "sparse_jacobian", "subgraph_grad", "undefined_grad", "verify_grad", "zero_grad",
 ]  # fmt: skip

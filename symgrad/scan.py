@@ -316,6 +316,11 @@ def scan(
     return (outputs, updates) if return_updates else outputs
 
 
+def last_states(step: Step, states: Sequence[Variable], most: int | Variable, name: str) -> Any:
+    """The states after a loop that has no sequence."""
+    return _run(step, None, list(states), None, False, name, most, last_only=True)[0]
+
+
 def map(
     fn: Step,
     sequences: Entries,

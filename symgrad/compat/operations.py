@@ -18,7 +18,7 @@ from symgrad.core.conversion import IntegerLike, TensorLike
 from symgrad.core.variable import Variables
 from symgrad.graph import Apply, Variable
 from symgrad.ops import sorting
-from symgrad.tensor._solving import OnError
+from symgrad.ops.arguments import OnError
 from symgrad.tensor.sorting import SortKind
 
 

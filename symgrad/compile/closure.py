@@ -15,6 +15,7 @@ from symgrad.core.traversal import ancestors, graph_inputs
 from symgrad.core.variable import Constant, Variable, toposort
 from symgrad.ops.checks import Precaution
 from symgrad.ops.views import SpecifyShape
+from symgrad.transforms.custom import without_rules
 
 
 class Closure(NamedTuple):
@@ -65,7 +66,8 @@ def closed(
     swaps = dict(zip(swaps, replaced(list(swaps.values()), cuts), strict=True)) | cuts
 
     own = [cuts.get(item, item) for item in inputs]
-    results = _within_reach(replaced([*outputs, *new_values.values()], swaps), set(own))
+    results = without_rules(replaced([*outputs, *new_values.values()], swaps))
+    results = _within_reach(results, set(own))
     found: dict[Variable, None] = {}
     fresh = results
     while fresh:
@@ -81,7 +83,7 @@ def closed(
             and root not in (no_default_updates or ())
         }
         new_values.update(defaults)
-        fresh = replaced(list(defaults.values()), swaps)
+        fresh = without_rules(replaced(list(defaults.values()), swaps))
         results = results + fresh
     refuse_nulls(found)
     _refuse_missing(found, set(own), results)

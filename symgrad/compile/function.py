@@ -23,7 +23,6 @@ from symgrad.core.replacement import Pairs
 from symgrad.core.shared import SharedVariable, storage_of
 from symgrad.core.variable import Variable
 from symgrad.pipeline import prepared
-from symgrad.transforms.custom import without_rules
 
 if TYPE_CHECKING:
     from symgrad.backends.cpu.native import NativeFunction
@@ -57,6 +56,13 @@ class Function:
         self.__call__ = self._call
         self._run = locked(self._run_and_update, [x.lock for x in closure.updated])
         self._runner = self._make_runner()
+        if (
+            self.shared
+            and not closure.updated
+            and layout in (Variable, list)
+            and self._runner.direct
+        ):
+            self.__call__ = self._call_with_shared
         self.profile = Profile(self._runner) if settings.profile else None
 
     def _make_runner(self) -> Runner:
@@ -97,6 +103,17 @@ class Function:
     def _call(self, /, *arguments: object, **keywords: object) -> Any:
         return arranged(self._layout, self._run(self._signature.bind(arguments, keywords)))
 
+    def _call_with_shared(self, /, *arguments: object, **keywords: object) -> Any:
+        """Where nothing is updated, the native code can take the arguments as they are."""
+        entry: Any = self._runner.direct
+        if (
+            keywords
+            or type(results := entry(*arguments, *map(storage_of, self._closure.shared)))
+            is not list
+        ):
+            return self._call(*arguments, **keywords)
+        return results if self._layout is list else results[0]
+
     def _run_and_update(self, values: Sequence[object]) -> list[np.ndarray]:
         stored = [*map(storage_of, self._closure.shared)]
         results = self._runner.run(*values, *stored)
@@ -129,8 +146,7 @@ class Function:
 
     def _parts(self) -> tuple[Signature, Closure, Layout, Settings]:
         """What it is made from, to be pickled or saved."""
-        closure = self._closure._replace(results=without_rules(self._closure.results))
-        return self._signature, closure, self._layout, self._settings
+        return self._signature, self._closure, self._layout, self._settings
 
     def __reduce__(self) -> tuple[object, ...]:
         return Function, self._parts()

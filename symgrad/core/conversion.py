@@ -35,6 +35,11 @@ def _holds_variable(value: object) -> bool:
 
 def as_array(value: object, dtype: DTypeLike = None) -> np.ndarray:
     """A numeric array. Python floats become floatX."""
+    if hasattr(type(value), "nnz"):
+        raise TypeError(
+            "a sparse matrix is no dense array: use its operators, such as @, its todense(), or "
+            "the functions of symgrad.sparse"
+        )
     array = to_numpy(value, "the value", None if dtype is None else dtype_name(dtype))
     if array.dtype.kind in "OUS":
         raise TypeError(f"cannot make a numeric array of {value!r:.80}")

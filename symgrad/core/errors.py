@@ -1,5 +1,7 @@
 """The errors that users catch by name."""
 
+import numpy as np
+
 
 class MissingInputError(ValueError):
     """The graph needs a variable that is not among the function's inputs."""
@@ -27,3 +29,7 @@ class GradNotImplementedError(NullTypeGradError):
 
 class GradientError(AssertionError):
     """`verify_grad` found a gradient that disagrees with finite differences."""
+
+
+class ConvergenceError(np.linalg.LinAlgError, RuntimeError):
+    """A solver stopped without a solution."""

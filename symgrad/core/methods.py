@@ -37,9 +37,13 @@ def _refuse(message: str) -> NoReturn:
 
 def _binary(name: str) -> tuple[_Operator, _Operator]:
     def forward(self: ArrayMethods, other: object) -> Variable:
+        if hasattr(type(other), "nnz"):
+            return functions.with_sparse(name, self, other)
         return getattr(functions, name)(self, other)
 
     def reflected(self: ArrayMethods, other: object) -> Variable:
+        if hasattr(type(other), "nnz"):
+            return functions.with_sparse(name, other, self)
         return getattr(functions, name)(other, self)
 
     return forward, reflected

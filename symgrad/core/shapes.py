@@ -35,9 +35,15 @@ class Failure:
     source: SourceLine
 
     def exception(
-        self, known: Callable[[Any], Any] = lambda item: item, **named: object
+        self, known: Callable[[Any], Any] = lambda item: item, culprit: int = 0
     ) -> Exception:
-        """`known` puts in the values that sizes have by now."""
+        """`known` puts in the values that sizes have by now. A kernel may report a `culprit`."""
+        word = np.int64(culprit)
+        named = {
+            "culprit": word,
+            "unsigned_culprit": word.view("uint64"),
+            "float_culprit": word.view("float64"),
+        }
         details = (_show(known(detail)) for detail in self.details)
         lines = [f"{self.op}: {self.template.format(*details, **named)}"]
         arrays = [f"{x} with shape {_show(known(shape))}" for x, shape in self.operands if shape]

@@ -9,7 +9,7 @@ import numpy as np
 
 
 class Structure(NamedTuple):
-    """A tree without its leaves. `kind` is list, tuple, a named tuple, dict, or None for a leaf."""
+    """A tree without its leaves. `kind` is a container's class, or None for a leaf."""
 
     kind: Any = None
     children: tuple[Structure, ...] = ()
@@ -24,6 +24,17 @@ class Structure(NamedTuple):
 
 
 LEAF = Structure()
+
+
+class Wrapper:
+    """A container of one leaf, as a sparse matrix is of its `values`. Its key is its `pattern`."""
+
+    pattern: Any
+    values: Any
+
+    @classmethod
+    def around(cls, pattern: Any, values: Any) -> Any:
+        raise NotImplementedError
 
 
 def is_named_tuple(item: object) -> bool:
@@ -46,9 +57,12 @@ def listed(items: Any) -> Any:
 
 
 def _structure(tree: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] | None) -> Structure:
-    if not isinstance(tree, (list, tuple, Mapping)) or (is_leaf and is_leaf(tree)):
+    if not isinstance(tree, (list, tuple, Wrapper, Mapping)) or (is_leaf and is_leaf(tree)):
         leaves.append(tree)
         return LEAF
+    if isinstance(tree, Wrapper):
+        leaves.append(tree.values)
+        return Structure(type(tree), (LEAF,), (tree.pattern,))
     if not isinstance(tree, (list, tuple)):
         children = [_structure(item, leaves, is_leaf) for item in tree.values()]
         return Structure(dict, tuple(children), tuple(tree))
@@ -68,6 +82,8 @@ def _built(structure: Structure, leaves: Iterator[Any]) -> Any:
     items = [_built(child, leaves) for child in children]
     if kind is dict:
         return dict(zip(keys, items, strict=True))
+    if keys:
+        return kind.around(*keys, *items)
     return items if kind is list else tuple(items) if kind is tuple else kind._make(items)
 
 
@@ -84,6 +100,8 @@ def _fits(structure: Structure, tree: Any, found: list[Any]) -> bool:
         if not isinstance(tree, Mapping) or tree.keys() != {*structure.keys}:
             return False
         tree = [tree[key] for key in structure.keys]
+    elif structure.keys:
+        tree = [tree.values] if getattr(tree, "pattern", None) is structure.keys[0] else None
     elif is_named_tuple(tree) and tree._fields != getattr(structure.kind, "_fields", tree._fields):
         return False
     if not isinstance(tree, list | tuple) or len(tree) != len(structure.children):

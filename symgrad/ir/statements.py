@@ -27,7 +27,7 @@ _Block = TypeVar("_Block", bound="Barrier")
 @record
 class Guard:
     """A check on data. The failure's template may show the int64 `culprit` as {culprit}, or its
-    bits as {unsigned_culprit}."""
+    bits as {unsigned_culprit} or {float_culprit}."""
 
     condition: Expression
     culprit: Expression

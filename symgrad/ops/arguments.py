@@ -1,6 +1,9 @@
-"""Checks on the arguments that many functions share: axes and integer scalars."""
+"""Checks on the arguments that many functions share: axes, integer scalars and options."""
 
 from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -9,6 +12,20 @@ from symgrad.core.shapes import known_integer
 from symgrad.core.types import is_integer, is_several
 from symgrad.core.variable import Variable
 from symgrad.ops.elementwise import cast, common_dtype
+
+OnError: TypeAlias = Literal["raise", "nan"]
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
+
+
+def option(value: _Key, options: Mapping[_Key, _Value], subject: str) -> _Value:
+    if value not in options:
+        raise ValueError(f"{subject} must be one of {', '.join(map(repr, options))}, not {value!r}")
+    return options[value]
+
+
+def wants_nan(on_error: str) -> bool:
+    return option(on_error, {"raise": False, "nan": True}, "on_error")
 
 
 def items_of(value: TensorLike) -> list[TensorLike]:

@@ -12,10 +12,11 @@ from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape, Size
 from symgrad.core.types import disconnected_type
 from symgrad.core.variable import Apply, Variable, Variables
+from symgrad.ir import expressions as ir
 from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.labels import Labels, mapping, unlabelled
-from symgrad.ops.operands import ARRAY, BOOLS, INTEGER
+from symgrad.ops.operands import ARRAY, BOOLS, FLOATS, INTEGER
 from symgrad.ops.primitive import Batched, BatchResult, Primitive, always
 
 _FIELD = re.compile(r"{{|}}|{}")
@@ -125,3 +126,26 @@ class Check(Asserted):
 
     def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         return [self(output_grads[0], inputs[1]), disconnected_type()]
+
+
+class Converged(Asserted):
+    """Takes x, and a float64 array that must be -inf throughout. The template shows an item that is not."""
+
+    stored_name = "converged"
+    operands = ARRAY, FLOATS
+
+    def accepts(self, x: Variable, *others: Variable) -> bool:
+        return others[0].dtype == "float64" and super().accepts(x, *others, x, x)
+
+    def compute(self, x: np.ndarray, condition: np.ndarray) -> np.ndarray:
+        for culprit in condition[condition != -np.inf]:
+            raise self.error(self.template.format(f"{culprit:.6g}"))
+        return x
+
+    def lower(self, emit: Emitter, x: Array, condition: Array) -> Array:
+        holds = ir.compare("equal", condition.element, ir.literal(-np.inf, "float64"))
+        failure = emit.failure(self.error, self.template.replace("{}", "{float_culprit:.6g}"))
+        emit.guarded(
+            condition, holds, failure, ir.call("to_bits", condition.element, dtype="uint64")
+        )
+        return x

@@ -23,6 +23,7 @@ from symgrad.ir.expressions import Buffer
 from symgrad.ir.routines import DeviceArray, LibraryCall
 from symgrad.ir.statements import as_accumulator
 from symgrad.ops.labels import Label, Labels
+from symgrad.ops.links import MOST_LINKS, Items, Links
 from symgrad.ops.operands import ARRAY, INTEGER, SAME_DTYPE_AND_RANK
 from symgrad.ops.primitive import Primitive
 from symgrad.ops.products import product_in_blocks
@@ -151,6 +152,20 @@ class Convolution(Primitive):
         operands: list[Sequence[Label]] = [by_image, [None] * 4, by_image]
         result = operands.pop(self.wanted)
         return Labels(operands, [result], "add")
+
+    def links(self, items: Items) -> Links | None:
+        """Images meet maps at each item of the filters that may be other than 0."""
+        first, second, top, left, *_ = items.operands
+        images, filters, maps = self._three(first, second, items.result)
+        if self.wanted == FILTERS or filters.any() or maps.size * filters[0].size > MOST_LINKS:
+            return None
+        padded = np.pad(images, [(0, 0), (0, 0), (top, top), (left, left)])
+        output, channel, *taps = items.support(int(self.wanted == MAPS)).nonzero()
+        channel = channel + output // (len(filters) // self.groups) * filters.shape[1]
+        sides = zip(taps, self.dilations, self.steps, maps.shape[2:], strict=True)
+        rows, columns = (at[:, None] * gap + np.arange(n) * step for at, gap, step, n in sides)
+        pair = maps[:, output], padded[:, channel[:, None, None], rows[..., None], columns[:, None]]
+        return [pair if self.wanted == MAPS else pair[::-1]]
 
     def library_call(self, node: Apply) -> LibraryCall:
         def call(

@@ -20,6 +20,7 @@ from symgrad.ir.statements import End, When, accumulator_of
 from symgrad.ops.arithmetic import isfinite, not_equal, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.labels import Labels, mapping
+from symgrad.ops.links import MOST_LINKS, Items, Links
 from symgrad.ops.operands import ROWS
 from symgrad.ops.primitive import Primitive
 from symgrad.ops.reductions import Recurrence, backwards, delayed, product_of_earlier
@@ -59,6 +60,13 @@ class Cumulative(Primitive):
 
     def axis_labels(self, node: Apply) -> Labels:
         return mapping(node, count=1, core_rank=1)
+
+    def links(self, items: Items) -> Links | None:
+        (x,) = items.operands
+        if x.size * x.shape[-1] > MOST_LINKS:
+            return None
+        later, earlier = np.tril_indices(x.shape[-1])
+        return [(items.result[..., later], x[..., earlier])]
 
     def library_call(self, node: Apply) -> LibraryCall | None:
         """A vector would get one thread. A product must, as its order decides what overflows."""

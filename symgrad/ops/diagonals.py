@@ -18,6 +18,7 @@ from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.arithmetic import where
 from symgrad.ops.labels import Labels, broadcasting, mapping, unlabelled
+from symgrad.ops.links import moved
 from symgrad.ops.operands import ARRAY, INTEGER, SAME_DTYPE
 from symgrad.ops.primitive import Primitive
 from symgrad.ops.reductions import total
@@ -87,6 +88,7 @@ class FillDiagonalOffset(Primitive):
 
     selects = True
     stored_name = "fill_diagonal"
+    links = moved
     operands = ARRAY, SAME_DTYPE, INTEGER
     passes_items = "moved"
 

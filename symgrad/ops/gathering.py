@@ -20,6 +20,7 @@ from symgrad.ir.statements import as_accumulator
 from symgrad.ops.arithmetic import add, equal, where
 from symgrad.ops.elementwise import applied
 from symgrad.ops.labels import Label, Labels, trailing
+from symgrad.ops.links import Items, Links, moved
 from symgrad.ops.operands import ARRAY, INDICES
 from symgrad.ops.primitive import BatchResult, Primitive, always
 from symgrad.ops.ranges import Arange, positions
@@ -155,6 +156,7 @@ class Gather(Primitive):
     differentiable_inputs = 1
     selects = True
     stored_name = "gather"
+    links = moved
     operands = ARRAY, INDICES, INDICES, ...
     passes_items = "moved"
     printed_name = "indexing"
@@ -234,6 +236,12 @@ class Scatter(Primitive):
             last_writers = gather(self(filled_like(0, g, "int64"), writers, *indices), *indices)
             taken = where(equal(writers, last_writers), taken, 0)
         return [kept, sum_like(taken, y), *disconnected(indices)]
+
+    def links(self, items: Items) -> Links:
+        (x, y, *indices), result = items.operands, items.result
+        if not self.adds:
+            return moved(self, items)
+        return [(result, x), (result[numpy_key(self.axis, x.shape, indices)], y)]
 
     def accepts(self, x: Variable, y: Variable, *indices: Variable) -> bool:
         return self.axis + len(indices) <= x.ndim

@@ -20,6 +20,7 @@ from symgrad.ir.arrays import Array
 from symgrad.ir.emitter import Emitter
 from symgrad.ir.routines import LibraryCall
 from symgrad.ops.labels import Labels
+from symgrad.ops.links import Items, Links
 from symgrad.ops.operands import Operands
 
 _Item = TypeVar("_Item")
@@ -111,6 +112,10 @@ class Primitive(Op):
     def axis_labels(self, node: Apply) -> Labels:
         """Which axes of its operands and results go together. `unlabelled` says that none do."""
         raise NotImplementedError
+
+    def links(self, items: Items) -> Links | None:
+        """Which items each item of its one result reads, if that is finer than its labels say."""
+        return None
 
     def shifted(self) -> Primitive:
         """The op for operands with one more leading axis."""

@@ -18,6 +18,7 @@ from symgrad.ir.arrays import Array, axes_of
 from symgrad.ir.emitter import Emitter
 from symgrad.ops.elementwise import common_dtype
 from symgrad.ops.labels import Label, Labels, trailing
+from symgrad.ops.links import MOST_LINKS, Items, Links
 from symgrad.ops.operands import ROWS
 from symgrad.ops.primitive import BatchResult, Primitive
 from symgrad.ops.views import Reshape, lengths, lined_up, reshaped, shuffle, sum_like, with_axes
@@ -93,6 +94,33 @@ class MatMul(Primitive):
         (right,) = trailing([*batch, "inner", "column"] if b.ndim > 1 else ["inner"], [b])
         own = [label for label, x in (("row", a), ("column", b)) if x.ndim > 1]
         return Labels([left, right], [[*batch, *own]], "add")
+
+    def links(self, items: Items) -> Links | None:
+        """The zeros of one matrix or vector leave items of the other operand out."""
+        (a, b), result = items.operands, items.result
+        place = int(a.any())
+        if (
+            (a.any() and b.any())
+            or (a, b)[place].ndim > 2
+            or (support := items.support(place)).all()
+        ):
+            return None
+        if np.count_nonzero(support) * (b, a)[place].size > MOST_LINKS * a.shape[-1]:
+            return None
+        if b.ndim == 1:
+            b, result, support = (
+                b[:, None],
+                result[..., None],
+                support[:, None] if place else support,
+            )
+        if a.ndim == 1:
+            a, result, support = a[None], result[..., None, :], support if place else support[None]
+        rows, columns = support.nonzero()
+        return [
+            (result[..., columns], a[..., rows])
+            if place
+            else (result[..., rows, :], b[..., columns, :])
+        ]
 
     def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         (a, b), ranks = inputs, [x.ndim - flag for x, flag in zip(inputs, flags, strict=True)]

@@ -21,6 +21,7 @@ from symgrad.ir.expressions import Buffer
 from symgrad.ops.elementwise import applied, common_dtype
 from symgrad.ops.gathering import OUT_OF_BOUNDS, Gather, Scatter
 from symgrad.ops.labels import Label, Labels, trailing, words
+from symgrad.ops.links import Items, Links, moved
 from symgrad.ops.operands import ARRAY, INTEGER
 from symgrad.ops.primitive import BatchResult, Primitive
 from symgrad.ops.ranges import range_length
@@ -141,6 +142,7 @@ class Slice(Primitive):
     differentiable_inputs = 1
     is_view = selects = True
     stored_name = "slice"
+    links = moved
     operands = ARRAY, INTEGER, ...
     passes_items = "moved"
 
@@ -224,6 +226,12 @@ class UpdateSlice(Primitive):
         kept = g if self.adds else self(g, np.zeros((), g.dtype), *bounds)
         return [kept, sum_like(Slice(self.layout)(g, *bounds), y), *disconnected(bounds)]
 
+    def links(self, items: Items) -> Links:
+        (x, y, *bounds), result = items.operands, items.result
+        if not self.adds:
+            return moved(self, items)
+        return [(result, x), (result[key_of(self.layout, map(int, bounds))], y)]
+
     def accepts(self, x: Variable, y: Variable, *bounds: Variable) -> bool:
         return _fits(self.layout, x, bounds)
 
@@ -270,6 +278,7 @@ class UpdateSlice(Primitive):
 class Concatenate(Primitive):
     axis: int
     stored_name = "concatenate"
+    links = moved
     operands = ARRAY, ARRAY, ...
     passes_items = "moved"
 

@@ -20,6 +20,7 @@ from symgrad.ir.emitter import Emitter
 from symgrad.ir.expressions import AXES, long_axes, position
 from symgrad.ops.elementwise import applied
 from symgrad.ops.labels import Labels, shifted_axes, unlabelled, words
+from symgrad.ops.links import Items, Links, moved
 from symgrad.ops.operands import ARRAY, INTEGER, SAME_DTYPE_AND_RANK, are_axes_of
 from symgrad.ops.primitive import Batched, BatchResult, Primitive
 
@@ -189,6 +190,7 @@ class Reshape(Primitive):
     differentiable_inputs = 1
     is_view = True
     stored_name = "reshape"
+    links = moved
     operands = ARRAY, INTEGER, ...
     passes_items = "moved"
     axis_labels = unlabelled
@@ -293,6 +295,9 @@ class SumTo(Primitive):
 
     def grad(self, inputs: Variables, output_grads: Variables) -> Variables:
         return [broadcast_like(output_grads[0], inputs[0]), *disconnected(inputs[1:])]
+
+    def links(self, items: Items) -> Links:
+        return [(items.result, items.operands[0])]
 
     def batch(self, inputs: Variables, flags: list[bool], size: Variable) -> BatchResult:
         if any(flags[1:]):

@@ -22,6 +22,7 @@ from symgrad.ir.statements import as_accumulator, identity_of
 from symgrad.ops.arithmetic import maximum
 from symgrad.ops.elementwise import applied
 from symgrad.ops.labels import Labels, mapping, unlabelled
+from symgrad.ops.links import Items, Links, moved
 from symgrad.ops.operands import ARRAY, INTEGER
 from symgrad.ops.primitive import BatchResult, Primitive
 from symgrad.ops.views import BroadcastTo, Reshape, disconnected, lengths, merge_axes, reshaped
@@ -77,6 +78,7 @@ class Windows(_Sliding):
 
     is_view = selects = True
     stored_name = "windows"
+    links = moved
     operands = ARRAY, *[INTEGER] * 8
     passes_items = "counted"
 
@@ -167,6 +169,12 @@ class Overlay(_Sliding):
         taken = Windows(self.edge)(output_grads[0], *lengths(windows)[-4:], *integers[2:])
         return [taken, *disconnected(integers)]
 
+    def links(self, items: Items) -> Links:
+        windows, *integers = items.operands
+        return [
+            (Windows(self.edge).compute(items.result, *windows.shape[-4:], *integers[2:]), windows)
+        ]
+
     def accepts(self, x: Variable, *_: Variable) -> bool:
         return x.ndim >= 4
 
@@ -206,6 +214,7 @@ class Images2Neibs(Primitive):
     mode: PatchMode
     selects = True
     stored_name = "images2neibs"
+    links = moved
     operands = ARRAY, *[INTEGER] * 4
     axis_labels = unlabelled
 

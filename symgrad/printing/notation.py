@@ -247,7 +247,7 @@ def _pattern(op: Eye | Tri, inputs: list[Variable]) -> Form:
 
 @_form.register(Custom)
 def _custom(op: Custom, inputs: list[Variable]) -> Form:
-    return Call(str(op).replace(" ", "_"), inputs[: -op.count])
+    return Call(str(op).replace(" ", "_"), op.arguments(inputs))
 
 
 @_form.register(slicing.UpdateSlice | gathering.Scatter)

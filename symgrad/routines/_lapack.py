@@ -4,8 +4,10 @@ OpenBLAS's own threads would compete with the pool for cores, and its results va
 number. Its count is process-wide, so the first caller sets it to 1, and the last puts it back.
 """
 
+from typing import TypeAlias
+
 from symgrad.dialect.memory import Pointer, atomic_swap, by_reference, call, pointer
-from symgrad.dialect.primitives import int32, int64, uint8
+from symgrad.dialect.primitives import int32, int64, uint8, where
 from symgrad.dialect.source import numba_subroutine
 from symgrad.dialect.value import Integer, Operand, Value, as_value
 from symgrad.ir.routines import External
@@ -13,6 +15,8 @@ from symgrad.ir.routines import External
 # The words by which callers share OpenBLAS's thread count. `THREADS` is their address.
 LOCKED, USERS, USUAL_COUNT, GET_COUNT, SET_COUNT = range(5)
 THREADS = External("blas.threads")
+# A matrix's first item, and its steps down and across, of which one is 1.
+_Strided: TypeAlias = tuple[Pointer, int, int]
 
 
 class Letter:  # The options that LAPACK takes as characters.
@@ -56,3 +60,22 @@ def count_user(threads: int, change: int) -> int:
         call(words[SET_COUNT], int32(words[USUAL_COUNT]))
     atomic_swap(words, LOCKED, 1, 0)
     return 0
+
+
+@numba_subroutine
+def added_by_blas(
+    c: _Strided, scale: float, a: _Strided, b: _Strided, rows: int, inner: int, columns: int,
+    gemm: int, threads: int,
+) -> bool:  # fmt: skip
+    """c += scale * a @ b, in float64. On a GPU it does nothing, and returns False."""
+    count_user(threads, 1)
+    fortran(
+        gemm, _form(a), _form(b), rows, columns, inner, scale, a[0], a[1] * a[2], b[0], b[1] * b[2],
+        1.0, c[0], c[2],
+    )  # fmt: skip
+    count_user(threads, -1)
+    return True
+
+
+def _form(matrix: _Strided) -> Value:
+    return letter(where(matrix[1] == 1, Letter.NO, Letter.TRANSPOSED))

@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from symgrad.core.errors import GradNotImplementedError, GradUndefinedError
+from symgrad.core.errors import ConvergenceError, GradNotImplementedError, GradUndefinedError
 from symgrad.core.variable import Variable
 from symgrad.ops.primitive import Primitive
 
@@ -18,7 +18,7 @@ ERRORS: dict[str, type[Exception]] = {
     error.__name__: error
     for error in (
         ValueError, TypeError, IndexError, OverflowError, np.linalg.LinAlgError,
-        GradUndefinedError, GradNotImplementedError,
+        GradUndefinedError, GradNotImplementedError, ConvergenceError,
     )
 }  # fmt: skip
 

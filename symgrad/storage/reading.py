@@ -25,6 +25,8 @@ from symgrad.loops.scan import Scan
 from symgrad.ops.elementwise import BY_NAME
 from symgrad.ops.operands import are_of_kinds
 from symgrad.ops.primitive import Primitive
+from symgrad.sparse.matrix import SparseMatrix
+from symgrad.sparse.pattern import pattern_of
 from symgrad.storage import catalogue, users
 from symgrad.storage.archive import Json
 
@@ -62,6 +64,18 @@ def _at(items: Sequence[Item], number: object) -> Item:
 def _named_tuple(name: str, *fields: str) -> type:
     """A new class, since a file may import nothing. `namedtuple` takes only identifiers."""
     return collections.namedtuple(name, fields, rename=True)
+
+
+def _sparse_matrix(height: int, width: int, keys: np.ndarray, values: Any) -> SparseMatrix:
+    """In a function's layout, it has no values."""
+    is_sorted = (
+        keys.dtype == "int64"
+        and min(height, width) >= 0
+        and (np.diff(keys, prepend=-1, append=height * width) > 0).all()
+    )
+    _require(is_sorted and keys.ndim == 1, "a sparse matrix cannot have the entries", keys)
+    _require(values is None or values.type.shape == keys.shape, "the values do not fit", values)
+    return SparseMatrix(pattern_of((height, width), *np.divmod(keys, max(width, 1)))[0], values)
 
 
 def _type(entry: Any) -> Type:
@@ -124,6 +138,8 @@ class Reader:
                 return _named_tuple(name, *fields)(*self._value(parts))
             case [("dict", list(pairs))]:
                 return dict(self._value(pairs))
+            case [("sparse", list(parts))]:
+                return _sparse_matrix(*self._value(parts))
             case [("float", "nan" | "inf" | "-inf" as text)]:
                 return float(text)
             case [("scalar", [dtype, number])] if dtype in DTYPES:

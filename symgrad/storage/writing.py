@@ -17,10 +17,13 @@ from symgrad.core.shared import SharedVariable
 from symgrad.core.types import DTYPES, DisconnectedType, NullType, TensorType, Type
 from symgrad.core.variable import Apply, Constant, Variable, toposort
 from symgrad.ops.primitive import Primitive
+from symgrad.sparse.matrix import SparseMatrix
 from symgrad.storage import catalogue, users
 from symgrad.storage.archive import Json
 from symgrad.transforms.custom import Custom
+from symgrad.transforms.stored_rules import StoredRules, stored_rules
 
+_MOST_NESTED_RULES = 3
 _ERROR_NAMES = {error: name for name, error in catalogue.ERRORS.items()}
 
 
@@ -65,6 +68,7 @@ class _Writer:
         self.ops: dict[Op, int] = {}
         self.types: dict[Type, int] = {}
         self.functions: dict[Function, int] = {}
+        self._open_rules: list[Custom] = []  # Those whose graphs are being written.
 
     def value(self, item: object) -> Json:
         if isinstance(item, np.ndarray | np.generic) and item.dtype.name in DTYPES:
@@ -85,6 +89,10 @@ class _Writer:
                 return {"dict": [self.value(list(pair)) for pair in item.items()]}
             case Variable():
                 return {"variable": self.variables([item])[0]}
+            case SparseMatrix(pattern=pattern):
+                parts = [*pattern.shape, pattern.keys, item.values]
+                self.version = max(self.version, 2)
+                return {"sparse": self.value(parts)}
             case Function():
                 return {"function": self.functions.setdefault(item, len(self.functions))}
             case TensorType():
@@ -145,12 +153,16 @@ class _Writer:
     def _op(self, node: Apply) -> int:
         if (op := node.op) in self.ops:
             return self.ops[op]
-        if isinstance(op, Custom) and (op.reverse or op.forward):
-            raise ValueError(
-                f"cannot save {op}: its derivative rule is Python code, which a file cannot hold. "
-                "Compile what you need into a function and save that, as it needs no rule"
-                f"\n  at {node.source}"
-            )
+        if (
+            isinstance(op, Custom)
+            and (op.reverse or op.forward)
+            and not isinstance(op, StoredRules)
+        ):
+            self._open_rules.append(op.origin)
+            stored = stored_rules(op, node, self._open_rules.count(op.origin) > _MOST_NESTED_RULES)
+            number = self._op(node.copied(node.inputs, stored))
+            self._open_rules.pop()
+            return number
         if (
             isinstance(op, Primitive)
             and op.stored_name

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Literal, TypeAlias, TypeVar
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
 from symgrad.core.conversion import TensorLike
 from symgrad.core.variable import Variable
+from symgrad.ops.arguments import wants_nan
 from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.linalg.inverses import Solve, SolveOrNan
 from symgrad.ops.linalg.matrices import as_column, flip, mirrored, nan_if_singular, unless_singular
@@ -16,11 +17,8 @@ from symgrad.ops.linalg.triangular import Cholesky, CholeskyOrNan, SolveTriangul
 from symgrad.ops.views import shuffle
 from symgrad.tensor.reductions import as_float
 
-OnError: TypeAlias = Literal["raise", "nan"]
 # From a, b and whether a failure gives NaN, to x.
 Method: TypeAlias = Callable[[Variable, Variable, bool], Variable]
-_Key = TypeVar("_Key")
-_Value = TypeVar("_Value")
 
 
 def as_matrices(
@@ -29,16 +27,6 @@ def as_matrices(
     if (a := convert(a)).ndim < 2:
         raise np.linalg.LinAlgError(f"{subject} needs at least two axes, but {a} has {a.ndim}")
     return a
-
-
-def option(value: _Key, options: Mapping[_Key, _Value], subject: str) -> _Value:
-    if value not in options:
-        raise ValueError(f"{subject} must be one of {', '.join(map(repr, options))}, not {value!r}")
-    return options[value]
-
-
-def wants_nan(on_error: str) -> bool:
-    return option(on_error, {"raise": False, "nan": True}, "on_error")
 
 
 def solved(method: Method, a: TensorLike, b: TensorLike, subject: str, on_error: str) -> Variable:

@@ -14,8 +14,8 @@ from symgrad.tensor import (
     dispatch,
     equality,
     extreme_updates,
+    foreign_operators,
     indexing,
-    pandas_matmul,
     scipy_functions,
     searching,
     shapes,
@@ -49,8 +49,9 @@ def bind(tensor: Mapping[str, Any]) -> None:
         settled_truth=equality.settled_truth,
         settled_value=equality.settled_value,
         size=shapes.size,
+        with_sparse=foreign_operators.with_sparse,
     )
-    pandas_matmul.install()
+    foreign_operators.install()
     scipy_functions.install()
     for method in DELEGATES:
         functools.update_wrapper(method, getattr(functions, method.__name__), ["__doc__"], [])

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,32 +18,35 @@ from symgrad.autodiff.reverse import added
 from symgrad.autodiff.rules import WithOwnDerivatives, checked_terms
 from symgrad.autodiff.terms import Term
 from symgrad.core.conversion import TensorLike, as_tensor_variable
-from symgrad.core.nulls import is_disconnected
-from symgrad.core.op import Op
+from symgrad.core.critical_sections import in_own_context
 from symgrad.core.records import value_record
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
-from symgrad.core.types import TensorType
-from symgrad.core.variable import Apply, Variable, are_same, toposort
+from symgrad.core.traversal import graph_inputs
+from symgrad.core.variable import Apply, Variable, Variables, are_same, toposort
 from symgrad.loops.scan import Scan
-from symgrad.loops.vectorization import batched
 from symgrad.ops.gradient_control import GradientMark, disconnected_grad
 from symgrad.ops.labels import Labels
 from symgrad.ops.operands import ARRAY
 from symgrad.ops.primitive import BatchResult
-from symgrad.ops.views import length, spread
+from symgrad.ops.views import spread
 from symgrad.rewrites.facts import Facts
+from symgrad.transforms.rule_calls import captured_by, following, forward_by_rows, reverse_by_rows
+
+_Item = TypeVar("_Item")
 
 
 class Custom(WithOwnDerivatives):
     """Takes arguments and then `count` values computed from them, and returns the values.
 
     The values stay in the graph, so they fuse and can close over other variables. An argument that
-    `reverse` answers for reaches them through `disconnected_grad`.
+    `reverse` answers for reaches them through `disconnected_grad`. Between the two come operands
+    for `captured`, the variables that the rules close over, so that a replacement reaches them.
     """
 
     is_view = True
     hides_all = True  # Whether no argument has a gradient through the values.
+    is_exact = False  # Whether the rules are true derivatives, so that either mode will do.
     name: str
     count: int
     stored_name = "group"
@@ -54,8 +59,12 @@ class Custom(WithOwnDerivatives):
         reverse: DerivativeRule | None = None,
         forward: DerivativeRule | None = None,
         origin: Custom | None = None,
+        captured: Sequence[Variable] = (),
     ) -> None:
-        self.name, self.count, self.reverse, self.forward = name, count, reverse, forward
+        self.name, self.count, self.captured = name, count, len(captured)
+        self.reverse, self.forward = (
+            x and partial(following, x, captured) if captured else x for x in (reverse, forward)
+        )
         self.origin: Custom = origin or self  # What `overrides` knows it by.
 
     def __repr__(self) -> str:
@@ -77,7 +86,11 @@ class Custom(WithOwnDerivatives):
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         own = [[index == other for other in range(self.count)] for index in range(self.count)]
-        return [[True] * self.count for _ in node.inputs[: -self.count]] + own
+        arguments = [[True] * self.count for _ in self.arguments(node.inputs)]
+        return [*arguments, *[[False] * self.count] * self.captured, *own]
+
+    def arguments(self, operands: Sequence[_Item]) -> list[_Item]:
+        return list(operands[: -self.count - self.captured])
 
     @classmethod
     def stored_fields(cls) -> list[str]:
@@ -92,9 +105,10 @@ class Custom(WithOwnDerivatives):
         arguments, override = node.inputs[: -self.count], overrides.get(self)
         if not (rule := override or self.reverse):
             return [*[None] * len(arguments), *cotangents]
-        given = rule(list(arguments), list(node.outputs), list(cotangents))
-        terms = checked_terms(given, arguments, f"the L_op override of {self}", "input")
-        terms = masks.through(terms, cotangents, node)
+        own = self.arguments(node.inputs)
+        given = rule(own if override else list(arguments), list(node.outputs), list(cotangents))
+        terms = checked_terms(given, own, f"the L_op override of {self}", "input")
+        terms = [*masks.through(terms, cotangents, node), *[None] * self.captured]
         return [*terms, *([None] * self.count if override and not self.hides_all else cotangents)]
 
     def push_forward(
@@ -117,11 +131,18 @@ class Custom(WithOwnDerivatives):
         return Labels()
 
     def batch(self, inputs: list[Variable], flags: list[bool], size: Variable) -> BatchResult:
-        reverse, forward = (rule and _row_wise(rule) for rule in (self.reverse, self.forward))
+        given = flags[: -self.count]
+        if not any(given):  # A rule learns the size of the batch from an argument.
+            given = [True] * len(given)
+        reverse = self.reverse and partial(reverse_by_rows, self.reverse, given)
+        forward = self.forward and partial(forward_by_rows, self.forward, given)
         wide = Custom(self.name, self.count, reverse, forward, self.origin)
-        wide.hides_all = self.hides_all
-        operands = [spread(*pair, size) for pair in zip(inputs, flags, strict=True)]
-        return wide.make_node(*operands).outputs
+        wide.hides_all, wide.is_exact, wide.captured = self.hides_all, self.is_exact, self.captured
+        wanted = [*given, *[True] * self.count]
+        triples = zip(inputs, flags, wanted, strict=True)
+        return wide.make_node(
+            *(spread(x, flag or not is_wide, size) for x, flag, is_wide in triples)
+        ).outputs
 
 
 @value_record
@@ -137,47 +158,27 @@ class NoTangent(GradientMark):
         return [None]
 
 
-def _row_wise(rule: Callable[..., Any]) -> DerivativeRule:
-    """The rule, applied to each row of arguments that all have a batch axis."""
-
-    def mapped(*groups: list[Variable]) -> list[Term]:
-        rows = {
-            x: TensorType(x.dtype, x.type.shape[1:])()
-            for group in groups
-            for x in group
-            if x is not None and not is_disconnected(x)
-        }
-        terms = rule(*([rows.get(x, x) for x in group] for group in groups))
-        terms = [terms] if isinstance(terms, Variable) else list(terms)
-        arrays = [x for x in terms if isinstance(getattr(x, "type", None), TensorType)]
-        size = length(groups[0][0], 0)
-        results = batched(arrays, {row: x for x, row in rows.items()}, size)
-        whole = {x: spread(*pair, size) for x, pair in zip(arrays, results, strict=True)}
-        return [whole.get(x, x) for x in terms]
-
-    return mapped
-
-
 def custom_grad(
     fn: Callable[..., Any], L_op: DerivativeRule, R_op: DerivativeRule | None = None
 ) -> Callable[..., Any]:
     """`fn`, for any rank and dtype, with the gradient rule `L_op(inputs, outputs, output_grads)`.
 
     Forward mode uses `R_op(inputs, eval_points)`, or else the transpose of `L_op`. Variables that
-    `fn` closes over keep their ordinary derivatives. Those that a rule closes over are not in the
-    graph until it is differentiated, so pass them as arguments if they may be replaced before.
+    `fn` closes over keep their ordinary derivatives. The rules may close over variables too.
     """
     if not all(map(callable, (fn, L_op, R_op or fn))):
         raise TypeError("custom_grad takes a function, and rules that are functions")
     origin = Custom(getattr(fn, "__name__", "custom_grad"), 0, L_op, R_op)
 
     @functools.wraps(fn, updated=())
+    @in_own_context
     def with_rule(*arguments: TensorLike) -> Variable | list[Variable]:
         inputs = [as_tensor_variable(item) for item in arguments]
         result = fn(*map(disconnected_grad, inputs))
         values = list(result) if isinstance(result, list | tuple) else [result]
-        op = Custom(origin.name, len(values), L_op, R_op, origin)
-        outputs = op.make_node(*inputs, *values).outputs
+        captured = captured_by([L_op, R_op], inputs, values := [*map(as_tensor_variable, values)])
+        op = Custom(origin.name, len(values), L_op, R_op, origin, captured)
+        outputs = op.make_node(*inputs, *captured, *values).outputs
         return outputs if isinstance(result, list | tuple) else outputs[0]
 
     with_rule.op = origin  # type: ignore[attr-defined]
@@ -185,23 +186,31 @@ def custom_grad(
 
 
 def without_rules(outputs: Sequence[Variable]) -> list[Variable]:
-    """For storing a graph that will only be run, since a derivative rule is Python code."""
+    """For a graph that will only be run, which needs neither the rules nor what only they read."""
     copies: dict[Variable, Variable] = {}
+    for node in toposort(outputs):
+        op, inputs = node.op, [copies.get(x, x) for x in node.inputs]
+        if isinstance(op, Custom) and (op.reverse or op.forward):
+            copy = node.copied(
+                [*op.arguments(inputs), *inputs[-op.count :]], Custom(op.name, op.count)
+            )
+        elif isinstance(op, Scan) and not are_same(
+            inner := without_rules(op.inner_outputs), op.inner_outputs
+        ):
+            copy = _with_body(node, op, inputs, inner)
+        elif copies:
+            copy = node.with_inputs(inputs)
+        else:
+            continue
+        copies.update(zip(node.outputs, copy.outputs, strict=True))
+    return [copies.get(x, x) for x in outputs]
 
-    def bare(op: Op) -> Op:
-        if isinstance(op, Custom):
-            return Custom(op.name, op.count)
-        if not isinstance(op, Scan) or are_same(copied(op.inner_outputs), op.inner_outputs):
-            return op
-        updated, stacked = tuple(copied(op.updated)), tuple(copied(op.stacked))
-        stop = None if op.stop is None else copied([op.stop])[0]
-        return replace(op, updated=updated, stacked=stacked, stop=stop)
 
-    def copied(variables: Sequence[Variable]) -> list[Variable]:
-        for node in toposort(variables, copies):
-            op, inputs = bare(node.op), [copies.get(x, x) for x in node.inputs]
-            copy = node.with_inputs(inputs) if op is node.op else node.copied(inputs, op)
-            copies.update(zip(node.outputs, copy.outputs, strict=True))
-        return [copies.get(x, x) for x in variables]
-
-    return copied(outputs)
+def _with_body(node: Apply, op: Scan, inputs: Variables, outputs: Variables) -> Apply:
+    used, count = set(graph_inputs(outputs)), len(op.carries)
+    kept = [x not in op.constants or x in used for x in op.inner_inputs]
+    changed = replace(
+        op, constants=tuple(x for x in op.constants if x in used), updated=tuple(outputs[:count]),
+        stacked=tuple(outputs[count:][: len(op.stacked)]), stop=None if op.stop is None else outputs[-1],
+    )  # fmt: skip
+    return node.copied([inputs[0], *itertools.compress(inputs[1:], kept)], changed)

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 from symgrad.autodiff.overrides import DerivativeRule
 from symgrad.autodiff.terms import zeros_for
 from symgrad.core.conversion import TensorLike
+from symgrad.core.critical_sections import in_own_context
 from symgrad.core.errors import MissingInputError
 from symgrad.core.replacement import replaced, standing_for
 from symgrad.core.shared import SharedVariable
@@ -16,6 +17,7 @@ from symgrad.core.types import disconnected_type
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops.gradient_control import disconnected_grad
 from symgrad.transforms.custom import Custom, NoTangent
+from symgrad.transforms.rule_calls import captured_by
 
 Override: TypeAlias = DerivativeRule | Literal["default"] | None
 
@@ -73,7 +75,9 @@ class OpFromGraph(Custom):
         else:
             reverse = _as_rule(lop_overrides)
             self._entries = [reverse] * len(inputs)
-        super().__init__(name or "OpFromGraph", len(outputs), reverse, _as_rule(rop_overrides))
+        rules = reverse, _as_rule(rop_overrides)
+        self._captured = in_own_context(captured_by)(rules, inputs, outputs) if any(rules) else []
+        super().__init__(name or "OpFromGraph", len(outputs), *rules, captured=self._captured)
         self.hides_all = all(entry is not None for entry in self._entries)
 
     def _entry_by_entry(self, *groups: list[Variable]) -> list[object]:
@@ -81,7 +85,9 @@ class OpFromGraph(Custom):
         return [entry if isinstance(entry, Variable) else entry(*groups) for entry in entries]
 
     def make_node(self, *inputs: TensorLike) -> Apply:
-        if len(inputs) == len(self.inner_inputs) + self.count:  # A node is being rebuilt.
+        if (
+            len(inputs) == len(self.inner_inputs) + self.captured + self.count
+        ):  # A node is being rebuilt.
             return super().make_node(*inputs)
         pairs = zip(self.inner_inputs, inputs, strict=True)
         arguments = [standing_for(old, new, f"the argument of {self}") for old, new in pairs]
@@ -90,7 +96,7 @@ class OpFromGraph(Custom):
             for x, entry in zip(arguments, self._entries, strict=True)
         ]
         values = replaced(self.inner_outputs, dict(zip(self.inner_inputs, seen, strict=True)))
-        return super().make_node(*arguments, *values)
+        return super().make_node(*arguments, *self._captured, *values)
 
     def __call__(self, *inputs: TensorLike) -> Any:  # type: ignore[override]
         if len(inputs) != len(self.inner_inputs):

@@ -43,9 +43,9 @@ def _size(x: Variable) -> Variable:
     return math.prod(others, start=first)
 
 
-def _direction(x: Variable, masks: Masks) -> Variable:
+def direction_for(x: Variable, masks: Masks, shape: Sequence[int] | None = None) -> Variable:
     """A unit direction selects one item: an infinite slope of another must not reach its row."""
-    direction = TensorType(gradient_dtype(x), x.type.shape)()
+    direction = TensorType(gradient_dtype(x), shape or x.type.shape)()
     masks[direction] = Mask(cast(direction, "bool"))
     return direction
 
@@ -59,7 +59,7 @@ def _units(x: Variable, count: Variable, size: Variable, offset: Variable | int 
 def _by_reverse_mode(
     y: Variable, wrt: list[Variable], constant: Variables | None, disconnected_inputs: str
 ) -> list[Variable]:
-    direction, size = _direction(y, masks := Masks()), _size(y)
+    direction, size = direction_for(y, masks := Masks()), _size(y)
     found = gradients_for([(y, direction)], wrt, constant, disconnected_inputs, masks=masks)
     rows = [row for row in found if row is not None]
     matrices = [
@@ -78,7 +78,7 @@ def _by_forward_mode(
 ) -> list[Variable] | None:
     """None if there is no tangent. One sweep takes the directions of all the variables."""
     masks = Masks()
-    directions = [_direction(x, masks) for x in wrt]
+    directions = [direction_for(x, masks) for x in wrt]
     found, form = pushed_forward([y], list(zip(wrt, directions, strict=True)), masks, constant)
     if not isinstance(tangent := nulls_surfaced(found)[0], Variable):
         return None
@@ -108,10 +108,14 @@ def _ops_between(wrt: Collection[Variable], outputs: Sequence[Variable]) -> Iter
             ops += [node.op for node in toposort(op.inner_outputs)]
 
 
-def _modes_agree(op: Op) -> bool:
+def modes_agree(wrt: Collection[Variable], outputs: Sequence[Variable]) -> bool:
+    return all(map(_has_one_derivative, _ops_between(wrt, outputs)))
+
+
+def _has_one_derivative(op: Op) -> bool:
     """A rule of its own for either mode need not be the transpose of the other."""
     if isinstance(op, Custom):
-        return not op.reverse and not op.forward
+        return op.is_exact or not (op.reverse or op.forward)
     if isinstance(op, Scan):
         return op.truncation is None
     return isinstance(op, Primitive) and type(op).R_op is Op.R_op
@@ -150,7 +154,7 @@ def jacobian(
     if not all(is_float(x.dtype) for x in (y, *variables)) or not _may_be_costly(reverse, y):
         return mirroring(wrt, reverse)
     ops = list(_ops_between(variables, [y]))
-    if _has_fewer_inputs(y, variables) == 0 or not all(map(_modes_agree, ops)):
+    if _has_fewer_inputs(y, variables) == 0 or not all(map(_has_one_derivative, ops)):
         return mirroring(wrt, reverse)
     if isinstance(consider_constant, set | frozenset):
         consider_constant = list(consider_constant)

@@ -296,8 +296,7 @@ def generated_routine(routine: RoutineCall, threads: int) -> Generated:
             array, offset = names.located(item)
             texts.append(f"{array}[{values.size(offset)} :]")
         else:
-            assert not isinstance(item, External)
-            texts.append(values.integer(item))
+            texts.append("0" if isinstance(item, External) else values.integer(item))
     body = [*_decoding(values, "item", loops), *values.lines[0]]
     body.append(f"status = {function.__name__}({', '.join(texts)})")
     for number, failure in enumerate(routine.failures, 1):

@@ -273,12 +273,11 @@ class Frame:
             for symbol, value in zip(symbols, errors[number + 1 :].tolist(), strict=False):
                 self._set(symbol, value)  # type: ignore[arg-type]
             assert isinstance(failure, Failure)
-            bits = errors.view("uint64")[number]
-            raise self._exception(failure, culprit=errors[number], unsigned_culprit=bits)
+            raise self._exception(failure, errors[number])
         self.is_unchecked = False
 
-    def _exception(self, failure: Failure, **culprits: object) -> Exception:
-        return failure.exception(lambda item: sizes.substitute(item, self.values), **culprits)
+    def _exception(self, failure: Failure, culprit: int = 0) -> Exception:
+        return failure.exception(lambda item: sizes.substitute(item, self.values), culprit)
 
 
 def _strided(

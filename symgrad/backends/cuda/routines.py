@@ -15,6 +15,7 @@ from symgrad.ir.routines import Routine
 _ON_ARRAYS = {
     "advanced": "def advanced(items, count):\n    return items[count:]",
     "narrowed": "def narrowed(value, items):\n    return value",
+    "added_by_blas": "def added_by_blas(c, scale, a, b, m, k, n, gemm, threads):\n    return False",
 }
 
 
@@ -29,7 +30,9 @@ def _definitions(function: Callable[..., object]) -> dict[str, str]:
     for name in function.__code__.co_names:
         item = function.__globals__.get(name)
         callee = item.function if isinstance(item, Compiled) else item
-        if name in _ON_ARRAYS:
+        if type(item) is int:
+            found[name] = f"{name} = {item}"
+        elif name in _ON_ARRAYS:
             found[name] = _ON_ARRAYS[name]
         elif inspect.isfunction(callee) and callee.__module__.startswith(routines.__name__):
             found |= _definitions(callee)
@@ -43,4 +46,5 @@ def _definitions(function: Callable[..., object]) -> dict[str, str]:
 
 def device_functions(routine: Routine) -> str:
     definitions = _definitions(entry_of(routine)).values()
-    return "".join(f"@device_function\n{text}\n\n\n" for text in definitions)
+    marked = (f"@device_function\n{x}" if x.startswith("def ") else x for x in definitions)
+    return "".join(f"{text}\n\n\n" for text in marked)

@@ -18,6 +18,7 @@ from symgrad.dialect.primitives import (
     reinterpret,
     where,
 )
+from symgrad.dialect.source import scalar_function
 from symgrad.dialect.value import Operand, Value
 
 
@@ -33,6 +34,7 @@ def by_dtype(x: Value, for_float32: float, for_float64: float) -> float:
     return for_float32 if x.dtype == "float32" else for_float64
 
 
+@scalar_function
 def to_bits(x: Value) -> Value:
     return reinterpret(x, Dtype(x.dtype.replace("float", "uint")))
 

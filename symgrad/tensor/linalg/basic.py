@@ -10,7 +10,7 @@ import numpy as np
 from symgrad.core.conversion import Axes, TensorLike, as_tensor_variable
 from symgrad.core.origins import no_slopes, printed
 from symgrad.core.variable import Variable
-from symgrad.ops.arguments import as_arrays, fixed_integer, some_axes
+from symgrad.ops.arguments import OnError, as_arrays, fixed_integer, option, some_axes, wants_nan
 from symgrad.ops.arithmetic import absolute, equal, magnitude, maximum, not_equal, sign, where
 from symgrad.ops.elementwise import cast
 from symgrad.ops.linalg.exponential import Expm
@@ -32,13 +32,10 @@ from symgrad.ops.views import (
 )
 from symgrad.tensor._solving import (
     METHODS,
-    OnError,
     as_matrices,
     by_factor,
     checking_diagonal,
-    option,
     solved,
-    wants_nan,
 )
 from symgrad.tensor.reductions import as_float, restored
 

@@ -11,6 +11,7 @@ from symgrad.core.origins import no_slopes, printed
 from symgrad.core.types import is_integer
 from symgrad.core.variable import Variable
 from symgrad.ifelse import ifelse
+from symgrad.ops.arguments import OnError, option
 from symgrad.ops.arithmetic import absolute, equal, maximum, where
 from symgrad.ops.checks import Asserted, if_equal
 from symgrad.ops.elementwise import cast, common_dtype
@@ -19,7 +20,7 @@ from symgrad.ops.linalg.pivoting import ExchangedRows, LUFactor
 from symgrad.ops.linalg.triangular import SolveTriangular
 from symgrad.ops.views import Reshape, broadcast_like, length, lengths, with_axes
 from symgrad.scan import scan, until
-from symgrad.tensor._solving import OnError, as_matrices, checking_diagonal, option, solved
+from symgrad.tensor._solving import as_matrices, checking_diagonal, solved
 from symgrad.tensor.indexing import take_along_axis
 from symgrad.tensor.linalg.basic import cholesky, kron, pinv, solve, svd
 from symgrad.tensor.reductions import as_float

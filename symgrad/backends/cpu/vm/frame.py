@@ -73,11 +73,7 @@ class Frame:
         """`known` symbols have values by now. A kernel has put `shown` in the outbox."""
         values = self.symbols(known)
         values.update(zip(shown, self.outbox.tolist(), strict=False))
-        return failure.exception(
-            lambda item: sizes.substitute(item, values),
-            culprit=self.outbox[0],
-            unsigned_culprit=self.outbox.view("uint64")[0],
-        )
+        return failure.exception(lambda item: sizes.substitute(item, values), self.outbox[0])
 
     def _reserve(self, grows: bool, wanted: int, held: int, address: int) -> None:
         """A block's items are dropped. A buffer that grows keeps them, and takes room for more."""

@@ -1,0 +1,1 @@
+"""Sparse derivatives, sparse factorisations and solvers, beside their specialist libraries."""
