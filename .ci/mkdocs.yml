@@ -17,6 +17,8 @@ nav:
       - native.md
       - loops.md
       - derivatives.md
+      - sparsity.md
+      - solvers.md
       - reading-gradients.md
       - undefined-gradients.md
       - large-models.md

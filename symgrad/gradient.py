@@ -29,5 +29,6 @@ __all__ = [
     "GradientError", "Lop", "NullType", "NullTypeGradError", "Rop", "disconnected_grad",
     "disconnected_type", "grad", "grad_clip", "grad_not_implemented", "grad_report", "grad_scale",
     "grad_undefined", "hessian", "hessian_vector_product", "jacobian", "pullback", "pushforward",
-    "sparse_hessian", "sparse_jacobian", "subgraph_grad", "undefined_grad", "verify_grad", "zero_grad",
+    "sparse_hessian", "sparse_jacobian", "subgraph_grad", "undefined_grad", "verify_grad",
+    "zero_grad",
 ]  # fmt: skip

@@ -9,7 +9,7 @@ STAGES, SIDE = 1000, 100
 
 
 def control(xp: ModuleType, x: Any, v: Any, angle: Any, rate: Any, force: Any) -> tuple[list, Any]:
-    """A cart and its pole, by multiple shooting, with a step of Runge and Kutta's for each stage."""
+    """A cart and its pole, by multiple shooting, with one Runge-Kutta step for each stage."""
 
     def field(state: list) -> list:
         _, speed, tilt, turn = state
@@ -47,6 +47,8 @@ def _arguments(name: str) -> tuple[list[np.ndarray], list[np.ndarray]]:
 
 
 def with_symgrad(name: str) -> Any:
+    import scipy.sparse  # noqa: F401
+
     import symgrad
     import symgrad.tensor as st
     from symgrad.gradient import sparse_hessian, sparse_jacobian

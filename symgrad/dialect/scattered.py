@@ -130,7 +130,7 @@ def scatter(
     values: Value,
     combine: Callable[[Value, Value], Value] | None = None,
 ) -> None:
-    """Write the first `count` lanes in order, so that repeated offsets behave as in a loop."""
+    """Write or combine the first `count` lanes. Of writes to one offset, the last one stays."""
     lanes = offsets.lanes
     indices, spilled = on_stack(Dtype("int64"), lanes), on_stack(Dtype(items.dtype), lanes)
 
@@ -147,14 +147,16 @@ def scatter(
         for lane in range(lanes):
             put(offsets[lane], splat(values, lanes)[lane])
 
+    def at_one_offset() -> None:
+        """In sorted data, each lane would otherwise wait for the store of the one before it."""
+        assert combine is not None
+        put(offsets[0], across_lanes(combine, splat(values, lanes)))
+
     def whole() -> None:
-        if combine is None:
-            return unrolled()
-        # In sorted data, each lane would wait for the store of the one before it.
-        total = partial(across_lanes, combine, splat(values, lanes))
-        return branch(
-            any_lane(offsets != offsets[0]), unrolled, lambda: put(offsets[0], total()) or None
-        )
+        if combine:
+            branch(any_lane(offsets != offsets[0]), unrolled, at_one_offset)
+        else:
+            unrolled()
 
     if lanes > _MOST_UNROLLED:
         one_by_one()

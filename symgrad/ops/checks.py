@@ -129,7 +129,7 @@ class Check(Asserted):
 
 
 class Converged(Asserted):
-    """Takes x, and a float64 array that must be -inf throughout. The template shows an item that is not."""
+    """Takes x, and float64 items that must all be -inf. The template shows one that is not."""
 
     stored_name = "converged"
     operands = ARRAY, FLOATS

@@ -159,7 +159,7 @@ class Convolution(Primitive):
         images, filters, maps = self._three(first, second, items.result)
         if self.wanted == FILTERS or filters.any() or maps.size * filters[0].size > MOST_LINKS:
             return None
-        padded = np.pad(images, [(0, 0), (0, 0), (top, top), (left, left)])
+        padded = np.pad(images, [(int(pad),) * 2 for pad in (0, 0, top, left)])
         output, channel, *taps = items.support(int(self.wanted == MAPS)).nonzero()
         channel = channel + output // (len(filters) // self.groups) * filters.shape[1]
         sides = zip(taps, self.dilations, self.steps, maps.shape[2:], strict=True)

@@ -12,12 +12,17 @@ MOST_LINKS = 50_000_000
 
 
 class Items(Protocol):
-    """A number for each item of a node's result and of its operands, in their shapes."""
+    """A positive number for each item of a node's result and of its operands, in their shapes."""
 
-    result: np.ndarray
-    # The operands, where each float is a positive number, or 0 if its derivative is. The others are
-    # their values. A rule that needs what is not known leaves the op to its axis labels.
-    operands: list[np.ndarray]
+    @property
+    def result(self) -> np.ndarray: ...
+
+    @property
+    def operands(self) -> list[np.ndarray]:
+        """Items are 0 in an operand that depends on nothing. An index or a length is its value.
+
+        If one of those is not known, the op is left to its axis labels.
+        """
 
     def support(self, place: int) -> np.ndarray:
         """False where that operand is certainly 0."""

@@ -25,11 +25,16 @@ SAME_DTYPE_AND_RANK: Kind = lambda x, first: (x.dtype, x.ndim) == (first.dtype, 
 MATRICES: Kind = lambda x, first: is_float(x.dtype) and x.dtype == first.dtype and x.ndim > 1
 
 
-def are_of_kinds(inputs: Sequence[Variable], operands: Operands) -> bool:
+def kinds_of(operands: Operands, count: int) -> list[Kind]:
     kinds = [kind for kind in operands if not isinstance(kind, EllipsisType)]
     if operands[-1] is ...:
         repeated = kinds.pop()
-        kinds += [repeated] * (len(inputs) - len(kinds))
+        kinds += [repeated] * (count - len(kinds))
+    return kinds
+
+
+def are_of_kinds(inputs: Sequence[Variable], operands: Operands) -> bool:
+    kinds = kinds_of(operands, len(inputs))
     pairs = zip(kinds, inputs, strict=False)
     return len(kinds) == len(inputs) and all(kind(x, inputs[0]) for kind, x in pairs)
 

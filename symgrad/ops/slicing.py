@@ -189,6 +189,13 @@ def sliced(x: Variable, key: Sequence[TensorLike | slice]) -> Variable:
     return Slice(layout)(x, *bounds)
 
 
+def picked(x: Variable, indices: np.ndarray) -> Variable:
+    """The items at known places of the last axis. Where those make a run, it is a view."""
+    if len(indices) > 1 and (np.diff(indices) == 1).all():
+        return sliced(x, along(x.ndim - 1, slice(int(indices[0]), int(indices[-1]) + 1)))
+    return Gather(x.ndim - 1)(x, indices)
+
+
 def along(axis: int, entry: _Entry) -> tuple[slice | _Entry, ...]:
     """The key that applies `entry` to one axis."""
     return (*[slice(None)] * axis, entry)

@@ -59,12 +59,12 @@ def _flipped(block: _Block) -> _Block:
 
 
 @numba_subroutine
-def _add_product(
+def _add_items(
     c: _Block, sign: float, a: _Block, b: _Block, rows: int, inner: int, columns: int,
     context: _Context,
 ) -> int:  # fmt: skip
     """c += sign * a @ b, by Leibniz's rule."""
-    for whole in range(context[0] if inner > 0 else int64(0)):
+    for whole in range(context[0]):
         for part in range(whole + 1):
             if part & whole != part:
                 continue
@@ -81,6 +81,17 @@ def _add_product(
                     for k in range(inner):
                         total += left[i * a[2] + k * a[3]] * right[k * b[2] + j * b[3]]
                     out[i + j * c[3]] += sign * total
+    return 0
+
+
+@numba_function
+def _add_product(
+    c: _Block, sign: float, a: _Block, b: _Block, rows: int, inner: int, columns: int,
+    context: _Context,
+) -> int:  # fmt: skip
+    """Most supernodes are single columns, whose empty products must cost no call."""
+    if rows * inner > 0:
+        _add_items(c, sign, a, b, rows, inner, columns, context)
     return 0
 
 

@@ -11,6 +11,7 @@ import symgrad.tensor as st
 from symgrad.autodiff.results import Variables, mirroring, points_for, variables_of
 from symgrad.autodiff.reverse import downstream
 from symgrad.core.errors import DisconnectedInputError
+from symgrad.core.origins import printed
 from symgrad.core.replacement import replaced
 from symgrad.core.types import is_float
 from symgrad.core.variable import Constant, Variable, toposort
@@ -21,6 +22,7 @@ from symgrad.solvers.newton import Settings
 from symgrad.sparse.matrix import declared_shape
 
 
+@printed()
 def laplace(
     cost: Variable, effects: Variables, *, on_error: OnError = "raise", start: Any = None,
     max_steps: int = 100, return_mode: bool = False,

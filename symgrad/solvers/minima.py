@@ -64,16 +64,18 @@ def _curvature(cost: Variable, u: Variable) -> tuple[Variable, Curvature]:
 def _descent(
     form: Curvature, values: Variable, slope: Variable, u: Variable
 ) -> tuple[Variable, Variable]:
-    """Newton's step, for the Hessian shifted until it is definite, and whether it had to be."""
+    """The step for the Hessian shifted until it is definite, and whether by more than rounding."""
+    rounding = 64 * float(np.finfo(u.dtype).eps) * largest(values)
     least = 1e-3 * st.maximum(largest(values), largest(slope) / st.maximum(largest(u), 1))
 
     def attempt(shift: Variable, _: Variable) -> tuple[object, ...]:
         step = form.solve(values, -slope, shift=shift)
         is_final = st.isfinite(step).all() | ~(st.isfinite(least) & (least > 0))
-        return st.where(is_final, shift, st.maximum(4 * shift, least)), step, until(is_final)
+        greater = st.where(shift < rounding, rounding, st.maximum(4 * shift, least))
+        return st.where(is_final, shift, greater), step, until(is_final)
 
     shift, step = last_states(attempt, [st.zeros_like(least), slope], _MOST_SHIFTS, "a shift")
-    return step, shift > 0
+    return step, shift > rounding
 
 
 def minimum_of(
@@ -102,7 +104,7 @@ def minimum_of(
         return Proposal(slope, step, is_newtons, accepts, is_blind)
 
     found = newton.iterated(propose, start, settings, is_itemwise=False)
-    best = newton.solution(problem, form.solve, found, settings, "strict minimum")
+    best = newton.solution(problem, form.solve, found, settings, "minimize")
     return best, problem.at(best)[1], form
 
 
@@ -110,7 +112,7 @@ def minimize(
     cost: Callable[[Variable], Any], start: TensorLike, *, tol: float | None = None,
     max_steps: int = 100, on_error: OnError = "raise",
 ) -> Variable:  # fmt: skip
-    """A u near `start` where the scalar `cost(u)` has a minimum, with a positive definite Hessian.
+    """A u near `start` where the scalar `cost(u)` has a local minimum.
 
     It is found to full precision, or with `tol` until no item of the gradient is greater than
     that. It has derivatives of any order for the variables that `cost` closes over.

@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 import symgrad.tensor as st
+from symgrad.core.traversal import ancestors
 from symgrad.core.variable import Variable, Variables
 from symgrad.ops.arguments import OnError, wants_nan
 from symgrad.ops.arithmetic import identity
@@ -25,7 +26,7 @@ _MOST_HALVINGS = 40
 _LONGEST_STEP = 1000  # Relative to the iterate. A slope near 0 would ask for any length.
 _NUDGE = 0.01
 
-# From a matrix's values and b, the solution of the system or of its transpose. NaN if there is none.
+# From a matrix and b, the solution of the system or of its transpose. NaN if there is none.
 Solve: TypeAlias = Callable[[Variable, Variable, bool], Variable]
 
 
@@ -51,12 +52,19 @@ class Settings(NamedTuple):
         return cls(subject, bound, problems.step_limit(max_steps), wants_nan(on_error))
 
 
+class Iterate(NamedTuple):
+    u: Variable
+    is_over: Variable
+    is_solved: Variable
+    first_residual: Variable  # Negative before the first step.
+    residual: Variable
+    step_size: Variable
+
+
 def largest(x: Variable) -> Variable:
-    return (
-        st.concatenate([abs(x).ravel(), np.zeros(1, x.dtype)]).max()
-        if not all(x.type.shape)
-        else abs(x).max()
-    )
+    """The greatest magnitude, which is 0 if there are no items."""
+    padding = [] if all(x.type.shape) else [np.zeros(1, x.dtype)]
+    return st.concatenate([abs(x).ravel(), *padding]).max()
 
 
 def _searched(u: Variable, proposal: Proposal, fraction: Variable, is_found: Variable) -> Variables:
@@ -65,87 +73,79 @@ def _searched(u: Variable, proposal: Proposal, fraction: Variable, is_found: Var
     def halve(fraction: Variable, is_found: Variable) -> tuple[object, ...]:
         trial = u + fraction * proposal.step
         is_found = is_found | proposal.accepts(trial, fraction)
-        return (
-            st.where(is_found, fraction, fraction / 2),
-            is_found,
-            until(is_found.all() | (trial == u).all()),
-        )
+        stop = until(is_found.all() | (trial == u).all())
+        return st.where(is_found, fraction, fraction / 2), is_found, stop
 
     return last_states(halve, [fraction, is_found], _MOST_HALVINGS, "a line search")
 
 
+def _advanced(old: Iterate, proposal: Proposal, tol: float | None, is_itemwise: bool) -> Iterate:
+    norm, every = (abs, identity) if is_itemwise else (largest, st.all)
+    u, step = old.u, proposal.step
+    close = math.sqrt(np.finfo(u.dtype).eps)  # One more step from so close is exact.
+    loose = math.sqrt(close)
+    residual, size, scale = norm(proposal.residual), norm(step), st.maximum(norm(u), 1)
+    first = st.where(old.first_residual < 0, residual, old.first_residual)
+    if tol is None:
+        is_done = every(abs(step) <= close * (abs(u) + loose * norm(u)))
+        is_near = (residual <= loose * st.maximum(first, 1)) & proposal.is_newtons
+    else:
+        is_done, is_near = residual <= tol, st.zeros_like(old.is_over)
+    is_done, is_finite = is_done & proposal.is_newtons, st.isfinite(size)
+
+    is_idle = old.is_over | is_done | ~is_finite | proposal.is_blind
+    fraction, is_found = _searched(
+        u, proposal, st.minimum(_LONGEST_STEP * scale / size, 1), is_idle
+    )
+    is_stuck = ~is_found | ~is_finite | (proposal.is_blind & (size > 0.75 * old.step_size))
+    # Rounding stops the search short of the test above at a solution that is 0 or ill conditioned.
+    is_done |= is_near & is_stuck & (size <= loose * scale)
+    # At a multiple root that is 0, steps only shrink in step with u. The last of them may count.
+    is_solved = is_done | (is_near & ~is_stuck & (size <= close * scale))
+
+    # A start is often a point of symmetry, with a singular Jacobian or a saddle.
+    moved = st.where(is_stuck, u + _NUDGE * scale * problems.scattered(u), u + fraction * step)
+    moved = st.where(is_done, u + step if tol is None else u, moved)
+    is_over = old.is_over | is_done | ~st.isfinite(residual)
+    u, is_solved = st.where(old.is_over, u, moved), st.where(old.is_over, old.is_solved, is_solved)
+    return Iterate(u, is_over, is_solved, first, residual, size)
+
+
 def iterated(
     propose: Callable[[Variable], Proposal], start: Variable, settings: Settings, is_itemwise: bool
-) -> tuple[Variable, Variable, Variable]:
-    """The last iterate, whether it is a solution, and its largest residual.
+) -> Iterate:
+    """The last iterate. Items that are problems of their own are searched and stopped alone."""
 
-    If each item is a problem of its own, each is searched and stopped alone.
-    """
-    norm, every = (abs, identity) if is_itemwise else (largest, st.all)
-    close = math.sqrt(np.finfo(start.dtype).eps)  # One more step from so close is exact.
+    def step(*state: Variable) -> tuple[object, ...]:
+        new = _advanced(Iterate(*state), propose(state[0]), settings.tol, is_itemwise)
+        return *new, until(new.is_over.all())
 
-    def step(
-        u: Variable,
-        was_over: Variable,
-        was_solved: Variable,
-        first: Variable,
-        last_size: Variable,
-        _: Variable,
-    ) -> tuple[object, ...]:
-        proposal = propose(u)
-        residual, size, scale = norm(proposal.residual), norm(proposal.step), st.maximum(norm(u), 1)
-        first, is_finite = st.where(first < 0, residual, first), st.isfinite(size)
-        if settings.tol is None:
-            is_done = every(abs(proposal.step) <= close * (abs(u) + math.sqrt(close) * norm(u)))
-            is_near = (residual <= math.sqrt(close) * st.maximum(first, 1)) & proposal.is_newtons
-        else:
-            is_done, is_near = residual <= settings.tol, st.zeros_like(was_over)
-        is_done &= proposal.is_newtons
-        is_idle = was_over | is_done | ~is_finite
-        fraction = st.minimum(_LONGEST_STEP * scale / size, 1)
-        fraction, is_found = _searched(u, proposal, fraction, is_idle | proposal.is_blind)
-        is_stuck = ~is_found | ~is_finite | (proposal.is_blind & (size > 0.75 * last_size))
-        # Rounding stops the search short of the test above, if the solution is 0 or ill conditioned.
-        is_done |= is_near & is_stuck & (size <= math.sqrt(close) * scale)
-        moved = st.where(
-            is_stuck, u + _NUDGE * scale * problems.scattered(u), u + fraction * proposal.step
-        )
-        last = st.where(is_finite, u + proposal.step, u) if settings.tol is None else u
-        is_solved = st.where(
-            was_over, was_solved, is_done | (is_near & (size <= close * scale) & ~is_stuck)
-        )
-        is_over = was_over | is_done | ~st.isfinite(residual)
-        u = st.where(was_over, u, st.where(is_done, last, moved))
-        return u, is_over, is_solved, first, size, residual, until(is_over.all())
-
-    blank = st.zeros_like(norm(start))
-    states = [start, blank > 0, blank > 0, blank - 1, blank + math.inf, blank]
-    u, _, is_solved, _, _, residual = last_states(
-        step, states, settings.max_steps + 1, settings.subject
-    )
-    return u, is_solved, residual
+    zero = st.zeros_like(start) if is_itemwise else st.zeros((), start.dtype)
+    first = Iterate(start, zero > 0, zero > 0, zero - 1, zero, zero + math.inf)
+    return Iterate(*last_states(step, first, settings.max_steps + 1, settings.subject))
 
 
 def _implicit_terms(
-    problem: Problem, solve: Solve, parameters: Variables, outputs: Variables, cotangents: Variables
-) -> Variables:
+    problem: Problem, solve: Solve, count: int, parameters: Variables, outputs: Variables,
+    cotangents: Variables,
+) -> Variables:  # fmt: skip
+    """For the first `count` parameters, which are the residual's."""
     free, (u,) = problems.free_copies(parameters), problem.unknowns
     multiplier = solve(problem.given(parameters).at(*outputs)[1], cotangents[0], True)
     actual = {u: outputs[0], **dict(zip(free, parameters, strict=True))}
-    return problems.pulled_back(problem.given(free).results[0], -multiplier, free, actual)
+    return problems.pulled_back(problem.given(free).results[0], -multiplier, free[:count], actual)
 
 
 def solution(
-    problem: Problem,
-    solve: Solve,
-    found: tuple[Variable, Variable, Variable],
-    settings: Settings,
-    what: str,
+    problem: Problem, solve: Solve, found: Iterate, settings: Settings, name: str
 ) -> Variable:
-    """What was `found`, checked, with its derivatives. The problem's results are r and J."""
+    """What was `found`, checked, with its derivatives. The problem's results begin with r and J."""
     template = (
-        f"no {what} was found within {settings.max_steps} steps, and the largest residual is {{}}"
+        f"it did not converge in {settings.max_steps} steps, and the largest residual is {{}}"
     )
-    value = problems.checked(*found, settings.subject, None if settings.gives_nan else template)
-    rule = functools.partial(_implicit_terms, problem, solve)
-    return problems.with_rules(settings.subject, value, problem.parameters, rule)
+    message = None if settings.gives_nan else template
+    value = problems.checked(found.u, found.is_solved, found.residual, settings.subject, message)
+    parameters = {*problem.parameters}
+    count = len(parameters.intersection(ancestors(problem.results[:1], parameters)))
+    rule = functools.partial(_implicit_terms, problem, solve, count)
+    return problems.with_rules(name, value, problem.parameters, rule, None, len(parameters) - count)

@@ -25,7 +25,7 @@ from symgrad.core.replacement import replaced
 from symgrad.core.types import TensorType, is_float
 from symgrad.core.variable import Variable, Variables
 from symgrad.ops.arguments import OnError, option, wants_nan
-from symgrad.ops.checks import Asserted
+from symgrad.ops.checks import Asserted, AtMost
 from symgrad.ops.gradient_control import disconnected_grad
 from symgrad.scan import last_states, scan, until
 from symgrad.solvers import problems
@@ -55,7 +55,8 @@ class _Clock(NamedTuple):
 def _error(settings: _Settings, old: Variable, new: Variable, error: Variable) -> Variable:
     bound = settings.atol + settings.rtol * st.maximum(abs(old), abs(new))
     ratios = error / st.maximum(bound, float(np.finfo(old.dtype).tiny))
-    return st.cast(st.sqrt(st.sum(ratios * ratios + 0 * new) / st.maximum(old.size, 1)), "float64")
+    squares = st.where(st.isfinite(new), ratios * ratios, math.nan)
+    return st.cast(st.sqrt(st.sum(squares) / st.maximum(old.size, 1)), "float64")
 
 
 def _first_clock(times: Variable) -> _Clock:
@@ -65,13 +66,13 @@ def _first_clock(times: Variable) -> _Clock:
 def _attempted(
     step: Problem, times: Variable, settings: _Settings, clock: _Clock, states: Sequence[Variable]
 ) -> tuple[_Clock, Variables, Variable, until]:
-    """One attempt: the next clock and states, whether it was accepted, and whether to stop."""
+    """The next clock and states, whether the step was accepted, and whether to stop."""
     gap, dtype = times[clock.goal] - clock.t, states[0].dtype
     arrives = abs(gap) <= 1.05 * clock.length
     h = st.where(arrives, gap, st.sign(gap) * clock.length)
     results = step.at(st.cast(clock.t, dtype), states[0], st.cast(h, dtype), *states[1:])
     error, *others = map(functools.partial(_error, settings), states, results[::2], results[1::2])
-    for of_probe in others:  # It may be infinite for a parameter whose derivative nobody wants.
+    for of_probe in others:  # It may be NaN for a parameter whose derivative nobody wants.
         error = st.where(of_probe > error, of_probe, error)
     is_good = (error <= 1) | (h == 0)
     growth = st.where(
@@ -143,7 +144,7 @@ def _with_probe(field: Problem, stepper: Stepper) -> Problem | None:
 
 
 def _grid(field: Problem, start: Variable, times: Variable, settings: _Settings) -> Variables:
-    """The ends of the accepted steps, which of them are the times, and 1, or NaN after a failure."""
+    """The ends of the accepted steps, which of them are the times, and NaN or 1."""
     probed = _with_probe(field, settings.stepper)
     step = probed or settings.stepper.of(field)
 
@@ -158,18 +159,14 @@ def _grid(field: Problem, start: Variable, times: Variable, settings: _Settings)
     histories, _ = scan(attempt, None, [*states, None], n_steps=limit, name="odeint")
     ends, clock = histories[0][histories[-1]], _Clock(*(x[-1] for x in histories[:4]))
     places = st.minimum(histories[5][-1], ends.size - 1)
-    return [
-        *map(
-            disconnected_grad,
-            (ends, places, _checked(st.ones((), start.dtype), clock, times, settings)),
-        )
-    ]
+    factor = _checked(st.ones((), start.dtype), clock, times, settings)
+    return [*map(disconnected_grad, (ends, places, factor))]
 
 
 def _replayed(
     field: Problem, settings: _Settings, arguments: Variables
 ) -> tuple[Variable, Variables, dict[Variable, Variable]]:
-    """The solution on a fixed grid, as a graph of placeholders for the arguments, and their values."""
+    """The solution on a fixed grid, the placeholders for the arguments, and their values."""
     (start, times, *parameters), free = arguments, problems.free_copies(arguments)
     grid = _grid(field.given(parameters), start, times, settings)
     ends, places, factor = own = [x.type() for x in grid]
@@ -223,20 +220,18 @@ def odeint(
         raise TypeError(f"the field must be a function of t and y, not {field!r:.80}")
     if (times := st.cast(times, "float64")).ndim != 1:
         raise TypeError(f"the times must be a vector, but they are {times.type}")
+    times = AtMost("odeint", "there must be at least one time")(times, 1, times.size)
     gaps = st.diff(times)
-    is_ordered = (
-        ((gaps >= 0).all() | (gaps <= 0).all()) & st.isfinite(times).all() & (times.size > 0)
-    )
-    times = Asserted("odeint", "the times must be finite and in order, and at least one")(
-        times, is_ordered
-    )
+    is_ordered = ((gaps >= 0).all() | (gaps <= 0).all()) & st.isfinite(times).all()
+    times = Asserted("odeint", "the times must be finite, and must rise or fall")(times, is_ordered)
     clocks = functools.cache(lambda dtype: TensorType(dtype, ())("t"))
     first, y, slope = problems.traced(lambda y: field(clocks(y.dtype), y), start, "the field")
     problem = Problem.of(
         [clocks(y.dtype), y], [problems.shaped_like(slope, y, "odeint", "the field")]
     )
-    rules = (functools.partial(rule, problem, settings) for rule in (_reverse, _forward))
-    arguments = [first, times, *problem.parameters]
-    return problems.with_rules(
-        "odeint", _integrated(problem, first, times, settings), arguments, *rules
+    reverse, forward = (functools.partial(rule, problem, settings) for rule in (_reverse, _forward))
+    rows, arguments = (
+        _integrated(problem, first, times, settings),
+        [first, times, *problem.parameters],
     )
+    return problems.with_rules("odeint", rows, arguments, reverse, forward)

@@ -29,7 +29,7 @@ from symgrad.transforms.custom import Custom
 def traced(
     fn: Callable[..., Any], start: TensorLike, name: str
 ) -> tuple[Variable, Variable, Variable]:
-    """The start, a placeholder for it and `fn`'s result on that, all in the wider of their dtypes."""
+    """The start, a placeholder for it, and `fn`'s result on that, in the wider of their dtypes."""
     if not callable(fn):
         raise TypeError(f"{name} must be a function of variables, not {fn!r:.80}")
     first = as_float(start)
@@ -118,11 +118,11 @@ def pulled_back(
 
 def with_rules(
     name: str, value: Variable, arguments: Variables, reverse: DerivativeRule,
-    forward: DerivativeRule | None = None,
+    forward: DerivativeRule | None = None, captured: int = 0,
 ) -> Variable:  # fmt: skip
-    """A value whose derivatives come from the rules alone."""
+    """A value whose derivatives come from the rules alone, which only read the `captured` last."""
     op = Custom(name, 1, reverse, forward)
-    op.is_exact = True
+    op.is_exact, op.captured = True, captured
     return op(*arguments, disconnected_grad(value))
 
 

@@ -66,10 +66,10 @@ def root(
         step = st.where(norm(here) == 0, 0, solve(slopes, -here, False))
 
         def accepts(trial: Variable, fraction: Variable) -> Variable:
-            """Deuflhard's test, which the scales of the equations do not change."""
-            return norm(solve(slopes, problem.at(trial)[0], False)) <= (1 - fraction / 100) * norm(
-                step
-            )
+            """With equations of unlike scales, only the next step may show the progress."""
+            there, bound = problem.at(trial)[0], 1 - fraction / 100
+            is_nearer = norm(solve(slopes, there, False)) <= bound * norm(step)
+            return norm(there) <= st.where(is_nearer, 10, bound) * norm(here)
 
         return Proposal(here, step, st.constant(True), accepts)
 

@@ -18,12 +18,12 @@ _SECOND_SWEEP = 3  # Its primal work and its compiling cost about so many colour
 
 
 @with_gc_paused
-def colours(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+def colours(rows: np.ndarray, columns: np.ndarray, height: int, width: int) -> np.ndarray:
     """Each column takes the least colour that none of its rows has. An empty one has -1."""
     order = np.argsort(columns, kind="stable")
-    listed, taken = rows[order].tolist(), [0] * shape[0]  # For each row, a bit for each colour.
+    listed, taken = rows[order].tolist(), [0] * height  # For each row, a bit for each colour.
     result, start = [], 0
-    for stop in np.bincount(columns, minlength=shape[1]).cumsum().tolist():
+    for stop in np.bincount(columns, minlength=width).cumsum().tolist():
         own, used = listed[start:stop], 0
         for row in own:
             used |= taken[row]
@@ -74,5 +74,5 @@ def symmetric_colours(pattern: Pattern) -> tuple[np.ndarray, np.ndarray, np.ndar
 
     is_dense = _cheapest(degrees[columns], cost)
     is_plain = ~is_dense & ~is_dense[mirrors]
-    dense, plain = (colours(rows[at], columns[at], pattern.shape) for at in (is_dense, is_plain))
+    dense, plain = (colours(rows[at], columns[at], *pattern.shape) for at in (is_dense, is_plain))
     return np.where(plain < 0, dense, plain + dense.max(initial=-1) + 1), *read

@@ -15,7 +15,7 @@ from symgrad.ops.elementwise import cast, floating
 from symgrad.ops.linalg.matrices import flip
 from symgrad.ops.sparse.analysis import analysis_of
 from symgrad.ops.sparse.definite import SparseLogdet, SparseSolve
-from symgrad.sparse.matrix import SparseMatrix, as_sparse, padded
+from symgrad.sparse.matrix import SparseMatrix, as_sparse, items_at
 
 
 def _square(given: object, subject: str) -> SparseMatrix:
@@ -24,18 +24,24 @@ def _square(given: object, subject: str) -> SparseMatrix:
     return matrix
 
 
-def _lower_triangle(matrix: SparseMatrix, dtype: str, subject: str, slack: float) -> list[Variable]:
-    """The values and the entries of the symmetric part, once that is all there is to the matrix."""
+def _applied(
+    op: SparseLogdet | SparseSolve,
+    matrix: SparseMatrix,
+    dtype: str,
+    slack: float,
+    *others: Variable,
+) -> Variable:
+    """On the symmetric part, once the rest is within `slack`, a power of the rounding error."""
     entries, below, above = matrix.pattern.triangle
-    analysis_of(entries, matrix.shape[0])
-    values = cast(matrix.values, dtype)
-    values = padded(values) if max(below.max(), above.max()) == matrix.nnz else values
-    (rows, columns), lower, upper = entries.data, values[below], values[above]
-    scales = sqrt(abs(values[below[: matrix.shape[0]]]))
-    bound = float(np.finfo(matrix.values.dtype if matrix.dtype[0] == "f" else dtype).eps) ** slack
+    analysis_of(entries, op.order)
+    lower, upper = (items_at(cast(matrix.values, dtype), places) for places in (below, above))
+    if np.array_equal(below, above):
+        return op(lower, *others, entries)
+    (rows, columns), scales = entries.data, sqrt(abs(lower[: op.order]))
+    bound = float(np.finfo(floating((matrix.dtype,))[0]).eps) ** slack
     is_off = abs(lower - upper) > bound * (scales[rows] * scales[columns] + abs(lower))
-    check = Check(subject, "the matrix is not symmetric", np.linalg.LinAlgError)
-    return [check(0.5 * lower + 0.5 * upper, ~is_off.any()), entries]
+    check = Check(str(op), "the matrix is not symmetric", np.linalg.LinAlgError)
+    return check(op(0.5 * lower + 0.5 * upper, *others, entries), ~is_off.any())
 
 
 def logdet(Q: Any, *, on_error: OnError = "raise") -> Variable:
@@ -45,8 +51,7 @@ def logdet(Q: Any, *, on_error: OnError = "raise") -> Variable:
     if not matrix.shape[0]:
         return cast(0, dtype)
     # Leaving out the skew part changes the result only by its square.
-    operands = _lower_triangle(matrix, dtype, "sparse_logdet", slack=0.25)
-    return SparseLogdet(matrix.shape[0], gives_nan)(*operands)
+    return _applied(SparseLogdet(matrix.shape[0], gives_nan), matrix, dtype, 0.25)
 
 
 def solve(Q: Any, b: TensorLike, *, on_error: OnError = "raise") -> Variable:
@@ -60,6 +65,6 @@ def solve(Q: Any, b: TensorLike, *, on_error: OnError = "raise") -> Variable:
     dtype = floating((matrix.dtype, b.dtype))[0]
     if not matrix.shape[0]:
         return matrix @ cast(b, dtype)
-    values, entries = _lower_triangle(matrix, dtype, "sparse_solve", slack=0.5)
-    op, b = SparseSolve(matrix.shape[0], gives_nan), cast(b, dtype)
-    return op(values, b, entries) if b.ndim == 1 else flip(op(values, flip(b), entries))
+    op, sides = SparseSolve(matrix.shape[0], gives_nan), cast(b if b.ndim == 1 else flip(b), dtype)
+    x = _applied(op, matrix, dtype, 0.5, sides)
+    return x if b.ndim == 1 else flip(x)

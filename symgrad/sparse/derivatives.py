@@ -23,7 +23,7 @@ from symgrad.core.variable import Constant, Variable, toposort
 from symgrad.loops.vectorization import batched
 from symgrad.ops.arithmetic import equal, identity
 from symgrad.ops.elementwise import cast, common_dtype
-from symgrad.ops.slicing import Concatenate
+from symgrad.ops.slicing import Concatenate, picked
 from symgrad.ops.views import Reshape, spread
 from symgrad.sparse import colouring
 from symgrad.sparse.knowledge import Knowledge
@@ -65,7 +65,9 @@ class _Sweep(NamedTuple):
             items = math.prod(shape)
             if len(held := np.flatnonzero((rows >= first) & (rows < first + items))):
                 flat = Reshape()(spread(*pair, size), count * items)
-                found.append((held, flat[colours[columns[held]] * items + rows[held] - first]))
+                found.append(
+                    (held, picked(flat, colours[columns[held]] * items + rows[held] - first))
+                )
             first += items
         return found
 
@@ -144,7 +146,7 @@ def sparse_jacobian(expression: Variables, wrt: Variables) -> SparseMatrix:
             chosen, way = np.flatnonzero(is_dense == is_reverse), -1 if is_reverse else 1
             rows, columns = (pattern.rows[chosen], pattern.columns[chosen])[::way]
             own = _reverse(ys, xs, of_ys, of_xs) if is_reverse and forward else sweep
-            colours = colouring.colours(rows, columns, pattern.shape[::way])
+            colours = colouring.colours(rows, columns, *pattern.shape[::way])
             parts += [(chosen[held], x) for held, x in own.entries(colours, rows, columns)]
         return _matrix(pattern, parts, sweep, xs)
 

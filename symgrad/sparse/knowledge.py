@@ -39,9 +39,9 @@ class Knowledge:
 
     def _results(self, node: Apply) -> list[Any]:
         y = node.outputs[0]
-        if len(node.outputs) == 1 and not y.ndim and is_integer(y.dtype):
-            if isinstance(number := self.facts.integer(y), int):
-                return [np.array(number).astype(y.dtype)]
+        is_count = len(node.outputs) == 1 and not y.ndim and is_integer(y.dtype)
+        if is_count and isinstance(number := self.facts.integer(y), int):
+            return [np.array(number).astype(y.dtype)]
         inputs = [x.data if isinstance(x, Constant) else self.values.get(x) for x in node.inputs]
         if isinstance(node.op, Primitive) and node.op.folds and all(x is not None for x in inputs):
             with suppress(ValueError, IndexError):  # The error belongs to the call.

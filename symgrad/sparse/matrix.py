@@ -15,7 +15,7 @@ from symgrad.core.variable import Constant, Variable
 from symgrad.ops.checks import if_equal
 from symgrad.ops.elementwise import cast
 from symgrad.ops.gathering import Gather, Scatter
-from symgrad.ops.slicing import Concatenate
+from symgrad.ops.slicing import Concatenate, picked
 from symgrad.ops.views import BroadcastTo, SpecifyShape, length, lengths, with_axes
 from symgrad.sparse.pattern import Pattern, pattern_of
 
@@ -32,9 +32,11 @@ def declared_shape(x: Variable, subject: str) -> tuple[int, ...]:
     return x.type.shape  # type: ignore[return-value]
 
 
-def padded(values: Variable) -> Variable:
-    """With a last value of 0, for the entries that a pattern lacks."""
-    return Concatenate(0)(values, np.zeros(1, values.dtype))
+def items_at(values: Variable, places: np.ndarray) -> Variable:
+    """One past the last value stands for an entry that the pattern lacks, and gives 0."""
+    if places.max(initial=0) == values.type.shape[0]:
+        values = Concatenate(0)(values, np.zeros(1, values.dtype))
+    return picked(values, places)
 
 
 def _summed_into(count: int, places: np.ndarray, terms: Variable, axis: int = 0) -> Variable:
@@ -70,6 +72,8 @@ class SparseMatrix(Wrapper):
     __array_ufunc__ = None  # So that an ndarray leaves its operators to this class.
 
     def __init__(self, pattern: Pattern, values: Variable) -> None:
+        if isinstance(values, Variable) and values.type.shape != (len(pattern),):
+            values = SpecifyShape((0,))(values, len(pattern))
         self.pattern, self.values = pattern, values
 
     @classmethod
@@ -104,7 +108,7 @@ class SparseMatrix(Wrapper):
     def diagonal(self, k: int = 0) -> Variable:
         """The items of the diagonal that is k above the main one, as a dense vector."""
         rows = np.arange(max(-k, 0), min(self.shape[0], self.shape[1] - k))
-        return padded(self.values)[self.pattern.find(rows, rows + k)]
+        return items_at(self.values, self.pattern.find(rows, rows + k))
 
     def todense(self) -> Variable:
         """The matrix with all its zeros."""
@@ -155,7 +159,7 @@ class SparseMatrix(Wrapper):
         """Its items at the entries of another pattern."""
         if pattern is self.pattern:
             return self.values
-        return padded(self.values)[self.pattern.find(pattern.rows, pattern.columns)]
+        return items_at(self.values, self.pattern.find(pattern.rows, pattern.columns))
 
     def __neg__(self) -> SparseMatrix:
         return SparseMatrix(self.pattern, -self.values)

@@ -210,7 +210,10 @@ def _with_body(node: Apply, op: Scan, inputs: Variables, outputs: Variables) -> 
     used, count = set(graph_inputs(outputs)), len(op.carries)
     kept = [x not in op.constants or x in used for x in op.inner_inputs]
     changed = replace(
-        op, constants=tuple(x for x in op.constants if x in used), updated=tuple(outputs[:count]),
-        stacked=tuple(outputs[count:][: len(op.stacked)]), stop=None if op.stop is None else outputs[-1],
-    )  # fmt: skip
+        op,
+        constants=tuple(x for x in op.constants if x in used),
+        updated=tuple(outputs[:count]),
+        stacked=tuple(outputs[count:][: len(op.stacked)]),
+        stop=None if op.stop is None else outputs[-1],
+    )
     return node.copied([inputs[0], *itertools.compress(inputs[1:], kept)], changed)

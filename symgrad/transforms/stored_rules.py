@@ -19,7 +19,7 @@ from symgrad.transforms.rule_calls import changed, is_array, listed, placeholder
 class StoredRules(Custom):
     """`inner` stand for its arguments, its outputs, their gradients and the arguments' tangents.
 
-    The rules' results in terms of those are `terms` and `tangents`, or empty where there is no rule.
+    `terms` and `tangents` are what the two rules make of those, or empty where there is no rule.
     """
 
     captured: int
@@ -80,7 +80,9 @@ def _variables(terms: object, models: Variables, subject: str) -> tuple[Variable
 def stored_rules(op: Custom, node: Apply, is_cut: bool) -> StoredRules:
     """A rule that uses its own function has no end. One that `is_cut` is left unimplemented."""
     xs, ys, gs, ts = groups = placeholders(node.inputs[: -op.count], node.outputs)
-    own, terms, tangents = xs[: len(xs) - op.captured], (), ()
+    own = xs[: len(xs) - op.captured]
+    terms: tuple[Variable, ...] = ()
+    tangents: tuple[Variable, ...] = ()
     if is_cut:
         reason = "its rule uses the function itself, so a file holds only three derivatives"
         terms = tuple(grad_not_implemented(op, at, x, reason) for at, x in enumerate(own))

@@ -1,5 +1,6 @@
 """Each example, run as a user runs it, reaches a result that is known by other means."""
 
+import ast
 import json
 import re
 import subprocess
@@ -11,6 +12,8 @@ import pytest
 from matplotlib.image import imread
 from numpy.testing import assert_allclose
 from safetensors.numpy import save_file
+from scipy.integrate import odeint
+from scipy.optimize import least_squares
 from scipy.special import log_softmax, softmax
 from statsmodels.datasets import randhie
 
@@ -63,8 +66,30 @@ def test_finite_differences_approach_the_jacobian_vector_product():
     assert finest < 1e-9 < finer < coarse / 1000
 
 
-def test_the_ode_fit_recovers_the_true_rates():
-    assert "rates: 1.10 0.40 0.10 0.60" in run_example("fit_ode.py")
+def numbers_in(output):
+    return np.array(re.findall(r"(?:: |\+- )(\S+)", output), float)
+
+
+def test_the_ode_fit_is_that_of_scipy():
+    text = (ROOT / "examples" / "fit_ode.py").read_text()
+    counts = [ast.literal_eval(item) for item in re.findall(r"S = (\[.*?\])", text, re.DOTALL)]
+
+    def misfit(p):
+        def change(y, _):
+            return y * [p[0] - p[1] * y[1], p[3] * y[0] - p[2]]
+
+        return np.log(odeint(change, p[4:], np.arange(21), rtol=1e-11).T / counts).ravel()
+
+    best = least_squares(misfit, [0.55, 0.028, 0.8, 0.024, 34, 6], x_scale="jac", diff_step=1e-6)
+    assert_allclose(numbers_in(run_example("fit_ode.py"))[:6], best.x, rtol=1e-3)
+
+
+def test_the_mixed_model_reaches_the_fit_of_lme4():
+    published = [-1.3983, 0.2312, -0.9919, 0.3032, -1.1282, 0.3228, -1.5797, 0.4220, 0.6421]
+    *found, log_likelihood = numbers_in(run_example("fit_mixed_model.py"))
+    assert_allclose(found[::2], published[::2], atol=1e-3)
+    assert_allclose(found[1::2], published[1::2], rtol=0.02)
+    assert round(log_likelihood, 1) == -92.0
 
 
 def accuracy_in(output):

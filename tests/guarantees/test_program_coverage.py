@@ -13,6 +13,7 @@ from symgrad.gradient import NullTypeGradError
 from symgrad.ops.elementwise import BY_NAME, Elementwise
 from symgrad.ops.primitive import Primitive
 from symgrad.pipeline import prepared
+from symgrad.transforms.stored_rules import StoredRules
 from tests.support.programs.program import Program
 from tests.support.programs.steps import STEPS
 
@@ -58,7 +59,7 @@ def _derived(program, result):
 
 
 def test_every_primitive_has_a_step():
-    missing = _primitives() - {Boundary}  # That one never leaves `grad`.
+    missing = _primitives() - {Boundary, StoredRules}  # One stays in `grad`, and one in files.
     missing = {kind for kind in missing if not kind.__module__.startswith("symgrad.printing")}
     missing |= set(BY_NAME.values()) - {BY_NAME["masked_divide"]}  # Only saved files hold it.
     missing |= {

@@ -24,7 +24,6 @@ from symgrad.graph import Op, equal_computations, graph_replace
 from symgrad.ops import elementwise
 from symgrad.ops.products import MatMul
 from symgrad.storage import archive, catalogue
-from symgrad.transforms.from_graph import OpFromGraph
 from tests.storage.saved import samples
 from tests.storage.saved.samples import Scaled, evaluated
 from tests.support.modes import in_both_modes
@@ -245,16 +244,11 @@ def test_a_file_can_name_only_users_ops(module, name, path):
 
 
 halved = symgrad.custom_grad(lambda x: x * x, lambda inputs, outputs, grads: [grads[0] / 2])
-overridden = OpFromGraph([x], [x * x], rop_overrides=lambda inputs, points: points)
 
 
 @pytest.mark.parametrize(
     ("obj", "error", "words"),
     [
-        (halved(x), ValueError, "rule is Python code"),
-        (overridden(x), ValueError, "rule is Python code"),
-        (symgrad.map(halved, x)[0], ValueError, "rule is Python code"),
-        ([function([x], y := halved(x), "FAST_COMPILE"), y], ValueError, "rule is Python code"),
         (symgrad.as_op(st.dvector, st.dvector)(lambda a: a)(x), ValueError, "top level"),
         (Undescribed(1)(x), ValueError, "__props__"),
         (Doubling(1)(x), ValueError, "must make it again"),

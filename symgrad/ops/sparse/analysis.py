@@ -59,9 +59,9 @@ class Panels(NamedTuple):
 
 class Analysis(NamedTuple):
     table: Constant
-    order: Constant  # The rows of the matrix, in the order in which they are eliminated.
-    places: Constant  # The inverse of that.
-    slots: Constant  # Where each entry of the lower triangle goes among the panels.
+    order: np.ndarray  # The rows of the matrix, in the order in which they are eliminated.
+    places: np.ndarray  # The inverse of that.
+    slots: np.ndarray  # Where each entry of the lower triangle goes among the panels.
     size: int  # Of all the panels.
     tallest: int
 
@@ -79,7 +79,7 @@ def _ordering(rows: np.ndarray, columns: np.ndarray, count: int) -> np.ndarray:
         dominant.tocsc(), drop_tol=1, fill_factor=1, permc_spec="MMD_AT_PLUS_A",
         diag_pivot_thresh=0, options={"SymmetricMode": True},
     ).perm_c  # fmt: skip
-    return np.argsort(np.lexsort((places, is_dense)))
+    return np.argsort(np.lexsort((places * (degrees > 0), is_dense)))
 
 
 def _elimination_tree(rows: np.ndarray, columns: np.ndarray, count: int) -> list[int]:
@@ -174,16 +174,9 @@ def _analysed(entries: np.ndarray, count: int) -> Analysis:
     parents = renumbered[parents][np.argsort(renumbered[:-1])].tolist()
     places = renumbered[places]
     panels = _panels(places[rows], places[columns], parents)
-    arrays = (
-        panels.table(),
-        np.argsort(places),
-        places,
-        panels.slots(panels.keys(), *places[entries]),
-    )
-    table, order, inverse, slots = map(Constant.of, arrays)
-    return Analysis(
-        table, order, inverse, slots, int(panels.offsets[-1]), int(np.diff(panels.starts).max())
-    )
+    slots, tallest = panels.slots(panels.keys(), *places[entries]), np.diff(panels.starts).max()
+    sizes = int(panels.offsets[-1]), int(tallest)
+    return Analysis(Constant.of(panels.table()), np.argsort(places), places, slots, *sizes)
 
 
 _ANALYSES: weakref.WeakKeyDictionary[Variable, Analysis] = weakref.WeakKeyDictionary()

@@ -20,21 +20,17 @@ from symgrad.core.variable import Apply, Constant, Variable, Variables
 from symgrad.ops.arithmetic import isnan, log, where
 from symgrad.ops.checks import Asserted
 from symgrad.ops.elementwise import cast
-from symgrad.ops.gathering import Gather, Scatter
+from symgrad.ops.gathering import Scatter
 from symgrad.ops.labels import Labels, broadcasting
 from symgrad.ops.linalg.matrices import as_column, as_row
 from symgrad.ops.operands import ARRAY, FLOATS, Operands
 from symgrad.ops.primitive import Primitive
-from symgrad.ops.slicing import Concatenate
+from symgrad.ops.slicing import Concatenate, picked
 from symgrad.ops.sparse.analysis import analysis_of
 from symgrad.ops.sparse.numeric import Factorise, SelectedInverse, Substitute
 from symgrad.ops.views import BroadcastTo, broadcast_length, lengths, sum_like
 
 _NOT_DEFINITE = "the matrix is not positive definite"
-
-
-def _taken(x: Variable, indices: Variable | np.ndarray) -> Variable:
-    return Gather(x.ndim - 1)(x, indices)
 
 
 @value_record
@@ -100,7 +96,7 @@ class _OnDefinite(Primitive):
         return Factorise(found.tallest)(panels, found.table)
 
     def inverse_pivots(self, factor: Variable, entries: Variable) -> Variable:
-        return _taken(factor[..., 0, :], analysis_of(entries, self.order).slots.data[: self.order])
+        return picked(factor[..., 0, :], analysis_of(entries, self.order).slots[: self.order])
 
     def checked(
         self, x: Variable, values: Variable, factor: Variable, entries: Variable
@@ -159,8 +155,8 @@ class SparseLogdetSlope(_OnDefinite):
         *directions, entries = others
         found, factor = analysis_of(entries, self.order), self.factor(values, directions, entries)
         inverse = SelectedInverse(found.tallest)(factor, found.table)[..., -1, :]
-        times_used = np.where(np.arange(found.slots.data.size) < self.order, 1.0, 2.0)
-        return self.checked(_taken(inverse, found.slots) * times_used, values, factor, entries)
+        times_used = np.where(np.arange(found.slots.size) < self.order, 1.0, 2.0)
+        return self.checked(picked(inverse, found.slots) * times_used, values, factor, entries)
 
 
 class SparseSolve(_OnDefinite):
@@ -172,11 +168,11 @@ class SparseSolve(_OnDefinite):
     def L_op(self, inputs: Variables, outputs: Variables, output_grads: Variables) -> Variables:
         (values, b, entries), (x,) = inputs, outputs
         by_b, (rows, columns) = self(values, output_grads[0], entries), entries.data  # type: ignore[attr-defined]
-        both = _taken(by_b, rows) * _taken(x, columns) + _taken(by_b, columns) * _taken(x, rows)
+        both = picked(by_b, rows) * picked(x, columns) + picked(by_b, columns) * picked(x, rows)
         by_values = both * np.where(rows == columns, -0.5, -1).astype(values.dtype)
         return [sum_like(by_values, values), sum_like(by_b, b), disconnected_type()]
 
     def expand(self, values: Variable, b: Variable, entries: Variable) -> Variable:
         found, factor = analysis_of(entries, self.order), self.factor(values, [], entries)
-        x = Substitute()(factor[..., 0, :], _taken(cast(b, "float64"), found.order), found.table)
-        return self.checked(_taken(x, found.places), values, factor, entries)
+        x = Substitute()(factor[..., 0, :], picked(cast(b, "float64"), found.order), found.table)
+        return self.checked(picked(x, found.places), values, factor, entries)
