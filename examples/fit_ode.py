@@ -1,7 +1,7 @@
 """Fit the predator-prey equations of Lotka and Volterra to counts of hares and lynxes.
 
-The counts are thousands of pelts that the Hudson's Bay Company bought from 1900 to 1920, as given in
-the Lotka-Volterra case study of Stan's example models, which has them from P. Howard's notes.
+The counts are thousands of pelts that the Hudson's Bay Company bought from 1900 to 1920, as given
+in the Lotka-Volterra case study of Stan's example models, which has them from P. Howard's notes.
 """
 
 import numpy as np

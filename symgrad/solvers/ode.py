@@ -93,8 +93,8 @@ def _attempted(
 
 def _checked(value: Variable, clock: _Clock, times: Variable, settings: _Settings) -> Variable:
     template = (
-        f"it stopped at t = {{}}, after {settings.max_steps} steps or at one too short to take. The "
-        'solution may be infinite or NaN there, or need method="stiff" or a greater max_steps'
+        f"it stopped at t = {{}}, after {settings.max_steps} steps or at one too short to take. "
+        'The solution may be infinite or NaN there, or need method="stiff" or a greater max_steps'
     )
     is_solved = clock.goal == times.size
     return problems.checked(
