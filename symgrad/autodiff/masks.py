@@ -17,8 +17,10 @@ from typing import NamedTuple
 import numpy as np
 
 from symgrad.autodiff.terms import Term
+from symgrad.core.traversal import connections
 from symgrad.core.types import TensorType, is_differentiable
 from symgrad.core.variable import Apply, Constant, Variable, toposort
+from symgrad.loops.scan import Scan
 from symgrad.ops import arithmetic
 from symgrad.ops.arithmetic import divide, isnan, masked_multiply, multiply, selected, where
 from symgrad.ops.convolution import FILTERS, IMAGES, MAPS, Convolution
@@ -105,7 +107,7 @@ class Masks(dict[Variable, Mask]):
         arrays = [x for x in terms if isinstance(x, Variable) and isinstance(x.type, TensorType)]
         for step in toposort(arrays, {*seeds, *node.inputs, *node.outputs}):
             indices = [index for index, x in enumerate(step.inputs) if x in copies]
-            if indices and is_differentiable(step.outputs[0].dtype):
+            if indices and any(is_differentiable(y.dtype) for y in step.outputs):
                 copy = step.with_inputs([copies.get(x, x) for x in step.inputs])
                 results = self._step(copy, indices, node.op in (where, selected))
                 copies.update(zip(step.outputs, results, strict=True))
@@ -131,6 +133,8 @@ class Masks(dict[Variable, Mask]):
         given = [step.inputs[index] for index in indices]
         masks = [self[x] for x in given if x in self]
         shields = shields or any(mask.shields for mask in masks)
+        if isinstance(op, Scan):
+            return self._looped(step, op, indices, shields)
         if op is where or op is selected:
             live = self._chosen(step, indices)
         elif _passing(step) in ("moved", "counted"):
@@ -148,6 +152,22 @@ class Masks(dict[Variable, Mask]):
             return [out, *step.outputs[1:]]
         outputs = [out, *(selected(y, live) for y in step.outputs[1:])]
         self.update(dict.fromkeys(outputs, Mask(live, shields)))
+        return outputs
+
+    def _looped(self, step: Apply, op: Scan, indices: list[int], shields: bool) -> list[Variable]:
+        """A loop in a rule leaves out the rows of a map, and otherwise everything or nothing."""
+        given, outputs = [step.inputs[index] for index in indices], list(step.outputs)
+        if not all(x in self for x in given):
+            return outputs
+        by_rows = not op.carries and all(op.inner_inputs[at - 1] in op.items for at in indices)
+        lives = [total(filled(self[x].live, x), range(by_rows, x.ndim)) for x in given]
+        live = _either([x[: outputs[0]] for x in lives] if by_rows else lives)
+        links = connections(step)
+        for at, y in enumerate(outputs):
+            if is_differentiable(y.dtype) and any(links[index][at] for index in indices):
+                own = with_axes(live, range(1, y.ndim)) if by_rows else live
+                outputs[at] = selected(y, own)
+                self[outputs[at]] = Mask(own, shields)
         return outputs
 
     def _live(self, step: Apply, index: int, indices: list[int]) -> Variable | bool:

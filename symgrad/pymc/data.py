@@ -32,12 +32,13 @@ class Data:
 
     def __init__(self) -> None:
         self.inputs: dict[Theirs, Variable] = {}
+        self._frozen: dict[Theirs, object] = {}
         self._parts: list[tuple[Evaluator, list[SharedVariable]]] = []
         self._seen: list[tuple[list[object], object]] = []
 
     def stand_in(self, x: Theirs) -> object:
         if not their.is_array(x):
-            return their.stored(x)
+            return self._frozen.setdefault(x, their.stored(x))
         return self.inputs.setdefault(x, input_like(x))
 
     def hoisted(self, outputs: Variables) -> Variables:
@@ -57,8 +58,11 @@ class Data:
         pairs = zip(kept, self._results(work), strict=True)
         held = [shared(value, borrow=True, shape=x.type.shape) for x, value in pairs]
         self._parts.append((work, held))
-        self._seen = [(their.cell_of(x), their.stored(x)) for x in self.inputs]
+        self._note_values()
         return replaced(outputs, dict(zip(kept, held, strict=True)))
+
+    def _note_values(self) -> None:
+        self._seen = [(their.cell_of(x), their.stored(x)) for x in (*self.inputs, *self._frozen)]
 
     def _values(self) -> list[object]:
         return [*map(their.stored, self.inputs)]
@@ -74,7 +78,12 @@ class Data:
         return False
 
     def refresh(self) -> None:
+        for x, value in self._frozen.items():
+            if their.stored(x) is not value:
+                raise ValueError(
+                    f"{x.name or x} is no dense array, so it cannot change: call log_density again"
+                )
         for work, held in self._parts:
             for variable, value in zip(held, self._results(work), strict=True):
                 variable.set_value(value, borrow=True)
-        self._seen = [(their.cell_of(x), their.stored(x)) for x in self.inputs]
+        self._note_values()

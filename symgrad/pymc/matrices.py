@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import scipy.sparse
-
 import symgrad.tensor as st
 from symgrad.core.variable import Variable, Variables
 from symgrad.pymc.arrays import Rule
@@ -103,12 +101,3 @@ MATRICES: dict[str, Rule] = {
     "Expm": lambda op, a: linalg.expm(a),
     "BlockDiagonal": _block_diagonal,
 }
-
-
-def sparse_product(a: Any, b: Any) -> Variable:
-    """One of the two is a constant of SciPy's."""
-    if isinstance(a, Variable):
-        return sparse_product(b.T, a.T).T
-    entries = scipy.sparse.coo_array(a)
-    terms = st.shape_padright(entries.data, b.ndim - 1) * b[entries.col]
-    return st.zeros((entries.shape[0], *b.shape[1:]), terms.dtype)[entries.row].inc(terms)

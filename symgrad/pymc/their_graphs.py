@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pytensor
+import pytensor.tensor as pt
 from pytensor.compile import mode
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
@@ -78,6 +79,12 @@ def index_key(op: Any, indices: Sequence[object]) -> tuple[Any, ...]:
 
 def has_own_gradient(op: Any) -> bool:
     return op.pullback_overrides is not None
+
+
+def field_of(op: Any) -> tuple[list[Theirs], list[Theirs]]:
+    """The graph of an ODE's right-hand side, from the state, the time and the parameters."""
+    inputs = [pt.tensor(dtype="float64", shape=n) for n in ((op.n_states,), (), (op.n_theta,))]
+    return inputs, [pt.atleast_1d(pt.as_tensor_variable(op.func(*inputs)))]
 
 
 def compiling_nothing() -> AbstractContextManager[object]:

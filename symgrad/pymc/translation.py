@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 import symgrad.tensor as st
 from symgrad.core.evaluator import Evaluator
@@ -18,19 +17,20 @@ from symgrad.core.types import disconnected_type
 from symgrad.core.variable import Apply, Constant, Variable, Variables
 from symgrad.graph import vectorize_graph
 from symgrad.ifelse import ifelse
-from symgrad.pymc import loops
+from symgrad.pymc import loops, solvers
 from symgrad.pymc import their_graphs as their
 from symgrad.pymc.arrays import ARRAYS
-from symgrad.pymc.matrices import MATRICES, ONE_AT_A_TIME, sparse_product
+from symgrad.pymc.matrices import MATRICES, ONE_AT_A_TIME
 from symgrad.pymc.operands import constant, unpadded
 from symgrad.pymc.scalars import NAMES, scalar_function
 from symgrad.pymc.signals import SIGNALS
+from symgrad.pymc.sparse import is_sparse, translated_sparse
 from symgrad.pymc.their_graphs import Node, Theirs
+from symgrad.sparse import SparseMatrix
 from symgrad.transforms.custom import custom_grad
 
 _RULES = ARRAYS | MATRICES | SIGNALS
-_SPARSE_PRODUCTS = "StructuredDot", "Dot"
-# Stands for what is no array, such as a sparse matrix. The op that reads it will compute it.
+# Stands for what is no array and has no translation. The op that reads it will compute it.
 _POSTPONED = object()
 # Of an elementwise op in Python.
 _MOST_OPERANDS = 31
@@ -99,6 +99,7 @@ class Translator:
     ) -> None:
         self.of_shared, self.checks_parameters = functools.cache(of_shared), checks_parameters
         self._warned: set[str] = set()
+        self._read: set[Theirs] = set()
 
     def translated(self, outputs: Sequence[Theirs], given: Mapping[Theirs, Variable]) -> Variables:
         values: dict[Theirs, Any] = {
@@ -118,13 +119,16 @@ class Translator:
         def operand(x: Theirs) -> Any:
             return constant(item) if isinstance(item := value(x), np.ndarray) else item
 
-        for node in their.toposort(outputs, blockers=list(given)):
+        nodes = list(their.toposort(outputs, blockers=list(given)))
+        self._read.update(outputs, *(node.inputs for node in nodes))
+        for node in nodes:
             if any(map(their.is_random, node.inputs)):
                 raise ValueError(
                     f"symgrad cannot run {node.outputs[-1]}, as it draws random numbers"
                 )
             items = [*map(value, node.inputs)]
-            is_known = not any(isinstance(item, Variable) or item is _POSTPONED for item in items)
+            is_hidden = any(isinstance(x, SparseMatrix) or x is _POSTPONED for x in items)
+            is_known = not is_hidden and not any(isinstance(x, Variable) for x in items)
             # The body of an elementwise loop or composite is of scalars, but is given arrays.
             pairs = zip(node.inputs, items, strict=True)
             is_spread = any(their.is_array(x) and y.ndim > len(their.shape_of(x)) for x, y in pairs)
@@ -133,9 +137,11 @@ class Translator:
                 results = _fitted([operand(factor)], node)
             elif is_known and not is_spread and _can_be_performed(node):
                 results = their.performed(node, items)
+            elif made := self._sparse(node, [*map(operand, node.inputs)]):
+                results = made
             elif not any(map(their.is_array, node.outputs)):
                 results = [_POSTPONED] * len(node.outputs)
-            elif any(item is _POSTPONED for item in items):
+            elif is_hidden:
                 whole = their.enclosed(node)
                 results = _listed(self._foreign(whole, [*map(operand, whole.inputs)]))
             else:
@@ -143,9 +149,16 @@ class Translator:
                 results = Evaluator([], results)([]) if is_known else results
             for y, result in zip(node.outputs, results, strict=True):
                 values.setdefault(y, result.data if isinstance(result, Constant) else result)
-        if hidden := [y for y in outputs if value(y) is _POSTPONED]:
+        if hidden := [y for y in outputs if not their.is_array(y)]:
             raise ValueError(f"symgrad cannot give {hidden[0]}, as it is no dense array")
         return [*map(operand, outputs)]
+
+    def _sparse(self, node: Node, operands: list[Any]) -> list[Any] | None:
+        if any(x is _POSTPONED for x in operands):
+            return None
+        if (results := translated_sparse(node, operands)) is None:
+            return None
+        return [results] if is_sparse(results) else _fitted(_listed(results), node)
 
     def _results(self, node: Node, operands: list[Any]) -> Variables:
         results = self._applied(node.op, operands, node.outputs)
@@ -167,10 +180,8 @@ class Translator:
     def _applied(self, op: Any, operands: list[Any], outputs: Sequence[Theirs]) -> Any:
         """None if the op has no translation."""
         names = list(their.names_of(op))
-        if any(map(scipy.sparse.issparse, operands)):
-            name = next(their.names_of(getattr(op, "core_op", op)), "")
-            is_product = name in _SPARSE_PRODUCTS and their.is_array(outputs[0])
-            return sparse_product(*operands) if is_product and outputs[0].ndim <= 2 else None
+        if any(map(is_sparse, operands)):
+            return None
         if "CheckParameterValue" in names and not self.checks_parameters:
             return operands[0]
         if "Elemwise" in names or "ScalarOp" in names:
@@ -184,6 +195,12 @@ class Translator:
         if "Scan" in names:
             body = self._body(op.inner_inputs, op.inner_outputs)
             return loops.translated_scan(op, body, *operands)
+        if "DifferentialEquation" in names:
+            field = self._body(*their.field_of(op))
+            return solvers.translated_ode(op, field, outputs[1] in self._read, *operands)
+        if names and solvers.is_newton_like(names[0], op):
+            body = self._body(op.inner_inputs, op.inner_outputs[:1])
+            return solvers.translated_search(names[0], body, *operands)
         if "LazyIfElse" in names:
             sides = (self._inlined(x, operands[1:]) for x in (op.true_branch, op.false_branch))
             return ifelse(operands[0], *sides)

@@ -29,7 +29,7 @@ def is_itemwise(y: Variable, u: Variable) -> bool:
 
 
 def by_division(slopes: Variable, b: Variable, transposed: bool) -> Variable:
-    return st.where(st.isfinite(slopes), b / slopes, math.nan)
+    return b / st.where(st.isfinite(slopes), slopes, math.nan)
 
 
 def by_elimination(matrix: Variable, b: Variable, transposed: bool) -> Variable:

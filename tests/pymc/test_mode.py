@@ -7,18 +7,16 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
-from pytensor import sparse
 from pytensor.compile.builders import OpFromGraph
 from pytensor.conditional.op import ifelse
 from pytensor.scalar.loop import ScalarLoop
 from pytensor.scan import until
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.signal import convolve1d, convolve2d
-from scipy.sparse import csr_matrix
 
 import symgrad
 import symgrad.pymc
-from tests.pymc.reference import IN_PYTHON, assert_agrees
+from tests.pymc.reference import IN_PYTHON
 
 pytestmark = pytest.mark.filterwarnings("error:symgrad has no translation")
 
@@ -185,14 +183,6 @@ def test_inner_graphs():
 def test_an_op_with_no_translation_in_a_loop():
     with pytest.warns(UserWarning, match="no translation of .*Jv"):
         assert_same(scan(lambda h: pt.jv(1.5, h**2) + a[0], None, [v], n_steps=n))
-
-
-def test_a_sparse_matrix_that_depends_on_a_parameter():
-    with pm.Model() as model:
-        x, matrix = pm.Normal("x", shape=3), sparse.as_sparse_variable(csr_matrix(np.tril(A)))
-        pm.Normal("y", sparse.structured_dot(matrix * x[0] - matrix, x[:, None]), observed=A[:, :1])
-    with pytest.warns(UserWarning, match="no translation"):
-        assert_agrees(model)
 
 
 def test_shared_variables_are_updated():

@@ -180,3 +180,10 @@ def test_laplace_differentiates_through_the_mode():
 def test_bad_input(build, error, words):
     with pytest.raises(error, match=words):
         build()
+
+
+def test_a_failure_that_is_not_selected_adds_nothing():
+    v = st.vector("v")
+    u = root(lambda u: u**2 - v, st.ones_like(v), max_steps=9, on_error="nan")
+    slope = symgrad.grad(st.where(st.isfinite(u), u, v).sum(), v)
+    assert_allclose(slope.eval({v: [4, -1]}), [0.25, 1])

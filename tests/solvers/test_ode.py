@@ -114,3 +114,10 @@ def test_a_solution_that_blows_up():
 def test_bad_input(arguments, error, words):
     with pytest.raises(error, match=words):
         odeint(**{"field": lambda t, y: -y, "start": [1, 2], "times": [0, 1], **arguments}).eval()
+
+
+def test_a_failure_that_is_not_selected_adds_nothing():
+    y, rates = odeint(lambda t, y: a * y * y, 1, [0, 5], max_steps=50, on_error="nan")[1], times
+    ys = vectorize_graph(y, {a: rates})
+    slope = symgrad.grad(st.where(st.isfinite(ys), ys, rates).sum(), rates)
+    assert_allclose(slope.eval({rates: [0.5, -1]}), [1, 5 / 36], rtol=1e-5)
