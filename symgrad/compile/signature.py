@@ -103,6 +103,6 @@ def flattened(outputs: Outputs) -> tuple[Layout, list[Variable]]:
 
 
 def arranged(layout: Layout, results: list[Any]) -> Any:
-    if isinstance(layout, trees.Structure):
-        return trees.unflatten(layout, results)
-    return results if layout is list else results[0]
+    if layout is Variable:
+        return results[0]
+    return trees.unflatten(layout, results) if isinstance(layout, trees.Structure) else results

@@ -307,8 +307,9 @@ class ArrayMethods:
     def __array__(self, *_: object, **__: object) -> NoReturn:
         refuse_masked_caller(f"what meets {self}")
         _refuse(
-            f"{self} is symbolic, and cannot become a NumPy array: use it as it is, join variables "
-            "with np.stack, or get its value with eval or function"
+            f"{self} is symbolic, and cannot become a NumPy array: use it as it is with NumPy's "
+            "functions or symgrad.tensor's, join variables with np.stack, or get its value with "
+            "eval or function"
         )
 
     __pandas_priority__ = 5000  # Or `column * x` would try to make an array of x.

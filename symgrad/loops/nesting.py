@@ -16,8 +16,9 @@ def listed(value: object) -> list[Any]:
 
 
 def _is_one_array(item: object) -> bool:
-    has_taps = isinstance(item, Mapping) and not {"taps", "initial", "input"}.isdisjoint(item)
-    return trees.is_numbers(item) or (has_taps and item.keys() <= {"taps", "initial", "input"})  # type: ignore[attr-defined]
+    """A dict with the key "tap" counts too, so that the slip is reported."""
+    keys = set(item) if isinstance(item, Mapping) else set()
+    return trees.is_numbers(item) or set() < keys <= {"taps", "tap", "initial", "input"}
 
 
 def opened(entries: object) -> tuple[list[Any], list[Structure | None]]:

@@ -190,7 +190,7 @@ def without_rules(outputs: Sequence[Variable]) -> list[Variable]:
     copies: dict[Variable, Variable] = {}
     for node in toposort(outputs):
         op, inputs = node.op, [copies.get(x, x) for x in node.inputs]
-        if isinstance(op, Custom) and (op.reverse or op.forward):
+        if isinstance(op, Custom) and (op.reverse or op.forward or type(op.origin) is not Custom):
             copy = node.copied(
                 [*op.arguments(inputs), *inputs[-op.count :]], Custom(op.name, op.count)
             )

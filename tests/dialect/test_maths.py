@@ -250,7 +250,8 @@ def scratch_builder():
 def test_every_function_is_tested():
     tested = {*ULPS, *" ".join(EXACT.values()).split(), *special_references.EXACT}
     tested |= set(statistical_accuracy.IN_KERNELS)
-    # The Bessel functions are checked in test_bessel.py.
-    tested |= {name for name, item in SCALAR_FUNCTIONS.items() if "bessel" in item.__module__}
+    # These modules have tests of their own. `to_bits` is a step of many other functions.
+    homes = "bessel", "incomplete", "floats"
+    tested |= {name for name, item in SCALAR_FUNCTIONS.items() if item.__module__.endswith(homes)}
     # The samplers are checked in test_random.py.
     assert {name for name in SCALAR_FUNCTIONS if not name.startswith("draw_")} == tested

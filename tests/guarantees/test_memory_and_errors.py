@@ -39,7 +39,8 @@ def function(request, monkeypatch):
     options = {"mode": request.param}
     if request.param == "cuda":
         device, options = Interpreted(threads=4), {"device": "cuda"}
-        device.uploads = device.downloads = collections.deque(maxlen=0)  # Or they would grow.
+        # Or its logs would grow.
+        device.uploads = device.downloads = device.launches = collections.deque(maxlen=0)
         monkeypatch.setattr(devices, "current", lambda: device)
     return functools.partial(symgrad.function, on_unused_input="ignore", **options)
 

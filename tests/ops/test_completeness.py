@@ -22,7 +22,7 @@ OPS = [
     kind
     for kind in KINDS
     if not issubclass(kind, Elementwise)
-    and ("stored_name" in vars(kind) or not any(map(is_ours, kind.__subclasses__())))
+    and (vars(kind).get("stored_name") or not any(map(is_ours, kind.__subclasses__())))
 ]
 # The drivers take the gradient of control flow, and lower it, by calling themselves.
 CONTROL_FLOW = Scan | IfElse

@@ -117,7 +117,7 @@ def test_bad_arguments_are_named():
         (ValueError, "given once", lambda: sgd(x.sum(), [x, x], 0.1)),
         (ValueError, "beta2 must", lambda: adam(x.sum(), [x], beta2=1)),
         (ValueError, "momentum must", lambda: sgd(x.sum(), [x], 0.1, [0.5, 0.9])),
-        (ValueError, "keys", lambda: objective(x.sum(), {"x": x}).pack({"y": START})),
+        (ValueError, "nested as wrt is", lambda: objective(x.sum(), {"x": x}).pack({"y": START})),
         (ValueError, "size of y", lambda: objective(y.sum(), y)),
         (ValueError, "needs y", lambda: objective(x @ y, x)),
         (ValueError, "hessian=True", lambda: f.hessp(START, START)),

@@ -21,12 +21,13 @@ by_each_method = pytest.mark.parametrize("method", STEPPERS)
 @by_each_method
 def test_a_step_has_its_order(method):
     t, y = st.scalar("t"), st.scalar("y")
-    step = STEPPERS[method].of(Problem.of([t, y], [st.cos(t) * y * y]))
+    step = STEPPERS[method].of(Problem.of([t, y], [st.exp(t) * y * y]))
     f = symgrad.function(step.unknowns, step.results, "FAST_COMPILE")
-    results = np.array([f(0, 1, h) for h in (0.02, 0.01)])
-    errors = results[:, 0] - 1 / (1 - np.sin([0.02, 0.01]))
+    results = np.array([f(0, 1, h) for h in (0.04, 0.02)])
+    errors = results[:, 0] - 1 / (2 - np.exp([0.04, 0.02]))
     orders = np.log2([errors[0] / errors[1], results[0, 1] / results[1, 1]])
-    assert_allclose(orders, np.add([1, 0], STEPPERS[method].order), atol=0.3)
+    assert orders[0] >= STEPPERS[method].order + 1  # That of one step's error, and of its estimate.
+    assert_allclose(orders[1], STEPPERS[method].order, atol=0.3)
 
 
 @by_each_method

@@ -23,7 +23,7 @@ from symgrad.gradient import GradUndefinedError
 from symgrad.graph import Op, equal_computations, graph_replace
 from symgrad.ops import elementwise
 from symgrad.ops.products import MatMul
-from symgrad.storage import archive, catalogue
+from symgrad.storage import catalogue
 from tests.storage.saved import samples
 from tests.storage.saved.samples import Scaled, evaluated
 from tests.support.modes import in_both_modes
@@ -167,11 +167,9 @@ def test_every_op_of_the_kept_file_has_its_name_and_fields():
     fields = {name: set(kind.stored_fields()) for name, kind in catalogue.op_classes().items()}
     fields |= {name: set() for name in elementwise.BY_NAME}
     assert found == {name: fields.get(name) for name in found}
-    assert document["version"] == archive.VERSION
 
 
 def test_a_file_has_the_lowest_version_that_holds_its_graph(path, monkeypatch):
-    monkeypatch.setattr(archive, "VERSION", 2)
     monkeypatch.setattr(MatMul, "format_version", 2)
     for graph, version in ((x + x, 1), (x @ x, 2), (symgrad.map(lambda _: x @ x, x)[0], 2)):
         save(path, graph)
@@ -301,7 +299,7 @@ sized = st.dvector(shape=(3,))
 @pytest.mark.parametrize(
     ("obj", "old", "new", "words"),
     [
-        (x, b'"version":1', b'"version":2', "format version 2"),
+        (x, b'"version":1', b'"version":3', "format version 3"),
         (x, b'"symgrad"', b'"other"', "not a symgrad file"),
         (x, b'"weak"', b'"strong"', "missing or unknown"),
         (x, b'{"variable":0}', b"[" * 100_000 + b"]" * 100_000, "RecursionError"),

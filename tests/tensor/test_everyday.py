@@ -117,7 +117,7 @@ def test_a_call(source):
         ("v * 1j", TypeError, "complex128 is not supported"),
         ("np.zeros_like(v, np.float16)", TypeError, "float16 is not supported"),
         ("len(v)", TypeError, r"x.shape\[0\]"),
-        ("range(v.shape[0])", TypeError, "no Python value"),
+        ("range(v.shape[0])", TypeError, "cannot become a Python number"),
         ("np.split(v, 2)[0]", ValueError, "length 3 cannot be cut into 2"),
         ("np.quantile(v, s + 1)", ValueError, "from 0 to 1"),
         ("np.percentile(v, 101)", ValueError, "from 0 to 100"),

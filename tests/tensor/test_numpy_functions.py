@@ -326,7 +326,7 @@ def test_errors_at_the_call(name, mode):
         (lambda x: st.einsum("...j->j", x), ValueError, "ellipsis"),
         (lambda x: st.batched_dot(x, x[:1]), ValueError, "axis 0"),
         (lambda x: np.fill_diagonal(x, 0), TypeError, "no implementation"),
-        (lambda x: np.vander(x), TypeError, "no implementation"),
+        (lambda x: np.unwrap(x), TypeError, "no implementation"),
         (lambda x: np.cumsum(x, out=X), TypeError, "out"),
         (lambda x: np.array([x, x]), TypeError, "symbolic"),
     ],

@@ -14,6 +14,7 @@ from symgrad.dialect.source import SCALAR_FUNCTIONS
 from symgrad.ops import bessel
 from symgrad.ops.elementwise import BY_NAME
 from symgrad.routines import ctc, cumulative, elimination, searching, selection
+from symgrad.solvers import root
 from tests.backends.cuda import test_routines
 from tests.backends.cuda.test_schedule import LOOPS, VALUES
 from tests.support.cuda.graphs import GRAPHS, built
@@ -83,12 +84,20 @@ def test_scalar_functions(dtype):
         names = IN_FLOAT64 | {"to_float64"}
     # These take a second each, and share their code. Two of them stand for the others.
     names -= set(modified_bessel.FUNCTIONS) - {"kv" if dtype == "float32" else "log_iv_dv2"}
-    for launch in compiled(*applied(dtype, names)):
-        assembled(launch)
+    tails = {
+        name for name in names if re.search("_tail|_density|incinv|betainc|gammainc|stdtr", name)
+    }
+    # One kernel has too few registers for them all. In float32 the tails are those of float64.
+    for group in [names - tails, tails][: 2 if dtype == "float64" else 1]:
+        for launch in compiled(*applied(dtype, group)):
+            assembled(launch)
 
 
 def test_no_scalar_function_is_left_out():
     graphs = [applied(dtype, BY_NAME) for dtype in ("float64", "int64")]
+    graphs.append(
+        ([x := st.scalar()], [root(lambda u: u * u - x, 1.0)])
+    )  # Its error shows a float.
     source = "".join(launch.source for graph in graphs for launch in compiled(*graph))
     missing = {name for name in SCALAR_FUNCTIONS if f"{name}(" not in source}
     assert {name for name in missing if not name.startswith("draw")} == set()
