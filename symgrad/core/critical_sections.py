@@ -60,6 +60,27 @@ class LazyModule:
         return getattr(imported(self._name), attribute)
 
 
+def deferred(module: str, name: str) -> Callable[..., Any]:
+    """Stands for a function, and imports its module at the first call."""
+    return lambda *arguments, **options: getattr(imported(module), name)(*arguments, **options)
+
+
+def lazy_names(
+    namespace: dict[str, Any], homes: dict[str, str]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A package's `__getattr__` and `__dir__`. `homes` has the module of each name that waits."""
+
+    def get(name: str) -> Any:
+        if name not in homes:
+            message = f"module {namespace['__name__']!r} has no attribute {name!r}"
+            raise AttributeError(message, name=name)
+        if homes[name] == f"{namespace['__name__']}.{name}":
+            return importlib.import_module(homes[name])  # Within an import, a lock could deadlock.
+        return namespace.setdefault(name, getattr(imported(homes[name]), name))
+
+    return get, lambda: sorted({*namespace, *homes})
+
+
 @contextmanager
 def setting(variable: ContextVar[_Value], value: _Value) -> Iterator[_Value]:
     """Ctrl-C at either end of the block leaves it set, so use it below `in_own_context`."""

@@ -2,13 +2,16 @@
 
 import functools
 
-from symgrad.core.disk_cache import cached, processor_by_llvm
+from symgrad.core.critical_sections import imported
 
 
 @functools.cache
 def processor() -> tuple[str, str]:
     """Its name and its features, as LLVM spells them."""
-    name, _, features = cached("the processor", processor_by_llvm).decode().partition(" ")
+    cache = imported("symgrad.core.disk_cache")
+    name, _, features = (
+        cache.cached("the processor", cache.processor_by_llvm).decode().partition(" ")
+    )
     return name, features
 
 

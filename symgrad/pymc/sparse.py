@@ -72,7 +72,7 @@ def translated_sparse(node: Node, operands: list[Any]) -> Any:
     operands = [as_sparse(x) if is_sparse(x) else x for x in operands]
     if name == "CSMProperties":
         return _fields(operands[0], node.inputs[0].type.format)
-    made = _RULES[name](op, *operands) if name in _RULES else None
+    made: Any = _RULES[name](op, *operands) if name in _RULES else None
     if not is_sparse(made):
         return made if is_dense else None
     values = st.cast(made.values, result.type.dtype)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import pkgutil
 import typing
 from collections.abc import Callable
 from types import NoneType, UnionType
@@ -10,6 +11,8 @@ from typing import Literal
 
 import numpy as np
 
+from symgrad import ops
+from symgrad.core.critical_sections import imported
 from symgrad.core.errors import ConvergenceError, GradNotImplementedError, GradUndefinedError
 from symgrad.core.variable import Variable
 from symgrad.ops.primitive import Primitive
@@ -30,6 +33,10 @@ def is_ours(kind: type) -> bool:
 @functools.cache
 def op_classes() -> dict[str, type[Primitive]]:
     """Those of the ops that have fields. Each elementwise op is found by its own name instead."""
+    # A program has only imported the ops that it has used.
+    for module in pkgutil.walk_packages(ops.__path__, "symgrad.ops."):
+        imported(module.name)
+    imported("symgrad.transforms.stored_rules")
     kinds = [Primitive]
     for kind in kinds:
         kinds += filter(is_ours, kind.__subclasses__())

@@ -2,14 +2,15 @@
 
 # ruff: noqa: F403
 import inspect as _inspect
+import typing as _typing
 
-from symgrad.autodiff.gradients import grad
 from symgrad.core.conversion import as_tensor_variable, constant
+from symgrad.core.critical_sections import lazy_names as _lazy_names
 from symgrad.core.types import TensorType
 from symgrad.core.variable import Variable as TensorVariable
 from symgrad.ops.arithmetic import *  # `elementwise` has these too, but mypy cannot tell.
 from symgrad.ops.transcendental import *
-from symgrad.tensor import binding, extra_ops, linalg, nnet, random, special
+from symgrad.tensor import binding, extra_ops, random, special
 from symgrad.tensor.array_api import *
 from symgrad.tensor.checks import *
 from symgrad.tensor.composites import *
@@ -33,6 +34,13 @@ from symgrad.tensor.special_elementwise import *
 from symgrad.tensor.statistics import *
 from symgrad.tensor.variables import *
 from symgrad.tensor.vectorization import *
+
+if _typing.TYPE_CHECKING:
+    from symgrad.autodiff.gradients import grad
+    from symgrad.tensor import linalg, nnet
+else:
+    _HOMES = {name: f"{__name__}.{name}" for name in ("linalg", "nnet")}
+    __getattr__, __dir__ = _lazy_names(globals(), _HOMES | {"grad": "symgrad.autodiff.gradients"})
 
 as_tensor = as_tensor_variable
 

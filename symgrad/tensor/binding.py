@@ -4,12 +4,10 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
-from symgrad.compile.evaluation import evaluate_variable
 from symgrad.core.binding import functions
+from symgrad.core.critical_sections import deferred
 from symgrad.core.methods import DELEGATES
-from symgrad.ops import arithmetic
-from symgrad.printing import dprint, pprint
-from symgrad.printing.typesetting import notebook_latex
+from symgrad.ops import arithmetic, log_domain  # noqa: F401 (A pickle finds its ops by name.)
 from symgrad.tensor import (
     dispatch,
     equality,
@@ -26,7 +24,7 @@ from symgrad.tensor import (
 def bind(tensor: Mapping[str, Any]) -> None:
     """`tensor` is the namespace of `symgrad.tensor`."""
     for module in (vars(special), tensor):
-        vars(functions).update({name: module[name] for name in module["__all__"]})
+        vars(functions).update({name: module[name] for name in module["__all__"] if name in module})
     # NumPy's functions of these names mean something else, so they must not reach ours.
     del functions.fill_diagonal, functions.split
     for name in "absolute invert left_shift right_shift rint".split():
@@ -38,14 +36,14 @@ def bind(tensor: Mapping[str, Any]) -> None:
         compress=searching.compress,
         copy=lambda x: arithmetic.identity(x),
         dimshuffle=shapes.dimshuffle,
-        dprint=dprint,
-        evaluate_variable=evaluate_variable,
+        dprint=deferred("symgrad.printing", "dprint"),
+        evaluate_variable=deferred("symgrad.compile.evaluation", "evaluate_variable"),
         extreme_update=extreme_updates.extreme_update,
         getitem=indexing.getitem,
         is_update=extreme_updates.is_update,
         ndim=lambda x: x.ndim,
-        notebook_latex=notebook_latex,
-        pprint=pprint,
+        notebook_latex=deferred("symgrad.printing.typesetting", "notebook_latex"),
+        pprint=deferred("symgrad.printing", "pprint"),
         settled_truth=equality.settled_truth,
         settled_value=equality.settled_value,
         size=shapes.size,

@@ -12,12 +12,13 @@ import numpy as np
 
 from symgrad.core.binding import functions
 from symgrad.core.conversion import TensorLike, as_tensor_variable
+from symgrad.core.critical_sections import imported
 from symgrad.core.types import dtype_name, is_float
 from symgrad.core.variable import Variable
 from symgrad.ops import arithmetic
 from symgrad.ops.arguments import as_arrays
 from symgrad.ops.elementwise import cast
-from symgrad.tensor import linalg, numpy_meanings
+from symgrad.tensor import numpy_meanings
 from symgrad.tensor.shapes import broadcast_to, shape_padright
 
 _UFUNC_HOMES = {"numpy._core.umath": "numpy", "scipy.special": "scipy.special"}
@@ -60,6 +61,7 @@ def _missing(home: str, name: str) -> TypeError:
 def _ours(home: str, name: str) -> Callable[..., Any]:
     found = None
     if home == "numpy.linalg":
+        linalg = imported("symgrad.tensor.linalg")
         found = getattr(linalg, name) if name in linalg.__all__ else None
         found = numpy_meanings.LINALG.get(name, found)
     elif home in ("numpy", "scipy.special"):

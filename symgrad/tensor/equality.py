@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from symgrad.core.conversion import as_tensor_variable
+from symgrad.core.critical_sections import deferred
 from symgrad.core.types import TensorType, is_integer
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops.arithmetic import equal, not_equal
 from symgrad.ops.elementwise import Elementwise
-from symgrad.pipeline import tidied
-from symgrad.rewrites.facts import Facts
+
+tidied, Facts = deferred("symgrad.pipeline", "tidied"), deferred("symgrad.rewrites.facts", "Facts")
 
 
 def compared(x: Variable, other: Any, is_equal: bool) -> Any:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from symgrad.core.conversion import Axes, IntegerLike, ShapeLike, TensorLike, as_tensor_variable
+from symgrad.core.critical_sections import LazyModule
 from symgrad.core.types import DTypeLike, is_several
 from symgrad.core.variable import Variable
 from symgrad.ops import arithmetic
@@ -22,7 +23,7 @@ from symgrad.ops.elementwise import cast, common_dtype
 from symgrad.ops.ranges import positions
 from symgrad.ops.transcendental import softplus
 from symgrad.ops.views import SpecifyShape, length, lengths, with_axes
-from symgrad.tensor import array_api, composites, diagonals, joining, linalg, numerics, reductions
+from symgrad.tensor import array_api, composites, diagonals, joining, numerics, reductions
 from symgrad.tensor.contractions import tensordot
 from symgrad.tensor.creation import ones
 from symgrad.tensor.elementwise import round
@@ -30,6 +31,8 @@ from symgrad.tensor.products import matmul, outer
 from symgrad.tensor.rearranging import atleast_3d, flip
 from symgrad.tensor.searching import as_vector, compress
 from symgrad.tensor.shapes import as_lengths, concatenate, flatten, reshape, shape_padleft, stack
+
+linalg: Any = LazyModule("symgrad.tensor.linalg")
 
 
 def _split(ary: Variable, indices_or_sections: ShapeLike, axis: int = 0) -> list[Variable]:

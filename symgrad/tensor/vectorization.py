@@ -8,11 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from symgrad.core.conversion import TensorLike, as_tensor_variable
+from symgrad.core.critical_sections import deferred
 from symgrad.core.types import TensorType
 from symgrad.core.variable import Variable
 from symgrad.ops.views import BroadcastLength, BroadcastTo, SpecifyShape, length, lengths
-from symgrad.transforms.vectorize import vectorize_graph
 
+_vectorized = deferred("symgrad.transforms.vectorize", "vectorize_graph")
 __all__ = ["vectorize"]
 
 _GROUPS = r"\((?:\w+(?:,\w+)*)?\)(?:,\((?:\w+(?:,\w+)*)?\))*"
@@ -79,7 +80,7 @@ def vectorize(func: Callable[..., Any], signature: str | None = None) -> Callabl
         shape = _batch_shape(arrays, names)
         results = [
             BroadcastTo()(x, *shape, *lengths(x)[x.ndim - rank :])
-            for x, rank in zip(vectorize_graph(outputs, wholes), ranks, strict=True)
+            for x, rank in zip(_vectorized(outputs, wholes), ranks, strict=True)
         ]
         return tuple(results) if is_sequence else results[0]
 

@@ -26,6 +26,7 @@ from symgrad.ops.products import MatMul
 from symgrad.storage import catalogue
 from tests.storage.saved import samples
 from tests.storage.saved.samples import Scaled, evaluated
+from tests.support.children import in_child
 from tests.support.modes import in_both_modes
 from tests.support.op_table import checks
 from tests.support.op_table.rows import CASES, FAMILIES
@@ -463,3 +464,11 @@ def test_picklers_that_overlap_each_get_the_whole_graph():
     for file in files:
         reader = pickle.Unpickler(io.BytesIO(file.getvalue()))
         assert [len(toposort([reader.load()])) for _ in range(3)] == [1000, 2000, 3000]
+
+
+def test_a_new_process_knows_every_stored_op():
+    script = """
+from symgrad.storage import catalogue
+print(*catalogue.op_classes())
+"""
+    assert {*in_child(script)} == {*catalogue.op_classes()}

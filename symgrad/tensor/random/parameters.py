@@ -6,6 +6,7 @@ import numpy as np
 
 from symgrad.core.configuration import config
 from symgrad.core.conversion import IntegerLike, TensorLike, as_tensor_variable
+from symgrad.core.critical_sections import imported
 from symgrad.core.evaluator import Evaluator
 from symgrad.core.types import DTypeLike, dtype_name, is_float
 from symgrad.core.variable import Constant, Variable
@@ -15,7 +16,6 @@ from symgrad.ops.elementwise import cast
 from symgrad.ops.primitive import Primitive
 from symgrad.ops.views import length
 from symgrad.tensor.elementwise import where
-from symgrad.tensor.linalg import eigh
 from symgrad.tensor.shapes import swapaxes
 
 _LARGEST_CONSTANT_GRAPH = 100
@@ -123,7 +123,7 @@ def covariance_root(given: Variable, count: IntegerLike) -> Variable:
     is_symmetric = abs(square - swapaxes(square, -1, -2)) <= slack
     # The factorisation may run before the check, and must not be the one to fail.
     is_usable = is_symmetric & isfinite(square)
-    values, vectors = eigh(where(is_usable, square, 0))
+    values, vectors = imported("symgrad.tensor.linalg").eigh(where(is_usable, square, 0))
     root = (vectors * sqrt(maximum(values, 0))[..., None, :]) @ swapaxes(vectors, -1, -2)
     holds = is_usable & (values[..., None, :] >= -slack)
     message = "cov must be finite, symmetric and positive semidefinite"
