@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,31 +23,50 @@ _Operator: TypeAlias = Callable[["ArrayMethods", object], "Variable"]
 DELEGATES: list[Callable[..., Variable]] = []  # They get their functions' help when those exist.
 
 
-is_tracing = ContextVar(
-    "is_tracing", default=False
-)  # Whether `symgrad.func` is calling a function.
+# Set while `symgrad.func` calls a plain function, in which variables must act as NumPy's arrays.
+trace: ContextVar[Any] = ContextVar("trace", default=None)
+
+
+def is_traced_by_user() -> bool:
+    """Whether the calling method was itself called by a plain function's own code."""
+    return trace.get() is not None and is_users(sys._getframe(2))
+
+
+def as_traced(x: Any) -> Any:
+    if trace.get() and type(x) is functions.Variable and x.weak:
+        x.__class__ = functions.TracedNumber
+    return x
 
 
 class NotConcreteError(TypeError):
     """Python or NumPy asked a variable for a value."""
 
 
-def _refuse(message: str) -> NoReturn:
+def refuse(message: str) -> NoReturn:
     raise NotConcreteError(f"{message}\n  at {users_line()}")
 
 
-def _binary(name: str) -> tuple[_Operator, _Operator]:
+def _operated(name: str, left: Any, right: Any) -> Variable:
+    if hasattr(type(left), "nnz") or hasattr(type(right), "nnz"):
+        return functions.with_sparse(name, left, right)
+    result = getattr(functions, name)(left, right)
+    if not result.type.shape and is_users(sys._getframe(2)):
+        return as_traced(functions.as_in_python(name, left, right, result))
+    return result
+
+
+def _binary(name: str) -> tuple[_Operator, _Operator, _Operator]:
     def forward(self: ArrayMethods, other: object) -> Variable:
-        if hasattr(type(other), "nnz"):
-            return functions.with_sparse(name, self, other)
-        return getattr(functions, name)(self, other)
+        return _operated(name, self, other)
 
     def reflected(self: ArrayMethods, other: object) -> Variable:
-        if hasattr(type(other), "nnz"):
-            return functions.with_sparse(name, other, self)
-        return getattr(functions, name)(other, self)
+        return _operated(name, other, self)
 
-    return forward, reflected
+    def augmented(self: ArrayMethods, other: object) -> Variable:
+        result = _operated(name, self, other)
+        return trace.get().assigned(self, result) if is_traced_by_user() and self.ndim else result
+
+    return forward, reflected, augmented
 
 
 def _method(name: str, reduces: bool = False) -> Callable[..., Variable]:
@@ -97,19 +117,19 @@ class ArrayMethods:
     def __ne__(self, other: object) -> Any:
         return functions.compared(self, other, False)
 
-    __add__, __radd__ = _binary("add")
-    __sub__, __rsub__ = _binary("subtract")
-    __mul__, __rmul__ = _binary("multiply")
-    __truediv__, __rtruediv__ = _binary("divide")
-    __floordiv__, __rfloordiv__ = _binary("floor_divide")
-    __mod__, __rmod__ = _binary("mod")
-    __pow__, __rpow__ = _binary("power")
-    __matmul__, __rmatmul__ = _binary("matmul")
-    __and__, __rand__ = _binary("bitwise_and")
-    __or__, __ror__ = _binary("bitwise_or")
-    __xor__, __rxor__ = _binary("bitwise_xor")
-    __lshift__, __rlshift__ = _binary("left_shift")
-    __rshift__, __rrshift__ = _binary("right_shift")
+    __add__, __radd__, __iadd__ = _binary("add")
+    __sub__, __rsub__, __isub__ = _binary("subtract")
+    __mul__, __rmul__, __imul__ = _binary("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _binary("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _binary("floor_divide")
+    __mod__, __rmod__, __imod__ = _binary("mod")
+    __pow__, __rpow__, __ipow__ = _binary("power")
+    __matmul__, __rmatmul__, __imatmul__ = _binary("matmul")
+    __and__, __rand__, __iand__ = _binary("bitwise_and")
+    __or__, __ror__, __ior__ = _binary("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _binary("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _binary("left_shift")
+    __rshift__, __rrshift__, __irshift__ = _binary("right_shift")
     __lt__, __gt__ = _method("less"), _method("greater")
     __le__, __ge__ = _method("less_equal"), _method("greater_equal")
     __neg__, __abs__, __invert__ = _method("negative"), _method("abs"), _method("bitwise_not")
@@ -146,12 +166,14 @@ class ArrayMethods:
     @property
     def shape(self) -> Variable:
         """The lengths: a symbolic vector that acts as a tuple. Declared ones are in `type`."""
-        return functions.shape(self)
+        is_fixed = is_traced_by_user() and None not in self.type.shape
+        return self.type.shape if is_fixed else functions.shape(self)  # type: ignore[return-value]
 
     @property
     def size(self) -> Variable:
         """The number of items, as a symbolic scalar."""
-        return functions.size(self)
+        is_fixed = is_traced_by_user() and None not in self.type.shape
+        return math.prod(self.type.shape) if is_fixed else as_traced(functions.size(self))  # type: ignore[arg-type,return-value]
 
     @property
     def itemsize(self) -> int:
@@ -204,6 +226,8 @@ class ArrayMethods:
 
     def flatten(self, ndim: int | str = 1, *, order: str = "C") -> Variable:
         """The items as a vector, in the order "C" or "F", or with `ndim` axes left."""
+        if is_traced_by_user():  # NumPy's is a copy.
+            return self.copy().flatten(ndim, order=order)
         if isinstance(ndim, str):
             return functions.ravel(self, ndim)
         if order != "C" and ndim != 1:
@@ -218,7 +242,8 @@ class ArrayMethods:
 
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Variable:
         """The variable in another dtype. It never changes, so `copy` makes no difference."""
-        return functions.cast(self, dtype)
+        result = functions.cast(self, dtype)
+        return self.copy() if result is self and copy and is_traced_by_user() else result
 
     def transpose(self, *axes: int | Sequence[int] | None) -> Variable:
         """The variable with its axes in the given order, or reversed."""
@@ -260,24 +285,26 @@ class ArrayMethods:
         return self // other, self % other
 
     def __getitem__(self, key: object) -> Variable:
-        return functions.getitem(self, key)
+        return as_traced(functions.getitem(self, key))
 
     def __setitem__(self, key: object, value: object) -> NoReturn:
-        _refuse("a variable cannot be changed: write x = x[i].set(value) or x[i].inc(value)")
+        refuse("a variable cannot be changed: write x = x[i].set(value) or x[i].inc(value)")
 
     def __len__(self) -> int:
         if not self.ndim or (length := self.type.shape[0]) is None:
-            _refuse(f"{self} has no declared first length: use x.shape[0], or declare its shape")
+            refuse(f"{self} has no declared first length: use x.shape[0], or declare its shape")
         return length
 
     def __iter__(self) -> Iterator[Variable]:
+        if self.ndim and trace.get():  # The error waits, or `np.iterable` would give False.
+            return (array[index] for array in [self] for index in range(len(array)))
         if not self.ndim or self.type.shape[0] is None:
-            _refuse(f"cannot iterate over {self}: its first length is not declared")
+            refuse(f"cannot iterate over {self}: its first length is not declared")
         return (self[index] for index in range(self.type.shape[0]))
 
     def _number(self) -> Any:
         if (value := functions.settled_value(self)) is None:
-            _refuse(
+            refuse(
                 f"{self} is symbolic, and cannot become a Python number. Use NumPy's functions in "
                 "place of math's, stack items in place of assigning them to an ndarray, and loop "
                 "with scan. To fix a traced function's argument, name it in jit's static_argnames"
@@ -295,9 +322,9 @@ class ArrayMethods:
 
     def __bool__(self) -> bool:
         # In a traced function, `if x == y` is meant to compare values.
-        has_own = self.truth is not None and not (is_tracing.get() and is_users(sys._getframe(1)))
+        has_own = self.truth is not None and not is_traced_by_user()
         if (truth := self.truth if has_own else functions.settled_truth(self)) is None:
-            _refuse(
+            refuse(
                 "a symbolic variable has no truth value until the function runs: choose with "
                 "where(condition, a, b), which is also named switch, or ifelse(condition, a, b), "
                 "and combine with & and |"
@@ -306,7 +333,7 @@ class ArrayMethods:
 
     def __array__(self, *_: object, **__: object) -> NoReturn:
         refuse_masked_caller(f"what meets {self}")
-        _refuse(
+        refuse(
             f"{self} is symbolic, and cannot become a NumPy array: use it as it is with NumPy's "
             "functions or symgrad.tensor's, join variables with np.stack, or get its value with "
             "eval or function"

@@ -11,7 +11,7 @@ from types import FrameType
 from typing import NamedTuple
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_LIBRARIES = "symgrad", "numpy", "scipy"
+_LIBRARIES = {"symgrad", "numpy", "scipy", "collections", "weakref"}
 
 
 class SourceLine(NamedTuple):
@@ -36,6 +36,10 @@ def current_line() -> SourceLine:
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
     return SourceLine(frame.f_code.co_filename, frame.f_lineno)
+
+
+def is_inheriting() -> bool:
+    return _inherited.get() is not None
 
 
 def is_users(frame: FrameType) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from symgrad.core import pickling
 from symgrad.core.binding import functions
 from symgrad.core.foreign import to_numpy
-from symgrad.core.methods import ArrayMethods
+from symgrad.core.methods import ArrayMethods, is_traced_by_user, refuse, trace
 from symgrad.core.source_line import SourceLine, current_line
 from symgrad.core.types import TensorType, Type, dtype_name
 
@@ -30,6 +30,9 @@ class Variable(ArrayMethods):
     index: int = 0
     # A weak scalar takes the dtype of the array it meets, as a Python number does.
     weak: bool = False
+    # For a weak integer: about how many bits it may need, and its value where int64 would wrap.
+    bits: float = 0
+    as_float: Variable | None = None
     # For `x[key]`, x with the key, which `set_subtensor` needs.
     selection: Any = None
     # The `Origin` of a public function's result, which only the printers read.
@@ -53,6 +56,17 @@ class Variable(ArrayMethods):
             return super().__reduce_ex__(protocol)
         ancestors = pickling.preceded(lambda met: toposort([self], met))
         return _output_of, (ancestors, self.owner, self.index)
+
+
+class TracedNumber(Variable):
+    """A length or a Python number in a traced function, whose sets and dicts would miss it."""
+
+    def __hash__(self) -> int:
+        if is_traced_by_user():
+            refuse(
+                "a set or a dict needs a number, but this one is symbolic: look it up in a tuple"
+            )
+        return object.__hash__(self)
 
 
 Variables: TypeAlias = list[Variable]
@@ -106,6 +120,8 @@ class Apply:
             if output.owner is not None or any(output is x for x in self.inputs):
                 raise ValueError(f"the outputs of {op} must be new variables, such as x.type()")
             output.owner, output.index = self, index
+        if current := trace.get():
+            current.note(self)
 
     def with_inputs(self, inputs: Sequence[Variable]) -> Apply:
         """A copy of this node, on inputs of the same dtypes and shapes."""
@@ -168,4 +184,4 @@ def toposort(outputs: Iterable[Variable], blockers: Container[Variable] = ()) ->
     return order
 
 
-functions.Variable = Variable
+functions.Variable, functions.TracedNumber = Variable, TracedNumber

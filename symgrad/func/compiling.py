@@ -17,14 +17,15 @@ from symgrad.core import trees
 from symgrad.core.conversion import as_tensor_variable
 from symgrad.core.errors import MissingInputError
 from symgrad.core.foreign import to_numpy
-from symgrad.core.methods import NotConcreteError, is_tracing
+from symgrad.core.methods import NotConcreteError, trace
 from symgrad.core.traversal import ancestors
 from symgrad.core.types import TensorType, dtype_name
-from symgrad.core.variable import Variable
+from symgrad.core.variable import TracedNumber, Variable
+from symgrad.func.aliasing import Trace
 
 Plain: TypeAlias = Callable[..., Any]
 _Shortcut: TypeAlias = tuple[Callable[..., object], Callable[[list[Any]], Any]]
-_STATIC = bool, str, type(None), enum.Enum, type, np.dtype, types.FunctionType, np.ufunc
+_STATIC = bool, np.bool_, str, type(None), enum.Enum, type, np.dtype, types.FunctionType, np.ufunc
 _WEAK = {float: "float64", int: "int64"}
 
 
@@ -52,15 +53,18 @@ def _no_shortcut(*_: object) -> None:
 
 
 def traced(fn: Plain, arguments: Sequence[object], keywords: Mapping[str, object]) -> Any:
-    token = is_tracing.set(True)
+    token = trace.set(current := Trace(trace.get()))
     try:
-        return fn(*arguments, **keywords)
+        results = fn(*arguments, **keywords)
+        leaves = trees.flatten(results)[0] if current.changed else []
+        current.refuse_changed(x for x in leaves if isinstance(x, Variable) and x.ndim)
+        return results
     except ValueError as error:
         if isinstance(error.__cause__, NotConcreteError):  # NumPy's own words would hide it.
             raise error.__cause__ from None
         raise
     finally:
-        is_tracing.reset(token)
+        trace.reset(token)
 
 
 def _as_leaf(item: Any) -> Any:
@@ -88,7 +92,7 @@ def _stand_in(leaf: Any, has_shape: bool) -> Variable:
         return TensorType(
             dtype_name(leaf.dtype), leaf.shape if has_shape else (None,) * leaf.ndim
         )()
-    variable = TensorType(_WEAK[type(leaf)], ())()
+    variable = TracedNumber(TensorType(_WEAK[type(leaf)], ()))
     variable.weak = True
     return variable
 

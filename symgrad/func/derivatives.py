@@ -14,7 +14,7 @@ from symgrad.core.traversal import graph_inputs
 from symgrad.core.trees import tree_map
 from symgrad.core.types import is_float
 from symgrad.core.variable import Variable
-from symgrad.func.compiling import Options, Plain, compiling
+from symgrad.func.compiling import Options, Plain, compiling, traced
 from symgrad.ops.arithmetic import identity
 
 Places: TypeAlias = int | Sequence[int]
@@ -54,7 +54,7 @@ def _for_each(derivative: Plain, tree: Any) -> Any:
 def _with_gradient(fn: Plain, argnums: Places, has_aux: bool) -> Plain:
     def both(*arguments: Any, **keywords: Any) -> tuple[Any, Any]:
         given, wrt = _singled_out(arguments, argnums)
-        result = fn(*given, **keywords)
+        result = traced(fn, given, keywords)
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(
                 "with has_aux, the function must return a pair: its value, and the rest"
@@ -102,7 +102,7 @@ def jacobian(fn: Plain, argnums: Places = 0) -> Plain:
             )
             return _for_each(of_y, wrt)
 
-        return _for_each(lambda results: map(rows, results), fn(*given, **keywords))
+        return _for_each(lambda results: map(rows, results), traced(fn, given, keywords))
 
     return compiling(matrices, fn)
 
@@ -136,7 +136,7 @@ def _pushing(fn: Plain) -> Plain:
     def pushed(primals: Any, tangents: Any) -> tuple[Any, Any]:
         own = tree_map(_own, primals)
         wrt, points = _directions(own, tangents, "tangents", "primals")
-        results = _variables(fn(*own))
+        results = _variables(traced(fn, own, {}))
         return results, _for_each(lambda ys: gradient.Rop(ys, wrt, points, "ignore"), results)
 
     return _paired(fn, pushed)
@@ -157,7 +157,7 @@ def _pulled(results: Any, wrt: Any, cotangents: Any) -> Any:
 @functools.lru_cache(maxsize=64)
 def _pulling(fn: Plain) -> tuple[Plain, Plain]:
     def pulled(primals: Any, cotangents: Any) -> Any:
-        results = _variables(fn(*(own := tree_map(_own, primals))))
+        results = _variables(traced(fn, own := tree_map(_own, primals), {}))
         roots = graph_inputs([y for y in trees.flatten(results)[0] if y is not None])
         if any(getattr(x, "default_update", None) is not None for x in roots):
             raise ValueError("a pullback would draw other random numbers: call vjp inside jit")
@@ -169,7 +169,7 @@ def _pulling(fn: Plain) -> tuple[Plain, Plain]:
 def vjp(fn: Plain, *primals: Any) -> tuple[Any, Plain]:
     """`fn(*primals)`, and a function from cotangents of that to those of the primals."""
     if any(isinstance(leaf, Variable) for leaf in trees.flatten(primals)[0]):
-        results = _variables(fn(*(own := tree_map(_own, primals))))
+        results = _variables(traced(fn, own := tree_map(_own, primals), {}))
         return results, functools.partial(_pulled, results, own)
     forward, backward = _pulling(fn)
     return forward(primals), functools.partial(backward, tree_map(copy.copy, primals))

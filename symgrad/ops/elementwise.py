@@ -142,8 +142,11 @@ class Elementwise(Primitive):
             x if type(x) is int or type(x) is float else as_tensor_variable(x) for x in operands
         ]
         result = self._result(items)
-        for item in items:
-            if isinstance(item, Variable) and isinstance(item.type, NullType):
+        for at, item in enumerate(items):
+            if isinstance(item, Variable) and item.as_float is not None and is_float(result.dtype):
+                items[at] = item.as_float if result.weak else cast(item, result.dtype)
+                result = self._result(items)
+            elif isinstance(item, Variable) and isinstance(item.type, NullType):
                 return dataclasses.replace(item.type, dtype=result.dtype, shape=result.type.shape)()
         return result
 
@@ -293,6 +296,7 @@ def cast(x: TensorLike, dtype: DTypeLike) -> Variable:
     if type(x) is int:
         return Constant.of(np.array(x, dtype))
     x = as_tensor_variable(x, dtype="float64" if type(x) is float else None)
+    x = x.as_float if x.as_float is not None and is_float(dtype) else x
     if x.dtype == dtype and not x.weak:
         return x
     if is_null(x):

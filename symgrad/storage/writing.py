@@ -102,8 +102,8 @@ class _Writer:
             case type() if item in _ERROR_NAMES:
                 return {"error": _ERROR_NAMES[item]}
         raise TypeError(
-            f"cannot save {item!r:.80}: a file holds variables, functions, arrays, numbers and "
-            "strings, and lists, tuples and dicts of them"
+            f"cannot save {item!r:.80}: a file holds variables, what symgrad.function gives, "
+            "arrays, numbers and strings, and lists, tuples and dicts of them"
         )
 
     def _numbers(self, item: np.ndarray | np.generic) -> Json:

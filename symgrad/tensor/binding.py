@@ -14,6 +14,7 @@ from symgrad.tensor import (
     extreme_updates,
     foreign_operators,
     indexing,
+    python_numbers,
     scipy_functions,
     searching,
     shapes,
@@ -30,6 +31,7 @@ def bind(tensor: Mapping[str, Any]) -> None:
     for name in "absolute invert left_shift right_shift rint".split():
         setattr(functions, name, getattr(arithmetic, name))
     vars(functions).update(
+        as_in_python=python_numbers.as_in_python,
         call_numpy_function=dispatch.call_numpy_function,
         call_ufunc=dispatch.call_ufunc,
         compared=equality.compared,

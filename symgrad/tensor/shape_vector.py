@@ -10,7 +10,7 @@ import numpy as np
 from symgrad.core.conversion import IntegerLike, TensorLike, constant
 from symgrad.core.shapes import known_integer
 from symgrad.core.types import TensorType, is_integer
-from symgrad.core.variable import Apply, Constant, Variable
+from symgrad.core.variable import Apply, Constant, TracedNumber, Variable
 from symgrad.ops.arithmetic import equal, less
 from symgrad.ops.elementwise import applied, cast
 from symgrad.ops.slicing import Concatenate, key_of, split_key, stacked_scalars
@@ -21,7 +21,7 @@ from symgrad.tensor.equality import all_equal
 class ShapeVector(Variable):
     """Beside a tuple or another shape, `+` joins and `==` gives one bool. Its items are weak."""
 
-    __hash__ = Variable.__hash__
+    __hash__ = TracedNumber.__hash__
 
     def __len__(self) -> int:
         return self.type.shape[0] or 0

@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from symgrad.core.conversion import Axes, IntegerLike, ShapeLike, TensorLike, as_tensor_variable
+from symgrad.core.methods import trace
 from symgrad.core.types import DTypeLike, is_integer
 from symgrad.core.variable import Constant, Variable
 from symgrad.ops.arguments import fixed_integer, integer_scalar, items_of, one_axis, some_axes
@@ -126,7 +127,7 @@ def squeeze(x: TensorLike, axis: Axes | None = None) -> Variable:
     If there are none, and some length is undeclared, `axis` must be given.
     """
     x = as_tensor_variable(x)
-    if axis is None and None in x.type.shape and 1 not in x.type.shape:
+    if axis is None and None in x.type.shape and (trace.get() or 1 not in x.type.shape):
         raise ValueError(
             f"squeeze cannot know which axes of {x}, which is {x.type}, have length 1: "
             "pass axis, as in squeeze(x, axis=-1), or declare the lengths"

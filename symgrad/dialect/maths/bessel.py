@@ -211,4 +211,5 @@ def _of_real_order(name: str) -> Callable[[Value, Value], Value]:
     return scalar_function(kernel)
 
 
-OF_REAL_ORDER = {name: _of_real_order(name) for name in modified_bessel.FUNCTIONS}
+for _name in modified_bessel.FUNCTIONS:
+    _of_real_order(_name)
