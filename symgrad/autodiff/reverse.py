@@ -194,10 +194,10 @@ class Sweep:
         return list(map(under_zero, terms) if is_zero else terms)
 
 
-def _tangents_by_transposition(node: Apply, tangents: Tangents) -> Tangents:
+def _tangents_by_transposition(node: Apply, tangents: Tangents, facts: Facts) -> Tangents:
     """The node's gradient is linear in its cotangents, so its gradient for them is the tangent."""
     dummies = {y: placeholder_for(y) for y in node.outputs if is_differentiable(y.dtype)}
-    first, second = Sweep(), Sweep()
+    first, second = Sweep(facts=facts), Sweep(facts=facts)
     for y, dummy in dummies.items():
         first.add(y, dummy)
     first.run(tangents, set(node.inputs))

@@ -9,9 +9,10 @@ from symgrad.core.replacement import replaced
 from symgrad.core.source_line import inheriting
 from symgrad.core.traversal import ancestors
 from symgrad.core.variable import Apply, Constant, Variable, toposort
+from symgrad.loops.scan import Scan
 from symgrad.ops.arithmetic import divide_or_zero
 from symgrad.ops.elementwise import applied
-from symgrad.ops.gradient_control import GradientMark
+from symgrad.ops.gradient_control import DisconnectedGrad, GradientMark
 from symgrad.pipeline import DIFFERENTIABLE
 from symgrad.rewrites.engine import Rewriter
 from symgrad.rewrites.kink_tangents import KinkFacts, Pushforward
@@ -27,6 +28,20 @@ class Boundary(GradientMark):
         return output_grads
 
 
+def _hiding_loops(outputs: Sequence[Variable]) -> set[Variable]:
+    """The results of `disconnected_grad` behind which lies a loop that nothing else reads.
+
+    A solver's iterations are such. To stabilise them would take long, and change no derivative.
+    """
+    nodes = toposort(outputs)
+    barriers = {node.outputs[0] for node in nodes if isinstance(node.op, DisconnectedGrad)}
+    seen, found = set(toposort(outputs, barriers) if barriers else nodes), set[Variable]()
+    for node in nodes:
+        if node not in seen and (isinstance(node.op, Scan) or not found.isdisjoint(node.inputs)):
+            found.update(node.outputs)
+    return found & barriers
+
+
 class StableForm(Rewriter):
     """`final` maps the user's variables into the stable graph. No rule crosses `kept` ones.
 
@@ -39,7 +54,9 @@ class StableForm(Rewriter):
         super().__init__(DIFFERENTIABLE)
         self.facts = KinkFacts(pushforward, self.final, kept)
         self.kept = {item for item in kept if item.owner or isinstance(item, Constant)}
-        self.originals = list(ancestors([*outputs, *kept]))
+        hidden = _hiding_loops([*outputs, *kept]) - self.kept
+        self.final.update({x: x for x in hidden})
+        self.originals = list(ancestors([*outputs, *kept], hidden))
         self.written = list(outputs)
         stable = self([*outputs, *kept])
         if copies := with_matrix_functions(stable, [self.final[x] for x in kept], self.facts):

@@ -14,6 +14,7 @@ from symgrad.core.types import is_differentiable
 from symgrad.core.variable import Apply, Variable, toposort
 from symgrad.ops.arithmetic import absolute, equal, hypot, magnitude, where
 from symgrad.ops.elementwise import cast
+from symgrad.ops.gradient_control import DisconnectedGrad
 from symgrad.ops.primitive import Primitive
 from symgrad.ops.ranges import Arange
 from symgrad.ops.transcendental import sin
@@ -22,7 +23,7 @@ from symgrad.rewrites.facts import Facts
 
 Tangents: TypeAlias = Mapping[Variable, Variable]
 # The tangents of a node's outputs, from those of its inputs. One that is absent is 0.
-Pushforward: TypeAlias = Callable[[Apply, Tangents], Tangents]
+Pushforward: TypeAlias = Callable[[Apply, Tangents, Facts], Tangents]
 SweepKind: TypeAlias = Literal["even", "uneven", "total"]
 
 
@@ -55,6 +56,7 @@ class KinkFacts(Facts):
     ) -> None:
         super().__init__()
         self.pushforward, self.final, self.wrt = pushforward, final, wrt
+        self._plain = Facts()  # One for all the sweeps, or each would learn every shape again.
         self._follows: dict[Variable, bool] = {}
         self._phases: dict[Hashable, int] = {}
         self._tangents: dict[SweepKind, dict[Variable, Variable | None]] = defaultdict(dict)
@@ -62,6 +64,7 @@ class KinkFacts(Facts):
     def follows_kink(self, x: Variable) -> bool:
         for node in toposort([x], self._follows):
             follows = is_kink(node) or any(map(self._follows.get, node.inputs))
+            follows = follows and not isinstance(node.op, DisconnectedGrad)
             self._follows.update(dict.fromkeys(node.outputs, follows or _hides_kink(node)))
         return self._follows.get(x, False)
 
@@ -83,7 +86,7 @@ class KinkFacts(Facts):
             known.update({item: self.rates(item) for item in sources if item not in known})
         for node in toposort([x], known) if sweep == "total" or self.follows_kink(x) else ():
             given = {item: t for item in node.inputs if (t := known.get(item)) is not None}
-            found = self.pushforward(node, given) if given else {}
+            found = self.pushforward(node, given, self._plain) if given else {}
             is_source = is_kink(node) or _hides_kink(node)
             for y in node.outputs:
                 known[y] = found.get(y)

@@ -57,6 +57,7 @@ def laplace(
             x: st.cast(flat[first:last].reshape(shape), x.dtype) for x, shape, first, last in spans
         }
 
+    start = [start] if isinstance(effects, Variable) and start is not None else start
     given = [0] * len(variables) if start is None else points_for(effects, start, "effects")
     first = st.concatenate(
         [

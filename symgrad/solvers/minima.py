@@ -14,6 +14,7 @@ from symgrad.autodiff.gradients import grad
 from symgrad.core.conversion import TensorLike
 from symgrad.core.variable import Variable
 from symgrad.ops.arguments import OnError
+from symgrad.ops.gradient_control import disconnected_grad
 from symgrad.scan import last_states, until
 from symgrad.solvers import newton, problems
 from symgrad.solvers.newton import Proposal, Settings, largest
@@ -50,7 +51,11 @@ class Curvature(NamedTuple):
 
     def logdet(self, values: Variable, on_error: OnError) -> Variable:
         if self.pattern is None:
-            return 2 * st.log(st.linalg.cholesky(values, on_error=on_error).diagonal()).sum()
+            # Less its rounding error, a singular matrix is not positive definite.
+            rounding = 4 * values.shape[0] * float(np.finfo(values.dtype).eps)
+            least = disconnected_grad(values - rounding * st.diag(values.diagonal()))
+            roots = [st.linalg.cholesky(x, on_error=on_error).diagonal() for x in (values, least)]
+            return 2 * st.log(roots[0] * st.sign(roots[1])).sum()
         return sparse.logdet(SparseMatrix(self.pattern, values), on_error=on_error)
 
 
@@ -101,6 +106,7 @@ def minimum_of(
             return problem.at(trial)[2] < here - 1e-4 * fraction * gain
 
         is_blind = is_newtons & (gain <= 16 * float(np.finfo(u.dtype).eps) * abs(here))
+        slope = st.where(st.isnan(here), math.nan, slope)
         return Proposal(slope, step, is_newtons, accepts, is_blind)
 
     found = newton.iterated(propose, start, settings, is_itemwise=False)

@@ -58,7 +58,9 @@ class Iterate(NamedTuple):
     is_solved: Variable
     first_residual: Variable  # Negative before the first step.
     residual: Variable
-    step_size: Variable
+    step: Variable
+    is_polishing: Variable  # Rounding hides the progress from a search, so steps are taken whole.
+    has_turned: Variable  # For each item, whether its steps have since changed their sign.
 
 
 def largest(x: Variable) -> Variable:
@@ -80,35 +82,40 @@ def _searched(u: Variable, proposal: Proposal, fraction: Variable, is_found: Var
 
 
 def _advanced(old: Iterate, proposal: Proposal, tol: float | None, is_itemwise: bool) -> Iterate:
+    """Each item is judged by its own size, since the unknowns may have any scales."""
     norm, every = (abs, identity) if is_itemwise else (largest, st.all)
-    u, step = old.u, proposal.step
+    u, step, is_newtons = old.u, proposal.step, proposal.is_newtons
     close = math.sqrt(np.finfo(u.dtype).eps)  # One more step from so close is exact.
     loose = math.sqrt(close)
     residual, size, scale = norm(proposal.residual), norm(step), st.maximum(norm(u), 1)
     first = st.where(old.first_residual < 0, residual, old.first_residual)
+    is_settled, floor = abs(step) <= close * abs(u), st.maximum(abs(u), 1)
+    # At a solution that is 0 or ill conditioned, an item's steps end as noise.
+    has_turned = old.is_polishing & (old.has_turned | (st.sign(step) != st.sign(old.step)))
     if tol is None:
-        is_done = every(abs(step) <= close * (abs(u) + loose * norm(u)))
-        is_near = (residual <= loose * st.maximum(first, 1)) & proposal.is_newtons
+        is_near = (residual <= loose * st.maximum(first, 1)) & every(abs(step) <= loose * floor)
+        is_done = every(is_settled) | (is_near & every(is_settled | has_turned))
     else:
         is_done, is_near = residual <= tol, st.zeros_like(old.is_over)
-    is_done, is_finite = is_done & proposal.is_newtons, st.isfinite(size)
+    is_done, is_near, is_finite = is_done & is_newtons, is_near & is_newtons, st.isfinite(size)
 
-    is_idle = old.is_over | is_done | ~is_finite | proposal.is_blind
-    fraction, is_found = _searched(
-        u, proposal, st.minimum(_LONGEST_STEP * scale / size, 1), is_idle
-    )
-    is_stuck = ~is_found | ~is_finite | (proposal.is_blind & (size > 0.75 * old.step_size))
-    # Rounding stops the search short of the test above at a solution that is 0 or ill conditioned.
-    is_done |= is_near & is_stuck & (size <= loose * scale)
+    is_tiny = every(is_settled | (abs(step) <= close * loose * st.minimum(norm(u), 1)))
+    is_polishing = is_near & (old.is_polishing | is_tiny)
+    is_idle = old.is_over | is_done | ~is_finite | proposal.is_blind | is_polishing
+    longest = st.minimum(_LONGEST_STEP * scale / size, 1)
+    fraction, is_found = _searched(u, proposal, longest, is_idle)
+    is_slow = proposal.is_blind & (size > 0.75 * norm(old.step))
+    is_polishing |= is_near & (~is_found | is_slow)
     # At a multiple root that is 0, steps only shrink in step with u. The last of them may count.
-    is_solved = is_done | (is_near & ~is_stuck & (size <= close * scale))
+    is_solved = is_done | (is_near & (size < norm(old.step)) & every(abs(step) <= close * floor))
 
     # A start is often a point of symmetry, with a singular Jacobian or a saddle.
-    moved = st.where(is_stuck, u + _NUDGE * scale * problems.scattered(u), u + fraction * step)
-    moved = st.where(is_done, u + step if tol is None else u, moved)
+    nudged = u + _NUDGE * scale * problems.scattered(u)
+    moved = st.where(is_found & is_finite, u + fraction * step, nudged)
+    moved = st.where(is_done | is_polishing, u + step if tol is None else u, moved)
     is_over = old.is_over | is_done | ~st.isfinite(residual)
     u, is_solved = st.where(old.is_over, u, moved), st.where(old.is_over, old.is_solved, is_solved)
-    return Iterate(u, is_over, is_solved, first, residual, size)
+    return Iterate(u, is_over, is_solved, first, residual, step, is_polishing, has_turned)
 
 
 def iterated(
@@ -121,7 +128,8 @@ def iterated(
         return *new, until(new.is_over.all())
 
     zero = st.zeros_like(start) if is_itemwise else st.zeros((), start.dtype)
-    first = Iterate(start, zero > 0, zero > 0, zero - 1, zero, zero + math.inf)
+    no, none = zero > 0, st.zeros_like(start)
+    first = Iterate(start, no, no, zero - 1, zero, none + math.inf, no, none > 0)
     return Iterate(*last_states(step, first, settings.max_steps + 1, settings.subject))
 
 

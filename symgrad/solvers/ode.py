@@ -28,11 +28,12 @@ from symgrad.ops.arguments import OnError, option, wants_nan
 from symgrad.ops.checks import Asserted, AtMost
 from symgrad.ops.gradient_control import disconnected_grad
 from symgrad.scan import last_states, scan, until
-from symgrad.solvers import problems
+from symgrad.solvers import problems, switches
 from symgrad.solvers.problems import Problem
 from symgrad.solvers.steppers import STEPPERS, Stepper
 
 _FIRST_STEP = 1e-5  # Of the whole span. Steps grow tenfold, so a small guess costs little.
+_FINEST = 1e-9  # Of the whole span. Switches that are so close count as one.
 
 
 class _Settings(NamedTuple):
@@ -64,8 +65,9 @@ def _first_clock(times: Variable) -> _Clock:
 
 
 def _attempted(
-    step: Problem, times: Variable, settings: _Settings, clock: _Clock, states: Sequence[Variable]
-) -> tuple[_Clock, Variables, Variable, until]:
+    field: Problem, step: Problem, times: Variable, settings: _Settings, clock: _Clock,
+    states: Sequence[Variable],
+) -> tuple[_Clock, Variables, Variable, until]:  # fmt: skip
     """The next clock and states, whether the step was accepted, and whether to stop."""
     gap, dtype = times[clock.goal] - clock.t, states[0].dtype
     arrives = abs(gap) <= 1.05 * clock.length
@@ -74,6 +76,9 @@ def _attempted(
     error, *others = map(functools.partial(_error, settings), states, results[::2], results[1::2])
     for of_probe in others:  # It may be NaN for a parameter whose derivative nobody wants.
         error = st.where(of_probe > error, of_probe, error)
+    margin = st.sign(h) * _FINEST * abs(times[-1] - times[0])
+    passed = switches.passed_in_time(field, clock.t + margin, clock.t + h - margin)
+    error = st.where((passed > 1) & (abs(h) > 4 * abs(margin)), math.inf, error)
     is_good = (error <= 1) | (h == 0)
     growth = st.where(
         error < math.inf, st.clip(0.9 * error ** (-1 / settings.stepper.order), 0.2, 10), 0.2
@@ -107,7 +112,7 @@ def _integrated(field: Problem, start: Variable, times: Variable, settings: _Set
 
     def attempt(*states: Variable) -> tuple[object, ...]:
         before, (y, rows) = _Clock(*states[:4]), states[4:]
-        clock, (y,), _, stop = _attempted(step, times, settings, before, [y])
+        clock, (y,), _, stop = _attempted(field, step, times, settings, before, [y])
         return *clock, y, rows[before.goal].set(y), stop
 
     states = [*_first_clock(times), start, st.zeros((times.size, *start.shape), start.dtype)]
@@ -150,7 +155,7 @@ def _grid(field: Problem, start: Variable, times: Variable, settings: _Settings)
 
     def attempt(*states: Variable) -> tuple[object, ...]:
         before, (count, places, *own) = _Clock(*states[:4]), states[4:]
-        clock, own, is_good, stop = _attempted(step, times, settings, before, own)
+        clock, own, is_good, stop = _attempted(field, step, times, settings, before, own)
         return *clock, count + is_good, places[before.goal].set(count), *own, is_good, stop
 
     states = [*_first_clock(times), st.constant(0), st.zeros(times.size, "int64"), start]
@@ -170,12 +175,17 @@ def _replayed(
     (start, times, *parameters), free = arguments, problems.free_copies(arguments)
     grid = _grid(field.given(parameters), start, times, settings)
     ends, places, factor = own = [x.type() for x in grid]
-    step, dtype = settings.stepper.of(field.given(free[2:])), start.dtype
+    field, dtype = field.given(free[2:]), start.dtype
+    step = settings.stepper.of(field)
+
+    def advance(t: Variable, h: Variable, y: Variable) -> Variable:
+        return switches.past_jumps(field, t, h, y, step.at(t, y, h)[0])
+
     # Only the times move. A jump of the field then stays within the step that was made for it.
     ends = ends[places].set(free[1])
     starts = st.concatenate([free[1][:1], ends[:-1]])
     sequences = [st.cast(starts, dtype), st.cast(ends - starts, dtype)]
-    rows, _ = scan(lambda t, h, y: step.at(t, y, h)[0], sequences, free[0], name="odeint")
+    rows, _ = scan(advance, sequences, free[0], name="odeint")
     return rows[places] * factor, free, dict(zip([*own, *free], [*grid, *arguments], strict=True))
 
 

@@ -183,6 +183,11 @@ class SparseMatrix(Wrapper):
     def __mul__(self, other: Any) -> SparseMatrix:
         if not _is_sparse(other):
             return self._scaled(operator.mul, other)
+        if imported("scipy.sparse").isspmatrix(other):
+            raise TypeError(
+                f"* is elementwise here, but a product for a {type(other).__name__}: write @, or "
+                "convert it with scipy.sparse.csr_array"
+            )
         own, other = self.pattern, self._alike(other, "*")
         is_shared = other.pattern.find(own.rows, own.columns) < other.nnz
         both, _ = pattern_of(self.shape, own.rows[is_shared], own.columns[is_shared])

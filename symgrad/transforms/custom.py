@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from symgrad.autodiff.forward import by_users_rule, transposed
+from symgrad.autodiff.gradients import gradients_for
 from symgrad.autodiff.masks import Masks
 from symgrad.autodiff.overrides import DerivativeRule, Overrides
 from symgrad.autodiff.reverse import added
@@ -20,10 +21,12 @@ from symgrad.autodiff.terms import Term
 from symgrad.core.conversion import TensorLike, as_tensor_variable
 from symgrad.core.critical_sections import in_own_context
 from symgrad.core.records import value_record
+from symgrad.core.replacement import replaced
 from symgrad.core.shapes import Shapes
 from symgrad.core.sizes import Shape
 from symgrad.core.traversal import graph_inputs
-from symgrad.core.variable import Apply, Variable, Variables, are_same, toposort
+from symgrad.core.types import disconnected_type, is_float
+from symgrad.core.variable import Apply, Constant, Variable, Variables, are_same, toposort
 from symgrad.loops.scan import Scan
 from symgrad.ops.gradient_control import GradientMark, disconnected_grad
 from symgrad.ops.labels import Labels
@@ -31,7 +34,13 @@ from symgrad.ops.operands import ARRAY
 from symgrad.ops.primitive import BatchResult
 from symgrad.ops.views import spread
 from symgrad.rewrites.facts import Facts
-from symgrad.transforms.rule_calls import captured_by, following, forward_by_rows, reverse_by_rows
+from symgrad.transforms.rule_calls import (
+    captured_by,
+    following,
+    forward_by_rows,
+    is_array,
+    reverse_by_rows,
+)
 
 _Item = TypeVar("_Item")
 
@@ -158,6 +167,40 @@ class NoTangent(GradientMark):
         return [None]
 
 
+def _ordinary_terms(
+    free: Variables, values: Variables, count: int, inputs: Variables, _: Variables,
+    cotangents: Variables,
+) -> Variables:  # fmt: skip
+    """For the first `count` of `free`, which are the inputs of the graph of `values`."""
+    given = {g.type(): (y, g) for y, g in zip(values, cotangents, strict=True) if is_array(g)}
+    seeds = [(y, seed) for seed, (y, _) in given.items() if is_float(y.dtype)]
+    found = gradients_for(seeds, free[:count], None, "ignore", "disconnected", "return")
+    actual = dict(zip(free, inputs, strict=True)) | {seed: g for seed, (_, g) in given.items()}
+    return replaced([disconnected_type() if x is None else x for x in found], actual)
+
+
+def reconnected(values: Variables, hidden: Mapping[Variable, Variable]) -> Variables:
+    """The values, whose gradients for what they close over read the true arguments.
+
+    `hidden` maps each `disconnected_grad` to its operand. Through that, a mixed derivative is 0.
+    """
+    inside, read = set(hidden), list(values)
+    for node in toposort(values, hidden):
+        if not inside.isdisjoint(node.inputs):
+            inside.update(node.outputs)
+            read += node.inputs
+    outer = [x for x in dict.fromkeys(read) if x not in inside and not isinstance(x, Constant)]
+    if not hidden or not (floats := [x for x in outer if is_float(x.dtype)]):
+        return values
+    operands = [*floats, *(x for x in outer if not is_float(x.dtype)), *hidden]
+    free = [x.type() for x in operands]
+    graph = replaced(values, dict(zip(operands, free, strict=True)))
+    op = Custom("the values", len(values), partial(_ordinary_terms, free, graph, len(floats)))
+    op.is_exact, op.captured = True, len(operands) - len(floats)
+    actual = [hidden.get(x, x) for x in operands]
+    return op.make_node(*actual, *map(disconnected_grad, values)).outputs
+
+
 def custom_grad(
     fn: Callable[..., Any], L_op: DerivativeRule, R_op: DerivativeRule | None = None
 ) -> Callable[..., Any]:
@@ -174,9 +217,10 @@ def custom_grad(
     @in_own_context
     def with_rule(*arguments: TensorLike) -> Variable | list[Variable]:
         inputs = [as_tensor_variable(item) for item in arguments]
-        result = fn(*map(disconnected_grad, inputs))
+        result = fn(*(seen := [*map(disconnected_grad, inputs)]))
         values = list(result) if isinstance(result, list | tuple) else [result]
         captured = captured_by([L_op, R_op], inputs, values := [*map(as_tensor_variable, values)])
+        values = reconnected(values, dict(zip(seen, inputs, strict=True)))
         op = Custom(origin.name, len(values), L_op, R_op, origin, captured)
         outputs = op.make_node(*inputs, *captured, *values).outputs
         return outputs if isinstance(result, list | tuple) else outputs[0]

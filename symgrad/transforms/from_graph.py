@@ -16,7 +16,7 @@ from symgrad.core.traversal import graph_inputs
 from symgrad.core.types import disconnected_type
 from symgrad.core.variable import Apply, Constant, Variable
 from symgrad.ops.gradient_control import disconnected_grad
-from symgrad.transforms.custom import Custom, NoTangent
+from symgrad.transforms.custom import Custom, NoTangent, reconnected
 from symgrad.transforms.rule_calls import captured_by
 
 Override: TypeAlias = DerivativeRule | Literal["default"] | None
@@ -96,6 +96,8 @@ class OpFromGraph(Custom):
             for x, entry in zip(arguments, self._entries, strict=True)
         ]
         values = replaced(self.inner_outputs, dict(zip(self.inner_inputs, seen, strict=True)))
+        triples = zip(seen, arguments, self._entries, strict=True)
+        values = reconnected(values, {y: x for y, x, entry in triples if entry is not None})
         return super().make_node(*arguments, *self._captured, *values)
 
     def __call__(self, *inputs: TensorLike) -> Any:  # type: ignore[override]

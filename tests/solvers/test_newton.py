@@ -187,3 +187,30 @@ def test_a_failure_that_is_not_selected_adds_nothing():
     u = root(lambda u: u**2 - v, st.ones_like(v), max_steps=9, on_error="nan")
     slope = symgrad.grad(st.where(st.isfinite(u), u, v).sum(), v)
     assert_allclose(slope.eval({v: [4, -1]}), [0.25, 1])
+
+
+def test_unknowns_of_unlike_scales():
+    found = root(lambda c: [c[0] - 101325, c[1] - 1e-14 / c[1]], [1e5, 1e-10])
+    assert_allclose(found.eval(), [101325, 1e-7], rtol=1e-14)
+    found = root(lambda c: [c[0] ** 2 - 2e18, c[1] - 1e-30 / c[1]], [1e9, 1e-18])
+    assert_allclose(found.eval(), [2e18**0.5, 1e-15], rtol=1e-14)
+    found = minimize(lambda c: (c[0] - 1e9) ** 2 + c[1] - st.log(c[1]), [1e9, 1e-4])
+    assert_allclose(found.eval(), [1e9, 1], rtol=1e-14)
+    found = root(lambda c: [c[0] - 300, c[1] ** 2 - 1e-6], np.float32([1, 1]))
+    assert_allclose(found.eval(), [300, 1e-3], rtol=1e-6)
+    with pytest.raises(ConvergenceError):
+        root(lambda c: [c[0] - 101325, c[1] ** 2 + 1e-14], [1e5, 1]).eval()
+
+
+def test_a_marginal_that_does_not_exist():
+    z, scale = st.vector("z", shape=(2,)), st.scalar("scale")
+    flat = laplace(scale * (z[0] + 3 * z[1] - 1) ** 2, z, on_error="nan", start=[1, 2])
+    assert np.isnan([flat.eval({scale: x}) for x in (0.3, 0.7, 1.1)]).all()
+    with pytest.raises(ConvergenceError, match="residual is nan"):
+        laplace(st.log(scale) + (z**2).sum(), z).eval({scale: -1})
+
+
+def test_a_sparse_hessian_in_a_traced_function():
+    best = symgrad.func.jit(lambda a: minimize(lambda u: (np.exp(u) - a * u).sum(), np.ones(65)))
+    with symgrad.config.change_flags(mode="FAST_COMPILE"):
+        assert_allclose(best(3.0), np.log(3))

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import symgrad
 import symgrad.tensor as st
 from symgrad.graph import vectorize_graph
-from symgrad.solvers import ConvergenceError, odeint
+from symgrad.solvers import ConvergenceError, odeint, root
 from symgrad.solvers.problems import Problem
 from symgrad.solvers.steppers import STEPPERS
 from tests.support.modes import run
@@ -122,3 +122,23 @@ def test_a_failure_that_is_not_selected_adds_nothing():
     ys = vectorize_graph(y, {a: rates})
     slope = symgrad.grad(st.where(st.isfinite(ys), ys, rates).sum(), rates)
     assert_allclose(slope.eval({rates: [0.5, -1]}), [1, 5 / 36], rtol=1e-5)
+
+
+def test_a_pulse_is_not_stepped_over():
+    y = odeint(lambda t, y: st.where((t > 10) & (t < 11), a, 0) - y / 10, 0, [0, 24])[1]
+    unit = 10 * (np.exp(-1.3) - np.exp(-1.4))
+    assert_allclose(run([a], [y, symgrad.grad(y, a)], 100), [100 * unit, unit], rtol=1e-4)
+
+
+def test_a_derivative_that_moves_a_jump_is_nan():
+    by_state = odeint(lambda t, y: st.where(y < 1, a, 2 * a), 0, [0, 2])[1]
+    by_time = odeint(lambda t, y: st.where(t < start, a, 2 * a), 0, [0, 2])[1]
+    kinked = odeint(lambda t, y: st.where(y < 1, a, a * y), 0, [0, 2])[1]
+    slopes = [*symgrad.grad(by_time, [a, start]), *(symgrad.grad(y, a) for y in (by_state, kinked))]
+    expected = [3, np.nan, np.nan, 2 * np.e]
+    assert_allclose(run([a, start], slopes, 1, 1), expected, rtol=1e-3)
+
+
+def test_shooting():
+    first = root(lambda y: odeint(lambda t, y: -a * y, y, [0, 1])[1] - 1, 1.0)
+    assert_allclose(run([a], [first, symgrad.grad(first, a)], 1), np.e, rtol=1e-5)

@@ -116,3 +116,10 @@ def test_the_ordering_keeps_an_arrow_sparse_and_too_much_fill_is_refused(monkeyp
     monkeypatch.setattr(analysis, "_memory", lambda: 100_000)
     with pytest.raises(MemoryError, match=r"order 900 has \d\d,\d{3} entries"):
         logdet(lattice(30))
+
+
+def test_a_large_singular_matrix():
+    line = sp.diags([-1.0, [1] + [2] * 58 + [1], -1], [-1, 0, 1], (60, 60), dtype=float)
+    scale = st.scalar("scale")
+    value = logdet(scale * sp.kronsum(line, line), on_error="nan")
+    assert np.isnan([*map(symgrad.function([scale], value), np.linspace(0.1, 9, 40))]).all()

@@ -65,3 +65,12 @@ def test_a_rule_that_uses_its_own_function_is_saved_to_the_third_order(reloaded)
     assert_allclose(derivatives(y, t, 3)[-1].eval({t: 1}), np.e)
     with pytest.raises(GradNotImplementedError, match="three derivatives"):
         derivatives(y, t, 4)
+
+
+def test_a_mixed_derivative_of_an_argument_and_of_what_is_closed_over():
+    a, x, held = st.scalar("a"), st.scalar("x"), symgrad.shared(2.0)
+    scaled = symgrad.custom_grad(lambda x: x * a, lambda i, o, g: [g[0] * a])
+    assert symgrad.grad(symgrad.grad(scaled(a) ** 2, a), a).eval({a: 2}) == 48
+    assert symgrad.Rop(symgrad.Rop(scaled(a) ** 2, a, 1.0), a, 1.0).eval({a: 2}) == 48
+    op = symgrad.OpFromGraph([x], [x * held], lop_overrides=lambda i, o, g: [g[0] * held])
+    assert symgrad.grad(symgrad.grad(op(held) ** 2, held), held).eval() == 48

@@ -102,7 +102,7 @@ class _OnDefinite(Primitive):
         self, x: Variable, values: Variable, factor: Variable, entries: Variable
     ) -> Variable:
         """Vectors from a factor. A pivot that is within rounding of 0 is of a singular matrix."""
-        inverses, noise = self.inverse_pivots(factor, entries), 16 * math.sqrt(self.order)
+        inverses, noise = self.inverse_pivots(factor, entries), 4.0 * max(self.order, 16)
         noise = max(noise * np.finfo("float64").eps, 4 * float(np.finfo(values.dtype).eps))
         is_clear = (inverses > 0) & (inverses * values[..., : self.order] < 1 / noise)
         is_definite = is_clear.all(-1)
