@@ -71,12 +71,13 @@ def _attempted(
     """The next clock and states, whether the step was accepted, and whether to stop."""
     gap, dtype = times[clock.goal] - clock.t, states[0].dtype
     arrives = abs(gap) <= 1.05 * clock.length
-    h = st.where(arrives, gap, st.sign(gap) * clock.length)
+    # In a gradient, a product with `sign` would be taken for the slope of a kink, at great cost.
+    h = st.where(arrives, gap, st.where(gap < 0, -clock.length, clock.length))
     results = step.at(st.cast(clock.t, dtype), states[0], st.cast(h, dtype), *states[1:])
     error, *others = map(functools.partial(_error, settings), states, results[::2], results[1::2])
     for of_probe in others:  # It may be NaN for a parameter whose derivative nobody wants.
         error = st.where(of_probe > error, of_probe, error)
-    margin = st.sign(h) * _FINEST * abs(times[-1] - times[0])
+    margin = _FINEST * (times[-1] - times[0])
     passed = switches.passed_in_time(field, clock.t + margin, clock.t + h - margin)
     error = st.where((passed > 1) & (abs(h) > 4 * abs(margin)), math.inf, error)
     is_good = (error <= 1) | (h == 0)
