@@ -38,7 +38,8 @@ def _flat(parts: Iterable[Variable]) -> Variable:
 def _starts(model: pymc.Model, initvals: object) -> Callable[[int], dict[str, np.ndarray]]:
     if not isinstance(initvals, Mapping | None):
         raise TypeError("initvals must be one dict, since nutpie takes none for each chain")
-    draw = make_initial_point_fn(model=model, overrides=initvals, jitter_rvs=set(model.free_RVs))
+    with their.compiling_nothing():
+        draw = make_initial_point_fn(model=model, overrides=initvals, jitter_rvs={*model.free_RVs})
     lock = threading.Lock()
 
     def start(seed: int) -> dict[str, np.ndarray]:
