@@ -35,7 +35,9 @@ def _hiding_loops(outputs: Sequence[Variable]) -> set[Variable]:
     """
     nodes = toposort(outputs)
     barriers = {node.outputs[0] for node in nodes if isinstance(node.op, DisconnectedGrad)}
-    seen, found = set(toposort(outputs, barriers) if barriers else nodes), set[Variable]()
+    if not barriers:
+        return barriers
+    seen, found = set(toposort(outputs, barriers)), set[Variable]()
     for node in nodes:
         if node not in seen and (isinstance(node.op, Scan) or not found.isdisjoint(node.inputs)):
             found.update(node.outputs)

@@ -241,7 +241,7 @@ class ArrayMethods:
         return functions.reshape(self, _spread(shape), ndim=ndim)
 
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Variable:
-        """The variable in another dtype. It never changes, so `copy` makes no difference."""
+        """The variable in another dtype. `copy` matters only to `+=` in a traced function."""
         result = functions.cast(self, dtype)
         return self.copy() if result is self and copy and is_traced_by_user() else result
 

@@ -3,12 +3,23 @@
 import numpy as np
 import pymc as pm
 import pytensor
+import pytest
 from numpy.testing import assert_allclose
 from pytensor.compile.mode import Mode
 
 import symgrad.pymc
 
 IN_PYTHON = Mode("py", "fast_compile")
+
+
+@pytest.fixture(autouse=True)
+def no_kernels():
+    """For each test of a module that imports it."""
+    with (
+        symgrad.config.change_flags(mode="FAST_COMPILE"),
+        pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""),
+    ):
+        yield
 
 
 def assert_agrees(model, scales=(0.3, 4), tolerance=1e-7):

@@ -9,7 +9,7 @@ import scipy.sparse
 from pymc.distributions import transforms
 
 import symgrad
-from tests.pymc.reference import assert_agrees
+from tests.pymc.reference import assert_agrees, no_kernels  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings(
     "error:symgrad has no translation",
@@ -163,15 +163,6 @@ BOUNDABLE = """Beta Cauchy ChiSquared ExGaussian Exponential Gamma Gumbel HalfCa
 InverseGamma Kumaraswamy Laplace Logistic LogNormal Moyal Normal Pareto StudentT SkewStudentT
 Triangular TruncatedNormal Uniform Wald Weibull Binomial DiscreteWeibull Geometric NegativeBinomial
 Poisson""".split()
-
-
-@pytest.fixture(autouse=True)
-def _no_kernels():
-    with (
-        symgrad.config.change_flags(mode="FAST_COMPILE"),
-        pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""),
-    ):
-        yield
 
 
 def parameters():

@@ -16,7 +16,7 @@ from pytensor.tensor.signal import convolve1d, convolve2d
 
 import symgrad
 import symgrad.pymc
-from tests.pymc.reference import IN_PYTHON
+from tests.pymc.reference import IN_PYTHON, no_kernels  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("error:symgrad has no translation")
 
@@ -24,15 +24,6 @@ a, v, i, n = pt.matrix("a"), pt.vector("v"), pt.lvector("i"), pt.lscalar("n")
 A = np.array([[2.0, 0.5, -0.3], [0.4, 1.0, 0.2], [-0.7, 0.1, 1.5]])
 VALUES = A, np.array([0.3, -1.2, 0.8]), np.array([2, 0, 2])
 la = pt.linalg
-
-
-@pytest.fixture(autouse=True)
-def _no_kernels():
-    with (
-        symgrad.config.change_flags(mode="FAST_COMPILE"),
-        pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""),
-    ):
-        yield
 
 
 def assert_same(outputs, order=1, counts=(2,)):

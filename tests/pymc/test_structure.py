@@ -13,7 +13,7 @@ from scipy.sparse import csr_matrix
 
 import symgrad
 import symgrad.pymc
-from tests.pymc.reference import assert_agrees
+from tests.pymc.reference import assert_agrees, no_kernels  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings(
     "error:symgrad has no translation", "ignore:DifferentialEquation should implement"
@@ -21,15 +21,6 @@ pytestmark = pytest.mark.filterwarnings(
 
 A = np.array([[2.0, 0, -0.3], [0.4, 1.0, 0], [0, 0.1, 1.5]])
 TIMES = np.array([0.5, 1, 2])
-
-
-@pytest.fixture(autouse=True)
-def _no_kernels():
-    with (
-        symgrad.config.change_flags(mode="FAST_COMPILE"),
-        pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""),
-    ):
-        yield
 
 
 def model_of(mean):
