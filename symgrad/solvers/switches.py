@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+from collections.abc import Sequence
 
 import symgrad.tensor as st
 from symgrad.core.replacement import replaced
@@ -20,19 +21,27 @@ _STEP_FUNCTIONS = "less less_equal greater greater_equal sign floor ceil trunc r
 _SAME_JUMP = 0.1  # Across a step, a jump hardly changes. At a kink the sides meet instead.
 
 
-def _switches(field: Problem) -> Variables:
+def _results_of(field: Problem, names: Sequence[str]) -> Variables:
     return [
         node.outputs[0]
         for node in toposort(field.results, {*field.parameters})
-        if isinstance(node.op, Elementwise) and node.op.name in _STEP_FUNCTIONS
+        if isinstance(node.op, Elementwise) and node.op.name in names
         if any(is_float(x.dtype) for x in node.inputs)
     ]
 
 
 def passed_in_time(field: Problem, start: Variable, end: Variable) -> Variable:
-    """How many switches on the time alone lie between two times. Two may hide a pulse."""
+    """How many switches on the time alone lie between two times. Two may hide a pulse.
+
+    The end of a period counts as two, since every switch within it may be as it was.
+    """
     (t, y), outer = field.unknowns, {*field.parameters}
-    timed = [x for x in _switches(field) if y not in {*ancestors([x], outer)}]
+    periods = [
+        st.floor(operator.truediv(*x.owner.inputs))  # type: ignore[union-attr]
+        for x in _results_of(field, [st.mod.name])
+    ]
+    switches = [*_results_of(field, _STEP_FUNCTIONS), *periods, *periods]
+    timed = [x for x in switches if y not in {*ancestors([x], outer)}]
     own = Problem([t], field.parameters, timed)
     pairs = zip(*(own.at(st.cast(x, t.dtype)) for x in (start, end)), strict=True)
     return sum(((first != last).sum() for first, last in pairs), st.constant(0))
@@ -45,7 +54,7 @@ def _undefined_where(inputs: Variables, _: Variables, cotangents: Variables) -> 
 
 def past_jumps(field: Problem, t: Variable, h: Variable, old: Variable, new: Variable) -> Variable:
     """The state after a step. Its derivative is NaN for all that moves a jump within the step."""
-    if not (switches := _switches(field)):
+    if not (switches := _results_of(field, _STEP_FUNCTIONS)):
         return new
     points = (t, old), (t + h / 2, (old + new) / 2), (t + h, new)
     before, after = (field._replace(results=switches).at(*points[at]) for at in (0, 2))

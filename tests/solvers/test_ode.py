@@ -142,3 +142,8 @@ def test_a_derivative_that_moves_a_jump_is_nan():
 def test_shooting():
     first = root(lambda y: odeint(lambda t, y: -a * y, y, [0, 1])[1] - 1, 1.0)
     assert_allclose(run([a], [first, symgrad.grad(first, a)], 1), np.e, rtol=1e-5)
+
+
+def test_each_of_a_train_of_pulses_counts():
+    y = odeint(lambda t, y: st.where(t % 24 < 1, a, 0), 0, [2, 100], rtol=1e-8)[1]
+    assert_allclose(run([a], [y, symgrad.grad(y, a)], 100), [400, 4], rtol=1e-4)
